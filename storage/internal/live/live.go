@@ -1,0 +1,52 @@
+// Package live holds a shard's live senders in memory, for backends that rebuild them from changes.
+package live
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// Table is the result of applying changes in order.
+type Table map[storage.Key]*sender
+
+type sender struct {
+	record  storage.Sender
+	entries map[uint64]*storage.Entry
+}
+
+// Apply makes the change, and removes a sender that is left with nothing.
+func (t Table) Apply(change storage.Change) {
+	s := t[change.Key]
+	if s == nil {
+		s = &sender{entries: map[uint64]*storage.Entry{}}
+		t[change.Key] = s
+	}
+	s.record = change.Sender
+	for _, entry := range change.Put {
+		s.entries[entry.Nonce] = entry
+	}
+	for _, nonce := range change.Delete {
+		delete(s.entries, nonce)
+	}
+	for _, entry := range change.Finish {
+		delete(s.entries, entry.Nonce)
+	}
+	if s.record.IsZero() && len(s.entries) == 0 {
+		delete(t, change.Key)
+	}
+}
+
+// Senders lists the table's contents.
+func (t Table) Senders() []storage.Live {
+	senders := make([]storage.Live, 0, len(t))
+	for key, s := range t {
+		entries := slices.SortedFunc(maps.Values(s.entries), func(a, b *storage.Entry) int {
+			return cmp.Compare(a.Nonce, b.Nonce)
+		})
+		senders = append(senders, storage.Live{Key: key, Sender: s.record, Entries: entries})
+	}
+	return senders
+}

@@ -1,0 +1,220 @@
+package jetstream
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// The index's keys. A place is an archive sequence and an offset in that message, so
+// records lie in the order in which they expire.
+//
+//	p                       progress
+//	r place                 the archived record
+//	i chain address id      place
+//	h chain hash            place
+//	n chain address nonce   place, creation time, state
+const (
+	progressTag = 'p'
+	recordTag   = 'r'
+	idTag       = 'i'
+	hashTag     = 'h'
+	nonceTag    = 'n'
+
+	placeBytes = 12
+	// expiryStep is the most operations expired under one hold of the lock.
+	expiryStep = 2000
+)
+
+type progress struct {
+	Store    string `cbor:"1,keyasint"`
+	Applied  uint64 `cbor:"2,keyasint"`
+	Retained int64  `cbor:"3,keyasint"`
+}
+
+// index is the local copy of the archive. Reads are safe at any time; writes need a lock.
+type index struct {
+	db       *pebble.DB
+	progress progress
+	retained atomic.Int64
+}
+
+func openIndex(dir string, log *slog.Logger) (*index, error) {
+	options := &pebble.Options{
+		// Progress is written with the records, so what a crash loses is read from the archive again.
+		DisableWAL:   true,
+		CacheSize:    32 << 20,
+		MemTableSize: 8 << 20,
+		Logger:       pebbleLogger{log},
+	}
+	for i := range options.Levels {
+		// Every new id is a lookup that finds nothing.
+		options.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
+	}
+	db, err := pebble.Open(dir, options)
+	if err != nil {
+		return nil, fmt.Errorf("opening the index in %s (if it is damaged, remove that folder and it is rebuilt): %w", dir, err)
+	}
+	x := &index{db: db}
+	data, err := x.get([]byte{progressTag})
+	if err == nil {
+		x.progress, err = decode[progress](data, "the index's progress")
+	}
+	if err != nil && !errors.Is(err, storage.ErrNotFound) {
+		return nil, errors.Join(err, db.Close())
+	}
+	x.retained.Store(x.progress.Retained)
+	return x, nil
+}
+
+func (x *index) close() error { return errors.Join(x.db.Flush(), x.db.Close()) }
+
+func (x *index) reset(storeID string) error {
+	batch := x.db.NewBatch()
+	if err := batch.DeleteRange([]byte{0}, []byte{math.MaxUint8}, nil); err != nil {
+		return err
+	}
+	if err := x.commit(batch, progress{Store: storeID}); err != nil {
+		return err
+	}
+	return x.db.Flush()
+}
+
+func (x *index) commit(batch *pebble.Batch, next progress) error {
+	if err := errors.Join(batch.Set([]byte{progressTag}, encode(next), nil), batch.Commit(pebble.NoSync), batch.Close()); err != nil {
+		return fmt.Errorf("writing the index: %w", err)
+	}
+	x.progress = next
+	x.retained.Store(next.Retained)
+	return nil
+}
+
+// apply indexes one archive message.
+func (x *index) apply(sequence uint64, message []byte) error {
+	batch := x.db.NewBatch()
+	next := x.progress
+	next.Applied = sequence
+	for offset := 0; offset < len(message); {
+		var record archived
+		rest, err := decoding.UnmarshalFirst(message[offset:], &record)
+		if err != nil {
+			return fmt.Errorf("%w: message %d of %s cannot be read: %w", storage.ErrDamaged, sequence, archiveStream, err)
+		}
+		place := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, sequence), uint32(offset))
+		data := message[offset : len(message)-len(rest)]
+		offset += len(data)
+
+		known, err := x.FindByID(context.Background(), record.Key, record.Entry.ID)
+		if err == nil && known.Nonce == record.Entry.Nonce {
+			continue
+		}
+		if err != nil && !errors.Is(err, storage.ErrNotFound) {
+			return err
+		}
+		err = batch.Set(append([]byte{recordTag}, place...), data, nil)
+		for _, key := range record.keys() {
+			value := place
+			if key[0] == nonceTag {
+				value = binary.BigEndian.AppendUint64(bytes.Clone(place), uint64(record.Entry.CreatedAt.UnixNano()))
+				value = append(value, record.Entry.State...)
+			}
+			err = errors.Join(err, batch.Set(key, value, nil))
+		}
+		if err != nil {
+			return err
+		}
+		next.Retained++
+	}
+	return x.commit(batch, next)
+}
+
+// removeOldest removes up to expiryStep expired operations, and returns the first archive message still needed.
+func (x *index) removeOldest(finalBefore time.Time) (removed int, keepFrom uint64, err error) {
+	records, err := x.db.NewIter(&pebble.IterOptions{LowerBound: []byte{recordTag}, UpperBound: []byte{recordTag + 1}})
+	if err != nil {
+		return 0, 0, err
+	}
+	defer func() { err = errors.Join(err, records.Close()) }()
+
+	batch := x.db.NewBatch()
+	for records.First(); records.Valid() && removed < expiryStep; records.Next() {
+		record, err := decode[archived](records.Value(), "a record of the index")
+		if err != nil {
+			return 0, 0, err
+		}
+		if !record.Entry.FinalAt.Before(finalBefore) {
+			break
+		}
+		if err := x.remove(batch, records.Key(), record); err != nil {
+			return 0, 0, err
+		}
+		removed++
+	}
+	if removed == 0 || records.Error() != nil {
+		return 0, 0, batch.Close()
+	}
+	keepFrom = x.progress.Applied + 1
+	if records.Valid() {
+		keepFrom = binary.BigEndian.Uint64(records.Key()[1:])
+	}
+	next := x.progress
+	next.Retained -= int64(removed)
+	return removed, keepFrom, x.commit(batch, next)
+}
+
+func (x *index) remove(batch *pebble.Batch, recordKey []byte, record archived) error {
+	for _, key := range record.keys() {
+		value, err := x.get(key)
+		// An id that was used again after it expired points at the newer record.
+		if err == nil && bytes.HasPrefix(value, recordKey[1:]) {
+			err = batch.Delete(key, nil)
+		}
+		if err != nil && !errors.Is(err, storage.ErrNotFound) {
+			return err
+		}
+	}
+	return batch.Delete(recordKey, nil)
+}
+
+func (r archived) keys() [][]byte {
+	keys := [][]byte{idKey(r.Key, r.Entry.ID), nonceKey(r.Key, r.Entry.Nonce)}
+	for _, attempt := range r.Entry.Attempts {
+		keys = append(keys, hashKey(r.Key.Chain, attempt.Hash))
+	}
+	return keys
+}
+
+func senderPrefix(tag byte, key storage.Key) []byte {
+	return append(binary.BigEndian.AppendUint64([]byte{tag}, key.Chain), key.Address[:]...)
+}
+
+func idKey(key storage.Key, id string) []byte { return append(senderPrefix(idTag, key), id...) }
+
+func nonceKey(key storage.Key, nonce uint64) []byte {
+	return binary.BigEndian.AppendUint64(senderPrefix(nonceTag, key), nonce)
+}
+
+func hashKey(chain uint64, hash common.Hash) []byte {
+	return append(binary.BigEndian.AppendUint64([]byte{hashTag}, chain), hash[:]...)
+}
+
+type pebbleLogger struct{ log *slog.Logger }
+
+func (l pebbleLogger) Infof(format string, args ...any) { l.log.Debug(fmt.Sprintf(format, args...)) }
+
+func (l pebbleLogger) Errorf(format string, args ...any) { l.log.Error(fmt.Sprintf(format, args...)) }
+
+// Fatalf must not return: Pebble calls it when it cannot go on safely.
+func (l pebbleLogger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

@@ -1,0 +1,184 @@
+package storage
+
+import (
+	"fmt"
+	"hash/fnv"
+	"math/big"
+	"slices"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+)
+
+// The numbers in the cbor tags are the stored format: add new ones, never reuse one.
+
+// Key names a sender: one address on one chain.
+type Key struct {
+	Chain   uint64         `cbor:"1,keyasint"`
+	Address common.Address `cbor:"2,keyasint"`
+}
+
+func (k Key) String() string { return fmt.Sprintf("%d/%s", k.Chain, k.Address) }
+
+// Shard places the sender in one of count shards. Stored data depends on the result.
+func (k Key) Shard(count int) int {
+	hash := fnv.New64a()
+	_, _ = fmt.Fprintf(hash, "%d/%x", k.Chain, k.Address[:])
+	// FNV's low bits depend only on the low bits of its input.
+	return int(hash.Sum64()>>32) % count
+}
+
+// State is how far an entry has come.
+type State string
+
+// The states of an entry. Succeeded and Reverted are final.
+const (
+	Reserved  State = "reserved"
+	Sent      State = "sent"
+	Included  State = "included"
+	Succeeded State = "succeeded"
+	Reverted  State = "reverted"
+)
+
+// States lists every state.
+func States() []State { return []State{Reserved, Sent, Included, Succeeded, Reverted} }
+
+// Final reports whether the state can never change again.
+func (s State) Final() bool { return s == Succeeded || s == Reverted }
+
+// Sender is what is stored about a sender besides its entries. The zero value is not stored.
+type Sender struct {
+	// NextNonce is one past the highest nonce given to an operation.
+	NextNonce uint64 `cbor:"1,keyasint,omitempty"`
+	// Mark is one past the highest nonce seen used for good.
+	Mark     uint64    `cbor:"2,keyasint,omitempty"`
+	MarkedAt time.Time `cbor:"3,keyasint,omitzero"`
+	// Dropped lists recently dropped wallet transactions, oldest first.
+	Dropped []Drop `cbor:"4,keyasint,omitempty"`
+}
+
+// IsZero reports whether there is nothing to store.
+func (s Sender) IsZero() bool { return s.NextNonce == 0 && s.Mark == 0 && len(s.Dropped) == 0 }
+
+// Drop records why an acknowledged wallet transaction is no longer sent.
+type Drop struct {
+	Hash   common.Hash `cbor:"1,keyasint"`
+	Nonce  uint64      `cbor:"2,keyasint"`
+	Reason string      `cbor:"3,keyasint"`
+	Detail string      `cbor:"4,keyasint,omitempty"`
+	At     time.Time   `cbor:"5,keyasint"`
+}
+
+// Entry is what holds one nonce: an operation, or a wallet transaction, which has no ID.
+// An entry that has been shared must not be modified; modify a Clone.
+type Entry struct {
+	Nonce     uint64    `cbor:"1,keyasint"`
+	State     State     `cbor:"2,keyasint"`
+	CreatedAt time.Time `cbor:"3,keyasint"`
+	Attempts  []Attempt `cbor:"4,keyasint,omitempty"`
+	Receipt   *Receipt  `cbor:"5,keyasint,omitempty"`
+
+	ID       string `cbor:"6,keyasint,omitempty"`
+	Caller   string `cbor:"7,keyasint,omitempty"`
+	Intent   Intent `cbor:"8,keyasint,omitzero"`
+	Gas      uint64 `cbor:"9,keyasint,omitempty"`
+	Metadata []byte `cbor:"10,keyasint,omitempty"`
+	// MaxFeePerGas is the caller's ceiling, or nil for the chain's.
+	MaxFeePerGas *big.Int  `cbor:"11,keyasint,omitempty"`
+	Revision     uint64    `cbor:"12,keyasint,omitempty"`
+	FinalAt      time.Time `cbor:"13,keyasint,omitzero"`
+	// Outbox holds the events that the stream has not acknowledged, oldest first.
+	Outbox []Notice `cbor:"14,keyasint,omitempty"`
+}
+
+// IsOperation tells an operation from a wallet transaction.
+func (e *Entry) IsOperation() bool { return e.ID != "" }
+
+// Clone returns a copy whose fields, attempts and outbox can be modified.
+func (e *Entry) Clone() *Entry {
+	clone := *e
+	clone.Attempts = slices.Clone(e.Attempts)
+	clone.Outbox = slices.Clone(e.Outbox)
+	return &clone
+}
+
+// Attempt returns the entry's attempt with that hash, or nil.
+func (e *Entry) Attempt(hash common.Hash) *Attempt {
+	for i := range e.Attempts {
+		if e.Attempts[i].Hash == hash {
+			return &e.Attempts[i]
+		}
+	}
+	return nil
+}
+
+// Intent is what an operation does. To is nil for a deployment.
+type Intent struct {
+	To    *common.Address `cbor:"1,keyasint,omitempty"`
+	Value *big.Int        `cbor:"2,keyasint,omitempty"`
+	Data  []byte          `cbor:"3,keyasint,omitempty"`
+}
+
+// AttemptKind says why an attempt was signed.
+type AttemptKind string
+
+// The kinds of attempt.
+const (
+	Original AttemptKind = "original"
+	Bump     AttemptKind = "bump"
+)
+
+// Attempt is one signed transaction for an entry's nonce.
+type Attempt struct {
+	Hash      common.Hash `cbor:"1,keyasint"`
+	Kind      AttemptKind `cbor:"2,keyasint"`
+	CreatedAt time.Time   `cbor:"3,keyasint"`
+	Fees      Fees        `cbor:"4,keyasint"`
+	// Raw is the signed transaction. It is discarded once the entry is final.
+	Raw []byte `cbor:"5,keyasint,omitempty"`
+}
+
+// Fees is a transaction's price. With a nil Tip it is a legacy one, and Cap is its gas price.
+type Fees struct {
+	Cap *big.Int `cbor:"1,keyasint"`
+	Tip *big.Int `cbor:"2,keyasint"`
+}
+
+// Receipt is the result of the attempt that was mined.
+type Receipt struct {
+	Hash              common.Hash     `cbor:"1,keyasint"`
+	BlockNumber       uint64          `cbor:"2,keyasint"`
+	BlockHash         common.Hash     `cbor:"3,keyasint"`
+	BlockTime         time.Time       `cbor:"4,keyasint"`
+	Status            uint64          `cbor:"5,keyasint"`
+	GasUsed           uint64          `cbor:"6,keyasint"`
+	EffectiveGasPrice *big.Int        `cbor:"7,keyasint"`
+	Fee               *big.Int        `cbor:"8,keyasint"`
+	ContractAddress   *common.Address `cbor:"9,keyasint,omitempty"`
+	Logs              []Log           `cbor:"10,keyasint,omitempty"`
+	// LogsTruncated is set when Logs holds only the first of the transaction's logs.
+	LogsTruncated bool `cbor:"11,keyasint,omitempty"`
+}
+
+// Log is an event that a contract emitted.
+type Log struct {
+	Address common.Address `cbor:"1,keyasint"`
+	Topics  []common.Hash  `cbor:"2,keyasint,omitempty"`
+	Data    []byte         `cbor:"3,keyasint,omitempty"`
+	Index   uint64         `cbor:"4,keyasint"`
+}
+
+// Notice is an event waiting to be published.
+type Notice struct {
+	Revision uint64 `cbor:"1,keyasint"`
+	State    State  `cbor:"2,keyasint"`
+	// Receipt is set only when a reorg has since taken it from the entry.
+	Receipt *Receipt `cbor:"3,keyasint,omitempty"`
+}
+
+// Chain identifies a chain that the store holds data for.
+type Chain struct {
+	ID uint64 `cbor:"1,keyasint"`
+	// Genesis is the hash of block 0, or zero when the provider does not serve it.
+	Genesis common.Hash `cbor:"2,keyasint"`
+}

@@ -1,0 +1,99 @@
+// Package storage defines what the dispatcher stores and what it asks of a backend.
+//
+// Senders are spread over a fixed number of shards. A shard has one writer: whoever
+// claimed it last. Package storagetest checks a backend against this contract.
+package storage
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+)
+
+var (
+	// ErrFenced means that a later claim has taken the shard.
+	ErrFenced = errors.New("the shard has been claimed by another owner")
+	// ErrNotFound means that no retained operation matches.
+	ErrNotFound = errors.New("no such finished operation")
+	// ErrDamaged means that stored data is missing or unreadable. Trying again will not help.
+	ErrDamaged = errors.New("the store is damaged")
+)
+
+// Storage is a backend. Its methods are safe for concurrent use.
+type Storage interface {
+	// Shards is the number of shards, fixed when the store was created.
+	Shards() int
+	// Claim fences every earlier owner of the shard and returns its live senders.
+	Claim(ctx context.Context, shard int) (Claim, []Live, error)
+
+	// FindByID returns a finished operation, or ErrNotFound. It sees everything finished
+	// under this process's claims, and everything finished before they were made.
+	FindByID(ctx context.Context, key Key, id string) (*Entry, error)
+	// FindByHash is FindByID for the hash of any of an operation's attempts.
+	FindByHash(ctx context.Context, chain uint64, hash common.Hash) (Key, *Entry, error)
+	// List returns a sender's finished operations, highest nonce first.
+	List(ctx context.Context, key Key, query Query) ([]*Entry, error)
+	// Retained counts finished operations. It does no I/O.
+	Retained() int
+
+	// Chains lists the chains that the store has been bound to.
+	Chains(ctx context.Context) ([]Chain, error)
+	// BindChain records the chain unless its ID is known, and returns what is recorded.
+	BindChain(ctx context.Context, chain Chain) (Chain, error)
+
+	Close() error
+}
+
+// Claim is the right to write one shard. It is used by one goroutine at a time.
+type Claim interface {
+	// Commit stores all of the changes or none, and returns once they are durable.
+	// Committing no changes proves that the claim still stands.
+	//
+	// After any error the outcome is unknown and the claim is spent: claim the shard
+	// again to learn what was stored.
+	Commit(ctx context.Context, changes []Change) error
+}
+
+// Live is a sender's unfinished state, with its entries in nonce order.
+type Live struct {
+	Key     Key
+	Sender  Sender
+	Entries []*Entry
+}
+
+// Change is one sender's part of a commit. A nonce appears in at most one of its lists.
+// The backend may keep the entries.
+type Change struct {
+	Key Key
+	// Sender replaces the sender's record.
+	Sender Sender
+	// Put adds or replaces live entries.
+	Put []*Entry
+	// Delete forgets live entries.
+	Delete []uint64
+	// Finish moves operations from the live entries to the finished ones, where they stay
+	// for the retention period after FinalAt. Each was final in an earlier commit, so a
+	// backend may let it be found even if this commit fails.
+	Finish []*Entry
+}
+
+// Query selects operations. Zero values select everything.
+type Query struct {
+	State State
+	// Since is the earliest creation time, and Until the first one excluded.
+	Since, Until time.Time
+	// Below, when set, excludes that nonce and all higher ones.
+	Below *uint64
+	// Limit is the most operations to return. It must be positive.
+	Limit int
+}
+
+// Matches reports whether the query selects an operation with these properties.
+func (q Query) Matches(nonce uint64, state State, createdAt time.Time) bool {
+	return (q.Below == nil || nonce < *q.Below) &&
+		(q.State == "" || q.State == state) &&
+		!createdAt.Before(q.Since) &&
+		(q.Until.IsZero() || createdAt.Before(q.Until))
+}
