@@ -1,0 +1,55 @@
+// Package amount reads and writes amounts of the native coin for people.
+package amount
+
+import (
+	"fmt"
+	"math/big"
+	"regexp"
+	"strings"
+)
+
+const etherDecimals = 18
+
+var (
+	syntax = regexp.MustCompile(`^([0-9]*)(?:\.([0-9]+))? ?([a-z]*)$`)
+	// Hedera's EVM counts an hbar as 10^18 wei too.
+	decimals = map[string]int{"": 0, "wei": 0, "gwei": 9, "tinybar": 10, "eth": etherDecimals, "ether": etherDecimals, "hbar": etherDecimals}
+)
+
+// Parse reads an amount such as "0.5ether" or "2 gwei" into wei. A bare integer is wei.
+func Parse(text string) (*big.Int, error) {
+	match := syntax.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
+	if match == nil || match[1]+match[2] == "" {
+		return nil, fmt.Errorf("%q is not an amount: write digits, an optional decimal point and a unit, such as 0.5ether or 2gwei", text)
+	}
+	whole, fraction, unit := match[1], match[2], match[3]
+	places, ok := decimals[unit]
+	if !ok {
+		return nil, fmt.Errorf("%q has an unknown unit: use wei, gwei, ether, tinybar or hbar", text)
+	}
+	if unit == "" && fraction != "" {
+		return nil, fmt.Errorf("%q needs a unit, such as ether or gwei", text)
+	}
+	fraction = strings.TrimRight(fraction, "0")
+	if len(fraction) > places {
+		return nil, fmt.Errorf("%q is not a whole number of wei", text)
+	}
+	wei, _ := new(big.Int).SetString("0"+whole+fraction+strings.Repeat("0", places-len(fraction)), 10)
+	if wei.BitLen() > 256 {
+		return nil, fmt.Errorf("%q does not fit in 256 bits", text)
+	}
+	return wei, nil
+}
+
+// Ether writes wei exactly, as in "0.31 ether".
+func Ether(wei *big.Int) string { return format(wei, "ether") }
+
+// Gwei writes wei exactly, as in "2.5 gwei".
+func Gwei(wei *big.Int) string { return format(wei, "gwei") }
+
+func format(wei *big.Int, unit string) string {
+	places := decimals[unit]
+	digits := fmt.Sprintf("%0*d", places+1, wei)
+	point := len(digits) - places
+	return strings.TrimSuffix(digits[:point]+"."+strings.TrimRight(digits[point:], "0"), ".") + " " + unit
+}

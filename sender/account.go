@@ -1,0 +1,174 @@
+package sender
+
+import (
+	"math/big"
+	"slices"
+	"time"
+)
+
+// counts is what reads of the account have shown. A provider can be wrong about all of it,
+// so it steers what is sent and shown, and settles no operation.
+type counts struct {
+	// activated is set once the node's counts have been read since the machine was made.
+	activated bool
+	latest    uint64
+	pending   uint64
+	balance   *big.Int
+	// skipTo is a pending count beyond our own nonces that two reads in a row have shown.
+	skipTo uint64
+	// doubted is set when one read has shown such a count, and the second is due.
+	doubted bool
+
+	reading    call
+	readTicket Ticket
+	readAt     time.Time
+	readFault  string
+	// outdated is set when a block has changed the account since the last read.
+	outdated bool
+	// readSoon is set when something waits on a read.
+	readSoon bool
+}
+
+// waiter is a request that waits for a read. One of its pointers is set.
+type waiter struct {
+	admission *admission
+	relay     *Relay
+	count     *CountPending
+	// after is the last read that began before the request arrived.
+	after Ticket
+}
+
+// chainNonce is the lowest nonce not known to be used.
+func (m *Machine) chainNonce() uint64 {
+	nonce := max(m.latest, m.record.Mark)
+	if s := m.included.last(); s != nil {
+		nonce = max(nonce, s.Nonce+1)
+	}
+	return nonce
+}
+
+// awaitCount admits at once while the sender has work in flight. An idle sender reads its
+// count first, because the key may have been used elsewhere in the meantime.
+func (m *Machine) awaitCount(w waiter) {
+	w.after = m.readTicket
+	switch {
+	case m.head.Fault != "":
+		m.resume(w, m.head.Fault)
+	case m.activated && m.open.len() > 0 && w.count == nil:
+		m.resume(w, "")
+	default:
+		m.waiting = append(m.waiting, w)
+	}
+}
+
+// resume goes on with a request once the count has been read, or has failed with fault.
+func (m *Machine) resume(w waiter, fault string) {
+	var refusal *Refusal
+	if fault != "" {
+		refusal = refusalf(Unavailable, "the chain's provider is not answering: %s", fault)
+	}
+	switch {
+	// A sender that knows its nonce takes operations through an outage.
+	case w.admission != nil && (refusal == nil || m.activated):
+		m.reserve(w.admission)
+	case w.admission != nil:
+		m.refuseAdmission(w.admission, refusal)
+	case refusal != nil:
+		m.refuse(w.request().Request, refusal)
+	case w.relay != nil:
+		m.admit(*w.relay)
+	default:
+		m.answerCount(*w.count)
+	}
+}
+
+func (w waiter) request() Request {
+	switch {
+	case w.admission != nil:
+		return w.admission.requests[0].Request
+	case w.relay != nil:
+		return w.relay.Request
+	}
+	return w.count.Request
+}
+
+// resumeWaiting resumes the waiters that ready selects.
+func (m *Machine) resumeWaiting(fault string, ready func(waiter) bool) {
+	waiting := m.waiting
+	m.waiting = slices.DeleteFunc(slices.Clone(waiting), ready)
+	for _, w := range waiting {
+		if ready(w) {
+			m.resume(w, fault)
+		}
+	}
+}
+
+func (m *Machine) readDue() bool {
+	age := m.now.Sub(m.readAt)
+	switch {
+	case len(m.waiting) > 0, m.doubted:
+		return true
+	case !m.activated:
+		return m.config.HoldsKey || len(m.slots) > 0 || m.record.Mark > 0
+	case m.readSoon:
+		return age >= retryPause
+	case m.open.len() > 0:
+		return age >= m.config.RebroadcastAfter
+	case m.outdated:
+		return age >= retryPause
+	}
+	return (m.config.HoldsKey || m.record.Mark > 0) && age >= idleReadInterval
+}
+
+func (m *Machine) planAccountRead() {
+	if !m.head.Up || !m.reading.free(m.now) || !m.readDue() {
+		return
+	}
+	m.reading.start(m.now)
+	m.readTicket = m.newTicket()
+	m.outdated, m.readSoon = false, false
+	m.effects.ReadAccount = &ReadAccount{Ticket: m.readTicket, Full: m.config.HoldsKey}
+}
+
+func (read AccountRead) apply(m *Machine) {
+	if read.Ticket != m.readTicket || m.reading.free(m.now) {
+		return
+	}
+	// A fresh ticket makes a repeat of this answer stale.
+	m.readTicket = m.newTicket()
+	m.reading.finish(m.now, read.Fault != "")
+	m.readFault = read.Fault
+	if read.Fault != "" {
+		m.readSoon = true
+		m.resumeWaiting(read.Fault, func(waiter) bool { return true })
+		return
+	}
+	if m.config.HoldsKey && !m.believe(max(read.Account.Pending, read.Account.Latest)) {
+		return
+	}
+	m.latest, m.balance, m.readAt = read.Account.Latest, read.Account.Balance, m.now
+	m.dropUnexplained()
+	m.clearPassedMark()
+	if !m.activated {
+		m.activated = true
+		// What was mined while no one watched is looked for at once.
+		m.noticeUsedNonces(0)
+	}
+	m.resumeWaiting("", func(w waiter) bool { return w.count == nil || w.after < read.Ticket })
+}
+
+// believe takes in the node's pending count, and reports whether it needs no second read.
+// A wrong jump would leave a gap that holds up every later operation.
+func (m *Machine) believe(pending uint64) bool {
+	previous := m.pending
+	m.pending = pending
+	switch {
+	case m.doubted:
+		m.skipTo, m.doubted = min(previous, pending), false
+	case pending > m.nextNonce():
+		m.doubted = true
+	default:
+		m.skipTo = min(m.skipTo, pending)
+	}
+	return !m.doubted
+}

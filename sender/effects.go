@@ -1,0 +1,103 @@
+package sender
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// Effects is what the driver does once a change is committed.
+type Effects struct {
+	// Status describes the sender as of that change.
+	Status  Status
+	Replies []Reply
+
+	Vet         []Vet
+	ReadAccount *ReadAccount
+	Sign        []Draft
+	// Broadcast is in nonce order.
+	Broadcast []storage.Attempt
+	// Search asks for the receipts of attempts whose nonce seems used.
+	Search      []common.Hash
+	CheckBlocks []Block
+	// Publish holds operations as they stood at each event, in order.
+	Publish []*storage.Entry
+}
+
+// Reply ends a request.
+type Reply struct {
+	Request RequestID
+	Refusal *Refusal
+	// Entry answers Submit.
+	Entry *storage.Entry
+	// Nonce answers CountPending.
+	Nonce uint64
+	// Hold is how long to keep the answer to a Relay from the wallet.
+	Hold time.Duration
+}
+
+// Vet asks for everything outside the machine that can refuse an order. The id is looked
+// up first: a call that has already run may no longer pass estimation.
+type Vet struct {
+	Ticket Ticket
+	Order  Order
+}
+
+// ReadAccount asks for the sender's transaction count, and with Full for its pending count and balance.
+type ReadAccount struct {
+	Ticket Ticket
+	Full   bool
+}
+
+// Draft is a transaction to sign.
+type Draft struct {
+	Nonce uint64
+	// Index is the place that the attempt will take among the operation's attempts.
+	Index  int
+	Intent storage.Intent
+	Gas    uint64
+	Fees   storage.Fees
+}
+
+// Code classifies a refusal. The values are the error codes of the NATS API.
+type Code string
+
+// The codes of a refusal.
+const (
+	InvalidRequest Code = "invalid_request"
+	IntentMismatch Code = "intent_mismatch"
+	WouldRevert    Code = "would_revert"
+	UnknownSender  Code = "unknown_sender"
+	NotFound       Code = "not_found"
+	Conflict       Code = "conflict"
+	BacklogFull    Code = "backlog_full"
+	Unavailable    Code = "unavailable"
+)
+
+// Refusal is a request's failure. It means that the request changed nothing.
+type Refusal struct {
+	Code    Code
+	Message string
+	// Outcome is set when a nonce or a transaction was refused as a node would refuse it.
+	Outcome Outcome
+	// RevertData is what a call returned when it reverted.
+	RevertData []byte
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+func refusalf(code Code, format string, args ...any) *Refusal {
+	return &Refusal{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// wrongNonce uses geth's words, which wallets match on.
+func wrongNonce(next, given uint64) *Refusal {
+	words, outcome := "nonce too low", NonceUsed
+	if given > next {
+		words, outcome = "nonce too high", NonceGap
+	}
+	return &Refusal{Code: Conflict, Outcome: outcome, Message: fmt.Sprintf("%s: next nonce %d, tx nonce %d", words, next, given)}
+}

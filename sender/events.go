@@ -1,0 +1,192 @@
+package sender
+
+import (
+	"math/big"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// Event is an input to the machine: a request, news of the chain, or the answer to an effect.
+type Event interface{ apply(m *Machine) }
+
+// RequestID pairs a request with its Reply. The driver chooses it.
+type RequestID uint64
+
+// Ticket pairs an effect with its answer, where a stale answer could do harm.
+type Ticket uint64
+
+// Request is what all requests have in common.
+type Request struct {
+	Request RequestID
+	// Expires is when the caller stops waiting. No nonce is taken after it.
+	Expires time.Time
+}
+
+// Submit asks for an operation, whose order has been validated. The reply holds its entry.
+type Submit struct {
+	Request
+	Order Order
+}
+
+// Transaction is a wallet's signed transaction, already checked to come from this sender.
+type Transaction struct {
+	Nonce uint64
+	Hash  common.Hash
+	Fees  storage.Fees
+	Raw   []byte
+}
+
+// Relay asks for a wallet transaction to be recorded and sent. The reply follows the node's verdict.
+type Relay struct {
+	Request
+	Transaction Transaction
+}
+
+// CountPending asks for the next usable nonce.
+type CountPending struct{ Request }
+
+// Tick lets timers run. A busy machine needs a few each second.
+type Tick struct{}
+
+// Head is the chain as its watcher sees it.
+type Head struct {
+	// Up is false until the provider has answered, and while it fails.
+	Up bool
+	// Fault says why the provider fails. It is empty before the first attempt to reach it.
+	Fault  string
+	Number uint64
+	// FinalBelow is the lowest block that is not final.
+	FinalBelow uint64
+	// Reorgs rises whenever the watcher abandons a block.
+	Reorgs uint64
+	Market Market
+}
+
+// Market is the going price of gas. With a nil BaseFee the chain takes legacy
+// transactions, and Tip is the whole gas price.
+type Market struct {
+	BaseFee *big.Int
+	Tip     *big.Int
+}
+
+// Vetted answers Vet.
+type Vetted struct {
+	Ticket Ticket
+	ID     string
+	// Finished is the retained operation with that id, if there is one.
+	Finished *storage.Entry
+	Gas      uint64
+	Refusal  *Refusal
+}
+
+// Account is the sender as the node sees it.
+type Account struct {
+	// Latest is the transaction count in the latest block.
+	Latest uint64
+	// Pending and Balance are read only when the effect asks for them.
+	Pending uint64
+	Balance *big.Int
+}
+
+// AccountRead answers ReadAccount.
+type AccountRead struct {
+	Ticket  Ticket
+	Account Account
+	Fault   string
+}
+
+// Signature is a signed Draft.
+type Signature struct {
+	Draft Draft
+	Hash  common.Hash
+	Raw   []byte
+}
+
+// Signed answers Effects.Sign. With a Fault it may hold only some of the drafts.
+type Signed struct {
+	Signatures []Signature
+	Fault      string
+}
+
+// Outcome classifies a node's answer to a broadcast. None of them settles anything: an
+// accepted transaction may be lost, and a refused one may still be mined.
+type Outcome uint8
+
+// The outcomes of a broadcast.
+const (
+	// Unknown is a timeout or a server's failure.
+	Unknown Outcome = iota
+	Accepted
+	AlreadyKnown
+	NonceUsed
+	NonceGap
+	ReplacementUnderpriced
+	Underpriced
+	InsufficientFunds
+	// PoolFull also covers the limits on a single sender.
+	PoolFull
+	// Invalid means that these bytes can never be mined.
+	Invalid
+	// Rejected is any other refusal, such as a node's cap on fees.
+	Rejected
+)
+
+// Verdict is a node's answer to one broadcast.
+type Verdict struct {
+	Hash    common.Hash
+	Outcome Outcome
+	// Message is for people and wallets. The machine does not read it.
+	Message string
+}
+
+// Broadcasted answers Effects.Broadcast.
+type Broadcasted struct{ Verdicts []Verdict }
+
+// Inclusion is a receipt from a block that was canonical when it was read.
+type Inclusion struct {
+	Receipt *storage.Receipt
+	Final   bool
+}
+
+// Mined brings receipts that the watcher found.
+type Mined struct{ Inclusions []Inclusion }
+
+// Searched answers Effects.Search. The hashes without an inclusion had no receipt.
+type Searched struct {
+	Hashes     []common.Hash
+	Inclusions []Inclusion
+	Fault      string
+}
+
+// Standing is a block's place in the chain.
+type Standing uint8
+
+// The standings of a block.
+const (
+	// Unsettled means that the block is not final, or that the provider could not tell.
+	Unsettled Standing = iota
+	Final
+	Orphaned
+)
+
+// Block names a block, and in an answer gives its standing.
+type Block struct {
+	Number   uint64
+	Hash     common.Hash
+	Standing Standing
+}
+
+// BlocksChecked answers Effects.CheckBlocks.
+type BlocksChecked struct {
+	Blocks []Block
+	Fault  string
+}
+
+// Published answers Effects.Publish: the stream has acknowledged those events, or with a Fault may not have.
+type Published struct {
+	Events []*storage.Entry
+	Fault  string
+}

@@ -1,0 +1,31 @@
+package sender
+
+import "time"
+
+const (
+	// answerTimeout is how long an effect may go unanswered before it is made again.
+	answerTimeout = 30 * time.Second
+	// retryPause follows a failed effect. It doubles for an attempt that keeps being refused.
+	retryPause = time.Second
+	// searchGrace leaves the watcher time to bring a receipt before the sender asks for it.
+	searchGrace = 3 * time.Second
+	// idleReadInterval keeps an idle sender's balance and nonce current.
+	idleReadInterval = 30 * time.Second
+
+	// The most that one effect carries.
+	maxDrafts         = 256
+	maxBroadcasts     = 100
+	maxBroadcastBytes = 1 << 20
+	maxSearches       = 500
+	maxBlockChecks    = 256
+	maxAnnouncements  = 256
+
+	// maxBacklogBytes bounds the call data and wallet transactions that wait for inclusion.
+	maxBacklogBytes = 256 << 20
+	// maxAttempts bounds the fee bumps of an operation and the replacements of a wallet transaction.
+	maxAttempts = 32
+	// maxDrops is how many dropped transactions a wallet can still ask about.
+	maxDrops = 64
+	// bumpPercent is above the 10% that nodes demand of a replacement.
+	bumpPercent = 13
+)

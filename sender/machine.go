@@ -1,0 +1,192 @@
+// Package sender holds the rules for one (chain, sender), as a state machine with no I/O,
+// goroutines, clocks or randomness.
+//
+// A driver feeds it with Step, and then runs this cycle:
+//
+//	change, mustCommit := m.Ready(now)
+//	// if mustCommit: store change under the shard's claim; Step may be called meanwhile
+//	effects := m.Committed()
+//
+// Replies, signed bytes and events exist only in what Committed returns, so none can leave
+// before the change behind it is stored. If a commit fails, the machine must be discarded
+// and a new one made from what the store holds.
+//
+// Each effect is answered by an event. Work is derived from state, so an answer that is
+// lost, repeated or late costs a delay and nothing else.
+package sender
+
+import (
+	"maps"
+	"math/big"
+	"slices"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// Config is what a machine knows about its chain and its sender.
+type Config struct {
+	Key storage.Key
+	// HoldsKey is true for a configured sender, and false for a wallet.
+	HoldsKey bool
+	// Window is the most nonces in flight: broadcast, and not yet included.
+	Window int
+	// MaxBacklog is the most entries that may wait for inclusion.
+	MaxBacklog int
+	// MaxFeePerGas is the chain's ceiling.
+	MaxFeePerGas     *big.Int
+	RebroadcastAfter time.Duration
+	BumpAfter        time.Duration
+	// MaxAge is how long a wallet transaction stays pending.
+	MaxAge time.Duration
+	// ReplyHold is the least time between a pending count and the reply to a wallet's send.
+	ReplyHold time.Duration
+}
+
+// Machine is one sender's state. It is not safe for concurrent use.
+type Machine struct {
+	config Config
+	now    time.Time
+	head   Head
+	table
+	record storage.Sender
+	counts
+
+	tickets    Ticket
+	admissions map[string]*admission
+	// waiting holds, in arrival order, the requests that need a read of the account.
+	waiting []waiter
+	// relays holds the wallets that wait for the node's verdict on a transaction.
+	relays map[common.Hash][]RequestID
+	// parked holds replacements that wait for the verdict on the attempt before them.
+	parked        []Relay
+	lastPendingAt time.Time
+
+	signing, broadcasting, searching, checking, publishing call
+	signerError                                            string
+	// recheck is set when any included block may have been orphaned.
+	recheck bool
+	// nothingToSearch spares a scan of the window until the next tick.
+	nothingToSearch bool
+
+	// What the next Ready will hold.
+	dirty       map[uint64]struct{}
+	finished    []*storage.Entry
+	recordDirty bool
+	fence       bool
+	effects     Effects
+	// held are the effects of the change that is being committed.
+	held *Effects
+}
+
+// New returns a machine that goes on from stored state.
+func New(config Config, stored storage.Live) *Machine {
+	m := &Machine{
+		config:     config,
+		table:      newTable(),
+		record:     stored.Sender,
+		admissions: map[string]*admission{},
+		relays:     map[common.Hash][]RequestID{},
+		dirty:      map[uint64]struct{}{},
+		recheck:    true,
+	}
+	for _, entry := range stored.Entries {
+		m.insert(&slot{Entry: entry, shared: true})
+	}
+	return m
+}
+
+// Step applies an event.
+func (m *Machine) Step(now time.Time, event Event) {
+	m.now = now
+	event.apply(m)
+}
+
+// Ready closes the current batch of steps and returns what they changed. The change must be
+// committed if mustCommit is set, even when it is empty: a reply may rest on the claim still
+// standing. Committed must be called before Ready is called again.
+func (m *Machine) Ready(now time.Time) (change storage.Change, mustCommit bool) {
+	if m.held != nil {
+		panic("sender: Ready was called twice without Committed")
+	}
+	m.now = now
+	m.planAccountRead()
+	m.planSigning()
+	m.planBroadcast()
+	m.planSearch()
+	m.planBlockCheck()
+	m.planPublish()
+
+	change = storage.Change{Key: m.config.Key, Sender: m.record, Finish: m.finished}
+	for _, nonce := range slices.Sorted(maps.Keys(m.dirty)) {
+		if s := m.slots[nonce]; s != nil {
+			change.Put = append(change.Put, s.share())
+		} else {
+			change.Delete = append(change.Delete, nonce)
+		}
+	}
+	mustCommit = len(m.dirty) > 0 || len(m.finished) > 0 || m.recordDirty || m.fence
+
+	held := m.effects
+	held.Status = m.status()
+	m.held, m.effects = &held, Effects{}
+	if len(m.dirty) > 0 {
+		m.dirty = map[uint64]struct{}{}
+	}
+	m.finished, m.recordDirty, m.fence = nil, false, false
+	return change, mustCommit
+}
+
+// Committed reports that the change from Ready is stored, and returns what may now be done.
+func (m *Machine) Committed() Effects {
+	effects := *m.held
+	m.held = nil
+	return effects
+}
+
+// Busy reports whether the machine has entries or requests, and so needs frequent ticks and every new head.
+func (m *Machine) Busy() bool {
+	return len(m.slots) > 0 || len(m.admissions) > 0 || len(m.waiting) > 0 || m.readDue()
+}
+
+// Disposable reports whether a new machine with no stored state would behave as this one does.
+func (m *Machine) Disposable() bool {
+	return !m.config.HoldsKey && !m.Busy() && m.record.IsZero() && m.held == nil &&
+		m.now.Sub(m.lastPendingAt) >= m.config.ReplyHold
+}
+
+// edit makes the slot's entry safe to modify and includes it in the next commit.
+func (m *Machine) edit(s *slot) {
+	s.own()
+	m.dirty[s.Nonce] = struct{}{}
+}
+
+// stamp is the current time as it is stored, at a precision that every backend keeps.
+func (m *Machine) stamp() time.Time { return m.now.UTC().Truncate(time.Microsecond) }
+
+func (m *Machine) newTicket() Ticket {
+	m.tickets++
+	return m.tickets
+}
+
+func (m *Machine) reply(reply Reply) { m.effects.Replies = append(m.effects.Replies, reply) }
+
+func (m *Machine) refuse(request RequestID, refusal *Refusal) {
+	m.reply(Reply{Request: request, Refusal: refusal})
+}
+
+// call allows one effect of a kind at a time. It lapses, so a lost answer cannot jam the sender.
+type call struct{ blockedUntil time.Time }
+
+func (c *call) free(now time.Time) bool { return !now.Before(c.blockedUntil) }
+
+func (c *call) start(now time.Time) { c.blockedUntil = now.Add(answerTimeout) }
+
+func (c *call) finish(now time.Time, failed bool) {
+	c.blockedUntil = now
+	if failed {
+		c.blockedUntil = now.Add(retryPause)
+	}
+}

@@ -1,0 +1,52 @@
+package sender
+
+import (
+	"math/big"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+const (
+	maxIDLength      = 128
+	maxMetadataBytes = 1 << 10
+	// maxDataBytes leaves room for the other fields within the 128 KiB that nodes accept.
+	maxDataBytes = 128<<10 - 512
+)
+
+// Order is an operation as a caller asks for it.
+type Order struct {
+	ID     string
+	Caller string
+	// Intent.Value must not be nil.
+	Intent storage.Intent
+	// Gas is estimated when it is 0.
+	Gas          uint64
+	MaxFeePerGas *big.Int
+	Metadata     []byte
+	// Nonce, when set, must be the next one.
+	Nonce *uint64
+	// SignNow signs without waiting for the window, for callers that need a hash.
+	SignNow bool
+}
+
+// Validate refuses an order that is wrong on any chain. Its message begins with the field.
+func (o Order) Validate() *Refusal {
+	switch length := utf8.RuneCountInString(o.ID); {
+	case length < 1 || length > maxIDLength:
+		return refusalf(InvalidRequest, "id: must be 1 to %d characters, and has %d", maxIDLength, length)
+	// Decoders turn every broken character into U+FFFD, which would make two ids one.
+	case strings.ContainsAny(o.ID, "\x00\uFFFD"):
+		return refusalf(InvalidRequest, "id: holds a NUL or a broken character")
+	case o.Intent.To == nil && len(o.Intent.Data) == 0:
+		return refusalf(InvalidRequest, "to: is required, unless data holds a contract to deploy")
+	case len(o.Intent.Data) > maxDataBytes:
+		return refusalf(InvalidRequest, "data: oversized data: %d bytes, limit %d", len(o.Intent.Data), maxDataBytes)
+	case o.MaxFeePerGas != nil && o.MaxFeePerGas.Sign() == 0:
+		return refusalf(InvalidRequest, "max_fee_per_gas: must be above 0; leave it out for the chain's ceiling")
+	case len(o.Metadata) > maxMetadataBytes:
+		return refusalf(InvalidRequest, "metadata: %d bytes, limit %d", len(o.Metadata), maxMetadataBytes)
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package sender
+
+import (
+	"math"
+	"math/big"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// windowEnd is the first nonce that has to wait for earlier ones to be included.
+func (m *Machine) windowEnd() uint64 {
+	start := m.chainNonce()
+	if s := m.open.first(); s != nil {
+		start = max(start, s.Nonce)
+	}
+	return start + min(uint64(m.config.Window), math.MaxUint64-start)
+}
+
+func (m *Machine) ceiling(s *slot) *big.Int {
+	if s.MaxFeePerGas == nil {
+		return m.config.MaxFeePerGas
+	}
+	return lesser(s.MaxFeePerGas, m.config.MaxFeePerGas)
+}
+
+func (m *Machine) planSigning() {
+	if !m.config.HoldsKey || !m.activated || !m.signing.free(m.now) {
+		return
+	}
+	var drafts []Draft
+	var atCeiling []*slot
+	// Within the window, wait for a provider, so that the price is current.
+	end := uint64(0)
+	if m.head.Up {
+		end = m.windowEnd()
+	}
+	for s := range m.unsigned.all {
+		if s.Nonce >= end || len(drafts) == maxDrafts {
+			break
+		}
+		drafts = append(drafts, m.draft(s, firstFees(m.head.Market, m.ceiling(s))))
+	}
+	for s := range m.toSign.all {
+		if len(drafts) == maxDrafts {
+			break
+		}
+		if s.State == storage.Sent {
+			if fees, ok := bumpedFees(s.newest().Fees, m.head.Market, m.ceiling(s)); ok {
+				drafts = append(drafts, m.draft(s, fees))
+			} else {
+				atCeiling = append(atCeiling, s)
+			}
+		} else if s.Nonce >= end {
+			drafts = append(drafts, m.draft(s, firstFees(m.head.Market, m.ceiling(s))))
+		}
+	}
+	for _, s := range atCeiling {
+		m.toSign.set(s, false)
+	}
+	if len(drafts) > 0 {
+		m.signing.start(m.now)
+		m.effects.Sign = drafts
+	}
+}
+
+func (m *Machine) draft(s *slot, fees storage.Fees) Draft {
+	return Draft{Nonce: s.Nonce, Index: len(s.Attempts), Intent: s.Intent, Gas: s.Gas, Fees: fees}
+}
+
+func (signed Signed) apply(m *Machine) {
+	m.signing.finish(m.now, signed.Fault != "")
+	m.signerError = signed.Fault
+	for _, signature := range signed.Signatures {
+		draft := signature.Draft
+		s := m.slots[draft.Nonce]
+		if s == nil || !s.IsOperation() || !s.isOpen() || len(s.Attempts) != draft.Index {
+			continue
+		}
+		kind := storage.Original
+		if draft.Index > 0 {
+			kind = storage.Bump
+		}
+		m.addAttempt(s, storage.Attempt{Hash: signature.Hash, Kind: kind, CreatedAt: m.stamp(), Fees: draft.Fees, Raw: signature.Raw})
+	}
+}
+
+// addAttempt queues the attempt's broadcast, which leaves with the commit that stores it or with a later one.
+func (m *Machine) addAttempt(s *slot, attempt storage.Attempt) {
+	m.edit(s)
+	m.update(s, func() {
+		s.Attempts = append(s.Attempts, attempt)
+		s.State = storage.Sent
+	})
+	s.Revision++
+	m.byHash[attempt.Hash] = s
+	s.verdict, s.refusals, s.signedAtBlock = Verdict{}, 0, m.head.Number
+}
+
+// wantsBump reports whether a higher price could help the operation. It cannot while the
+// chain stands still or the node objects to something else, and a stranger's transaction
+// is never outbid.
+func (m *Machine) wantsBump(s *slot) bool {
+	if !s.IsOperation() || len(s.Attempts) >= maxAttempts || m.head.Number <= s.signedAtBlock ||
+		m.now.Sub(s.newest().CreatedAt) < m.config.BumpAfter {
+		return false
+	}
+	if s.verdict.Outcome == Underpriced {
+		return true
+	}
+	return s.verdict.pooled() && (s.Nonce == m.chainNonce() || belowMarket(s.newest().Fees, m.head.Market))
+}

@@ -1,0 +1,164 @@
+package sender
+
+import (
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/google/btree"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// slot is an entry, with what is known about it that need not survive a restart.
+type slot struct {
+	*storage.Entry
+	// shared is set once the entry has been handed out, and so may no longer be modified.
+	shared bool
+
+	// verdict is the node's last answer on the newest attempt. Its Hash is zero before the first.
+	verdict Verdict
+	// refusals counts the broadcasts in a row that the node did not accept.
+	refusals int
+	sendAt   time.Time
+	// signedAtBlock tells a stuck attempt from a halted chain.
+	signedAtBlock uint64
+
+	// searchAt is set while the nonce seems used though no receipt is known.
+	searchAt time.Time
+	// unexplained is set once a search has found no receipt either.
+	unexplained bool
+}
+
+func (s *slot) share() *storage.Entry {
+	s.shared = true
+	return s.Entry
+}
+
+func (s *slot) own() {
+	if s.shared {
+		s.Entry, s.shared = s.Clone(), false
+	}
+}
+
+func (s *slot) newest() *storage.Attempt { return &s.Attempts[len(s.Attempts)-1] }
+
+func (s *slot) isOpen() bool { return s.State == storage.Reserved || s.State == storage.Sent }
+
+// weight is what the slot counts towards maxBacklogBytes.
+func (s *slot) weight() int {
+	size := len(s.Intent.Data)
+	if !s.IsOperation() {
+		for _, attempt := range s.Attempts {
+			size += len(attempt.Raw)
+		}
+	}
+	return size
+}
+
+// queue is a set of slots in nonce order.
+type queue struct{ tree *btree.BTreeG[*slot] }
+
+func newQueue() queue {
+	return queue{btree.NewG(16, func(a, b *slot) bool { return a.Nonce < b.Nonce })}
+}
+
+func (q queue) set(s *slot, member bool) {
+	if member {
+		q.tree.ReplaceOrInsert(s)
+	} else {
+		q.tree.Delete(s)
+	}
+}
+
+func (q queue) len() int { return q.tree.Len() }
+
+// first and last return nil for an empty queue.
+func (q queue) first() *slot {
+	s, _ := q.tree.Min()
+	return s
+}
+
+func (q queue) last() *slot {
+	s, _ := q.tree.Max()
+	return s
+}
+
+// all must not be used while the queue is modified.
+func (q queue) all(yield func(*slot) bool) { q.tree.Ascend(yield) }
+
+// table holds the slots and their indexes, so that no step has to scan the backlog.
+type table struct {
+	slots  map[uint64]*slot
+	byID   map[string]*slot
+	byHash map[common.Hash]*slot
+
+	// These follow from an entry's state.
+	open, unsigned, included queue
+	openBytes                int
+	// unpublished holds the operations with events in their outbox.
+	unpublished queue
+	// toSign holds the operations that are signed whatever the window: bumps and SignNow.
+	toSign queue
+	// toSend holds the slots whose newest attempt is due for a broadcast.
+	toSend queue
+}
+
+func newTable() table {
+	return table{
+		slots: map[uint64]*slot{}, byID: map[string]*slot{}, byHash: map[common.Hash]*slot{},
+		open: newQueue(), unsigned: newQueue(), included: newQueue(),
+		unpublished: newQueue(), toSign: newQueue(), toSend: newQueue(),
+	}
+}
+
+func (t *table) insert(s *slot) {
+	t.slots[s.Nonce] = s
+	if s.IsOperation() {
+		t.byID[s.ID] = s
+	}
+	for _, attempt := range s.Attempts {
+		t.byHash[attempt.Hash] = s
+	}
+	t.unpublished.set(s, len(s.Outbox) > 0)
+	t.file(s, true)
+}
+
+func (t *table) remove(s *slot) {
+	t.file(s, false)
+	t.unpublished.set(s, false)
+	delete(t.slots, s.Nonce)
+	delete(t.byID, s.ID)
+	for _, attempt := range s.Attempts {
+		delete(t.byHash, attempt.Hash)
+	}
+}
+
+// update runs a change to the slot's state or attempts, and keeps the queues true.
+func (t *table) update(s *slot, change func()) {
+	t.file(s, false)
+	change()
+	t.file(s, true)
+}
+
+// file adds the slot to the queues of its state, or takes it out of them.
+func (t *table) file(s *slot, member bool) {
+	switch s.State {
+	case storage.Reserved:
+		t.unsigned.set(s, member)
+	case storage.Sent:
+		t.toSend.set(s, member)
+	case storage.Included:
+		t.included.set(s, member)
+	default:
+	}
+	if !s.isOpen() {
+		return
+	}
+	t.open.set(s, member)
+	if member {
+		t.openBytes += s.weight()
+	} else {
+		t.openBytes -= s.weight()
+		t.toSign.set(s, false)
+	}
+}
