@@ -1,0 +1,138 @@
+package actors
+
+import (
+	"fmt"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// An actor's messages are these two, and any sender.Event.
+type (
+	ask struct {
+		id      sender.RequestID
+		event   sender.Event
+		replies chan<- sender.Reply
+	}
+	committed struct{}
+)
+
+// senderActor drives one sender.Machine. It never blocks: commits and effects run
+// elsewhere and come back as messages. What happens during a commit joins the next one.
+type senderActor struct {
+	tenure *tenure
+	chain  *watchedChain
+	key    storage.Key
+	signer Signer
+	pid    *actor.PID
+
+	// Shared with the tenure. Its lock guards asked.
+	asked      uint64
+	busy       atomic.Bool
+	tickQueued atomic.Bool
+
+	machine    *sender.Machine
+	head       *sender.Head
+	status     sender.Status
+	replies    map[sender.RequestID]chan<- sender.Reply
+	received   uint64
+	committing bool
+	dismissed  bool
+}
+
+func newSenderActor(t *tenure, live storage.Live) *senderActor {
+	chain := t.member.chains[live.Key.Chain]
+	a := &senderActor{
+		tenure: t, chain: chain, key: live.Key, signer: chain.signers[live.Key.Address],
+		machine: sender.New(chain.rulesFor(live.Key.Address), live),
+		replies: map[sender.RequestID]chan<- sender.Reply{},
+	}
+	// The stored state is shown from the start, and needs no commit.
+	a.machine.Ready(time.Now())
+	a.status = a.machine.Committed().Status
+	t.member.view.setStatus(a.status)
+	return a
+}
+
+func (a *senderActor) send(message any) { a.tenure.member.system.Root.Send(a.pid, message) }
+
+// Receive implements actor.Actor.
+func (a *senderActor) Receive(c actor.Context) {
+	if a.dismissed || a.tenure.ctx.Err() != nil {
+		return
+	}
+	// A restart would keep the damaged machine. Ending the tenure reloads it from the store.
+	defer func() {
+		if r := recover(); r != nil {
+			a.tenure.end(fmt.Errorf("the actor of %s panicked: %v\n%s", a.key, r, debug.Stack()))
+		}
+	}()
+	now := time.Now()
+	switch message := c.Message().(type) {
+	case ask:
+		a.received++
+		a.replies[message.id] = message.replies
+		a.step(now, message.event)
+	case sender.Tick:
+		a.tickQueued.Store(false)
+		a.step(now, message)
+	case sender.Event:
+		a.step(now, message)
+	case committed:
+		a.committing = false
+		a.perform(a.machine.Committed())
+	default:
+		return
+	}
+	a.advance(now)
+}
+
+func (a *senderActor) step(now time.Time, event sender.Event) {
+	if head := a.chain.head.Load(); head != a.head {
+		a.head = head
+		a.machine.Step(now, *head)
+	}
+	a.machine.Step(now, event)
+}
+
+func (a *senderActor) advance(now time.Time) {
+	if a.committing {
+		return
+	}
+	change, mustCommit := a.machine.Ready(now)
+	a.busy.Store(a.machine.Busy())
+	if mustCommit {
+		a.committing = true
+		a.tenure.enqueue(a, change)
+		return
+	}
+	a.perform(a.machine.Committed())
+	a.dismissed = a.machine.Disposable() && a.tenure.dismiss(a, a.received)
+}
+
+func (a *senderActor) show(status sender.Status) {
+	if status == a.status {
+		return
+	}
+	if status.Blocked != a.status.Blocked && status.HoldsKey && !a.chainIsDown(status) {
+		log := a.tenure.member.config.Logger.With("chain", a.key.Chain, "sender", a.key.Address)
+		if status.Blocked == "" {
+			log.Info("the sender is no longer blocked")
+		} else {
+			log.Warn("the sender is blocked", "reason", status.Blocked, "detail", status.BlockedDetail,
+				"nonce", status.FirstUnresolved, "id", status.BlockingID)
+		}
+	}
+	a.status = status
+	a.tenure.publish(status)
+}
+
+// chainIsDown spares the log a line for every idle sender: the watcher reports an outage once.
+func (a *senderActor) chainIsDown(status sender.Status) bool {
+	return status.Backlog == 0 && (status.Blocked == sender.BlockedByProvider || a.status.Blocked == sender.BlockedByProvider)
+}

@@ -1,0 +1,142 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/big"
+	"time"
+
+	"github.com/ethereum/go-ethereum/core/types"
+
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// effectTimeout is shorter than the machine's patience, so it hears of a failure before it gives up.
+const effectTimeout = 20 * time.Second
+
+func (a *senderActor) perform(effects sender.Effects) {
+	a.show(effects.Status)
+	for _, reply := range effects.Replies {
+		a.replies[reply.Request] <- reply
+		delete(a.replies, reply.Request)
+	}
+	chain := a.chain.Chain
+	if attempts := effects.Broadcast; len(attempts) > 0 {
+		a.start(func(ctx context.Context) sender.Event {
+			return sender.Broadcasted{Verdicts: chain.Broadcast(ctx, attempts)}
+		})
+	}
+	for _, vet := range effects.Vet {
+		a.start(func(ctx context.Context) sender.Event { return a.vet(ctx, vet) })
+	}
+	if read := effects.ReadAccount; read != nil {
+		a.start(func(ctx context.Context) sender.Event {
+			account, err := chain.Account(ctx, a.key.Address, read.Full)
+			return sender.AccountRead{Ticket: read.Ticket, Account: account, Fault: fault(err)}
+		})
+	}
+	if drafts := effects.Sign; len(drafts) > 0 {
+		a.start(func(ctx context.Context) sender.Event { return a.sign(ctx, drafts) })
+	}
+	if hashes := effects.Search; len(hashes) > 0 {
+		a.start(func(ctx context.Context) sender.Event {
+			inclusions, err := chain.Receipts(ctx, hashes)
+			return sender.Searched{Hashes: hashes, Inclusions: inclusions, Fault: fault(err)}
+		})
+	}
+	if blocks := effects.CheckBlocks; len(blocks) > 0 {
+		a.start(func(ctx context.Context) sender.Event {
+			checked, err := chain.Standings(ctx, blocks)
+			return sender.BlocksChecked{Blocks: checked, Fault: fault(err)}
+		})
+	}
+	if events := effects.Publish; len(events) > 0 {
+		a.start(func(ctx context.Context) sender.Event { return a.publish(ctx, events) })
+	}
+}
+
+// start runs an effect beside the actor, and sends the actor its result.
+func (a *senderActor) start(effect func(context.Context) sender.Event) {
+	a.tenure.member.tasks.Go(func() {
+		ctx, cancel := context.WithTimeout(a.tenure.ctx, effectTimeout)
+		defer cancel()
+		a.send(effect(ctx))
+	})
+}
+
+func fault(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+func (a *senderActor) vet(ctx context.Context, vet sender.Vet) sender.Vetted {
+	vetted := sender.Vetted{Ticket: vet.Ticket, ID: vet.Order.ID}
+	var err error
+	vetted.Finished, err = a.tenure.member.config.Storage.FindByID(ctx, a.key, vet.Order.ID)
+	if errors.Is(err, storage.ErrNotFound) {
+		vetted.Gas, err = a.vetNew(ctx, vet.Order)
+	}
+	if err != nil {
+		vetted.Refusal = asRefusal(err)
+	}
+	return vetted
+}
+
+func (a *senderActor) vetNew(ctx context.Context, order sender.Order) (uint64, error) {
+	member := a.tenure.member
+	if limit := member.config.MaxRetained; member.config.Storage.Retained()+member.view.operationCount() >= limit {
+		return 0, &sender.Refusal{Code: sender.BacklogFull, Message: fmt.Sprintf(
+			"the store is at its limit of %d operations: raise storage.max_retained or shorten storage.retention", limit)}
+	}
+	return a.chain.Chain.Gas(ctx, a.key.Address, order)
+}
+
+func asRefusal(err error) *sender.Refusal {
+	if refusal, ok := errors.AsType[*sender.Refusal](err); ok {
+		return refusal
+	}
+	return &sender.Refusal{Code: sender.Unavailable, Message: err.Error()}
+}
+
+func (a *senderActor) sign(ctx context.Context, drafts []sender.Draft) sender.Signed {
+	var signed sender.Signed
+	chainID := new(big.Int).SetUint64(a.key.Chain)
+	for _, draft := range drafts {
+		tx, err := a.signer.SignTx(ctx, chainID, unsigned(chainID, draft))
+		var raw []byte
+		if err == nil {
+			raw, err = tx.MarshalBinary()
+		}
+		if err != nil {
+			signed.Fault = err.Error()
+			break
+		}
+		signed.Signatures = append(signed.Signatures, sender.Signature{Draft: draft, Hash: tx.Hash(), Raw: raw})
+	}
+	return signed
+}
+
+func unsigned(chainID *big.Int, d sender.Draft) *types.Transaction {
+	if d.Fees.Tip == nil {
+		return types.NewTx(&types.LegacyTx{
+			Nonce: d.Nonce, GasPrice: d.Fees.Cap, Gas: d.Gas, To: d.Intent.To, Value: d.Intent.Value, Data: d.Intent.Data,
+		})
+	}
+	return types.NewTx(&types.DynamicFeeTx{
+		ChainID: chainID, Nonce: d.Nonce, GasTipCap: d.Fees.Tip, GasFeeCap: d.Fees.Cap, Gas: d.Gas,
+		To: d.Intent.To, Value: d.Intent.Value, Data: d.Intent.Data,
+	})
+}
+
+func (a *senderActor) publish(ctx context.Context, events []*storage.Entry) sender.Published {
+	config := a.tenure.member.config
+	err := config.Events.Publish(ctx, a.key, events)
+	if err != nil && a.tenure.ctx.Err() == nil {
+		config.Logger.Warn("events were not stored, and will be published again", "chain", a.key.Chain, "sender", a.key.Address, "error", err)
+	}
+	return sender.Published{Events: events, Fault: fault(err)}
+}

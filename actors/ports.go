@@ -1,0 +1,49 @@
+package actors
+
+import (
+	"context"
+	"math/big"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/core/types"
+
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// Chain is a connection to one chain. Its errors are shown to callers, so they must hold no secret.
+type Chain interface {
+	// Follow watches the chain for all its senders until ctx ends.
+	Follow(ctx context.Context, observer Observer)
+	// Gas returns the order's gas limit, estimated unless given. An order that could
+	// never be mined, or that would revert, gets a *sender.Refusal.
+	Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error)
+	// Account reads the latest count, and with full also the pending count and the balance.
+	Account(ctx context.Context, address common.Address, full bool) (sender.Account, error)
+	// Broadcast sends the attempts in order and returns a verdict for each.
+	Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Verdict
+	// Receipts returns the inclusions of those transactions that have one.
+	Receipts(ctx context.Context, hashes []common.Hash) ([]sender.Inclusion, error)
+	// Standings returns the blocks with their standing filled in.
+	Standings(ctx context.Context, blocks []sender.Block) ([]sender.Block, error)
+}
+
+// Observer is told what a chain's watcher sees.
+type Observer interface {
+	// Idle reports that no transaction is watched, so blocks may go unread.
+	Idle() bool
+	Watches(hash common.Hash) bool
+	// Observe reports the head, and the watched transactions mined since the last report.
+	Observe(head sender.Head, inclusions []sender.Inclusion)
+}
+
+// Signer holds one key.
+type Signer interface {
+	Address() common.Address
+	SignTx(ctx context.Context, chainID *big.Int, tx *types.Transaction) (*types.Transaction, error)
+}
+
+// Publisher announces operations, and returns once every event is stored.
+type Publisher interface {
+	Publish(ctx context.Context, key storage.Key, events []*storage.Entry) error
+}

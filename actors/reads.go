@@ -1,0 +1,178 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// An operation leaves the view only after the store can find it. So every read here
+// looks in the view first, and then cannot miss an operation that finishes meanwhile.
+
+const (
+	maxListedWallets = 1000
+	// maxAnswerBytes bounds a page of operations and the pool's contents.
+	maxAnswerBytes = 2 << 20
+)
+
+func (m *Member) get(ctx context.Context, key storage.Key, id string, wait Wait) (*storage.Entry, error) {
+	timeout := time.NewTimer(wait.Timeout)
+	defer timeout.Stop()
+	for {
+		entry, changed := m.view.operation(key, id, wait.Stage)
+		if entry == nil {
+			return m.finished(ctx, key, id)
+		}
+		if changed != nil {
+			select {
+			case <-changed:
+				continue
+			case <-timeout.C:
+			case <-ctx.Done():
+			}
+		}
+		return withoutSignedBytes(entry, nil), nil
+	}
+}
+
+func (m *Member) finished(ctx context.Context, key storage.Key, id string) (*storage.Entry, error) {
+	entry, err := m.config.Storage.FindByID(ctx, key, id)
+	if !errors.Is(err, storage.ErrNotFound) {
+		return entry, err
+	}
+	if m.shardOf(key).serving() == nil {
+		return nil, ErrNoOwner // a commit whose outcome is unknown may hold it
+	}
+	return nil, &sender.Refusal{Code: sender.NotFound, Message: fmt.Sprintf("id: no operation %q is known for this sender", id)}
+}
+
+func (m *Member) locate(ctx context.Context, chain uint64, hash common.Hash) (Location, error) {
+	found, ok := m.view.locate(chain, hash)
+	if ok {
+		if found.Entry != nil {
+			found.Entry = withoutSignedBytes(found.Entry, &hash)
+		}
+		return found, nil
+	}
+	key, entry, err := m.config.Storage.FindByHash(ctx, chain, hash)
+	if errors.Is(err, storage.ErrNotFound) {
+		return Location{}, nil
+	}
+	return Location{Key: key, Entry: entry}, err
+}
+
+func withoutSignedBytes(entry *storage.Entry, except *common.Hash) *storage.Entry {
+	bare := entry.Clone()
+	bare.Outbox = nil
+	for i, attempt := range bare.Attempts {
+		if except == nil || attempt.Hash != *except {
+			bare.Attempts[i].Raw = nil
+		}
+	}
+	return bare
+}
+
+func (m *Member) list(ctx context.Context, key storage.Key, query storage.Query) (Page, error) {
+	var entries []*storage.Entry
+	for _, found := range m.view.entries(func(k storage.Key) bool { return k == key }) {
+		if entry := found.Entry; entry.IsOperation() && query.Matches(entry.Nonce, entry.State, entry.CreatedAt) {
+			entries = append(entries, entry)
+		}
+	}
+	limit := query.Limit
+	if query.State == "" || query.State.Final() {
+		query.Limit++ // one more tells whether another page follows
+		finished, err := m.config.Storage.List(ctx, key, query)
+		if err != nil {
+			return Page{}, err
+		}
+		entries = append(entries, finished...)
+	}
+	slices.SortFunc(entries, func(a, b *storage.Entry) int { return cmp.Compare(b.Nonce, a.Nonce) })
+	entries = slices.CompactFunc(entries, func(a, b *storage.Entry) bool { return a.Nonce == b.Nonce })
+
+	var page Page
+	size := 0
+	for _, entry := range entries {
+		if page.More = len(page.Entries) == limit || size > maxAnswerBytes; page.More {
+			break
+		}
+		bare := withoutSignedBytes(entry, nil)
+		encoded, err := encoding.Marshal(bare)
+		if err != nil {
+			return Page{}, err
+		}
+		size += len(encoded)
+		page.Entries = append(page.Entries, bare)
+	}
+	return page, nil
+}
+
+func (m *Member) status(key storage.Key) ([]sender.Status, error) {
+	status, ok := m.view.status(key)
+	if !ok {
+		return nil, unknownSender(key)
+	}
+	return []sender.Status{m.withStorageFault(status)}, nil
+}
+
+func (m *Member) oldestFirst(withWallets bool) []sender.Status {
+	statuses := m.Statuses()
+	slices.SortFunc(statuses, func(a, b sender.Status) int {
+		return cmp.Or(
+			cmp.Compare(min(b.Backlog, 1), min(a.Backlog, 1)),
+			a.PendingSince.Compare(b.PendingSince),
+			cmp.Compare(a.Key.Chain, b.Key.Chain),
+			a.Key.Address.Cmp(b.Key.Address),
+		)
+	})
+	var listed []sender.Status
+	wallets := 0
+	for _, status := range statuses {
+		if !status.HoldsKey {
+			if !withWallets || status.Backlog == 0 || wallets == maxListedWallets {
+				continue
+			}
+			wallets++
+		}
+		listed = append(listed, status)
+	}
+	return listed
+}
+
+func (m *Member) pool(query PoolQuery) (Pool, error) {
+	var pool Pool
+	size := 0
+	for _, found := range m.view.entries(func(key storage.Key) bool {
+		return key.Chain == query.Chain && (query.From == nil || key.Address == *query.From)
+	}) {
+		entry := found.Entry
+		if entry.State != storage.Sent || entry.IsOperation() && !slices.Contains(query.Senders, found.Key.Address) {
+			continue
+		}
+		status, _ := m.view.status(found.Key)
+		queued := !entry.IsOperation() && entry.Nonce > status.NextNonce
+		if queued {
+			pool.Queued++
+		} else {
+			pool.Pending++
+		}
+		if query.CountOnly {
+			continue
+		}
+		raw := entry.Attempts[len(entry.Attempts)-1].Raw
+		if size += len(raw); size > maxAnswerBytes {
+			return Pool{}, fmt.Errorf("the pool holds more than the %d MiB that one answer may carry: ask for one address, or for the counts", maxAnswerBytes>>20)
+		}
+		pool.Transactions = append(pool.Transactions, Pooled{From: found.Key.Address, Raw: raw, Queued: queued})
+	}
+	return pool, nil
+}

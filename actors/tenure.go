@@ -1,0 +1,197 @@
+package actors
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+const (
+	commitTimeout = 15 * time.Second
+	tickInterval  = 250 * time.Millisecond
+	// quietTickEvery is how many ticks an actor with no work sits out.
+	quietTickEvery = 20
+	// maxWallets bounds the actors that strangers can start on one member.
+	maxWallets = 100_000
+)
+
+// tenure is the life of one claim on a shard: its actors, and the one writer that commits for them.
+// Actors are started, reached and stopped only here, under one lock, because Proto.Actor
+// silently loses the messages of an actor that stops.
+type tenure struct {
+	member *Member
+	claim  storage.Claim
+	loaded []storage.Live
+	ctx    context.Context
+	end    context.CancelCauseFunc
+
+	mu     sync.Mutex
+	actors map[storage.Key]*senderActor
+	// queue holds at most one change for each actor.
+	queue           []pendingCommit
+	wake            chan struct{}
+	committingSince atomic.Pointer[time.Time]
+}
+
+type pendingCommit struct {
+	change storage.Change
+	actor  *senderActor
+}
+
+func newTenure(running context.Context, s *shard, claim storage.Claim, loaded []storage.Live) *tenure {
+	t := &tenure{member: s.member, claim: claim, loaded: loaded, actors: map[storage.Key]*senderActor{}, wake: make(chan struct{}, 1)}
+	t.ctx, t.end = context.WithCancelCause(running)
+	return t
+}
+
+// run commits and ticks until the tenure ends, and returns why it did.
+func (t *tenure) run() error {
+	defer t.stopActors()
+	ticker := time.NewTicker(tickInterval)
+	defer ticker.Stop()
+	for ticks := 0; t.ctx.Err() == nil; {
+		select {
+		case <-t.ctx.Done():
+		case <-t.wake:
+			if err := t.commitQueued(); err != nil {
+				t.end(fmt.Errorf("a commit failed: %w", err))
+			}
+		case <-ticker.C:
+			ticks++
+			t.tick(func(a *senderActor) bool { return ticks%quietTickEvery == 0 || a.busy.Load() })
+		}
+	}
+	return context.Cause(t.ctx)
+}
+
+func (t *tenure) enqueue(a *senderActor, change storage.Change) {
+	t.mu.Lock()
+	t.queue = append(t.queue, pendingCommit{change, a})
+	t.mu.Unlock()
+	select {
+	case t.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (t *tenure) commitQueued() error {
+	t.mu.Lock()
+	group := t.queue
+	t.queue = nil
+	t.mu.Unlock()
+	if len(group) == 0 {
+		return nil
+	}
+	changes := make([]storage.Change, len(group))
+	for i, pending := range group {
+		changes[i] = pending.change
+	}
+	ctx, cancel := context.WithTimeout(t.ctx, commitTimeout)
+	defer cancel()
+	t.committingSince.Store(new(time.Now()))
+	if err := t.claim.Commit(ctx, changes); err != nil {
+		return err
+	}
+	t.committingSince.Store(nil)
+	// The view comes first, so that the watcher knows a hash before it is broadcast.
+	t.member.view.apply(changes)
+	for _, pending := range group {
+		pending.actor.send(committed{})
+	}
+	return nil
+}
+
+// spawn needs t.mu.
+func (t *tenure) spawn(live storage.Live) *senderActor {
+	a := newSenderActor(t, live)
+	if a.signer == nil {
+		t.member.wallets.Add(1)
+	}
+	t.actors[live.Key] = a
+	a.pid = t.member.system.Root.Spawn(actor.PropsFromProducer(func() actor.Actor { return a }))
+	return a
+}
+
+// ask delivers a request, starting the sender's actor if need be. The reply will arrive on the channel.
+func (t *tenure) ask(key storage.Key, id sender.RequestID, event sender.Event) (<-chan sender.Reply, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ctx.Err() != nil {
+		return nil, ErrNoOwner
+	}
+	a := t.actors[key]
+	if a == nil {
+		if t.member.wallets.Load() >= maxWallets {
+			return nil, &sender.Refusal{Code: sender.BacklogFull, Message: fmt.Sprintf("the pool is at its limit of %d wallets", maxWallets)}
+		}
+		a = t.spawn(storage.Live{Key: key})
+	}
+	replies := make(chan sender.Reply, 1)
+	a.asked++
+	a.send(ask{id, event, replies})
+	return replies, nil
+}
+
+func (t *tenure) tell(key storage.Key, event sender.Event) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if a := t.actors[key]; a != nil {
+		a.send(event)
+	}
+}
+
+func (t *tenure) tick(selected func(*senderActor) bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, a := range t.actors {
+		// An actor that is behind needs no second tick in its mailbox.
+		if selected(a) && !a.tickQueued.Swap(true) {
+			a.send(sender.Tick{})
+		}
+	}
+}
+
+// dismiss stops an idle actor, unless a request that it has not received is on its way.
+func (t *tenure) dismiss(a *senderActor, received uint64) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.actors[a.key] != a || a.asked != received {
+		return false
+	}
+	t.member.view.forget(a.key)
+	t.stop(a)
+	return true
+}
+
+// publish shows a status, unless a later tenure may already have shown a newer one.
+func (t *tenure) publish(status sender.Status) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ctx.Err() == nil {
+		t.member.view.setStatus(status)
+	}
+}
+
+func (t *tenure) stopActors() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, a := range t.actors {
+		t.stop(a)
+	}
+}
+
+// stop needs t.mu.
+func (t *tenure) stop(a *senderActor) {
+	delete(t.actors, a.key)
+	if a.signer == nil {
+		t.member.wallets.Add(-1)
+	}
+	t.member.system.Root.Stop(a.pid)
+}

@@ -1,0 +1,123 @@
+package evm
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/ethereum/go-ethereum/accounts/abi"
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/params"
+
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+const (
+	maxRevertBytes = 4 << 10
+	// gasMarginPercent allows for state that changes between the estimate and the block.
+	gasMarginPercent = 20
+)
+
+// Gas implements actors.Chain. An operation that no node accepts would hold up every later
+// nonce, so whatever can be known to be invalid is refused here.
+func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error) {
+	intent := order.Intent
+	most := c.config.MaxGas
+	if limit := c.blockGasLimit.Load(); limit > 0 {
+		most = min(most, limit)
+	}
+	switch least := leastGas(intent); {
+	case intent.To == nil && len(intent.Data) > params.MaxInitCodeSize:
+		return 0, invalid("data: max initcode size exceeded: %d bytes, limit %d", len(intent.Data), params.MaxInitCodeSize)
+	case order.Gas == 0:
+		return c.estimate(ctx, from, intent, most)
+	case order.Gas < least:
+		return 0, invalid("gas: intrinsic gas too low: have %d, want %d", order.Gas, least)
+	case order.Gas > most:
+		return 0, invalid("gas: transaction gas limit too high: have %d, limit %d", order.Gas, most)
+	}
+	return order.Gas, nil
+}
+
+func invalid(format string, args ...any) error {
+	return &sender.Refusal{Code: sender.InvalidRequest, Message: fmt.Sprintf(format, args...)}
+}
+
+// leastGas is Ethereum's intrinsic gas, or the floor of EIP-7623 where that is higher.
+func leastGas(intent storage.Intent) uint64 {
+	size := uint64(len(intent.Data))
+	zeros := uint64(bytes.Count(intent.Data, []byte{0}))
+	tokens := zeros + (size-zeros)*params.TxTokenPerNonZeroByte
+	intrinsic := params.TxGas + tokens*params.TxDataZeroGas
+	if intent.To == nil {
+		intrinsic += params.TxGasContractCreation - params.TxGas + (size+31)/32*params.InitCodeWordGas
+	}
+	return max(intrinsic, params.TxGas+tokens*params.TxCostFloorPerToken)
+}
+
+// estimate leaves out the nonce: some nodes refuse one that lies ahead.
+func (c *Chain) estimate(ctx context.Context, from common.Address, intent storage.Intent, most uint64) (uint64, error) {
+	args := struct {
+		From  common.Address  `json:"from"`
+		To    *common.Address `json:"to,omitempty"`
+		Value *hexutil.Big    `json:"value"`
+		Data  hexutil.Bytes   `json:"data,omitempty"`
+	}{from, intent.To, (*hexutil.Big)(intent.Value), intent.Data}
+	var estimate hexutil.Uint64
+	p, err := c.provider(ctx)
+	if err == nil {
+		err = p.one(ctx, newCall(&estimate, "eth_estimateGas", args))
+	}
+	if refusal := wouldRevert(err); refusal != nil {
+		return 0, refusal
+	}
+	if err != nil {
+		return 0, fmt.Errorf("gas could not be estimated: %w", err)
+	}
+	gas := uint64(estimate)
+	if gas > most {
+		return 0, invalid("gas: the call needs %d, and the chain's limit is %d", gas, most)
+	}
+	if gas > params.TxGas {
+		gas += gas * gasMarginPercent / 100
+	}
+	return min(max(gas, leastGas(intent)), most), nil
+}
+
+// executionFailures are the words with which nodes say that a call cannot succeed.
+// Any other error says nothing about the call, and the caller may try again.
+var executionFailures = []string{
+	"revert", "insufficient funds", "insufficient balance", "insufficient sender balance", "upfront cost exceeds", "outoffund",
+	"gas required exceeds", "out of gas", "outofgas", "invalid opcode", "invalid jump", "invalid code", "stack underflow",
+	"stack limit", "max code size", "write protection", "evm error", "vm execution error", "execution error",
+}
+
+const codeReverted = 3
+
+func wouldRevert(err error) *sender.Refusal {
+	node, refused := errors.AsType[*NodeError](err)
+	if !refused {
+		return nil
+	}
+	failed := node.Code == codeReverted
+	for _, words := range executionFailures {
+		failed = failed || strings.Contains(strings.ToLower(node.Message), words)
+	}
+	if !failed {
+		return nil
+	}
+	refusal := &sender.Refusal{Code: sender.WouldRevert, Message: node.Message}
+	if data, err := hexutil.Decode(node.Data); err == nil && len(data) > 0 {
+		refusal.RevertData = data[:min(len(data), maxRevertBytes)]
+		reason, err := abi.UnpackRevert(refusal.RevertData)
+		if err != nil {
+			reason = hexutil.Encode(refusal.RevertData)
+		}
+		refusal.Message = "execution reverted: " + reason
+	}
+	return refusal
+}

@@ -1,0 +1,119 @@
+package evm
+
+import (
+	"context"
+	"fmt"
+	"math/big"
+	"slices"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+const (
+	// maxLogBytes bounds a stored receipt's logs, so that an operation fits in one message.
+	maxLogBytes = 256 << 10
+	// logOverhead stands for a log's address and framing.
+	logOverhead = 64
+)
+
+type receipt struct {
+	TransactionHash   common.Hash     `json:"transactionHash"`
+	BlockHash         common.Hash     `json:"blockHash"`
+	BlockNumber       hexutil.Uint64  `json:"blockNumber"`
+	Status            *hexutil.Uint64 `json:"status"`
+	GasUsed           hexutil.Uint64  `json:"gasUsed"`
+	EffectiveGasPrice hexutil.Big     `json:"effectiveGasPrice"`
+	// L1Fee is what an OP Stack rollup charges beside gas.
+	L1Fee           hexutil.Big     `json:"l1Fee"`
+	ContractAddress *common.Address `json:"contractAddress"`
+	Logs            []struct {
+		Address common.Address `json:"address"`
+		Topics  []common.Hash  `json:"topics"`
+		Data    hexutil.Bytes  `json:"data"`
+		Index   hexutil.Uint64 `json:"logIndex"`
+	} `json:"logs"`
+}
+
+// inclusion accepts the receipt only if it has a status and comes from the canonical block.
+func (r *receipt) inclusion(at position) (sender.Inclusion, bool) {
+	if r.Status == nil || !at.known || at.hash != r.BlockHash {
+		return sender.Inclusion{}, false
+	}
+	price := new(big.Int).Set(r.EffectiveGasPrice.ToInt())
+	fee := new(big.Int).Mul(price, new(big.Int).SetUint64(uint64(r.GasUsed)))
+	stored := &storage.Receipt{
+		Hash: r.TransactionHash, BlockNumber: uint64(r.BlockNumber), BlockHash: r.BlockHash, BlockTime: at.time,
+		Status: uint64(*r.Status), GasUsed: uint64(r.GasUsed), EffectiveGasPrice: price, Fee: fee.Add(fee, r.L1Fee.ToInt()),
+		ContractAddress: r.ContractAddress,
+	}
+	size := 0
+	for _, log := range r.Logs {
+		size += logOverhead + len(log.Topics)*common.HashLength + len(log.Data)
+		if stored.LogsTruncated = size > maxLogBytes; stored.LogsTruncated {
+			break
+		}
+		stored.Logs = append(stored.Logs, storage.Log{Address: log.Address, Topics: log.Topics, Data: log.Data, Index: uint64(log.Index)})
+	}
+	return sender.Inclusion{Receipt: stored, Final: at.final}, true
+}
+
+// Receipts implements actors.Chain. It fails unless the provider had a clear answer for every hash.
+func (c *Chain) Receipts(ctx context.Context, hashes []common.Hash) ([]sender.Inclusion, error) {
+	p, err := c.provider(ctx)
+	if err != nil {
+		return nil, err
+	}
+	receipts, unclear := receiptsByHash(ctx, p, hashes)
+	numbers := make([]uint64, len(receipts))
+	for i, r := range receipts {
+		numbers[i] = uint64(r.BlockNumber)
+	}
+	positions, err := c.positions(ctx, p, numbers)
+	if err != nil {
+		return nil, err
+	}
+	var inclusions []sender.Inclusion
+	for _, r := range receipts {
+		if inclusion, ok := r.inclusion(positions[uint64(r.BlockNumber)]); ok {
+			inclusions = append(inclusions, inclusion)
+		} else {
+			unclear = fmt.Errorf("the receipt of %s is not from a block known to be canonical", r.TransactionHash)
+		}
+	}
+	return inclusions, unclear
+}
+
+// receiptsByHash returns the receipts that it got, even with an error.
+func receiptsByHash(ctx context.Context, p *provider, hashes []common.Hash) ([]*receipt, error) {
+	results := make([]*receipt, len(hashes))
+	calls := make([]call, len(hashes))
+	for i, hash := range hashes {
+		calls[i] = newCall(&results[i], "eth_getTransactionReceipt", hash)
+	}
+	err := p.all(ctx, calls...)
+	var receipts []*receipt
+	for i, r := range results {
+		if r != nil && calls[i].Error == nil && r.TransactionHash == hashes[i] {
+			receipts = append(receipts, r)
+		}
+	}
+	return receipts, err
+}
+
+// receiptsInBlock takes one call where the node has eth_getBlockReceipts, which also
+// needs no index. A receipt that it cannot get is left for the sender to search for.
+func receiptsInBlock(ctx context.Context, p *provider, b *block, hashes []common.Hash) []*receipt {
+	var receipts []*receipt
+	if err := p.one(ctx, newCall(&receipts, "eth_getBlockReceipts", b.Hash)); err != nil || len(receipts) == 0 {
+		receipts, _ = receiptsByHash(ctx, p, hashes)
+	}
+	wanted := make(map[common.Hash]bool, len(hashes))
+	for _, hash := range hashes {
+		wanted[hash] = true
+	}
+	return slices.DeleteFunc(receipts, func(r *receipt) bool { return r == nil || !wanted[r.TransactionHash] })
+}
