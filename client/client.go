@@ -1,0 +1,194 @@
+// Package client is the Go client of the dispatcher's NATS API, and its wire types.
+//
+// Every request is safe to repeat. So the client repeats one that times out, or finds the
+// dispatcher away or unavailable, until its context ends. Give contexts a deadline.
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/micro"
+)
+
+const (
+	// tryTimeout is longer than the dispatcher takes to give up on a request itself.
+	tryTimeout    = 15 * time.Second
+	firstPause    = 50 * time.Millisecond
+	longestPause  = time.Second
+	reconnectWait = 250 * time.Millisecond
+)
+
+// Client is safe for concurrent use.
+type Client struct {
+	conn     *nats.Conn
+	ownsConn bool
+	token    string
+	close    context.CancelFunc
+
+	mu sync.Mutex
+	// connection ends at each reconnect, when replies that were under way are lost.
+	connection context.Context
+}
+
+// Connect connects to the dispatcher's embedded NATS server, and reconnects for as long as it is open.
+func Connect(url, caller, token string, options ...nats.Option) (*Client, error) {
+	defaults := []nats.Option{nats.UserInfo(caller, token), nats.MaxReconnects(-1), nats.ReconnectWait(reconnectWait)}
+	conn, err := nats.Connect(url, append(defaults, options...)...)
+	if err != nil {
+		return nil, err
+	}
+	c := New(conn, token)
+	c.ownsConn = true
+	return c, nil
+}
+
+// New returns a client on a connection that stays the caller's to close.
+func New(conn *nats.Conn, token string) *Client {
+	open, cancel := context.WithCancel(context.Background())
+	c := &Client{conn: conn, token: token, close: cancel}
+	reconnects := conn.StatusChanged(nats.CONNECTED)
+	end := c.renewConnection(open)
+	go func() {
+		defer conn.RemoveStatusListener(reconnects)
+		for {
+			select {
+			case <-open.Done():
+				return
+			case <-reconnects:
+				previous := end
+				end = c.renewConnection(open)
+				previous()
+			}
+		}
+	}()
+	return c
+}
+
+func (c *Client) renewConnection(open context.Context) (end context.CancelFunc) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.connection, end = context.WithCancel(open)
+	return end
+}
+
+// Close ends the client's requests.
+func (c *Client) Close() {
+	c.close()
+	if c.ownsConn {
+		c.conn.Close()
+	}
+}
+
+// Senders lists the senders that the caller may see, oldest backlog first.
+func (c *Client) Senders(ctx context.Context) ([]Status, error) {
+	list, err := request[SenderList](ctx, c, "dispatcher.v1.senders", struct{}{}, 0)
+	return list.Senders, err
+}
+
+// Sender returns the handle of one address on one chain.
+func (c *Client) Sender(chainID uint64, address Address) Sender {
+	return Sender{c, fmt.Sprintf("dispatcher.v1.%d.%s.", chainID, address)}
+}
+
+// Sender makes requests for one address on one chain.
+type Sender struct {
+	client *Client
+	prefix string
+}
+
+// Submit makes an operation, or returns the one that has the request's ID. Once it has
+// returned an operation, that operation is stored and will be sent.
+func (s Sender) Submit(ctx context.Context, submit SubmitRequest) (Operation, error) {
+	return request[Operation](ctx, s.client, s.prefix+"submit", submit, waitTime(submit.Wait, submit.WaitTimeout))
+}
+
+// Get returns an operation.
+func (s Sender) Get(ctx context.Context, get GetRequest) (Operation, error) {
+	return request[Operation](ctx, s.client, s.prefix+"get", get, waitTime(get.Wait, get.WaitTimeout))
+}
+
+// List returns a page of operations.
+func (s Sender) List(ctx context.Context, list ListRequest) (Page, error) {
+	return request[Page](ctx, s.client, s.prefix+"list", list, 0)
+}
+
+// Status describes the sender.
+func (s Sender) Status(ctx context.Context) (Status, error) {
+	return request[Status](ctx, s.client, s.prefix+"status", struct{}{}, 0)
+}
+
+func waitTime(wait Wait, timeout Duration) time.Duration {
+	if wait != "" && timeout == 0 {
+		return DefaultWaitTimeout
+	}
+	return time.Duration(timeout)
+}
+
+func request[Reply, Request any](ctx context.Context, c *Client, subject string, body Request, wait time.Duration) (reply Reply, err error) {
+	data, err := json.Marshal(body)
+	if err != nil {
+		return reply, err
+	}
+	var lastFailure error
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		answer, err := c.try(ctx, subject, data, wait)
+		if err == nil {
+			err = json.Unmarshal(answer, &reply)
+			return reply, err
+		}
+		if !worthRepeating(err) {
+			return reply, err
+		}
+		if lastFailure == nil || ctx.Err() == nil {
+			lastFailure = err
+		}
+		select {
+		case <-ctx.Done():
+			if errors.Is(lastFailure, ctx.Err()) {
+				return reply, ctx.Err()
+			}
+			return reply, fmt.Errorf("%w (gave up: %w)", lastFailure, ctx.Err())
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (c *Client) try(ctx context.Context, subject string, data []byte, wait time.Duration) ([]byte, error) {
+	c.mu.Lock()
+	connection := c.connection
+	c.mu.Unlock()
+	if connection.Err() != nil {
+		return nil, nats.ErrConnectionClosed
+	}
+	ctx, cancel := context.WithTimeout(ctx, tryTimeout+wait)
+	defer cancel()
+	defer context.AfterFunc(connection, cancel)()
+
+	msg, err := c.conn.RequestMsgWithContext(ctx, &nats.Msg{Subject: subject, Data: data, Header: nats.Header{"Authorization": {"Bearer " + c.token}}})
+	if err != nil {
+		return nil, err
+	}
+	if code := msg.Header.Get(micro.ErrorCodeHeader); code != "" {
+		var reply ErrorReply
+		if err := json.Unmarshal(msg.Data, &reply); err != nil || reply.Error == nil {
+			return nil, &Error{Code: Code(code), Message: msg.Header.Get(micro.ErrorHeader)}
+		}
+		return nil, reply.Error
+	}
+	return msg.Data, nil
+}
+
+func worthRepeating(err error) bool {
+	for _, passing := range []error{Unavailable, nats.ErrNoResponders, nats.ErrReconnectBufExceeded, context.DeadlineExceeded, context.Canceled} {
+		if errors.Is(err, passing) {
+			return true
+		}
+	}
+	return false
+}

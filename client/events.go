@@ -1,0 +1,53 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// EventStream is the JetStream stream that keeps events.
+const EventStream = "DISPATCHER_EVENTS"
+
+// Events calls handle with each event of the caller's senders: an operation that was
+// included, was reorged out, or became final. It returns when ctx ends or handle fails.
+//
+// The server remembers how far the named consumer has come, and delivers an event again
+// unless handle returned nil for it. Drop an event whose Revision is not above the last
+// that you saw for that operation.
+func (c *Client) Events(ctx context.Context, consumer string, handle func(Operation) error) error {
+	js, err := jetstream.New(c.conn)
+	if err != nil {
+		return err
+	}
+	durable, err := js.CreateOrUpdateConsumer(ctx, EventStream, jetstream.ConsumerConfig{Durable: consumer, AckPolicy: jetstream.AckExplicitPolicy})
+	if err != nil {
+		return fmt.Errorf("opening consumer %q: %w", consumer, err)
+	}
+	// The library asks again by itself after a missed heartbeat.
+	messages, err := durable.Messages(jetstream.WithMessagesErrOnMissingHeartbeat(false))
+	if err != nil {
+		return err
+	}
+	defer messages.Stop()
+	for {
+		msg, err := messages.Next(jetstream.NextContext(ctx))
+		if err != nil {
+			return err
+		}
+		var operation Operation
+		if err := json.Unmarshal(msg.Data(), &operation); err != nil {
+			return fmt.Errorf("reading an event on %s: %w", msg.Subject(), err)
+		}
+		if err := handle(operation); err != nil {
+			messages.Stop()
+			return errors.Join(err, msg.Nak())
+		}
+		if err := msg.Ack(); err != nil {
+			return err
+		}
+	}
+}

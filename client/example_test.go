@@ -1,0 +1,62 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"math/big"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+// A worker pays once, however often it or the dispatcher is restarted, because the id comes from its own data.
+func ExampleSender_Submit() {
+	dispatcher, err := client.Connect("nats://127.0.0.1:4222", "dev", "dev")
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer dispatcher.Close()
+	from, _ := client.ParseAddress("0xBcd4042DE499D14e55001CcbB24a551F3b954096")
+	to, _ := client.ParseAddress("0x70997970C51812dc3A010C7d01b50e0d17dc79C8")
+
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	operation, err := dispatcher.Sender(1337, from).Submit(ctx, client.SubmitRequest{
+		ID: "invoice-17", To: &to, Value: client.NewWei(big.NewInt(1000)), Wait: client.WaitFinal,
+	})
+	switch {
+	case errors.Is(err, client.IntentMismatch):
+		log.Print("invoice 17 was already paid, with other details: ", err)
+	case err != nil:
+		log.Print(err)
+	case operation.Final:
+		fmt.Println(operation.State, "in block", operation.Receipt.BlockNumber)
+	default:
+		fmt.Println("still", operation.State)
+	}
+}
+
+// A ledger follows outcomes, and goes on from where it stopped.
+func ExampleClient_Events() {
+	dispatcher, err := client.Connect("nats://127.0.0.1:4222", "dev", "dev")
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer dispatcher.Close()
+	log.Print(dispatcher.Events(context.Background(), "ledger", func(operation client.Operation) error {
+		if operation.Final {
+			fmt.Println(operation.ID, operation.State)
+		}
+		return nil
+	}))
+}
+
+func ExampleParseAddress() {
+	address, _ := client.ParseAddress("0x70997970c51812dc3a010c7d01b50e0d17dc79c8")
+	fmt.Println(address)
+	// Output: 0x70997970C51812dc3A010C7d01b50e0d17dc79C8
+}

@@ -1,0 +1,178 @@
+package client
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+)
+
+// State is how far an operation has come. Later versions may add states, so go by Operation.Final.
+type State string
+
+// The states of an operation.
+const (
+	StateReserved  State = "reserved"
+	StateSent      State = "sent"
+	StateIncluded  State = "included"
+	StateSucceeded State = "succeeded"
+	StateReverted  State = "reverted"
+)
+
+// Wait delays a reply until the operation has come that far, or the wait has timed out.
+type Wait string
+
+// What a request can wait for.
+const (
+	WaitSent     Wait = "sent"
+	WaitIncluded Wait = "included"
+	WaitFinal    Wait = "final"
+)
+
+// Duration is written as Go writes it, such as "30s".
+type Duration time.Duration
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (d *Duration) UnmarshalText(text []byte) error {
+	parsed, err := time.ParseDuration(string(text))
+	*d = Duration(parsed)
+	return err
+}
+
+// DefaultWaitTimeout applies when a request sets Wait and no WaitTimeout.
+const DefaultWaitTimeout = 30 * time.Second
+
+// SubmitRequest asks for an operation. To, Value and Data are its intent.
+type SubmitRequest struct {
+	// ID is 1 to 128 characters. The same ID and intent always give the same operation.
+	ID string `json:"id"`
+	// To is nil to deploy Data as a contract.
+	To    *Address      `json:"to,omitempty"`
+	Value *Wei          `json:"value,omitempty"`
+	Data  hexutil.Bytes `json:"data,omitempty"`
+	// Gas is estimated when it is 0.
+	Gas uint64 `json:"gas,omitempty"`
+	// MaxFeePerGas is a ceiling below the chain's.
+	MaxFeePerGas *Wei `json:"max_fee_per_gas,omitempty"`
+	// Metadata is any JSON of up to 1 KiB, echoed in replies and events.
+	Metadata    json.RawMessage `json:"metadata,omitempty"`
+	Wait        Wait            `json:"wait,omitempty"`
+	WaitTimeout Duration        `json:"wait_timeout,omitempty"`
+}
+
+// GetRequest names an operation by ID, or by the Hash of any of its attempts.
+type GetRequest struct {
+	ID          string       `json:"id,omitempty"`
+	Hash        *common.Hash `json:"hash,omitempty"`
+	Wait        Wait         `json:"wait,omitempty"`
+	WaitTimeout Duration     `json:"wait_timeout,omitempty"`
+}
+
+// ListRequest selects operations. Zero values select everything.
+type ListRequest struct {
+	State State `json:"state,omitempty"`
+	// Since is the earliest creation time, and Until the first one excluded.
+	Since time.Time `json:"since,omitzero"`
+	Until time.Time `json:"until,omitzero"`
+	// Limit is 100 by default, and at most 1,000.
+	Limit int `json:"limit,omitempty"`
+	// Cursor comes from the previous page.
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// Page holds operations, newest first. Cursor is empty on the last page.
+type Page struct {
+	Operations []Operation `json:"operations"`
+	Cursor     string      `json:"cursor,omitempty"`
+}
+
+// Operation is one action of a sender. It is also the body of an event.
+type Operation struct {
+	ID      string        `json:"id"`
+	ChainID uint64        `json:"chain_id"`
+	From    Address       `json:"from"`
+	To      *Address      `json:"to"`
+	Value   *Wei          `json:"value"`
+	Data    hexutil.Bytes `json:"data"`
+	Gas     uint64        `json:"gas"`
+	// MaxFeePerGas is the caller's ceiling, if it gave one.
+	MaxFeePerGas *Wei            `json:"max_fee_per_gas,omitempty"`
+	Metadata     json.RawMessage `json:"metadata,omitempty"`
+	Nonce        *uint64         `json:"nonce"`
+	State        State           `json:"state"`
+	Final        bool            `json:"final"`
+	// Revision rises with every change to the operation.
+	Revision  uint64    `json:"revision"`
+	CreatedAt time.Time `json:"created_at"`
+	FinalAt   time.Time `json:"final_at,omitzero"`
+	Attempts  []Attempt `json:"attempts"`
+	Receipt   *Receipt  `json:"receipt"`
+}
+
+// Attempt is one signed transaction of an operation.
+type Attempt struct {
+	Hash common.Hash `json:"hash"`
+	// Kind is "original" or "bump".
+	Kind string `json:"kind"`
+	// MaxFeePerGas is the gas price of a legacy transaction, which has no MaxPriorityFeePerGas.
+	MaxFeePerGas         *Wei      `json:"max_fee_per_gas"`
+	MaxPriorityFeePerGas *Wei      `json:"max_priority_fee_per_gas,omitempty"`
+	CreatedAt            time.Time `json:"created_at"`
+}
+
+// Receipt is the result of the attempt that was mined.
+type Receipt struct {
+	Hash              common.Hash `json:"hash"`
+	BlockNumber       uint64      `json:"block_number"`
+	BlockHash         common.Hash `json:"block_hash"`
+	BlockTime         time.Time   `json:"block_time"`
+	Status            uint64      `json:"status"`
+	GasUsed           uint64      `json:"gas_used"`
+	EffectiveGasPrice *Wei        `json:"effective_gas_price"`
+	Fee               *Wei        `json:"fee"`
+	ContractAddress   *Address    `json:"contract_address"`
+	Logs              []Log       `json:"logs"`
+	// LogsTruncated is set when the logs passed 256 KiB. The chain has the rest.
+	LogsTruncated bool `json:"logs_truncated,omitempty"`
+}
+
+// Log is an event that a contract emitted.
+type Log struct {
+	Address Address       `json:"address"`
+	Topics  []common.Hash `json:"topics"`
+	Data    hexutil.Bytes `json:"data"`
+	// Index is the log's place in its block.
+	Index uint64 `json:"log_index"`
+}
+
+// Status is a sender at a glance.
+type Status struct {
+	ChainID uint64  `json:"chain_id"`
+	Address Address `json:"address"`
+	// Wallet is true for an address that signs for itself.
+	Wallet bool `json:"wallet"`
+	// Owner is the member that runs the sender.
+	Owner      string `json:"owner"`
+	ChainNonce uint64 `json:"chain_nonce"`
+	NextNonce  uint64 `json:"next_nonce"`
+	Balance    *Wei   `json:"balance"`
+	// Backlog counts what is not yet included. The next four describe the first of it.
+	Backlog              int          `json:"backlog"`
+	FirstUnresolvedNonce *uint64      `json:"first_unresolved_nonce"`
+	OldestPendingSeconds float64      `json:"oldest_pending_seconds"`
+	BlockingID           *string      `json:"blocking_id"`
+	BlockingHash         *common.Hash `json:"blocking_hash"`
+	// Blocked is nil, or the reason why the sender cannot move.
+	Blocked       *string `json:"blocked"`
+	BlockedDetail *string `json:"blocked_detail"`
+	Paused        bool    `json:"paused"`
+}
+
+// SenderList is the reply of the senders subject.
+type SenderList struct {
+	Senders []Status `json:"senders"`
+}

@@ -1,0 +1,47 @@
+// Command dispatcher owns the nonces of EVM accounts.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+type commands struct {
+	Serve  serveCommand  `cmd:"" help:"Run the service."`
+	Check  checkCommand  `cmd:"" help:"Check a configuration, and probe its chains, keys and store."`
+	Dev    devCommand    `cmd:"" help:"Run a local chain and a dispatcher with funded test senders. Nothing is kept."`
+	Devnet devnetCommand `cmd:"" help:"Run the local chain alone."`
+	Send   sendCommand   `cmd:"" help:"Send a payment or a contract call."`
+	Get    getCommand    `cmd:"" help:"Show an operation."`
+	List   listCommand   `cmd:"" help:"List operations, newest first."`
+	Status statusCommand `cmd:"" help:"Show senders, oldest backlog first."`
+}
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "dispatcher:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal ends a stop that hangs.
+	context.AfterFunc(ctx, stop)
+	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+
+	if len(os.Args) == 1 {
+		os.Args = append(os.Args, "--help")
+	}
+	return kong.Parse(&commands{},
+		kong.Name("dispatcher"), kong.Description("One owner for each sender's nonces."),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+	).Run()
+}

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/amount"
+)
+
+// table collects rows, and lines up their columns.
+type table struct{ text strings.Builder }
+
+// row quotes any cell that could move the cursor or break the table: ids and reasons are other people's text.
+func (t *table) row(cells ...string) {
+	for i, cell := range cells {
+		if strings.ContainsFunc(cell, func(r rune) bool { return !strconv.IsPrint(r) }) {
+			cells[i] = strconv.Quote(cell)
+		}
+	}
+	t.text.WriteString(strings.Join(cells, "\t") + "\n")
+}
+
+func show[T any](asJSON bool, value T, fill func(*table, T)) error {
+	if asJSON {
+		encoder := json.NewEncoder(os.Stdout)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(value)
+	}
+	var t table
+	fill(&t, value)
+	columns := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	if _, err := columns.Write([]byte(t.text.String())); err != nil {
+		return err
+	}
+	return columns.Flush()
+}
+
+func orDash[T any](value *T) string {
+	if value == nil {
+		return "-"
+	}
+	return fmt.Sprint(*value)
+}
+
+func ether(wei *client.Wei) string {
+	if wei == nil {
+		return "-"
+	}
+	return amount.Ether(wei.Int())
+}
+
+func printOperation(t *table, o client.Operation) {
+	t.row("id", o.ID)
+	t.row("state", string(o.State))
+	t.row("chain", fmt.Sprint(o.ChainID))
+	t.row("from", o.From.String())
+	t.row("to", orDash(o.To))
+	t.row("value", ether(o.Value))
+	if len(o.Data) > 0 {
+		t.row("data", fmt.Sprintf("%d bytes, beginning 0x%.4x", len(o.Data), []byte(o.Data)))
+	}
+	t.row("nonce", orDash(o.Nonce))
+	t.row("created", o.CreatedAt.Format(time.RFC3339))
+	if len(o.Metadata) > 0 {
+		t.row("metadata", string(o.Metadata))
+	}
+	for _, attempt := range o.Attempts {
+		t.row(attempt.Kind, fmt.Sprintf("%s at up to %s", attempt.Hash, amount.Gwei(attempt.MaxFeePerGas.Int())))
+	}
+	if r := o.Receipt; r != nil {
+		t.row("mined", fmt.Sprintf("%s in block %d, status %d", r.Hash, r.BlockNumber, r.Status))
+		t.row("fee", ether(r.Fee))
+		if r.ContractAddress != nil {
+			t.row("contract", r.ContractAddress.String())
+		}
+	}
+}
+
+func printOperations(t *table, page client.Page) {
+	t.row("ID", "STATE", "CHAIN", "FROM", "NONCE", "TO", "VALUE", "CREATED")
+	for _, o := range page.Operations {
+		t.row(o.ID, string(o.State), fmt.Sprint(o.ChainID), o.From.String(), orDash(o.Nonce), orDash(o.To), ether(o.Value), o.CreatedAt.Format(time.RFC3339))
+	}
+}
+
+func printSenders(t *table, list client.SenderList) {
+	t.row("CHAIN", "SENDER", "BALANCE", "CHAIN NONCE", "NEXT", "BACKLOG", "OLDEST", "HELD BY", "BLOCKED")
+	for _, s := range list.Senders {
+		oldest, holder, blocked := "-", "-", "-"
+		if s.Backlog > 0 {
+			oldest = (time.Duration(s.OldestPendingSeconds) * time.Second).String()
+			holder = "nonce " + orDash(s.FirstUnresolvedNonce)
+			if s.BlockingID != nil {
+				holder += ", id " + *s.BlockingID
+			}
+		}
+		if s.Blocked != nil {
+			blocked = *s.Blocked + ": " + orDash(s.BlockedDetail)
+		}
+		t.row(fmt.Sprint(s.ChainID), s.Address.String(), ether(s.Balance), fmt.Sprint(s.ChainNonce), fmt.Sprint(s.NextNonce),
+			fmt.Sprint(s.Backlog), oldest, holder, blocked)
+	}
+}

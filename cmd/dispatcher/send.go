@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/amount"
+)
+
+type sendCommand struct {
+	ID           *string         `name:"id" help:"Makes the command safe to repeat. Without it, every run pays."`
+	To           *client.Address `placeholder:"ADDRESS" help:"The recipient. Leave it out to deploy --data."`
+	Value        amountFlag      `aliases:"amount" placeholder:"AMOUNT" help:"Such as 0.5ether or 2gwei. A bare number is wei."`
+	Data         hexutil.Bytes   `placeholder:"0x..." help:"Call data."`
+	Gas          uint64          `help:"The gas limit. It is estimated by default."`
+	MaxFeePerGas amountFlag      `placeholder:"AMOUNT" help:"A ceiling below the chain's, such as 30gwei."`
+	Metadata     string          `placeholder:"JSON" help:"Echoed with the operation."`
+	Wait         string          `enum:"none,sent,included,final" default:"included" help:"What to wait for: ${enum}."`
+	waitFlags
+	remote
+}
+
+type amountFlag struct{ wei *client.Wei }
+
+func (a *amountFlag) UnmarshalText(text []byte) error {
+	wei, err := amount.Parse(string(text))
+	a.wei = client.NewWei(wei)
+	return err
+}
+
+func (c sendCommand) Run(ctx context.Context) error {
+	request := client.SubmitRequest{
+		ID: "cli-" + rand.Text(), To: c.To, Value: c.Value.wei, Data: c.Data, Gas: c.Gas, MaxFeePerGas: c.MaxFeePerGas.wei,
+		Metadata: json.RawMessage(c.Metadata), Wait: asWait(c.Wait), WaitTimeout: client.Duration(c.WaitTimeout),
+	}
+	if c.ID != nil {
+		request.ID = *c.ID
+	}
+	if c.Metadata != "" && !json.Valid(request.Metadata) {
+		return errors.New(`--metadata: expected JSON, such as '{"invoice": 17}'`)
+	}
+	return c.run(ctx, c.WaitTimeout, func(ctx context.Context, s session) error {
+		senders := s.configured()
+		if len(senders) == 0 {
+			return fmt.Errorf("%w: caller %q has no sender", client.UnknownSender, c.Caller)
+		}
+		if len(senders) > 1 {
+			return chooseOne("several senders could send this", senders)
+		}
+		if c.ID == nil {
+			// Printed first, so that it is known even if this command is killed.
+			fmt.Fprintf(os.Stderr, "To repeat this without paying twice, add --id %s\n", request.ID)
+		}
+		operation, err := s.sender(senders[0]).Submit(ctx, request)
+		if refusal, refused := errors.AsType[*client.Error](err); err != nil && (!refused || refusal.Code == client.Unavailable) {
+			return fmt.Errorf("%w\nIt may still be paid: run the command again with --id %q", err, request.ID)
+		}
+		if err != nil {
+			return err
+		}
+		if err := show(c.JSON, operation, printOperation); err != nil {
+			return err
+		}
+		if operation.Final && operation.State != client.StateSucceeded {
+			return fmt.Errorf("the operation is %s", operation.State)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,104 @@
+// Package access says who a token belongs to, and what that caller may do.
+package access
+
+import (
+	"crypto/sha256"
+	"slices"
+	"strings"
+
+	"github.com/ethereum/go-ethereum/common"
+)
+
+// Role is what a caller may do. Every role may read.
+type Role string
+
+// The roles.
+const (
+	Send    Role = "send"
+	Read    Role = "read"
+	Operate Role = "operate"
+)
+
+// Digest is a token's hash. Only digests are kept, so a token cannot be logged, and
+// looking one up takes no time that depends on it.
+type Digest [sha256.Size]byte
+
+// Hash returns the token's digest.
+func Hash(token string) Digest { return sha256.Sum256([]byte(token)) }
+
+// Caller is a service or a person with a token.
+type Caller struct {
+	Name   string
+	Tokens []Digest
+	Role   Role
+	// AllSenders stands for "*".
+	AllSenders bool
+	Senders    []common.Address
+	// RequireID refuses an eth_sendTransaction that has no id.
+	RequireID bool
+}
+
+// Sees reports whether the caller has access to a configured sender. A nil caller has none.
+func (c *Caller) Sees(sender common.Address) bool {
+	return c != nil && (c.AllSenders || slices.Contains(c.Senders, sender))
+}
+
+// Directory knows the callers and the configured senders.
+type Directory struct {
+	callers []*Caller
+	byToken map[Digest]*Caller
+	senders map[uint64][]common.Address
+	held    map[chainAddress]bool
+}
+
+type chainAddress struct {
+	chain   uint64
+	address common.Address
+}
+
+// NewDirectory takes the configured senders of each chain.
+func NewDirectory(callers []*Caller, senders map[uint64][]common.Address) *Directory {
+	d := &Directory{callers: callers, byToken: map[Digest]*Caller{}, senders: senders, held: map[chainAddress]bool{}}
+	for _, caller := range callers {
+		for _, token := range caller.Tokens {
+			d.byToken[token] = caller
+		}
+	}
+	for chain, addresses := range senders {
+		for _, address := range addresses {
+			d.held[chainAddress{chain, address}] = true
+		}
+	}
+	return d
+}
+
+// Callers lists every caller.
+func (d *Directory) Callers() []*Caller { return d.callers }
+
+// Caller returns the token's owner, or nil.
+func (d *Directory) Caller(token string) *Caller { return d.byToken[Hash(token)] }
+
+// HasChain reports whether the chain is configured.
+func (d *Directory) HasChain(chain uint64) bool {
+	_, ok := d.senders[chain]
+	return ok
+}
+
+// HoldsKey reports whether the address is a configured sender on the chain.
+func (d *Directory) HoldsKey(chain uint64, address common.Address) bool {
+	return d.held[chainAddress{chain, address}]
+}
+
+// Senders lists the chain's configured senders that the caller sees.
+func (d *Directory) Senders(chain uint64, caller *Caller) []common.Address {
+	return slices.DeleteFunc(slices.Clone(d.senders[chain]), func(address common.Address) bool { return !caller.Sees(address) })
+}
+
+// BearerToken returns the token in an Authorization header, or "".
+func BearerToken(header string) string {
+	scheme, token, _ := strings.Cut(header, " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(token)
+}

@@ -1,0 +1,119 @@
+package config
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// checker turns the file's values into settings, and gathers every mistake with its line.
+type checker struct {
+	path     string
+	lines    map[string]int
+	mistakes []error
+}
+
+// failf blames the key's line, or for a key that is missing, its table's.
+func (c *checker) failf(key, format string, args ...any) {
+	parts := strings.Split(key, ".")
+	place := c.path
+	for end := len(parts); end > 0; end-- {
+		if line, ok := c.lines[strings.Join(parts[:end], ".")]; ok {
+			place = fmt.Sprintf("%s, line %d", c.path, line)
+			break
+		}
+	}
+	parts = slices.DeleteFunc(parts, func(part string) bool { return part[0] <= '9' })
+	c.mistakes = append(c.mistakes, fmt.Errorf("%s: %s: %s", place, strings.Join(parts, "."), fmt.Sprintf(format, args...)))
+}
+
+// resolve reads a path as relative to the configuration file, wherever the process was started.
+func (c *checker) resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(c.path), path)
+}
+
+func setNumber[T int | uint64](c *checker, key string, given *int64, most int64, target *T) {
+	switch {
+	case given == nil:
+	case *given < 1 || *given > most:
+		c.failf(key, "must be between 1 and %d", most)
+	default:
+		*target = T(*given)
+	}
+}
+
+func (c *checker) setDuration(key string, given *string, least time.Duration, target *time.Duration) {
+	if given == nil {
+		return
+	}
+	duration, err := time.ParseDuration(*given)
+	switch {
+	case err != nil:
+		c.failf(key, `%q is not a duration: write one such as "45s", "10m" or "168h"`, *given)
+	case duration < least:
+		c.failf(key, "must be at least %s", least)
+	default:
+		*target = duration
+	}
+}
+
+// choice returns the first option when none is given.
+func (c *checker) choice(key string, given *string, options ...string) string {
+	if given == nil {
+		return options[0]
+	}
+	if !slices.Contains(options, *given) {
+		c.failf(key, `must be "%s"`, strings.Join(options, `" or "`))
+	}
+	return *given
+}
+
+func (c *checker) setListen(key string, given *string, target *string) {
+	if given == nil {
+		return
+	}
+	_, port, err := net.SplitHostPort(*given)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		c.failf(key, "%q is not a host and a port, such as %q", *given, *target)
+	}
+	*target = *given
+}
+
+func isSecretReference(text string) bool {
+	return strings.HasPrefix(text, "env:") || strings.HasPrefix(text, "file:")
+}
+
+// secret reads env:NAME or file:PATH. It returns "" after a mistake.
+func (c *checker) secret(key, reference string) string {
+	kind, name, _ := strings.Cut(reference, ":")
+	var value string
+	switch {
+	case !isSecretReference(reference):
+		c.failf(key, `write "env:NAME" or "file:PATH"; a secret does not belong in this file`)
+		return ""
+	case kind == "env":
+		value = os.Getenv(name)
+	default:
+		text, err := readText(c.resolve(name))
+		if err != nil {
+			c.failf(key, "%s", err)
+			return ""
+		}
+		value = string(text)
+	}
+	if value = strings.TrimSpace(value); value == "" {
+		c.failf(key, "%s is empty or not set", reference)
+	}
+	return value
+}

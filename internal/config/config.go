@@ -1,0 +1,95 @@
+// Package config reads and checks the dispatcher's configuration.
+package config
+
+import (
+	"math/big"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/params"
+
+	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/signer"
+)
+
+// Config is a configuration that has passed every check, with its secrets read.
+type Config struct {
+	DataDir                            string
+	RPCListen, AdminListen, NATSListen string
+	Storage                            Storage
+	Pool                               Pool
+	Chains                             []Chain
+	Callers                            []*access.Caller
+}
+
+// The storage backends.
+const (
+	JetStream = "jetstream"
+	Memory    = "memory"
+)
+
+// Storage is the [storage] table.
+type Storage struct {
+	Backend     string
+	Retention   time.Duration
+	MaxRetained int
+	Shards      int
+}
+
+// Pool is the [pool] table.
+type Pool struct {
+	Enabled        bool
+	ClearOnRestart bool
+	MaxAge         time.Duration
+	ReplyHold      time.Duration
+	FallbackAfter  time.Duration
+	MaxPerWallet   int
+}
+
+// Chain is a [[chains]] table, with the senders that name it.
+type Chain struct {
+	ID   uint64
+	URLs []string
+	// FinalityTag is "safe" or "finalized", or empty when Confirmations counts blocks.
+	FinalityTag      string
+	Confirmations    uint64
+	LegacyFees       bool
+	MaxInFlight      int
+	MaxBacklog       int
+	MaxFeePerGas     *big.Int
+	MaxGas           uint64
+	BumpAfter        time.Duration
+	RebroadcastAfter time.Duration
+	PollInterval     time.Duration
+	BatchSize        int
+	Signers          []*signer.Local
+}
+
+// Default returns the settings that a file need not give.
+func Default() Config {
+	return Config{
+		DataDir: "data", RPCListen: "127.0.0.1:8545", AdminListen: "127.0.0.1:9545", NATSListen: "127.0.0.1:4222",
+		Storage: Storage{Backend: JetStream, Retention: 168 * time.Hour, MaxRetained: 10_000_000, Shards: 16},
+		Pool:    Pool{MaxAge: 3 * time.Hour, ReplyHold: 300 * time.Millisecond, FallbackAfter: 5 * time.Second, MaxPerWallet: 4096},
+	}
+}
+
+// DefaultChain returns the settings that a [[chains]] table need not give.
+func DefaultChain() Chain {
+	return Chain{
+		FinalityTag: "finalized", MaxInFlight: 16, MaxBacklog: 100_000, MaxFeePerGas: big.NewInt(500 * params.GWei), MaxGas: params.MaxTxGas,
+		BumpAfter: 45 * time.Second, RebroadcastAfter: 10 * time.Second, PollInterval: 250 * time.Millisecond, BatchSize: 100,
+	}
+}
+
+// Directory returns who may use which sender.
+func (c Config) Directory() *access.Directory {
+	senders := map[uint64][]common.Address{}
+	for _, chain := range c.Chains {
+		senders[chain.ID] = nil
+		for _, key := range chain.Signers {
+			senders[chain.ID] = append(senders[chain.ID], key.Address())
+		}
+	}
+	return access.NewDirectory(c.Callers, senders)
+}

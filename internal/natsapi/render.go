@@ -1,0 +1,74 @@
+package natsapi
+
+import (
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// each never returns nil, so that an empty list is [] in JSON.
+func each[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
+}
+
+// orNull turns a zero value into a JSON null.
+func orNull[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}
+
+func operation(key storage.Key, e *storage.Entry) client.Operation {
+	return client.Operation{
+		ID: e.ID, ChainID: key.Chain, From: client.Address(key.Address),
+		To: (*client.Address)(e.Intent.To), Value: client.NewWei(e.Intent.Value), Data: e.Intent.Data,
+		Gas: e.Gas, MaxFeePerGas: client.NewWei(e.MaxFeePerGas), Metadata: e.Metadata,
+		Nonce: new(e.Nonce), State: client.State(e.State), Final: e.State.Final(), Revision: e.Revision,
+		CreatedAt: e.CreatedAt, FinalAt: e.FinalAt, Attempts: each(e.Attempts, attempt), Receipt: receipt(e.Receipt),
+	}
+}
+
+func attempt(a storage.Attempt) client.Attempt {
+	return client.Attempt{
+		Hash: a.Hash, Kind: string(a.Kind), CreatedAt: a.CreatedAt,
+		MaxFeePerGas: client.NewWei(a.Fees.Cap), MaxPriorityFeePerGas: client.NewWei(a.Fees.Tip),
+	}
+}
+
+func receipt(r *storage.Receipt) *client.Receipt {
+	if r == nil {
+		return nil
+	}
+	return &client.Receipt{
+		Hash: r.Hash, BlockNumber: r.BlockNumber, BlockHash: r.BlockHash, BlockTime: r.BlockTime,
+		Status: r.Status, GasUsed: r.GasUsed, EffectiveGasPrice: client.NewWei(r.EffectiveGasPrice), Fee: client.NewWei(r.Fee),
+		ContractAddress: (*client.Address)(r.ContractAddress), LogsTruncated: r.LogsTruncated,
+		Logs: each(r.Logs, func(l storage.Log) client.Log {
+			return client.Log{Address: client.Address(l.Address), Topics: append([]common.Hash{}, l.Topics...), Data: l.Data, Index: l.Index}
+		}),
+	}
+}
+
+func (a *API) describe(s sender.Status) client.Status {
+	status := client.Status{
+		ChainID: s.Key.Chain, Address: client.Address(s.Key.Address), Wallet: !s.HoldsKey, Owner: a.Member,
+		ChainNonce: s.ChainNonce, NextNonce: s.NextNonce, Balance: client.NewWei(s.Balance), Backlog: s.Backlog,
+		BlockingID: orNull(s.BlockingID), BlockingHash: orNull(s.BlockingHash),
+		Blocked: orNull(string(s.Blocked)), BlockedDetail: orNull(s.BlockedDetail),
+	}
+	if s.Backlog > 0 {
+		status.FirstUnresolvedNonce = &s.FirstUnresolved
+		status.OldestPendingSeconds = float64(max(0, time.Since(s.PendingSince).Milliseconds())) / 1000
+	}
+	return status
+}

@@ -1,0 +1,193 @@
+// Package natsapi is the entrance for services: a micro service, and the event stream.
+package natsapi
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/micro"
+
+	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+const (
+	apiVersion = "1.0.0"
+	// maxRequests bounds the requests in hand, those that wait included.
+	maxRequests = 10_000
+	// maxRequestBytes holds the largest call data as hex.
+	maxRequestBytes = 512 << 10
+)
+
+// API answers requests on any number of connections.
+type API struct {
+	Router    *actors.Router
+	Directory *access.Directory
+	// Member is shown as every sender's owner.
+	Member string
+	Logger *slog.Logger
+
+	inFlight atomic.Int64
+}
+
+// call is a request whose token has been checked.
+type call struct {
+	caller  *access.Caller
+	subject string
+	body    []byte
+}
+
+type handler func(context.Context, call) ([]byte, error)
+
+// Serve adds the service to the connection. Requests end with ctx, and the service with the connection.
+func (a *API) Serve(ctx context.Context, conn *nats.Conn) error {
+	service, err := micro.AddService(conn, micro.Config{
+		Name: "dispatcher", Version: apiVersion, Description: "Owns the nonces of its senders",
+	})
+	if err != nil {
+		return err
+	}
+	for _, endpoint := range []struct {
+		name, subject string
+		handle        handler
+	}{
+		{"submit", "*.*.submit", asJSON(a.submit)},
+		{"get", "*.*.get", asJSON(a.get)},
+		{"list", "*.*.list", asJSON(a.list)},
+		{"status", "*.*.status", asJSON(a.status)},
+		{"senders", "senders", asJSON(a.senders)},
+	} {
+		accept := micro.HandlerFunc(func(request micro.Request) { a.accept(ctx, conn, request, endpoint.handle) })
+		if err := service.AddEndpoint(endpoint.name, accept, micro.WithEndpointSubject("dispatcher.v1."+endpoint.subject)); err != nil {
+			return err
+		}
+	}
+	return conn.Flush()
+}
+
+func asJSON[Reply any](verb func(context.Context, call) (Reply, error)) handler {
+	return func(ctx context.Context, c call) ([]byte, error) {
+		reply, err := verb(ctx, c)
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(reply)
+	}
+}
+
+// accept replies on the connection, since micro's own replies are not safe once its handler has returned.
+func (a *API) accept(ctx context.Context, conn *nats.Conn, request micro.Request, handle handler) {
+	replyTo := request.Reply()
+	// Our connection may publish where the caller may not.
+	if strings.HasPrefix(replyTo, "$") || strings.HasPrefix(replyTo, "dispatcher.") {
+		return
+	}
+	c := call{subject: request.Subject(), body: request.Data()}
+	var err error
+	if c.caller, err = a.authenticate(request.Headers()); err == nil && len(c.body) > maxRequestBytes {
+		err = refusef(client.InvalidRequest, "the request has %d bytes, limit %d", len(c.body), maxRequestBytes)
+	}
+	if err != nil {
+		a.reply(conn, replyTo, nil, err)
+		return
+	}
+	if a.inFlight.Add(1) > maxRequests {
+		a.inFlight.Add(-1)
+		a.reply(conn, replyTo, nil, refusef(client.Unavailable, "the API is at its limit of %d requests at once", maxRequests))
+		return
+	}
+	go func() {
+		defer a.inFlight.Add(-1)
+		body, err := handle(ctx, c)
+		a.reply(conn, replyTo, body, err)
+	}()
+}
+
+func (a *API) authenticate(headers micro.Headers) (*access.Caller, error) {
+	for name, values := range headers {
+		// NATS keeps the case of header names, where HTTP clients' authors expect it not to matter.
+		if strings.EqualFold(name, "Authorization") && len(values) > 0 {
+			if caller := a.Directory.Caller(access.BearerToken(values[0])); caller != nil {
+				return caller, nil
+			}
+			return nil, refusef(client.Unauthorized, "Authorization: not `Bearer` and a caller's token")
+		}
+	}
+	return nil, refusef(client.Unauthorized, "Authorization: the header is missing; send `Authorization: Bearer <token>`")
+}
+
+func (a *API) reply(conn *nats.Conn, subject string, body []byte, failure error) {
+	if subject == "" {
+		return
+	}
+	msg := &nats.Msg{Subject: subject, Data: body}
+	var err error
+	if failure != nil {
+		refusal := asError(failure)
+		// A message can hold a caller's text or a contract's, and a header cannot.
+		quoted := strconv.QuoteToASCII(refusal.Message)
+		msg.Header = nats.Header{micro.ErrorCodeHeader: {string(refusal.Code)}, micro.ErrorHeader: {strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)}}
+		msg.Data, err = json.Marshal(client.ErrorReply{Error: refusal})
+	}
+	if err == nil {
+		err = conn.PublishMsg(msg)
+	}
+	if err != nil && !errors.Is(err, nats.ErrConnectionClosed) {
+		a.Logger.Warn("a reply could not be sent", "error", err)
+	}
+}
+
+func refusef(code client.Code, format string, args ...any) *client.Error {
+	return &client.Error{Code: code, Message: fmt.Sprintf(format, args...), Retryable: code == client.Unavailable || code == client.BacklogFull}
+}
+
+func asError(err error) *client.Error {
+	if refusal, ok := errors.AsType[*client.Error](err); ok {
+		return refusal
+	}
+	if refusal, ok := errors.AsType[*sender.Refusal](err); ok {
+		return refusef(client.Code(refusal.Code), "%s", refusal.Message)
+	}
+	return refusef(client.Unavailable, "%s; send the same request again", err)
+}
+
+// key reads the subject's chain and sender.
+func (a *API) key(c call) (storage.Key, error) {
+	tokens := strings.Split(c.subject, ".")
+	chain, err := strconv.ParseUint(tokens[2], 10, 64)
+	if err != nil {
+		return storage.Key{}, refusef(client.InvalidRequest, "chain id: %.64q in the subject is not a decimal number", tokens[2])
+	}
+	address, err := client.ParseAddress(strings.ToLower(tokens[3]))
+	if err != nil {
+		return storage.Key{}, refusef(client.InvalidRequest, "sender: %.64q in the subject: %s", tokens[3], err)
+	}
+	if !a.Directory.HasChain(chain) {
+		return storage.Key{}, refusef(client.UnknownSender, "chain id: chain %d is not configured", chain)
+	}
+	return storage.Key{Chain: chain, Address: common.Address(address)}, nil
+}
+
+// sender is key for a configured sender that the caller may see.
+func (a *API) sender(c call) (storage.Key, error) {
+	key, err := a.key(c)
+	switch {
+	case err != nil:
+	case !a.Directory.HoldsKey(key.Chain, key.Address):
+		err = refusef(client.UnknownSender, "sender: %s is not configured on chain %d", key.Address, key.Chain)
+	case !c.caller.Sees(key.Address):
+		err = refusef(client.Unauthorized, "sender: caller %q has no access to %s", c.caller.Name, key.Address)
+	}
+	return key, err
+}

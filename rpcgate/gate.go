@@ -1,0 +1,123 @@
+// Package rpcgate is the entrance for wallets: Ethereum's JSON-RPC, for each chain.
+package rpcgate
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+const (
+	maxBodyBytes = 5 << 20
+	maxBatch     = 1000
+	// maxBatchReplyBytes bounds the results of one batch.
+	maxBatchReplyBytes = 64 << 20
+	// maxCalls bounds the calls in hand, each call of a batch counted.
+	maxCalls = 10_000
+)
+
+// Upstream is a chain's node.
+type Upstream interface {
+	// Read makes a call. An error that implements go-ethereum's rpc.Error is the node's own.
+	Read(ctx context.Context, method string, params []json.RawMessage) (json.RawMessage, error)
+	Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Verdict
+}
+
+// Chain is one chain that the gate serves.
+type Chain struct {
+	ID       uint64
+	Upstream Upstream
+}
+
+// Config is what the gate runs with.
+type Config struct {
+	// Chains are served at /<id>, and the first also at /.
+	Chains    []Chain
+	Router    *actors.Router
+	Directory *access.Directory
+	// Pool records wallet transactions, and counts them in the pending nonce.
+	Pool bool
+	// FallbackAfter is how long a send waits for the pool before it is relayed unrecorded.
+	FallbackAfter time.Duration
+	// OnFallback is called each time that happens.
+	OnFallback func(chain uint64)
+	Logger     *slog.Logger
+}
+
+type gate struct {
+	Config
+	inFlight atomic.Int64
+}
+
+// New returns the JSON-RPC endpoint.
+func New(config Config) http.Handler { return &gate{Config: config} }
+
+// session is what the calls of one HTTP request share.
+type session struct {
+	*gate
+	chain Chain
+	// caller is nil without a valid token, and hasToken tells a wrong one from none.
+	caller         *access.Caller
+	hasToken       bool
+	idempotencyKey string
+	inBatch        bool
+}
+
+func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method != http.MethodPost {
+		w.Header().Set("Allow", http.MethodPost)
+		http.Error(w, "this is a JSON-RPC endpoint: send a POST", http.StatusMethodNotAllowed)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	// A write fails only when the wallet has gone.
+	_, _ = w.Write(g.answer(w, r))
+}
+
+func (g *gate) answer(w http.ResponseWriter, r *http.Request) []byte {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return failure(nil, errorf(codeInvalidRequest, "the request is larger than the limit of %d MiB", maxBodyBytes>>20))
+	}
+	if err != nil {
+		return failure(nil, errorf(codeParse, "the request could not be read: %s", err))
+	}
+	s := &session{gate: g, idempotencyKey: r.Header.Get("Idempotency-Key")}
+	token := access.BearerToken(r.Header.Get("Authorization"))
+	if _, password, ok := r.BasicAuth(); ok {
+		token = password
+	}
+	if s.hasToken = token != ""; s.hasToken {
+		s.caller = g.Directory.Caller(token)
+	}
+	if s.chain, err = g.chainAt(r.URL.Path); err != nil {
+		return s.serve(r.Context(), body, func(context.Context, string, params) (json.RawMessage, error) { return nil, err })
+	}
+	return s.serve(r.Context(), body, s.dispatch)
+}
+
+func (g *gate) chainAt(path string) (Chain, error) {
+	name := strings.Trim(path, "/")
+	paths := make([]string, len(g.Chains))
+	for i, chain := range g.Chains {
+		id := strconv.FormatUint(chain.ID, 10)
+		if name == "" || name == id {
+			return chain, nil
+		}
+		paths[i] = "/" + id
+	}
+	return Chain{}, fmt.Errorf("chain id: no chain is served at this path; use %s", strings.Join(paths, " or "))
+}

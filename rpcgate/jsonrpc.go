@@ -1,0 +1,179 @@
+package rpcgate
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ethereum/go-ethereum/rpc"
+)
+
+const (
+	codeParse          = -32700
+	codeInvalidRequest = -32600
+	codeNoMethod       = -32601
+	codeInvalidParams  = -32602
+	// codeRefused is geth's code for everything else. Wallets repeat a call that fails with
+	// -32603 or -32005, and a repeated eth_sendTransaction without an id pays twice.
+	codeRefused  = -32000
+	codeReverted = 3
+)
+
+var null = json.RawMessage("null")
+
+type rpcError struct {
+	Code    int             `json:"code"`
+	Message string          `json:"message"`
+	Data    json.RawMessage `json:"data,omitempty"`
+}
+
+func (e *rpcError) Error() string { return e.Message }
+
+func errorf(code int, format string, args ...any) *rpcError {
+	return &rpcError{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+type request struct {
+	Version string          `json:"jsonrpc"`
+	ID      json.RawMessage `json:"id"`
+	Method  string          `json:"method"`
+	Params  json.RawMessage `json:"params"`
+}
+
+type response struct {
+	Version string          `json:"jsonrpc"`
+	ID      json.RawMessage `json:"id"`
+	Result  json.RawMessage `json:"result,omitempty"`
+	Error   *rpcError       `json:"error,omitempty"`
+}
+
+type dispatcher func(ctx context.Context, method string, args params) (json.RawMessage, error)
+
+// serve answers a call or a batch. It returns nothing when there were only notifications.
+func (s *session) serve(ctx context.Context, body []byte, dispatch dispatcher) []byte {
+	var whole json.RawMessage
+	if err := json.Unmarshal(body, &whole); err != nil {
+		return failure(nil, errorf(codeParse, "parse error: %s", err))
+	}
+	var replyBytes atomic.Int64
+	var calls []json.RawMessage
+	if s.inBatch = whole[0] == '['; !s.inBatch {
+		return s.serveCall(ctx, whole, dispatch, &replyBytes)
+	}
+	if err := json.Unmarshal(whole, &calls); err != nil || len(calls) == 0 {
+		return failure(nil, errorf(codeInvalidRequest, "empty batch"))
+	}
+	if len(calls) > maxBatch {
+		return failure(nil, errorf(codeInvalidRequest, "batch too large: %d calls, limit %d", len(calls), maxBatch))
+	}
+	replies := make([][]byte, len(calls))
+	var running sync.WaitGroup
+	for i, call := range calls {
+		running.Go(func() { replies[i] = s.serveCall(ctx, call, dispatch, &replyBytes) })
+	}
+	running.Wait()
+	if replies = slices.DeleteFunc(replies, func(reply []byte) bool { return reply == nil }); len(replies) == 0 {
+		return nil
+	}
+	return slices.Concat([]byte("["), bytes.Join(replies, []byte(",")), []byte("]"))
+}
+
+func (s *session) serveCall(ctx context.Context, raw json.RawMessage, dispatch dispatcher, replyBytes *atomic.Int64) []byte {
+	var call request
+	err := json.Unmarshal(raw, &call)
+	if len(call.ID) > 0 && bytes.ContainsAny(call.ID[:1], "{[tf") {
+		return failure(nil, errorf(codeInvalidRequest, "invalid request: id must be a string or a number"))
+	}
+	if err != nil || call.Version != "2.0" || call.Method == "" {
+		return failure(call.ID, errorf(codeInvalidRequest, `invalid request: expected an object with "jsonrpc": "2.0" and a method`))
+	}
+	result, err := s.run(ctx, call, dispatch)
+	if call.ID == nil {
+		return nil
+	}
+	// A send's result is a hash, which is never withheld: the send has happened.
+	const smallResult = 128
+	if s.inBatch && len(result) > smallResult && replyBytes.Add(int64(len(result))) > maxBatchReplyBytes {
+		err = errorf(codeRefused, "response too large: the results of a batch are limited to %d MiB", maxBatchReplyBytes>>20)
+	}
+	if err != nil {
+		return failure(call.ID, asRPCError(err))
+	}
+	if len(result) == 0 {
+		result = null
+	}
+	return encode(response{Version: "2.0", ID: call.ID, Result: result})
+}
+
+func (s *session) run(ctx context.Context, call request, dispatch dispatcher) (result json.RawMessage, err error) {
+	defer s.inFlight.Add(-1)
+	if s.inFlight.Add(1) > maxCalls {
+		return nil, errorf(codeRefused, "the endpoint is at its limit of %d calls at once", maxCalls)
+	}
+	// net/http recovers only its own goroutine, and a batch's calls have theirs.
+	defer func() {
+		if r := recover(); r != nil {
+			s.Logger.Error("a JSON-RPC call panicked", "method", call.Method, "panic", r, "stack", string(debug.Stack()))
+			err = errorf(codeRefused, "internal error; the outcome is unknown")
+		}
+	}()
+	var args params
+	if len(call.Params) > 0 && json.Unmarshal(call.Params, &args) != nil {
+		return nil, errorf(codeInvalidParams, "params: expected an array")
+	}
+	return dispatch(ctx, call.Method, args)
+}
+
+func asRPCError(err error) *rpcError {
+	if own, ok := errors.AsType[*rpcError](err); ok {
+		return own
+	}
+	converted := errorf(codeRefused, "%s", err)
+	if node, ok := errors.AsType[rpc.Error](err); ok {
+		converted.Code = node.ErrorCode()
+	}
+	if node, ok := errors.AsType[rpc.DataError](err); ok && node.ErrorData() != "" {
+		converted.Data = encode(node.ErrorData())
+	}
+	return converted
+}
+
+func failure(id json.RawMessage, err *rpcError) []byte {
+	return encode(response{Version: "2.0", ID: id, Error: err})
+}
+
+// encode is for our own types, and for JSON that has been parsed once, so it cannot fail.
+func encode[T any](value T) json.RawMessage {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
+type params []json.RawMessage
+
+// arg reads a required argument.
+func arg[T any](args params, index int, name string) (T, error) {
+	var value T
+	if index >= len(args) || bytes.Equal(args[index], null) {
+		return value, errorf(codeInvalidParams, "missing value for required argument %d (%s)", index, name)
+	}
+	if err := json.Unmarshal(args[index], &value); err != nil {
+		return value, errorf(codeInvalidParams, "invalid argument %d (%s): %.200s", index, name, err)
+	}
+	return value, nil
+}
+
+// isPending reports whether the argument names the pending block, in either form that nodes accept.
+func (args params) isPending(index int) bool {
+	block, err := arg[rpc.BlockNumberOrHash](args, index, "block")
+	number, ok := block.Number()
+	return err == nil && ok && number == rpc.PendingBlockNumber
+}

@@ -1,0 +1,139 @@
+package rpcgate
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/core/types"
+
+	"github.com/dispatcher/dispatcher/actors"
+)
+
+// hides reports whether the address's unmined transactions are kept from this session.
+func (s *session) hides(address common.Address) bool {
+	return s.Directory.HoldsKey(s.chain.ID, address) && !s.caller.Sees(address)
+}
+
+// minedInstead returns the hash of the bump or original that was mined in place of an operation's attempt.
+func minedInstead(found actors.Location, asked common.Hash) (common.Hash, bool) {
+	if entry := found.Entry; entry != nil && entry.IsOperation() && entry.Receipt != nil && entry.Receipt.Hash != asked {
+		return entry.Receipt.Hash, true
+	}
+	return common.Hash{}, false
+}
+
+func (s *session) transactionByHash(ctx context.Context, args params) (json.RawMessage, error) {
+	hash, err := arg[common.Hash](args, 0, "hash")
+	if err != nil {
+		return nil, err
+	}
+	tx, readErr := s.readByHash(ctx, "eth_getTransactionByHash", hash)
+	if tx != nil {
+		var seen struct {
+			From        common.Address `json:"from"`
+			BlockNumber *hexutil.Big   `json:"blockNumber"`
+		}
+		if err := json.Unmarshal(tx, &seen); err != nil || seen.BlockNumber == nil && s.hides(seen.From) {
+			return nil, err
+		}
+		return tx, nil
+	}
+	found, err := s.Router.Locate(ctx, s.chain.ID, hash)
+	if err != nil || found.Entry == nil {
+		return nil, unlessIndexing(readErr)
+	}
+	if mined, ok := minedInstead(found, hash); ok {
+		return s.readByHash(ctx, "eth_getTransactionByHash", mined)
+	}
+	if raw := found.Entry.Attempt(hash).Raw; raw != nil && !s.hides(found.Key.Address) {
+		_, rendered, err := pendingTransaction(found.Key.Address, raw)
+		return rendered, err
+	}
+	return nil, unlessIndexing(readErr)
+}
+
+func (s *session) transactionReceipt(ctx context.Context, args params) (json.RawMessage, error) {
+	hash, err := arg[common.Hash](args, 0, "hash")
+	if err != nil {
+		return nil, err
+	}
+	receipt, readErr := s.readByHash(ctx, "eth_getTransactionReceipt", hash)
+	if receipt != nil {
+		return receipt, nil
+	}
+	found, _ := s.Router.Locate(ctx, s.chain.ID, hash) // reads go on without the pool
+	if mined, ok := minedInstead(found, hash); ok {
+		return s.readByHash(ctx, "eth_getTransactionReceipt", mined)
+	}
+	// An error would end a wallet's wait for a transaction that we go on sending.
+	if found.Drop != nil || found.Entry != nil && found.Entry.Receipt == nil {
+		return nil, nil
+	}
+	return nil, unlessIndexing(readErr)
+}
+
+// unlessIndexing drops geth's way of saying that it does not know a hash yet.
+func unlessIndexing(err error) error {
+	if err != nil && strings.Contains(err.Error(), "indexing is in progress") {
+		return nil
+	}
+	return err
+}
+
+type transactionStatus struct {
+	// Status is included, pending, dropped or unknown.
+	Status string `json:"status"`
+	Reason string `json:"reason,omitempty"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// transactionStatus asks the chain first: a transaction that we dropped may have been mined all the same.
+func (s *session) transactionStatus(ctx context.Context, args params) (json.RawMessage, error) {
+	hash, err := arg[common.Hash](args, 0, "hash")
+	if err != nil {
+		return nil, err
+	}
+	receipt, readErr := s.readByHash(ctx, "eth_getTransactionReceipt", hash)
+	if receipt != nil {
+		return encode(transactionStatus{Status: "included"}), nil
+	}
+	found, err := s.Router.Locate(ctx, s.chain.ID, hash)
+	entry := found.Entry
+	switch {
+	case err != nil:
+		return nil, err
+	case entry != nil && entry.Receipt != nil && (entry.IsOperation() || entry.Receipt.Hash == hash):
+		return encode(transactionStatus{Status: "included"}), nil
+	case entry != nil && !s.hides(found.Key.Address):
+		return encode(transactionStatus{Status: "pending"}), nil
+	case readErr != nil:
+		return nil, readErr
+	case found.Drop != nil:
+		return encode(transactionStatus{Status: "dropped", Reason: found.Drop.Reason, Detail: found.Drop.Detail}), nil
+	}
+	return encode(transactionStatus{Status: "unknown"}), nil
+}
+
+// pendingTransaction writes a signed transaction as a node shows one in its pool.
+func pendingTransaction(from common.Address, raw []byte) (nonce uint64, rendered json.RawMessage, err error) {
+	var tx types.Transaction
+	if err := tx.UnmarshalBinary(raw); err != nil {
+		return 0, nil, err
+	}
+	// The fields depend on the transaction's type, and go-ethereum knows them.
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(encode(tx.WithoutBlobTxSidecar()), &fields); err != nil {
+		return 0, nil, err
+	}
+	for name, value := range fields {
+		if name != "to" && string(value) == string(null) {
+			delete(fields, name)
+		}
+	}
+	fields["from"], fields["gasPrice"] = encode(from), encode((*hexutil.Big)(tx.GasFeeCap()))
+	fields["blockHash"], fields["blockNumber"], fields["transactionIndex"] = null, null, null
+	return tx.Nonce(), encode(fields), nil
+}

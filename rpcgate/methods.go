@@ -1,0 +1,89 @@
+package rpcgate
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+func (s *session) dispatch(ctx context.Context, method string, args params) (json.RawMessage, error) {
+	switch method {
+	case "eth_chainId":
+		return encode(hexutil.Uint64(s.chain.ID)), nil
+	case "net_version":
+		return encode(strconv.FormatUint(s.chain.ID, 10)), nil
+	case "eth_accounts":
+		return s.accounts()
+	case "eth_sendTransaction":
+		return s.sendTransaction(ctx, args)
+	case "eth_sendRawTransaction":
+		return s.sendRawTransaction(ctx, args)
+	case "eth_getTransactionCount":
+		return s.transactionCount(ctx, args)
+	case "eth_getTransactionByHash":
+		return s.transactionByHash(ctx, args)
+	case "eth_getTransactionReceipt":
+		return s.transactionReceipt(ctx, args)
+	case "dispatcher_getTransactionStatus":
+		return s.transactionStatus(ctx, args)
+	case "txpool_status":
+		return s.poolStatus(ctx)
+	case "txpool_content":
+		return s.poolContent(ctx)
+	case "txpool_contentFrom":
+		return s.poolContentFrom(ctx, args)
+
+	// The pending block would show operations' unmined attempts to anyone.
+	case "eth_getBlockByNumber", "eth_getTransactionByBlockNumberAndIndex", "eth_getBlockReceipts":
+		if args.isPending(0) {
+			args[0] = encode("latest")
+		}
+		return s.chain.Upstream.Read(ctx, method, args)
+
+	// Filters are left out because they live on one node, and eth_fillTransaction because
+	// viem would take its nonce from it.
+	case "eth_blobBaseFee", "eth_blockNumber", "eth_call", "eth_createAccessList", "eth_estimateGas", "eth_feeHistory",
+		"eth_gasPrice", "eth_getBalance", "eth_getBlockByHash", "eth_getBlockTransactionCountByHash",
+		"eth_getBlockTransactionCountByNumber", "eth_getCode", "eth_getLogs", "eth_getProof", "eth_getStorageAt",
+		"eth_getTransactionByBlockHashAndIndex", "eth_getUncleByBlockHashAndIndex", "eth_getUncleByBlockNumberAndIndex",
+		"eth_getUncleCountByBlockHash", "eth_getUncleCountByBlockNumber", "eth_maxPriorityFeePerGas", "eth_simulateV1",
+		"eth_syncing", "net_listening", "web3_clientVersion", "web3_sha3":
+		return s.chain.Upstream.Read(ctx, method, args)
+	}
+	return nil, errorf(codeNoMethod, "the method %.100s does not exist/is not available", method)
+}
+
+func (s *session) key(address common.Address) storage.Key {
+	return storage.Key{Chain: s.chain.ID, Address: address}
+}
+
+// accounts is empty without a token, as at any public endpoint.
+func (s *session) accounts() (json.RawMessage, error) {
+	if s.hasToken && s.caller == nil {
+		return nil, s.unauthenticated()
+	}
+	return encode(append([]common.Address{}, s.Directory.Senders(s.chain.ID, s.caller)...)), nil
+}
+
+func (s *session) transactionCount(ctx context.Context, args params) (json.RawMessage, error) {
+	address, err := arg[common.Address](args, 0, "address")
+	if err != nil {
+		return nil, err
+	}
+	if !s.Pool || !args.isPending(1) {
+		return s.chain.Upstream.Read(ctx, "eth_getTransactionCount", args)
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.FallbackAfter)
+	defer cancel()
+	nonce, err := s.Router.CountPending(ctx, s.key(address))
+	if err != nil {
+		return nil, fmt.Errorf("the pending nonce is not known: %w", err)
+	}
+	return encode(hexutil.Uint64(nonce)), nil
+}

@@ -1,0 +1,134 @@
+package rpcgate
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/core/types"
+
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// These are geth's limits.
+const (
+	maxTransactionBytes     = 128 << 10
+	maxBlobTransactionBytes = 1 << 20
+)
+
+func (s *session) sendRawTransaction(ctx context.Context, args params) (json.RawMessage, error) {
+	raw, err := arg[hexutil.Bytes](args, 0, "signed transaction")
+	if err != nil {
+		return nil, err
+	}
+	tx, from, err := s.decode(raw)
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case s.Directory.HoldsKey(s.chain.ID, from):
+		err = s.acceptOwnAttempt(ctx, from, tx.Hash)
+	case s.Pool:
+		err = s.relayRecorded(ctx, from, tx)
+	default:
+		err = s.relayUnrecorded(ctx, tx)
+	}
+	// A wallet that repeats a send which has been mined must not conclude that it failed.
+	if refusal, ok := errors.AsType[*sender.Refusal](err); ok && refusal.Outcome == sender.NonceUsed && s.chainHas(ctx, tx.Hash) {
+		err = nil
+	}
+	return encode(tx.Hash), err
+}
+
+func (s *session) decode(raw []byte) (sender.Transaction, common.Address, error) {
+	refuse := func(code int, format string, args ...any) (sender.Transaction, common.Address, error) {
+		return sender.Transaction{}, common.Address{}, errorf(code, format, args...)
+	}
+	limit := maxTransactionBytes
+	if len(raw) > 0 && raw[0] == types.BlobTxType {
+		limit = maxBlobTransactionBytes
+	}
+	if len(raw) > limit {
+		return refuse(codeRefused, "oversized data: transaction size %d, limit %d", len(raw), limit)
+	}
+	var tx types.Transaction
+	if err := tx.UnmarshalBinary(raw); err != nil {
+		return refuse(codeInvalidParams, "invalid argument 0 (signed transaction): %s", err)
+	}
+	chainID := new(big.Int).SetUint64(s.chain.ID)
+	switch {
+	case tx.Protected() && tx.ChainId().Cmp(chainID) != 0:
+		return refuse(codeRefused, "invalid sender: invalid chain id for signer: have %.80s want %d", tx.ChainId().String(), chainID)
+	case tx.Nonce() == math.MaxUint64:
+		return refuse(codeRefused, "nonce has max value")
+	case tx.GasFeeCap().BitLen() > 256:
+		return refuse(codeRefused, "max fee per gas higher than 2^256-1")
+	case tx.GasTipCap().Cmp(tx.GasFeeCap()) > 0:
+		return refuse(codeRefused, "max priority fee per gas higher than max fee per gas")
+	}
+	from, err := types.Sender(types.LatestSignerForChainID(chainID), &tx)
+	if err != nil {
+		return refuse(codeRefused, "invalid sender: %s", err)
+	}
+	return sender.Transaction{Nonce: tx.Nonce(), Hash: tx.Hash(), Raw: raw, Fees: storage.Fees{Cap: tx.GasFeeCap(), Tip: tx.GasTipCap()}}, from, nil
+}
+
+// acceptOwnAttempt sends nothing: the sender's actor broadcasts its attempts itself.
+func (s *session) acceptOwnAttempt(ctx context.Context, from common.Address, hash common.Hash) error {
+	found, err := s.Router.Locate(ctx, s.chain.ID, hash)
+	if err == nil && found.Entry == nil {
+		return fmt.Errorf("the dispatcher holds the key of %s and owns its nonces: use eth_sendTransaction or the NATS API", from)
+	}
+	return err
+}
+
+func (s *session) relayRecorded(ctx context.Context, from common.Address, tx sender.Transaction) error {
+	poolCtx, cancel := context.WithTimeout(ctx, s.FallbackAfter)
+	defer cancel()
+	hold, err := s.Router.Relay(poolCtx, s.key(from), tx)
+	if _, refused := errors.AsType[*sender.Refusal](err); err != nil && !refused && ctx.Err() == nil {
+		s.OnFallback(s.chain.ID)
+		s.Logger.Warn("a wallet transaction is relayed unrecorded", "chain", s.chain.ID, "hash", tx.Hash, "error", err)
+		return s.relayUnrecorded(ctx, tx)
+	}
+	if hold > 0 {
+		select {
+		case <-time.After(hold):
+		case <-ctx.Done():
+		}
+	}
+	return err
+}
+
+func (s *session) relayUnrecorded(ctx context.Context, tx sender.Transaction) error {
+	switch verdict := s.chain.Upstream.Broadcast(ctx, []storage.Attempt{{Hash: tx.Hash, Raw: tx.Raw}})[0]; verdict.Outcome {
+	case sender.Accepted, sender.AlreadyKnown:
+		return nil
+	case sender.Unknown:
+		return fmt.Errorf("the node did not answer (%s), and may have the transaction: send the same bytes again", verdict.Message)
+	default:
+		return &sender.Refusal{Code: sender.Conflict, Outcome: verdict.Outcome, Message: verdict.Message}
+	}
+}
+
+func (s *session) chainHas(ctx context.Context, hash common.Hash) bool {
+	tx, err := s.readByHash(ctx, "eth_getTransactionByHash", hash)
+	return err == nil && tx != nil
+}
+
+// readByHash returns nil for a null answer.
+func (s *session) readByHash(ctx context.Context, method string, hash common.Hash) (json.RawMessage, error) {
+	result, err := s.chain.Upstream.Read(ctx, method, params{encode(hash)})
+	if err != nil || bytes.Equal(result, null) {
+		return nil, err
+	}
+	return result, nil
+}

@@ -1,0 +1,179 @@
+package rpcgate
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/big"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/strictjson"
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+const signTimeout = 10 * time.Second
+
+// transactionObject is the argument of eth_sendTransaction.
+type transactionObject struct {
+	ID      *string         `json:"id"`
+	From    *client.Address `json:"from"`
+	To      *client.Address `json:"to"`
+	Value   *client.Wei     `json:"value"`
+	Data    *hexutil.Bytes  `json:"data"`
+	Input   *hexutil.Bytes  `json:"input"`
+	Gas     *client.Wei     `json:"gas"`
+	Nonce   *client.Wei     `json:"nonce"`
+	ChainID *client.Wei     `json:"chainId"`
+	// Either of these is the operation's ceiling.
+	MaxFeePerGas *client.Wei `json:"maxFeePerGas"`
+	GasPrice     *client.Wei `json:"gasPrice"`
+	// Wallets fill these in, but the type and the tip are the dispatcher's to choose.
+	Type                 *client.Wei `json:"type"`
+	MaxPriorityFeePerGas *client.Wei `json:"maxPriorityFeePerGas"`
+	// AccessList is accepted only when it is empty.
+	AccessList []json.RawMessage `json:"accessList"`
+}
+
+// errorData lets a program act on a failed eth_sendTransaction without reading its message.
+type errorData struct {
+	Code client.Code `json:"code"`
+	ID   string      `json:"id,omitempty"`
+}
+
+func refusef(code client.Code, format string, args ...any) *rpcError {
+	refusal := errorf(codeRefused, format, args...)
+	if code == client.InvalidRequest {
+		refusal.Code = codeInvalidParams
+	}
+	refusal.Data = encode(errorData{Code: code})
+	return refusal
+}
+
+func (s *session) unauthenticated() error {
+	if s.hasToken {
+		return refusef(client.Unauthorized, "unauthorized: the token in Authorization is not a caller's")
+	}
+	return refusef(client.Unauthorized, "unauthorized: send a caller's token as `Authorization: Bearer`, or as the basic-auth password")
+}
+
+func (s *session) sendTransaction(ctx context.Context, args params) (json.RawMessage, error) {
+	if s.caller == nil {
+		return nil, s.unauthenticated()
+	}
+	if s.caller.Role != access.Send {
+		return nil, refusef(client.Unauthorized, "unauthorized: caller %q has the role %q, which may not send", s.caller.Name, s.caller.Role)
+	}
+	raw, err := arg[json.RawMessage](args, 0, "transaction")
+	if err != nil {
+		return nil, err
+	}
+	object, err := strictjson.Decode[transactionObject](raw)
+	if err == nil {
+		err = object.check(s.chain.ID)
+	}
+	if err != nil {
+		return nil, refusef(client.InvalidRequest, "%s", err)
+	}
+	from := common.Address(*object.From)
+	if !s.Directory.HoldsKey(s.chain.ID, from) {
+		return nil, refusef(client.UnknownSender, "from: unknown account %s on chain %d", from, s.chain.ID)
+	}
+	if !s.caller.Sees(from) {
+		return nil, refusef(client.Unauthorized, "unauthorized: from: caller %q has no access to %s", s.caller.Name, from)
+	}
+	order := object.order(s.caller)
+	if order.ID, err = s.operationID(object.ID); err != nil {
+		return nil, refusef(client.InvalidRequest, "id: %s", err)
+	}
+	if refusal := order.Validate(); refusal != nil {
+		return nil, explainSend(refusal, order.ID)
+	}
+	entry, err := s.Router.Submit(ctx, s.key(from), order, actors.Wait{Stage: actors.StageSent, Timeout: signTimeout})
+	if err == nil && len(entry.Attempts) == 0 {
+		err = fmt.Errorf("the operation has nonce %d, but was not signed in time", entry.Nonce)
+	}
+	if err != nil {
+		return nil, explainSend(err, order.ID)
+	}
+	return encode(entry.Attempts[0].Hash), nil
+}
+
+func (o transactionObject) check(chainID uint64) error {
+	switch {
+	case o.From == nil:
+		return errors.New("from: is required")
+	case o.ChainID != nil && o.ChainID.Int().Cmp(new(big.Int).SetUint64(chainID)) != 0:
+		return fmt.Errorf("chainId: invalid chain id: have %s want %d", o.ChainID, chainID)
+	case o.Data != nil && o.Input != nil && !bytes.Equal(*o.Data, *o.Input):
+		return errors.New("input: differs from data; give one of them")
+	case o.MaxFeePerGas != nil && o.GasPrice != nil:
+		return errors.New("gasPrice: give either gasPrice or maxFeePerGas")
+	case len(o.AccessList) > 0:
+		return errors.New("accessList: an operation cannot have one")
+	case o.Gas != nil && (!o.Gas.Int().IsUint64() || o.Gas.Int().Sign() == 0):
+		return fmt.Errorf("gas: %s is out of range; leave it out to have it estimated", o.Gas)
+	case o.Nonce != nil && !o.Nonce.Int().IsUint64():
+		return fmt.Errorf("nonce: %s is out of range", o.Nonce)
+	}
+	return nil
+}
+
+func (o transactionObject) order(caller *access.Caller) sender.Order {
+	order := sender.Order{
+		Caller: caller.Name, SignNow: true, MaxFeePerGas: cmp.Or(o.MaxFeePerGas, o.GasPrice).Int(),
+		Intent: storage.Intent{To: (*common.Address)(o.To), Value: cmp.Or(o.Value.Int(), new(big.Int))},
+	}
+	if data := cmp.Or(o.Input, o.Data); data != nil {
+		order.Intent.Data = *data
+	}
+	if o.Gas != nil {
+		order.Gas = o.Gas.Int().Uint64()
+	}
+	if o.Nonce != nil {
+		order.Nonce = new(o.Nonce.Int().Uint64())
+	}
+	return order
+}
+
+func (s *session) operationID(given *string) (string, error) {
+	switch key := s.idempotencyKey; {
+	case given != nil && key != "" && !s.inBatch && *given != key:
+		return "", errors.New("differs from the Idempotency-Key header")
+	case given != nil:
+		return *given, nil
+	case key != "" && s.inBatch:
+		return "", errors.New("Idempotency-Key cannot name the calls of a batch; give each transaction an id")
+	case key != "":
+		return key, nil
+	case s.caller.RequireID:
+		return "", errors.New("this caller must give one, in the transaction or as the Idempotency-Key header")
+	}
+	return "rpc-" + rand.Text(), nil
+}
+
+func explainSend(err error, id string) error {
+	refusal, refused := errors.AsType[*sender.Refusal](err)
+	switch {
+	case refused && len(refusal.RevertData) > 0:
+		return &rpcError{Code: codeReverted, Message: refusal.Message, Data: encode(hexutil.Bytes(refusal.RevertData))}
+	case refused:
+		return refusef(client.Code(refusal.Code), "%s", refusal.Message)
+	case errors.Is(err, actors.ErrNoOwner):
+		return refusef(client.Unavailable, "%s", err)
+	}
+	return &rpcError{
+		Code: codeRefused, Data: encode(errorData{Code: client.Unavailable, ID: id}),
+		Message: fmt.Sprintf("%s: it may still be paid, so send it again only with the id %q", err, id),
+	}
+}
