@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common/lru"
+
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/sender"
@@ -50,6 +52,8 @@ type Config struct {
 	Directory *access.Directory
 	// Pool records wallet transactions, and counts them in the pending nonce.
 	Pool bool
+	// ReplyHold is the least time between a pending count and the reply to an unrecorded send.
+	ReplyHold time.Duration
 	// FallbackAfter is how long a send waits for the pool before it is relayed unrecorded.
 	FallbackAfter time.Duration
 	// OnFallback is called each time that happens.
@@ -60,10 +64,14 @@ type Config struct {
 type gate struct {
 	Config
 	inFlight atomic.Int64
+	// countedAt holds when the node's own pending count was last passed on for an address.
+	countedAt *lru.Cache[storage.Key, time.Time]
 }
 
 // New returns the JSON-RPC endpoint.
-func New(config Config) http.Handler { return &gate{Config: config} }
+func New(config Config) http.Handler {
+	return &gate{Config: config, countedAt: lru.NewCache[storage.Key, time.Time](maxCalls)}
+}
 
 // session is what the calls of one HTTP request share.
 type session struct {

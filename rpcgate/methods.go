@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -76,8 +77,12 @@ func (s *session) transactionCount(ctx context.Context, args params) (json.RawMe
 	if err != nil {
 		return nil, err
 	}
-	if !s.Pool || !args.isPending(1) {
-		return s.chain.Upstream.Read(ctx, "eth_getTransactionCount", args)
+	if pending := args.isPending(1); !pending || !s.Pool {
+		count, err := s.chain.Upstream.Read(ctx, "eth_getTransactionCount", args)
+		if pending {
+			s.countedAt.Add(s.key(address), time.Now())
+		}
+		return count, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.FallbackAfter)
 	defer cancel()

@@ -33,17 +33,28 @@ func (s *session) sendRawTransaction(ctx context.Context, args params) (json.Raw
 	if err != nil {
 		return nil, err
 	}
+	var hold time.Duration
 	switch {
 	case s.Directory.HoldsKey(s.chain.ID, from):
 		err = s.acceptOwnAttempt(ctx, from, tx.Hash)
 	case s.Pool:
-		err = s.relayRecorded(ctx, from, tx)
+		hold, err = s.relayRecorded(ctx, from, tx)
 	default:
 		err = s.relayUnrecorded(ctx, tx)
+		countedAt, _ := s.countedAt.Get(s.key(from))
+		hold = time.Until(countedAt.Add(s.ReplyHold))
 	}
 	// A wallet that repeats a send which has been mined must not conclude that it failed.
 	if refusal, ok := errors.AsType[*sender.Refusal](err); ok && refusal.Outcome == sender.NonceUsed && s.chainHas(ctx, tx.Hash) {
 		err = nil
+	}
+	// ethers reuses a pending count for 250 ms. After a faster reply its next send would
+	// reuse the nonce, and an equal payment would pass for a resend.
+	if err == nil && hold > 0 {
+		select {
+		case <-time.After(hold):
+		case <-ctx.Done():
+		}
 	}
 	return encode(tx.Hash), err
 }
@@ -90,22 +101,16 @@ func (s *session) acceptOwnAttempt(ctx context.Context, from common.Address, has
 	return err
 }
 
-func (s *session) relayRecorded(ctx context.Context, from common.Address, tx sender.Transaction) error {
+func (s *session) relayRecorded(ctx context.Context, from common.Address, tx sender.Transaction) (hold time.Duration, err error) {
 	poolCtx, cancel := context.WithTimeout(ctx, s.FallbackAfter)
 	defer cancel()
-	hold, err := s.Router.Relay(poolCtx, s.key(from), tx)
+	hold, err = s.Router.Relay(poolCtx, s.key(from), tx)
 	if _, refused := errors.AsType[*sender.Refusal](err); err != nil && !refused && ctx.Err() == nil {
 		s.OnFallback(s.chain.ID)
 		s.Logger.Warn("a wallet transaction is relayed unrecorded", "chain", s.chain.ID, "hash", tx.Hash, "error", err)
-		return s.relayUnrecorded(ctx, tx)
+		return 0, s.relayUnrecorded(ctx, tx)
 	}
-	if hold > 0 {
-		select {
-		case <-time.After(hold):
-		case <-ctx.Done():
-		}
-	}
-	return err
+	return hold, err
 }
 
 func (s *session) relayUnrecorded(ctx context.Context, tx sender.Transaction) error {

@@ -113,7 +113,7 @@ func (m *Machine) precheck(relay Relay, s *slot) *Refusal {
 	return nil
 }
 
-// ethers reuses a pending count for 250 ms, so a faster reply would make its next send reuse the nonce.
+// acceptRelay holds the reply until the wallet has stopped reusing its last pending count.
 func (m *Machine) acceptRelay(request RequestID) {
 	m.reply(Reply{Request: request, Hold: max(0, m.lastPendingAt.Add(m.config.ReplyHold).Sub(m.now))})
 }

@@ -166,7 +166,8 @@ func (s *service) serveCallers(ctx context.Context, server *natsd.Server, api *n
 
 func (s *service) serveHTTP(ctx context.Context, member *actors.Member, router *actors.Router, chains []*evm.Chain) (err error) {
 	gate := rpcgate.Config{
-		Router: router, Directory: s.directory, Pool: s.settings.Pool.Enabled, FallbackAfter: s.settings.Pool.FallbackAfter, Logger: slog.Default(),
+		Router: router, Directory: s.directory, Logger: slog.Default(),
+		Pool: s.settings.Pool.Enabled, ReplyHold: s.settings.Pool.ReplyHold, FallbackAfter: s.settings.Pool.FallbackAfter,
 	}
 	var ids []uint64
 	for i, chain := range s.settings.Chains {

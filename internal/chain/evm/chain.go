@@ -110,6 +110,11 @@ func (c *Chain) Account(ctx context.Context, address common.Address, full bool) 
 // Broadcast implements actors.Chain.
 func (c *Chain) Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Verdict {
 	p, err := c.provider(ctx)
+	if err == nil && !p.identified.Load() {
+		if failed := c.identify(ctx, p); failed != nil {
+			err = errors.New(failed.Error()) // not the node's verdict on a transaction
+		}
+	}
 	calls := make([]call, len(attempts))
 	for i, attempt := range attempts {
 		calls[i] = newCall(new(json.RawMessage), "eth_sendRawTransaction", hexutil.Bytes(attempt.Raw))

@@ -44,6 +44,12 @@ func (c *Chain) Probe(ctx context.Context) []Probe {
 }
 
 func (c *Chain) identify(ctx context.Context, p *provider) error {
+	err := c.compareIdentity(ctx, p)
+	p.identified.Store(err == nil)
+	return err
+}
+
+func (c *Chain) compareIdentity(ctx context.Context, p *provider) error {
 	var id hexutil.Uint64
 	if err := p.one(ctx, newCall(&id, "eth_chainId")); err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/ethereum/go-ethereum/rpc"
@@ -30,6 +31,8 @@ type provider struct {
 	host      string
 	mask      *strings.Replacer
 	batchSize int
+	// identified is cleared by any failure to get an answer: what answers next at that URL may be another chain.
+	identified atomic.Bool
 }
 
 // NodeError is a node's own refusal of a call, as opposed to a failure to get an answer.
@@ -144,6 +147,9 @@ func (p *provider) explain(err error) error {
 			node.Data, _ = withData.ErrorData().(string)
 		}
 		return node
+	}
+	if !errors.Is(err, context.Canceled) {
+		p.identified.Store(false)
 	}
 	if failed, ok := errors.AsType[rpc.HTTPError](err); ok {
 		err = fmt.Errorf("HTTP %d", failed.StatusCode)

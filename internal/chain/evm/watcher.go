@@ -35,10 +35,9 @@ type watcher struct {
 	observer actors.Observer
 	head     sender.Head
 
-	current    int // index of the provider in use
-	identified bool
-	failures   int
-	polledAt   time.Time
+	current  int // index of the provider in use
+	failures int
+	polledAt time.Time
 	// seen is the last block number that the provider reported.
 	seen       uint64
 	baseFee    *big.Int
@@ -70,7 +69,6 @@ func (c *Chain) Follow(ctx context.Context, observer actors.Observer) {
 
 func (w *watcher) fail(err error) {
 	w.failures++
-	w.identified = false // whatever answers next at that URL may be another chain
 	if w.head.Up && w.failures < failuresUntilDown && !errors.Is(err, ErrWrongChain) {
 		return
 	}
@@ -92,14 +90,13 @@ func (w *watcher) poll(ctx context.Context, p *provider) error {
 	}
 	latest := uint64(reported)
 	// A head that falls back is a lagging node, a reorg, or a chain that was reset.
-	if !w.identified || latest < w.seen {
+	if !p.identified.Load() || w.failures > 0 || latest < w.seen {
 		if err := w.identify(ctx, p); err != nil {
 			return err
 		}
 		if err := w.rewindIfForked(ctx, p, latest); err != nil {
 			return err
 		}
-		w.identified = true
 	}
 	w.seen = latest
 	for {
