@@ -1,0 +1,140 @@
+package e2e
+
+import (
+	"encoding/json"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/ethereum/go-ethereum/params"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/devnet"
+	h "github.com/dispatcher/dispatcher/tests/internal/harness"
+)
+
+// dev is a running `dispatcher dev`.
+type dev struct {
+	*h.Process
+	chain     *h.Chain
+	rpc, nats string
+}
+
+func startDev(t *testing.T) dev {
+	t.Helper()
+	d, node := dev{rpc: h.FreeAddress(t), nats: h.FreeAddress(t)}, h.FreeAddress(t)
+	cmd := h.Command(t, "dev", "--rpc", d.rpc, "--nats", d.nats, "--admin", h.FreeAddress(t), "--evm", node, "--block-time", "200ms")
+	cmd.Env = append(cmd.Env, "TMPDIR="+t.TempDir())
+	d.Process = h.Spawn(t, cmd)
+	h.Eventually(t, "dev is ready", func() bool { return strings.Contains(d.Output(), " status\n") })
+	d.chain = h.Dial(t, "http://"+node)
+	return d
+}
+
+func (d dev) run(t *testing.T, exitCode int, args ...string) string {
+	t.Helper()
+	cmd := h.Command(t, args...)
+	cmd.Env = append(cmd.Env, "DISPATCHER_NATS="+d.nats)
+	return expectExit(t, h.Spawn(t, cmd), exitCode)
+}
+
+func expectExit(t *testing.T, p *h.Process, code int, words ...string) string {
+	t.Helper()
+	h.Eventually(t, "the command exits", p.Exited)
+	expectEqual(t, "the exit code", p.Wait(), code)
+	expectWords(t, p.Output(), words...)
+	return p.Output()
+}
+
+func TestDevAndTheClientCommands(t *testing.T) {
+	t.Parallel()
+	d := startDev(t)
+	_, suggestion, _ := strings.Cut(d.Output(), " send ")
+	suggestion, _, _ = strings.Cut(suggestion, "\n")
+	before := d.chain.Balance(devnet.Address(1))
+	for range 2 {
+		expectWords(t, d.run(t, 0, strings.Fields("send "+suggestion)...), "succeeded", "0.5 ether")
+	}
+	expectEqual(t, "wei received", before.Sub(d.chain.Balance(devnet.Address(1)), before).Int64(), params.Ether/2)
+
+	from, to := h.Sender.Hex(), h.NewAddress()
+	var operation client.Operation
+	h.Check(t, json.Unmarshal([]byte(d.run(t, 0, "send", "--id", "\x1b[2J", "--chain", "1337", "--from", from, "--to", to.Hex(), "--value", "2gwei", "--json")), &operation))
+	d.chain.Expect(h.Sender, 2, to, 2*params.GWei)
+	expectWords(t, d.run(t, 0, "get", operation.Receipt.Hash.Hex()), `"\x1b[2J"`, "succeeded")
+	expectWords(t, d.run(t, 0, "list", "--state", "succeeded", "--since", "1h"), "first", `"\x1b[2J"`)
+	var senders client.SenderList
+	h.Check(t, json.Unmarshal([]byte(d.run(t, 0, "status", "--from", from, "--json")), &senders))
+	expectEqual(t, "the next nonce", senders.Senders[0].NextNonce, 2)
+	expectWords(t, d.run(t, 0, "status"), from, devnet.Address(14).Hex())
+
+	expectWords(t, d.run(t, 1, "get", "never"), "not_found")
+	expectWords(t, d.run(t, 1, "send", "--to", to.Hex(), "--value", "1"), "several senders", "--from "+from)
+	expectWords(t, d.run(t, 1, "send", "--from", to.Hex(), "--to", to.Hex()), "unknown_sender")
+	expectWords(t, d.run(t, 1, "status", "--token", "guess"), "unauthorized")
+	expectWords(t, d.run(t, 80, "send", "--from", from, "--to", to.Hex(), "--value", "0.5"), "--value", "needs a unit")
+	expectWords(t, d.run(t, 80, "dev", "--rpc", "0.0.0.0:8545"), "only on loopback")
+	expectEqual(t, "dev's exit code", d.Stop(syscall.SIGINT), 0)
+	expectWords(t, d.run(t, 1, "status"), "cannot reach the dispatcher")
+}
+
+func TestDevnetOutlivesADispatcher(t *testing.T) {
+	t.Parallel()
+	address, to := h.FreeAddress(t), h.NewAddress()
+	h.Spawn(t, h.Command(t, "devnet", "--evm", address, "--block-time", "100ms"))
+	chain := h.Dial(t, "http://"+address)
+	d := h.Configure(t, h.On(chain)).With("[storage]\nbackend = \"memory\"")
+	d.Env = append(d.Env, "TMPDIR="+t.TempDir())
+	sender := d.Start().Sender()
+	submit(t, sender, payment("first", to, 1))
+	await(t, sender, "first", client.StateSucceeded)
+	d.Crash()
+	expectEqual(t, "the nonce from the chain", *submit(t, sender, payment("second", to, 1)).Nonce, 1)
+	health, _ := d.Get("/healthz")
+	expectEqual(t, "/healthz", health, http.StatusOK)
+}
+
+func TestAStartIsRefusedWithTheFix(t *testing.T) {
+	t.Parallel()
+	chain, to := h.Geth(t, h.Manual), h.NewAddress()
+	d := h.Configure(t, h.On(chain))
+	expectExit(t, d.Spawn("check"), 0, "serve will create it", "is at block 1", h.Sender.Hex())
+	if _, err := os.Stat(filepath.Join(d.Folder, "data")); err == nil {
+		t.Fatal("check created the data folder")
+	}
+	sender := d.Start().Sender()
+	before := submit(t, sender, payment("pay", to, 1))
+	expectExit(t, d.Spawn("serve"), 1, "in use by another dispatcher", "set another data_dir")
+	expectExit(t, d.Spawn("check"), 0, "in use by a running dispatcher")
+	second := h.Configure(t, h.On(chain))
+	second.NATS = d.NATS
+	expectExit(t, second.Spawn("serve"), 1, "address already in use")
+	d.Kill()
+
+	refused := func(words ...string) {
+		t.Helper()
+		expectExit(t, d.Spawn("serve"), 1, words...)
+		expectExit(t, d.Spawn("check"), 1, words...)
+		d.Chains, d.Tables = []h.ChainSetup{h.On(chain)}, ""
+	}
+	d.Chains = []h.ChainSetup{h.On(h.Geth(t, h.Manual))}
+	refused("wrong chain", "use an empty data_dir")
+	d.Chains = []h.ChainSetup{{ID: 5, URLs: []string{chain.URL}}}
+	refused("written for another chain", "set another data_dir")
+	d.Chains = append(d.Chains, h.ChainSetup{ID: 5, URLs: []string{chain.URL}})
+	refused("serves chain 1337, not 5")
+	d.With("[storage]\nshards = 4")
+	refused("set storage.shards = 16")
+	d.With("[storage]\nretension = \"1h\"")
+	refused("dispatcher.toml, line 21: unknown key storage.retension")
+
+	d.Chains[0].URLs = []string{"http://" + h.FreeAddress(t)}
+	expectExit(t, d.Spawn("check"), 1, "FAIL  chain 1337", "connection refused")
+	d.Chains = []h.ChainSetup{h.On(chain)}
+	expectExit(t, d.Spawn("check"), 0, "jetstream in")
+	d.Start()
+	expectKept(t, before, get(t, sender, "pay"))
+}

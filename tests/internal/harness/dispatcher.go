@@ -1,0 +1,211 @@
+package harness
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/crypto"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/devnet"
+)
+
+// The default sender, and the caller that every dispatcher has.
+const (
+	SenderIndex = 10
+	Caller      = "worker"
+	Token       = "worker-token-5f1c"
+)
+
+// Sender is the default sender's address.
+var Sender = devnet.Address(SenderIndex)
+
+// build makes the binary once for each suite, with the race detector if the suite has it.
+var build = sync.OnceValues(func() (string, error) {
+	path, args := filepath.Join(Root(), "bin", "test", "dispatcher"), []string{"build"}
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		path, args = path+"-race", append(args, "-race")
+	}
+	cmd := exec.CommandContext(context.Background(), "go", append(args, "-o", path, "./cmd/dispatcher")...)
+	cmd.Dir = Root()
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building the dispatcher: %w\n%s", err, output)
+	}
+	return path, nil
+})
+
+// Command returns a run of the built binary, with none of this shell's dispatcher settings.
+func Command(t testing.TB, args ...string) *exec.Cmd {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), Must(build())(t), args...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "DISPATCHER_") || strings.HasPrefix(v, "ENABLE_TX_POOL=")
+	})
+	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
+// ChainSetup is a [[chains]] table.
+type ChainSetup struct {
+	ID   uint64
+	URLs []string
+	// Settings are further lines. Confirmations are 1 unless they say otherwise.
+	Settings string
+}
+
+// On returns the table for a chain that is reached directly.
+func On(chain *Chain, settings ...string) ChainSetup {
+	return ChainSetup{ID: chain.ID, URLs: []string{chain.URL}, Settings: strings.Join(settings, "\n")}
+}
+
+// Through returns the table with the proxy as its provider.
+func (c ChainSetup) Through(proxy *Proxy) ChainSetup {
+	c.URLs = []string{proxy.URL}
+	return c
+}
+
+// Dispatcher is a configuration, and the process that serves it. Its fields may be changed between starts.
+type Dispatcher struct {
+	*Process
+	t      testing.TB
+	Chains []ChainSetup
+	// Keys send on every chain.
+	Keys []*ecdsa.PrivateKey
+	// Tables is further TOML, and Env further variables.
+	Tables string
+	Env    []string
+
+	Folder           string
+	RPC, NATS, Admin string
+}
+
+// Configure prepares a dispatcher without starting it.
+func Configure(t testing.TB, chains ...ChainSetup) *Dispatcher {
+	t.Helper()
+	return &Dispatcher{
+		t: t, Chains: chains, Keys: []*ecdsa.PrivateKey{devnet.Key(SenderIndex)},
+		Folder: t.TempDir(), RPC: FreeAddress(t), NATS: FreeAddress(t), Admin: FreeAddress(t),
+	}
+}
+
+// Start configures and starts a dispatcher.
+func Start(t testing.TB, chains ...ChainSetup) *Dispatcher {
+	t.Helper()
+	return Configure(t, chains...).Start()
+}
+
+// With adds TOML tables.
+func (d *Dispatcher) With(tables string) *Dispatcher {
+	d.Tables += tables + "\n"
+	return d
+}
+
+// WithCaller adds a caller whose token is its name and "-token".
+func (d *Dispatcher) WithCaller(name string, settings ...string) *Dispatcher {
+	variable := "TOKEN_" + strings.ToUpper(name)
+	d.Env = append(d.Env, variable+"="+name+"-token")
+	return d.With(fmt.Sprintf("[[callers]]\nname = %q\ntoken = \"env:%s\"\n%s", name, variable, strings.Join(settings, "\n")))
+}
+
+// Spawn writes the configuration and runs serve or check on it.
+func (d *Dispatcher) Spawn(command string) *Process {
+	d.t.Helper()
+	var text strings.Builder
+	fmt.Fprintf(&text, "[rpc]\nlisten = %q\n[nats]\nlisten = %q\n[admin]\nlisten = %q\n", d.RPC, d.NATS, d.Admin)
+	var ids []string
+	for _, chain := range d.Chains {
+		ids = append(ids, strconv.FormatUint(chain.ID, 10))
+		fmt.Fprintf(&text, "[[chains]]\nid = %d\nkind = \"evm\"\nurls = [\"%s\"]\n%s\n", chain.ID, strings.Join(chain.URLs, `", "`), chain.Settings)
+		if !strings.Contains(chain.Settings, "confirmations") {
+			text.WriteString("confirmations = 1\n")
+		}
+	}
+	env := append([]string{"TOKEN=" + Token}, d.Env...)
+	for i, key := range d.Keys {
+		fmt.Fprintf(&text, "[[senders]]\nkey = \"env:KEY_%d\"\nchains = [%s]\n", i, strings.Join(ids, ", "))
+		env = append(env, fmt.Sprintf("KEY_%d=0x%x", i, crypto.FromECDSA(key)))
+	}
+	fmt.Fprintf(&text, "[[callers]]\nname = %q\ntoken = \"env:TOKEN\"\nsenders = [\"*\"]\n%s", Caller, d.Tables)
+	path := filepath.Join(d.Folder, "dispatcher.toml")
+	Check(d.t, os.WriteFile(path, []byte(text.String()), 0o600))
+	cmd := Command(d.t, command, "--config", path)
+	cmd.Env = append(cmd.Env, env...)
+	return Spawn(d.t, cmd)
+}
+
+// Start runs serve and waits until it is ready.
+func (d *Dispatcher) Start() *Dispatcher {
+	d.t.Helper()
+	d.Process = d.Spawn("serve")
+	Eventually(d.t, "the dispatcher is ready", func() bool {
+		if d.Exited() {
+			d.t.Fatal("the dispatcher exited")
+		}
+		status, _ := d.Get("/readyz")
+		return status == http.StatusOK
+	})
+	return d
+}
+
+// Crash is kill -9 and a new start.
+func (d *Dispatcher) Crash() {
+	d.t.Helper()
+	d.Kill()
+	d.Start()
+}
+
+// Get fetches a path of the admin port. The status is 0 when it does not answer.
+func (d *Dispatcher) Get(path string) (status int, body string) {
+	response, err := http.DefaultClient.Do(Must(http.NewRequestWithContext(d.t.Context(), http.MethodGet, "http://"+d.Admin+path, nil))(d.t))
+	if err != nil {
+		return 0, ""
+	}
+	defer func() { _ = response.Body.Close() }()
+	return response.StatusCode, string(Must(io.ReadAll(response.Body))(d.t))
+}
+
+// Metric returns the value of a series, written as in the exposition format.
+func (d *Dispatcher) Metric(series string) float64 {
+	d.t.Helper()
+	_, body := d.Get("/metrics")
+	for line := range strings.Lines(body) {
+		if value, ok := strings.CutPrefix(line, series+" "); ok {
+			return Must(strconv.ParseFloat(strings.TrimSpace(value), 64))(d.t)
+		}
+	}
+	d.t.Fatalf("no series %s", series)
+	return 0
+}
+
+// URL is the JSON-RPC endpoint of the first chain.
+func (d *Dispatcher) URL() string { return fmt.Sprintf("http://%s/%d", d.RPC, d.Chains[0].ID) }
+
+// Connect returns a client of the default caller.
+func (d *Dispatcher) Connect() *client.Client {
+	d.t.Helper()
+	c := Must(client.Connect(d.NATS, Caller, Token))(d.t)
+	d.t.Cleanup(c.Close)
+	return c
+}
+
+// Sender connects to the first key on the first chain.
+func (d *Dispatcher) Sender() client.Sender {
+	d.t.Helper()
+	return d.Connect().Sender(d.Chains[0].ID, client.Address(Address(d.Keys[0])))
+}
+
+// Address is the key's account.
+func Address(key *ecdsa.PrivateKey) common.Address { return crypto.PubkeyToAddress(key.PublicKey) }

@@ -1,0 +1,185 @@
+// Package harness starts what the black-box suites need: the built binary, real nodes, and proxies between them.
+package harness
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+// Patience bounds every wait. It is reached only when a test fails.
+const Patience = 90 * time.Second
+
+// Must returns the value, or ends the test.
+func Must[T any](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		Check(t, err)
+		return value
+	}
+}
+
+// Check ends the test on an error.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Eventually waits for a condition.
+func Eventually(t testing.TB, what string, condition func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out waiting until %s", what)
+		}
+	}
+}
+
+// Root is the repository's folder.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..", "..")
+}
+
+// Missing skips the test for want of an outside program, or under CI=true fails it.
+func Missing(t testing.TB, program, remedy string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("%s is missing: %s", program, remedy)
+	}
+	// Printed, because go test shows the reason for a skip only with -v.
+	fmt.Printf("SKIP %s: %s is missing: %s\n", t.Name(), program, remedy)
+	t.SkipNow()
+}
+
+const npmRemedy = "install Node.js 20 or later with npm, then run `make test` again"
+
+// Clients is the folder of the npm packages and of the scripts that use them.
+func Clients(t testing.TB) string {
+	t.Helper()
+	folder := filepath.Join(Root(), "tests", "clients")
+	if _, err := exec.LookPath("node"); err != nil {
+		Missing(t, "node", npmRemedy)
+	}
+	if _, err := os.Stat(filepath.Join(folder, "node_modules")); err != nil {
+		Missing(t, "tests/clients/node_modules", npmRemedy)
+	}
+	return folder
+}
+
+// Foundry returns the path of anvil or cast itself: npm's wrapper would outlive a kill.
+func Foundry(t testing.TB, tool string) string {
+	t.Helper()
+	path := filepath.Join(Clients(t), "node_modules", "@foundry-rs", tool+"-"+runtime.GOOS+"-"+runtime.GOARCH, "bin", tool)
+	if _, err := os.Stat(path); err != nil {
+		Missing(t, tool, npmRemedy)
+	}
+	return path
+}
+
+// Ports come from below the range that the system gives to outgoing connections, so none
+// of those can take one while its server restarts.
+const firstPort, portCount = 12_000, 20_000
+
+var (
+	portOffset = rand.IntN(portCount)
+	portsTaken atomic.Int64
+)
+
+// FreeAddress returns a loopback address that nothing listens on.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	for range portCount {
+		address := fmt.Sprintf("127.0.0.1:%d", firstPort+(portOffset+int(portsTaken.Add(1)))%portCount)
+		if listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address); err == nil {
+			Check(t, listener.Close())
+			return address
+		}
+	}
+	t.Fatal("no free port")
+	return ""
+}
+
+// Process is a child that ends with its test.
+type Process struct {
+	cmd    *exec.Cmd
+	exited chan struct{}
+
+	mu     sync.Mutex
+	output bytes.Buffer
+}
+
+// Spawn starts the command. Its output is shown if the test fails, and a data race in it fails the test.
+func Spawn(t testing.TB, cmd *exec.Cmd) *Process {
+	t.Helper()
+	p := &Process{cmd: cmd, exited: make(chan struct{})}
+	cmd.Stdout, cmd.Stderr = p, p
+	Check(t, cmd.Start())
+	go func() {
+		_ = cmd.Wait() // ExitCode has the result
+		close(p.exited)
+	}()
+	t.Cleanup(func() {
+		p.Kill()
+		output := []byte(p.Output())
+		if bytes.Contains(output, []byte("DATA RACE")) || bytes.Contains(output, []byte("panic")) {
+			t.Errorf("%s raced or panicked", filepath.Base(cmd.Path))
+		}
+		if t.Failed() {
+			t.Logf("output of %s:\n%s", filepath.Base(cmd.Path), output[max(0, len(output)-8000):])
+		}
+	})
+	return p
+}
+
+func (p *Process) Write(data []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.output.Write(data)
+}
+
+// Output is all that the process has printed.
+func (p *Process) Output() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.output.String()
+}
+
+// PID is the process's id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Kill is kill -9.
+func (p *Process) Kill() { p.Stop(os.Kill) }
+
+// Stop sends the signal and returns the exit code.
+func (p *Process) Stop(signal os.Signal) int {
+	_ = p.cmd.Process.Signal(signal) // it may have exited already
+	return p.Wait()
+}
+
+// Wait returns the exit code.
+func (p *Process) Wait() int {
+	<-p.exited
+	return p.cmd.ProcessState.ExitCode()
+}
+
+// Exited reports whether the process has ended.
+func (p *Process) Exited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,115 @@
+package harness
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+// Proxy stands between a dispatcher and a node, to count calls and to fail them.
+type Proxy struct {
+	URL string
+
+	target atomic.Pointer[url.URL]
+	down   atomic.Bool
+
+	mu     sync.Mutex
+	bodies [][]byte
+	trap   *trap
+}
+
+type trap struct {
+	method  []byte
+	deliver bool
+	sprung  func()
+}
+
+// NewProxy starts a proxy for the chain.
+func NewProxy(t testing.TB, chain *Chain) *Proxy {
+	t.Helper()
+	p := &Proxy{}
+	p.Point(t, chain)
+	forward := &httputil.ReverseProxy{
+		Rewrite:      func(r *httputil.ProxyRequest) { r.Out.URL, r.Out.Host = p.target.Load(), "" },
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		if err != nil || p.down.Load() {
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		caught := p.record(body)
+		if caught == nil {
+			forward.ServeHTTP(w, r)
+			return
+		}
+		if caught.deliver {
+			forward.ServeHTTP(httptest.NewRecorder(), r)
+		}
+		caught.sprung()
+		<-r.Context().Done()
+	}))
+	t.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
+	p.URL = server.URL
+	return p
+}
+
+func (p *Proxy) record(body []byte) *trap {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.bodies = append(p.bodies, body)
+	if p.trap != nil && bytes.Contains(body, p.trap.method) {
+		return p.trap
+	}
+	return nil
+}
+
+// Point sends later calls to another chain.
+func (p *Proxy) Point(t testing.TB, chain *Chain) {
+	t.Helper()
+	p.target.Store(Must(url.Parse(chain.URL))(t))
+}
+
+// SetDown makes every call fail, or work again.
+func (p *Proxy) SetDown(down bool) { p.down.Store(down) }
+
+// Hold leaves calls of the method unanswered until Release. With deliver, the node gets
+// them all the same. The function that it returns reports whether a call has been held.
+func (p *Proxy) Hold(method string, deliver bool) (held func() bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var sprung atomic.Bool
+	p.trap = &trap{method: quoted(method), deliver: deliver, sprung: func() { sprung.Store(true) }}
+	return sprung.Load
+}
+
+// Release answers later calls again.
+func (p *Proxy) Release() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.trap = nil
+}
+
+// Calls counts the calls of a method so far, each entry of a batch included.
+func (p *Proxy) Calls(method string) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	count := 0
+	for _, body := range p.bodies {
+		count += bytes.Count(body, quoted(method))
+	}
+	return count
+}
+
+func quoted(method string) []byte { return []byte(`"` + method + `"`) }
