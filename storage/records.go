@@ -25,7 +25,7 @@ func (k Key) Shard(count int) int {
 	hash := fnv.New64a()
 	_, _ = fmt.Fprintf(hash, "%d/%x", k.Chain, k.Address[:])
 	// FNV's low bits depend only on the low bits of its input.
-	return int(hash.Sum64()>>32) % count
+	return int(hash.Sum64() >> 32 % uint64(count))
 }
 
 // State is how far an entry has come.

@@ -1,0 +1,379 @@
+package sender
+
+import (
+	"fmt"
+	"maps"
+	"math/big"
+	"slices"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/crypto"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// failer is a *testing.T or a *rapid.T.
+type failer interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+// world drives a machine against a model store and a model chain. Whatever leaves the
+// machine is checked against the store and the chain at that moment.
+type world struct {
+	t       failer
+	config  Config
+	now     time.Time
+	machine *Machine
+	chain   modelChain
+	down    bool
+
+	record   storage.Sender
+	live     map[uint64]*storage.Entry
+	finished map[string]*storage.Entry
+	// pending is the change that is being committed.
+	pending *storage.Change
+
+	// work holds effects not yet carried out, and answers holds events not yet delivered.
+	work    []func() Event
+	answers []Event
+
+	requests map[RequestID]Event
+	replies  map[RequestID]Reply
+	// nonces holds the nonce that each id was first given, and events each id's published revisions.
+	nonces map[string]uint64
+	events map[string]map[uint64]storage.State
+	status Status
+}
+
+func newWorld(t failer, holdsKey bool, window int, depth uint64) *world {
+	w := &world{
+		t: t, now: time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC),
+		config: Config{
+			HoldsKey: holdsKey, Window: window, MaxBacklog: 100, MaxFeePerGas: big.NewInt(1000),
+			RebroadcastAfter: 10 * time.Second, BumpAfter: 45 * time.Second, MaxAge: 1000 * time.Hour, ReplyHold: 300 * time.Millisecond,
+		},
+		chain: modelChain{depth: depth, baseFee: 10, pool: map[uint64]modelTx{}, signed: map[common.Hash]modelTx{}},
+		live:  map[uint64]*storage.Entry{}, finished: map[string]*storage.Entry{},
+		requests: map[RequestID]Event{}, replies: map[RequestID]Reply{}, nonces: map[string]uint64{}, events: map[string]map[uint64]storage.State{},
+	}
+	w.restart()
+	return w
+}
+
+// restart is a crash: all that was not stored is lost.
+func (w *world) restart() {
+	stored := storage.Live{Sender: w.record}
+	for _, nonce := range slices.Sorted(maps.Keys(w.live)) {
+		stored.Entries = append(stored.Entries, w.live[nonce].Clone())
+	}
+	w.machine, w.pending, w.work, w.answers = New(w.config, stored), nil, nil, nil
+	w.step(w.head())
+}
+
+func (w *world) head() Head {
+	head := w.chain.head()
+	if w.down {
+		head.Up, head.Fault = false, "down"
+	}
+	return head
+}
+
+func (w *world) step(event Event) {
+	w.machine.Step(w.now, event)
+	w.cycle()
+}
+
+func (w *world) cycle() {
+	checkTable(w.t, w.machine)
+	if w.pending != nil {
+		return
+	}
+	if change, mustCommit := w.machine.Ready(w.now); mustCommit {
+		w.pending = &change
+	} else {
+		w.release(w.machine.Committed())
+	}
+}
+
+func (w *world) commit() {
+	if w.pending != nil {
+		w.store()
+		w.release(w.machine.Committed())
+		w.cycle()
+	}
+}
+
+func (w *world) store() {
+	change := w.pending
+	w.record, w.pending = change.Sender, nil
+	for _, entry := range change.Put {
+		w.checkPut(w.live[entry.Nonce], entry)
+		w.live[entry.Nonce] = entry.Clone()
+	}
+	for _, nonce := range change.Delete {
+		if entry := w.live[nonce]; entry != nil && entry.IsOperation() {
+			w.t.Fatalf("operation %s was deleted", entry.ID)
+		}
+		delete(w.live, nonce)
+	}
+	for _, entry := range change.Finish {
+		if stored := w.live[entry.Nonce]; !stored.State.Final() || w.events[entry.ID][stored.Revision] != stored.State {
+			w.t.Fatalf("%s left live storage before its last event was published", entry.ID)
+		}
+		delete(w.live, entry.Nonce)
+		w.finished[entry.ID] = entry.Clone()
+	}
+}
+
+func (w *world) stored(id string) *storage.Entry {
+	for _, entry := range w.live {
+		if entry.ID == id {
+			return entry
+		}
+	}
+	return w.finished[id]
+}
+
+func (w *world) fault() string {
+	if w.down {
+		return "down"
+	}
+	return ""
+}
+
+func (w *world) release(effects Effects) {
+	w.checkEffects(effects)
+	w.status = effects.Status
+	for _, reply := range effects.Replies {
+		w.replies[reply.Request] = reply
+	}
+	later := func(needed bool, effect func() Event) {
+		if needed {
+			w.work = append(w.work, effect)
+		}
+	}
+	for _, vet := range effects.Vet {
+		later(true, func() Event {
+			return Vetted{Ticket: vet.Ticket, ID: vet.Order.ID, Finished: w.finished[vet.Order.ID], Gas: 21000}
+		})
+	}
+	later(effects.ReadAccount != nil, func() Event {
+		return AccountRead{Ticket: effects.ReadAccount.Ticket, Account: w.chain.account(), Fault: w.fault()}
+	})
+	later(len(effects.Sign) > 0, func() Event { return w.sign(effects.Sign) })
+	later(len(effects.Broadcast) > 0, func() Event {
+		var answer Broadcasted
+		for _, attempt := range effects.Broadcast {
+			verdict := Verdict{Hash: attempt.Hash}
+			if !w.down {
+				verdict.Outcome = w.chain.accept(w.chain.signed[attempt.Hash])
+			}
+			answer.Verdicts = append(answer.Verdicts, verdict)
+		}
+		return answer
+	})
+	later(len(effects.Search) > 0, func() Event {
+		return Searched{Hashes: effects.Search, Inclusions: w.chain.inclusions(func(tx modelTx, _ uint64) bool { return slices.Contains(effects.Search, tx.hash) })}
+	})
+	later(len(effects.CheckBlocks) > 0, func() Event { return BlocksChecked{Blocks: w.chain.standings(effects.CheckBlocks)} })
+	later(len(effects.Publish) > 0, func() Event {
+		for _, event := range effects.Publish {
+			if w.events[event.ID] == nil {
+				w.events[event.ID] = map[uint64]storage.State{}
+			}
+			w.events[event.ID][event.Revision] = event.State
+		}
+		return Published{Events: effects.Publish}
+	})
+}
+
+func (w *world) sign(drafts []Draft) Signed {
+	var signed Signed
+	for _, draft := range drafts {
+		tx := w.chain.sign(draft.Nonce, draft.Intent.Value.Int64(), draft.Fees.Cap.Int64())
+		signed.Signatures = append(signed.Signatures, Signature{Draft: draft, Hash: tx.hash, Raw: tx.hash[:]})
+	}
+	return signed
+}
+
+func (w *world) request() Request {
+	return Request{Request: RequestID(len(w.requests) + 1), Expires: w.now.Add(10 * time.Second)}
+}
+
+func (w *world) ask(request Request, event Event) RequestID {
+	w.requests[request.Request] = event
+	w.step(event)
+	return request.Request
+}
+
+func (w *world) submit(id string, value int64) RequestID {
+	request := w.request()
+	return w.ask(request, Submit{request, Order{ID: id, Intent: storage.Intent{To: &common.Address{1}, Value: big.NewInt(value)}}})
+}
+
+func (w *world) relay(nonce uint64, price int64) RequestID {
+	request, tx := w.request(), w.chain.sign(nonce, 0, price)
+	return w.ask(request, Relay{request, Transaction{Nonce: nonce, Hash: tx.hash, Raw: tx.hash[:], Fees: storage.Fees{Cap: big.NewInt(price)}}})
+}
+
+func (w *world) countPending() RequestID {
+	request := w.request()
+	return w.ask(request, CountPending{request})
+}
+
+// mine adds a block. The watcher's report joins the answers, where it can be lost like any other.
+func (w *world) mine() {
+	w.chain.mine()
+	w.answers = append(w.answers, Mined{w.chain.inclusions(func(_ modelTx, number uint64) bool { return number == w.chain.head().Number })})
+	w.step(w.head())
+}
+
+func (w *world) wait(d time.Duration) {
+	w.now = w.now.Add(d)
+	w.step(Tick{})
+}
+
+// settle does everything that is outstanding, in order and without faults.
+func (w *world) settle() {
+	for steps := 0; w.pending != nil || len(w.work) > 0 || len(w.answers) > 0; steps++ {
+		if steps > 10_000 {
+			w.t.Fatalf("the machine makes effects without end")
+		}
+		w.commit()
+		if len(w.work) > 0 {
+			w.answers = append(w.answers, take(&w.work, 0)())
+		}
+		if len(w.answers) > 0 {
+			w.step(take(&w.answers, 0))
+		}
+	}
+}
+
+// answer settles, and returns the request's reply.
+func (w *world) answer(request RequestID) Reply {
+	w.t.Helper()
+	w.settle()
+	reply, ok := w.replies[request]
+	if !ok {
+		w.t.Fatalf("request %d has no reply", request)
+	}
+	return reply
+}
+
+func take[T any](list *[]T, i int) T {
+	item := (*list)[i]
+	*list = slices.Delete(*list, i, i+1)
+	return item
+}
+
+type modelTx struct {
+	hash         common.Hash
+	nonce        uint64
+	value, price int64
+}
+
+type modelBlock struct {
+	hash common.Hash
+	txs  []modelTx
+}
+
+// modelChain has a mempool, and one account. Its blocks are numbered from 1.
+type modelChain struct {
+	depth   uint64
+	baseFee int64
+	blocks  []modelBlock
+	pool    map[uint64]modelTx
+	signed  map[common.Hash]modelTx
+	// finalBelow never falls.
+	finalBelow, reorgs uint64
+	// lie is added to the next pending count that is read.
+	lie uint64
+}
+
+func (c *modelChain) sign(nonce uint64, value, price int64) modelTx {
+	tx := modelTx{crypto.Keccak256Hash(fmt.Append(nil, nonce, value, price)), nonce, value, price}
+	c.signed[tx.hash] = tx
+	return tx
+}
+
+func (c *modelChain) head() Head {
+	return Head{Up: true, Number: uint64(len(c.blocks)), FinalBelow: c.finalBelow, Reorgs: c.reorgs, Market: Market{BaseFee: big.NewInt(c.baseFee), Tip: big.NewInt(1)}}
+}
+
+func (c *modelChain) nonce() (nonce uint64) {
+	for _, block := range c.blocks {
+		nonce += uint64(len(block.txs))
+	}
+	return nonce
+}
+
+func (c *modelChain) account() Account {
+	account := Account{Latest: c.nonce(), Pending: c.nonce(), Balance: big.NewInt(1e18)}
+	for c.pool[account.Pending] != (modelTx{}) {
+		account.Pending++
+	}
+	account.Pending, c.lie = account.Pending+c.lie, 0
+	return account
+}
+
+func (c *modelChain) accept(tx modelTx) Outcome {
+	switch pooled, taken := c.pool[tx.nonce]; {
+	case tx.nonce < c.nonce():
+		return NonceUsed
+	case pooled == tx:
+		return AlreadyKnown
+	case taken && tx.price*100 < pooled.price*110:
+		return ReplacementUnderpriced
+	}
+	c.pool[tx.nonce] = tx
+	return Accepted
+}
+
+func (c *modelChain) mine() {
+	block := modelBlock{hash: crypto.Keccak256Hash(fmt.Append(nil, len(c.blocks), c.reorgs))}
+	for nonce := c.nonce(); c.pool[nonce].price >= c.baseFee; nonce++ {
+		block.txs = append(block.txs, c.pool[nonce])
+		delete(c.pool, nonce)
+	}
+	c.blocks = append(c.blocks, block)
+	if height := uint64(len(c.blocks)); height >= c.depth {
+		c.finalBelow = max(c.finalBelow, height-c.depth+2)
+	}
+}
+
+// reorg drops the newest block and its transactions, unless it is final.
+func (c *modelChain) reorg() {
+	if height := uint64(len(c.blocks)); height > 0 && height >= c.finalBelow {
+		c.blocks = c.blocks[:height-1]
+		c.reorgs++
+	}
+}
+
+// inclusions reverts every transaction with an odd value.
+func (c *modelChain) inclusions(selected func(tx modelTx, block uint64) bool) (found []Inclusion) {
+	for i, block := range c.blocks {
+		for _, tx := range block.txs {
+			if number := uint64(i + 1); selected(tx, number) {
+				receipt := &storage.Receipt{Hash: tx.hash, BlockNumber: number, BlockHash: block.hash, Status: uint64(1 - tx.value%2)}
+				found = append(found, Inclusion{Receipt: receipt, Final: number < c.finalBelow})
+			}
+		}
+	}
+	return found
+}
+
+func (c *modelChain) standings(blocks []Block) []Block {
+	blocks = slices.Clone(blocks)
+	for i, block := range blocks {
+		switch {
+		case block.Number > uint64(len(c.blocks)):
+		case c.blocks[block.Number-1].hash != block.Hash:
+			blocks[i].Standing = Orphaned
+		case block.Number < c.finalBelow:
+			blocks[i].Standing = Final
+		}
+	}
+	return blocks
+}

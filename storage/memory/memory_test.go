@@ -1,0 +1,16 @@
+package memory_test
+
+import (
+	"testing"
+
+	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/memory"
+	"github.com/dispatcher/dispatcher/storage/storagetest"
+)
+
+func TestConformance(t *testing.T) {
+	storagetest.Run(t, func(_ *testing.T, options storagetest.Options) func() storage.Storage {
+		store := memory.New(memory.Options{Shards: options.Shards, Retention: options.Retention})
+		return func() storage.Storage { return store }
+	})
+}

@@ -1,0 +1,141 @@
+// Package storagetest checks a backend against the contract of package storage.
+package storagetest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/big"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// Options is what a store must be made with.
+type Options struct {
+	Shards    int
+	Retention time.Duration
+}
+
+// Backend makes an empty store, and returns a function that opens it. The suite closes
+// what it opens. A durable backend must open its data anew at each call.
+type Backend func(t *testing.T, options Options) (open func() storage.Storage)
+
+// Run checks the backend.
+func Run(t *testing.T, backend Backend) {
+	for name, test := range map[string]func(*fixture){
+		"entries come back whole":               entriesComeBackWhole,
+		"a sender with nothing is forgotten":    emptySendersAreForgotten,
+		"shards are independent":                shardsAreIndependent,
+		"a claim fences earlier ones":           claimsFence,
+		"racing owners lose no commit":          racingOwnersLoseNothing,
+		"a large commit is kept":                largeCommitsAreKept,
+		"finished operations are found":         finishedOperationsAreFound,
+		"finished operations are listed":        finishedOperationsAreListed,
+		"finished operations expire, not early": finishedOperationsExpire,
+		"a chain is bound once":                 chainsAreBoundOnce,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := &fixture{T: t, open: backend(t, Options{Shards: 2, Retention: retention})}
+			f.store = f.open()
+			t.Cleanup(func() { f.check(f.store.Close()) })
+			test(f)
+		})
+	}
+}
+
+const retention = 10 * time.Second
+
+var (
+	alice          = storage.Key{Chain: 1, Address: common.Address{0xa}}
+	aliceElsewhere = storage.Key{Chain: 2, Address: alice.Address}
+	epoch          = time.Date(2026, 1, 5, 10, 0, 0, 123456000, time.UTC)
+)
+
+type fixture struct {
+	*testing.T
+	open  func() storage.Storage
+	store storage.Storage
+}
+
+func (f *fixture) check(err error) {
+	f.Helper()
+	if err != nil {
+		f.Fatal(err)
+	}
+}
+
+func (f *fixture) reopen() {
+	f.Helper()
+	f.check(f.store.Close())
+	f.store = f.open()
+}
+
+func (f *fixture) claim(shard int) (storage.Claim, []storage.Live) {
+	f.Helper()
+	claim, live, err := f.store.Claim(f.Context(), shard)
+	f.check(err)
+	slices.SortFunc(live, func(a, b storage.Live) int { return int(a.Key.Chain) - int(b.Key.Chain) })
+	return claim, live
+}
+
+func (f *fixture) commit(claim storage.Claim, changes ...storage.Change) {
+	f.Helper()
+	f.check(claim.Commit(f.Context(), changes))
+}
+
+// finish commits the entries as final, and then as finished.
+func (f *fixture) finish(claim storage.Claim, key storage.Key, entries ...*storage.Entry) {
+	f.Helper()
+	f.commit(claim, storage.Change{Key: key, Put: entries})
+	f.commit(claim, storage.Change{Key: key, Finish: entries})
+}
+
+func (f *fixture) expectNotFound(key storage.Key, entry *storage.Entry) {
+	f.Helper()
+	_, byID := f.store.FindByID(f.Context(), key, entry.ID)
+	_, _, byHash := f.store.FindByHash(f.Context(), key.Chain, entry.Attempts[0].Hash)
+	if !errors.Is(byID, storage.ErrNotFound) || !errors.Is(byHash, storage.ErrNotFound) {
+		f.Fatalf("looking for %q gave %v and %v, want ErrNotFound", entry.ID, byID, byHash)
+	}
+}
+
+// expectSame compares by JSON, which sees through the inner form of times and big numbers.
+func expectSame[T any](f *fixture, got, want T) {
+	f.Helper()
+	gotText, err := json.Marshal(got)
+	f.check(err)
+	wantText, err := json.Marshal(want)
+	f.check(err)
+	if string(gotText) != string(wantText) {
+		f.Fatalf("got  %.2000s\nwant %.2000s", gotText, wantText)
+	}
+}
+
+// operation returns a final operation with every field set.
+func operation(nonce uint64) *storage.Entry {
+	huge := new(big.Int).Lsh(big.NewInt(1), 255)
+	hash := func(attempt int64) common.Hash { return common.BigToHash(big.NewInt(int64(nonce)<<8 + attempt)) }
+	receipt := &storage.Receipt{
+		Hash: hash(2), BlockNumber: 12, BlockHash: common.Hash{0xb}, BlockTime: epoch, Status: 1, GasUsed: 21000,
+		EffectiveGasPrice: big.NewInt(7), Fee: huge, ContractAddress: &common.Address{0xc}, LogsTruncated: true,
+		Logs: []storage.Log{{Address: common.Address{0xd}, Topics: []common.Hash{{1}}, Data: []byte{2}, Index: 3}},
+	}
+	return &storage.Entry{
+		Nonce: nonce, State: storage.Succeeded, CreatedAt: epoch.Add(time.Duration(nonce) * time.Second), Receipt: receipt,
+		ID: fmt.Sprintf("it's.*.> ü\n%d", nonce), Caller: "payouts", Gas: 21000, Metadata: []byte(`{"a":1}`), MaxFeePerGas: huge, Revision: 4,
+		// The zero address is not a deployment, a zero value is not a missing one, and a zero tip is not a legacy fee.
+		Intent:  storage.Intent{To: &common.Address{}, Value: new(big.Int), Data: []byte{0}},
+		FinalAt: time.Now().UTC().Add(time.Hour).Truncate(time.Microsecond),
+		Outbox:  []storage.Notice{{Revision: 3, State: storage.Included, Receipt: receipt}},
+		Attempts: []storage.Attempt{
+			{Hash: hash(1), Kind: storage.Original, CreatedAt: epoch, Fees: storage.Fees{Cap: big.NewInt(9), Tip: new(big.Int)}, Raw: []byte{1}},
+			{Hash: hash(2), Kind: storage.Bump, CreatedAt: epoch, Fees: storage.Fees{Cap: huge}, Raw: []byte{2}},
+		},
+	}
+}
