@@ -49,12 +49,9 @@ func newSenderActor(t *tenure, live storage.Live) *senderActor {
 	chain := t.member.chains[live.Key.Chain]
 	a := &senderActor{
 		tenure: t, chain: chain, key: live.Key, signer: chain.signers[live.Key.Address],
-		machine: sender.New(chain.rulesFor(live.Key.Address), live),
 		replies: map[sender.RequestID]chan<- sender.Reply{},
 	}
-	// The stored state is shown from the start, and needs no commit.
-	a.machine.Ready(time.Now())
-	a.status = a.machine.Committed().Status
+	a.machine, a.status = sender.New(chain.rulesFor(live.Key.Address), live)
 	t.member.view.setStatus(a.status)
 	return a
 }

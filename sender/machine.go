@@ -81,8 +81,8 @@ type Machine struct {
 	held *Effects
 }
 
-// New returns a machine that goes on from stored state.
-func New(config Config, stored storage.Live) *Machine {
+// New returns a machine that goes on from stored state, and the status that this state shows.
+func New(config Config, stored storage.Live) (*Machine, Status) {
 	m := &Machine{
 		config:     config,
 		table:      newTable(),
@@ -95,7 +95,7 @@ func New(config Config, stored storage.Live) *Machine {
 	for _, entry := range stored.Entries {
 		m.insert(&slot{Entry: entry, shared: true})
 	}
-	return m
+	return m, m.status()
 }
 
 // Step applies an event.

@@ -68,7 +68,8 @@ func (w *world) restart() {
 	for _, nonce := range slices.Sorted(maps.Keys(w.live)) {
 		stored.Entries = append(stored.Entries, w.live[nonce].Clone())
 	}
-	w.machine, w.pending, w.work, w.answers = New(w.config, stored), nil, nil, nil
+	w.machine, w.status = New(w.config, stored)
+	w.pending, w.work, w.answers = nil, nil, nil
 	w.step(w.head())
 }
 
