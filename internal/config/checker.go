@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -90,6 +91,9 @@ func (c *checker) setListen(key string, given *string, target *string) {
 	*target = *given
 }
 
+// looksLikeKey catches a key pasted where its variable's name belongs, which an error would then repeat.
+var looksLikeKey = regexp.MustCompile(`^(0x)?[0-9a-fA-F]{64}$`)
+
 func isSecretReference(text string) bool {
 	return strings.HasPrefix(text, "env:") || strings.HasPrefix(text, "file:")
 }
@@ -99,7 +103,7 @@ func (c *checker) secret(key, reference string) string {
 	kind, name, _ := strings.Cut(reference, ":")
 	var value string
 	switch {
-	case !isSecretReference(reference):
+	case !isSecretReference(reference), looksLikeKey.MatchString(name):
 		c.failf(key, `write "env:NAME" or "file:PATH"; a secret does not belong in this file`)
 		return ""
 	case kind == "env":

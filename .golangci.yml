@@ -1,0 +1,67 @@
+version: "2"
+
+run:
+  timeout: 10m
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - exhaustive
+    - funlen
+    - gocritic
+    - misspell
+    - nilerr
+    - noctx
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+  settings:
+    exhaustive:
+      default-signifies-exhaustive: true
+    funlen:
+      lines: 70
+      statements: -1
+    depguard:
+      rules:
+        leaves:
+          files: ["**/client/*.go", "**/metrics/*.go", "**/storage/*.go", "!$test"]
+          deny:
+            - pkg: github.com/dispatcher/dispatcher
+              desc: these packages import nothing else of ours
+        core:
+          list-mode: strict
+          files: ["**/sender/*.go", "!$test"]
+          allow:
+            - bytes
+            - fmt
+            - maps
+            - math$
+            - math/big
+            - slices
+            - strings
+            - time
+            - unicode/utf8
+            - github.com/ethereum/go-ethereum/common$
+            - github.com/google/btree
+            - github.com/dispatcher/dispatcher/internal/amount
+            - github.com/dispatcher/dispatcher/storage$
+
+formatters:
+  enable:
+    - gofmt
+    - goimports
+  settings:
+    goimports:
+      local-prefixes: [github.com/dispatcher/dispatcher]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

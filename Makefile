@@ -1,0 +1,39 @@
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+CLIENTS := tests/clients/node_modules/.package-lock.json
+
+# Further flags for go test, such as -race.
+TESTFLAGS ?=
+
+.PHONY: build dev test lint bench clients clean
+
+build:
+	go build -o bin/dispatcher ./cmd/dispatcher
+
+dev: build
+	bin/dispatcher dev
+
+# Go's test cache cannot see that the binary under test has changed, hence -count=1.
+test: clients
+	go test -count=1 -parallel=4 -timeout=15m $(TESTFLAGS) ./...
+	@command -v npm >/dev/null || echo "SKIPPED the tests with anvil, cast, ethers and viem: install Node.js 20 or later with npm, then run make test again"
+
+lint: $(GOLANGCI)
+	$(GOLANGCI) run
+	go vet ./...
+
+bench: clients
+	go test -run='^$$' -bench=. -benchtime=1x -timeout=30m -p=1 ./tests/bench ./storage/jetstream
+
+clients:
+	@if command -v npm >/dev/null; then $(MAKE) --silent $(CLIENTS); fi
+
+$(CLIENTS): tests/clients/package-lock.json
+	cd tests/clients && npm ci --ignore-scripts --no-audit --no-fund
+
+# Installed on its own, so that its dependencies stay out of go.mod.
+$(GOLANGCI):
+	GOBIN=$(abspath $(dir $@)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+clean:
+	rm -rf bin .tools tests/clients/node_modules

@@ -1,0 +1,124 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+const (
+	testKey     = "ac0974bec39a17e36ba4a6b4d238ff944bacb478cbed5efcae784d7bf4f2ff80"
+	testAddress = "0xf39Fd6e51aad88F6F4ce6aB8827279cffFb92266"
+)
+
+const sample = `data_dir = "state"
+[storage]
+retention = "24h"
+[[chains]]
+id = 1337
+urls = ["http://127.0.0.1:8546"]
+confirmations = 3
+[[chains]]
+id = 1
+kind = "evm"
+urls = ["env:NODE_URL"]
+max_fee_per_gas = "90gwei"
+[[senders]]
+key = "file:hot.key"
+chains = [1337, 1]
+[[callers]]
+name = "payouts"
+token = "env:TOKEN"
+senders = ["` + testAddress + `"]
+`
+
+// load writes the configuration and its key file as save would.
+func load(t *testing.T, text string, save func(string) string) (Config, error) {
+	t.Helper()
+	t.Setenv("NODE_URL", "https://node.example/key")
+	t.Setenv("TOKEN", "secret-token")
+	dir := t.TempDir()
+	for name, content := range map[string]string{"dispatcher.toml": text, "hot.key": "0x" + testKey + "\n"} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(save(content)), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return Load(filepath.Join(dir, "dispatcher.toml"))
+}
+
+func asIs(text string) string { return text }
+
+func TestAFileIsReadHoweverItWasSaved(t *testing.T) {
+	for name, save := range map[string]func(string) string{
+		"clean":   asIs,
+		"Notepad": func(text string) string { return "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n") },
+		"PowerShell": func(text string) string {
+			saved, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+			return saved
+		},
+	} {
+		c, err := load(t, sample, save)
+		if err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		local, mainnet := c.Chains[0], c.Chains[1]
+		if !filepath.IsAbs(c.DataDir) || filepath.Base(c.DataDir) != "state" || c.Storage.Retention != 24*time.Hour || c.Pool.Enabled ||
+			local.Confirmations != 3 || local.FinalityTag != "" || local.MaxInFlight != 16 || local.Signers[0].Address().Hex() != testAddress ||
+			mainnet.FinalityTag != "finalized" || mainnet.URLs[0] != "https://node.example/key" || mainnet.MaxFeePerGas.Int64() != 90e9 ||
+			c.Directory().Caller("secret-token") == nil {
+			t.Errorf("%s gave %+v", name, c)
+		}
+	}
+}
+
+func TestAMistakeNamesItsLine(t *testing.T) {
+	for _, mistake := range []struct{ old, written, message string }{
+		{`retention`, `retension`, `line 3: unknown key storage.retension`},
+		{`"24h"`, `"7d"`, `line 3: storage.retention: "7d" is not a duration`},
+		{`"24h"`, `24`, `line 3: expected a string in quotes, found a TOML integer`},
+		{`"24h"`, `"24h`, `line 3: `},
+		{`"24h"`, `“24h”`, `line 3: `},
+		{"id = 1337\n", ``, `line 4: chains.id: is required`},
+		{`id = 1337`, `id = "1337"`, `line 5: expected an integer`},
+		{`["http://127.0.0.1:8546"]`, `"http://127.0.0.1:8546"`, `line 6: expected a list of strings`},
+		{`http://127`, `ws://127`, `line 6: chains.urls: entry 1 is not an http`},
+		{`= 3`, `= 0`, `line 7: chains.confirmations: must be a number of blocks`},
+		{`= 3`, `= "latest"`, `line 7: chains.confirmations:`},
+		{"id = 1\n", "id = 1337\n", `line 9: chains.id: chain 1337 is listed twice`},
+		{`"evm"`, `"solana"`, `line 10: chains.kind: must be "evm"`},
+		{`env:NODE_URL`, `env:NO_SUCH_VARIABLE`, `line 11: chains.urls: env:NO_SUCH_VARIABLE is empty or not set`},
+		{`"90gwei"`, `"90"`, `line 12: chains.max_fee_per_gas: must be above 0 and have a unit`},
+		{`file:hot.key`, testKey, `line 14: senders.key: write "env:NAME" or "file:PATH"`},
+		{`"file:hot.key"`, `0x` + testKey, `line 14: `},
+		{`file:hot.key`, `env:TOKEN`, `line 14: senders.key: env:TOKEN: it is not a private key`},
+		{`file:hot.key`, `env:` + testKey, `line 14: senders.key: `},
+		{`file:hot.key`, `file:cold.key`, `line 14: senders.key: `},
+		{`[1337, 1]`, `[1337, 5]`, `line 15: senders.chains: no [[chains]] table has the id 5`},
+		{`"payouts"`, `"pay outs"`, `line 17: callers.name:`},
+		{`token = "env:TOKEN"`, `role = "read"`, `line 16: callers.token: give either token or tokens`},
+		{testAddress, strings.Replace(testAddress, "F", "f", 1), `line 19: callers.senders: entry 1: `},
+		{testAddress, "0x" + strings.Repeat("1", 40), `line 19: callers.senders: 0x1111`},
+	} {
+		_, err := load(t, strings.Replace(sample, mistake.old, mistake.written, 1), asIs)
+		if err == nil || !strings.Contains(err.Error(), "dispatcher.toml, "+mistake.message) {
+			t.Errorf("%s gave %v, want %s", mistake.written, err, mistake.message)
+		} else if strings.Contains(err.Error(), testKey) || strings.Contains(err.Error(), "secret-token") {
+			t.Errorf("the error shows a secret: %v", err)
+		}
+	}
+}
+
+func TestEnableTxPoolOverridesTheFile(t *testing.T) {
+	t.Setenv("ENABLE_TX_POOL", "true")
+	if c, err := load(t, sample, asIs); err != nil || !c.Pool.Enabled {
+		t.Errorf("got %+v and %v", c.Pool, err)
+	}
+	t.Setenv("ENABLE_TX_POOL", "maybe")
+	if _, err := load(t, sample, asIs); err == nil || !strings.Contains(err.Error(), "ENABLE_TX_POOL") {
+		t.Errorf("got %v", err)
+	}
+}
