@@ -16,8 +16,11 @@ type counts struct {
 	balance   *big.Int
 	// skipTo is a pending count beyond our own nonces that two reads in a row have shown.
 	skipTo uint64
-	// doubted is set when one read has shown such a count, and the second is due.
+	// doubted is set when one read has shown that it should move, and the second is due.
 	doubted bool
+	// usedBelow is the highest latest count that two reads in a row have shown. Only a
+	// reorg lowers it, since a node that lags can be asked twice.
+	usedBelow, lastLatest uint64
 
 	reading    call
 	readTicket Ticket
@@ -143,7 +146,7 @@ func (read AccountRead) apply(m *Machine) {
 		m.resumeWaiting(read.Fault, func(waiter) bool { return true })
 		return
 	}
-	if m.config.HoldsKey && !m.believe(max(read.Account.Pending, read.Account.Latest)) {
+	if m.config.HoldsKey && !m.believe(read.Account) {
 		return
 	}
 	m.latest, m.balance, m.readAt = read.Account.Latest, read.Account.Balance, m.now
@@ -157,18 +160,17 @@ func (read AccountRead) apply(m *Machine) {
 	m.resumeWaiting("", func(w waiter) bool { return w.count == nil || w.after < read.Ticket })
 }
 
-// believe takes in the node's pending count, and reports whether it needs no second read.
-// A wrong jump would leave a gap that holds up every later operation.
-func (m *Machine) believe(pending uint64) bool {
+// believe takes in the node's counts, and reports whether they need no second read. Too high
+// a count would leave a gap that holds up every later operation, and too low a one a used nonce.
+func (m *Machine) believe(account Account) bool {
 	previous := m.pending
-	m.pending = pending
-	switch {
-	case m.doubted:
-		m.skipTo, m.doubted = min(previous, pending), false
-	case pending > m.nextNonce():
-		m.doubted = true
-	default:
-		m.skipTo = min(m.skipTo, pending)
+	m.pending = max(account.Pending, account.Latest)
+	m.usedBelow, m.lastLatest = max(m.usedBelow, min(m.lastLatest, account.Latest)), account.Latest
+	if m.doubted {
+		// It moves only as far as both reads agree.
+		m.skipTo, m.doubted = min(max(m.skipTo, min(previous, m.pending)), max(previous, m.pending)), false
+		return true
 	}
+	m.doubted = m.pending > m.nextNonce() || m.pending < m.skipTo && m.skipTo > m.record.NextNonce
 	return !m.doubted
 }

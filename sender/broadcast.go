@@ -29,6 +29,10 @@ func (m *Machine) planBroadcast() {
 	for _, s := range due {
 		m.toSend.set(s, false)
 		s.sendAt = m.now.Add(answerTimeout)
+		// The node may still take the attempt before a bump that it refuses.
+		if refused := s.verdict.Outcome; len(s.Attempts) > 1 && (refused == InsufficientFunds || refused == Rejected) {
+			m.effects.Broadcast = append(m.effects.Broadcast, s.Attempts[len(s.Attempts)-2])
+		}
 		m.effects.Broadcast = append(m.effects.Broadcast, *s.newest())
 		m.broadcasting.start(m.now)
 	}

@@ -117,7 +117,7 @@ type Outcome uint8
 
 // The outcomes of a broadcast.
 const (
-	// Unknown is a timeout or a server's failure.
+	// Unknown is a timeout, a server's failure, or a text that is not recognised.
 	Unknown Outcome = iota
 	Accepted
 	AlreadyKnown

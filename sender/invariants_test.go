@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -82,7 +83,7 @@ func (w *world) checkPut(old, entry *storage.Entry) {
 	w.nonces[entry.ID] = entry.Nonce
 	for _, attempt := range entry.Attempts {
 		tx := w.chain.signed[attempt.Hash]
-		if tx.nonce != entry.Nonce || tx.value != entry.Intent.Value.Int64() || tx.price > w.config.MaxFeePerGas.Int64() {
+		if tx.nonce != entry.Nonce || tx.value != entry.Intent.Value.Int64() || tx.price > cmp.Or(entry.MaxFeePerGas, w.config.MaxFeePerGas).Int64() {
 			w.t.Fatalf("%s has the attempt %+v", entry.ID, tx)
 		}
 	}
@@ -123,7 +124,7 @@ func (w *world) checkEffects(effects Effects) {
 			}
 		case Relay:
 			// It may have been settled in the same commit.
-			if tx := request.Transaction; reply.Refusal == nil && !w.holds(tx.Hash) && tx.Nonce >= w.chain.nonce() && w.chain.reorgs == 0 {
+			if tx := request.Transaction; reply.Refusal == nil && !w.holds(tx.Hash) && tx.Nonce >= w.chain.everMined {
 				w.t.Fatalf("a wallet got the hash of a transaction that is not stored")
 			}
 		}

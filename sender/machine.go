@@ -36,7 +36,9 @@ type Config struct {
 	// MaxBacklog is the most entries that may wait for inclusion.
 	MaxBacklog int
 	// MaxFeePerGas is the chain's ceiling.
-	MaxFeePerGas     *big.Int
+	MaxFeePerGas *big.Int
+	// MaxFee, when set, bounds gas times the fee cap. Nodes refuse a transaction above theirs for good.
+	MaxFee           *big.Int
 	RebroadcastAfter time.Duration
 	BumpAfter        time.Duration
 	// MaxAge is how long a wallet transaction stays pending.
@@ -65,7 +67,7 @@ type Machine struct {
 	lastPendingAt time.Time
 
 	signing, broadcasting, searching, checking, publishing call
-	signerError                                            string
+	signerError, searchFault, checkFault                   string
 	// recheck is set when any included block may have been orphaned.
 	recheck bool
 	// nothingToSearch spares a scan of the window until the next tick.

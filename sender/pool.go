@@ -208,7 +208,10 @@ func (m *Machine) expirePool() {
 	}
 	m.forgetDrops(func(drop storage.Drop) bool { return m.now.Sub(drop.At) >= m.config.MaxAge })
 	// An entry behind a younger one waits for it: it cannot be mined first.
-	for s := m.open.first(); s != nil && !s.IsOperation() && m.now.Sub(s.newest().CreatedAt) >= m.config.MaxAge; s = m.open.first() {
+	for s := m.open.first(); s != nil && m.activated; s = m.open.first() {
+		if s.IsOperation() || s.Nonce < m.chainNonce() || m.now.Sub(s.newest().CreatedAt) < m.config.MaxAge {
+			return
+		}
 		m.drop(s, droppedExpired, "it was not mined within "+m.config.MaxAge.String())
 	}
 }

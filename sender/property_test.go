@@ -55,9 +55,11 @@ func (w *world) faults() map[string]func(*rapid.T) {
 			w.restart()
 		},
 		"chain": func(t *rapid.T) {
-			switch rapid.SampledFrom([]string{"reorg", "evict", "fees", "outage"}).Draw(t, "fault") {
+			switch rapid.SampledFrom([]string{"reorg", "evict", "fees", "lag", "outage"}).Draw(t, "fault") {
 			case "reorg":
 				w.chain.reorg()
+			case "lag":
+				w.chain.lies = []int64{-2, -1}
 			case "evict":
 				clear(w.chain.pool)
 			case "fees":
@@ -72,7 +74,7 @@ func (w *world) faults() map[string]func(*rapid.T) {
 
 // heal ends the faults, and gives the sender a few minutes to drain.
 func (w *world) heal() {
-	w.down, w.chain.baseFee = false, 10
+	w.down, w.chain.baseFee, w.chain.lies = false, 10, nil
 	for range 100 {
 		w.mine()
 		w.wait(4 * time.Second)

@@ -3,6 +3,7 @@ package sender
 import (
 	"fmt"
 	"math/big"
+	"slices"
 	"testing"
 	"time"
 
@@ -55,11 +56,109 @@ func TestAStaleLookupCannotPayAgain(t *testing.T) {
 
 func TestAJumpInTheCountIsReadTwice(t *testing.T) {
 	w := newWorld(t, true, 4, 1)
-	w.chain.lie = 40
+	w.chain.lies = []int64{40}
 	expect(t, "the nonce after one wrong read", w.answer(w.submit("first", 2)).Entry.Nonce, 0)
 	w.heal()
 	w.chain.accept(w.chain.sign(1, 8, 20))
 	expect(t, "the nonce after a stranger's", w.answer(w.submit("second", 4)).Entry.Nonce, 2)
+}
+
+// run lets time pass with a block every ten seconds.
+func (w *world) run(d time.Duration) {
+	for range d / (10 * time.Second) {
+		w.mine()
+		w.wait(10 * time.Second)
+		w.settle()
+	}
+}
+
+func TestALaggingCountGivesNoUsedNonce(t *testing.T) {
+	for lies, mined := range map[int]bool{1: false, 5: true} {
+		w := newWorld(t, true, 4, 1)
+		w.chain.accept(w.chain.sign(0, 8, 20))
+		if mined {
+			w.mine()
+		}
+		w.settle()
+		w.chain.lies = slices.Repeat([]int64{-1}, lies)
+		expect(t, "the nonce", w.answer(w.submit("pay", 2)).Entry.Nonce, 1)
+	}
+}
+
+func TestEveryCeilingHolds(t *testing.T) {
+	for want, limit := range map[int64]func(*world, *Order){
+		1000: func(*world, *Order) {},
+		300:  func(_ *world, order *Order) { order.MaxFeePerGas = big.NewInt(300) },
+		200:  func(w *world, _ *Order) { w.config.MaxFee = big.NewInt(200 * 21000) },
+	} {
+		w, order := newWorld(t, true, 4, 1), Order{ID: "pay", Intent: storage.Intent{Value: big.NewInt(2)}}
+		limit(w, &order)
+		w.restart()
+		request := w.request()
+		w.answer(w.ask(request, Submit{request, order}))
+		w.chain.baseFee = 5000
+		w.run(10 * time.Minute)
+		expect(t, "the highest offer", w.chain.pool[0].price, want)
+		expect(t, "the reason", w.status.Blocked, BlockedByFeeCeiling)
+	}
+}
+
+func TestBumpsAreLeftForARiseInFees(t *testing.T) {
+	w := newWorld(t, true, 4, 1)
+	w.answer(w.submit("pay", 2))
+	for range 2 * maxAttempts { // blocks pass it by for no reason that shows
+		w.chain.blocks = append(w.chain.blocks, modelBlock{})
+		w.step(w.head())
+		w.wait(time.Minute)
+		w.settle()
+	}
+	w.chain.baseFee = 400
+	w.run(2 * time.Minute)
+	expect(t, "the chain's nonce", w.chain.nonce(), 1)
+}
+
+func TestAFailingSearchIsNamed(t *testing.T) {
+	w := newWorld(t, true, 4, 1)
+	w.answer(w.submit("pay", 2))
+	w.chain.mine() // and the watcher misses it
+	w.searchesFail = true
+	w.run(time.Minute)
+	expect(t, "the reason", w.status.Blocked, BlockedByProvider)
+	w.searchesFail = false
+	w.run(time.Minute)
+	expect(t, "the state", w.stored("pay").State, storage.Succeeded)
+}
+
+func TestAChainThatWasRolledBackIsNamed(t *testing.T) {
+	w := newWorld(t, true, 4, 1)
+	w.answer(w.submit("first", 2))
+	w.run(time.Minute)
+	w.chain.blocks = nil
+	w.answer(w.submit("second", 4))
+	w.run(5 * time.Minute)
+	expect(t, "the reason", w.status.Blocked, BlockedByNonceGap)
+	expect(t, "attempts", len(w.stored("second").Attempts), 1)
+}
+
+func TestAPendingCountComesFromAReadThatBeganAfterIt(t *testing.T) {
+	w := newWorld(t, false, 4, 1)
+	w.countPending()
+	early := take(&w.work, 0)()
+	w.chain.accept(w.chain.sign(0, 8, 20))
+	w.chain.mine()
+	count := w.countPending()
+	w.step(early)
+	expect(t, "the pending count", w.answer(count).Nonce, 1)
+}
+
+func TestWhatWasMinedWhileWeWereDownDoesNotExpire(t *testing.T) {
+	w := newWorld(t, false, 4, 1)
+	w.answer(w.relay(0, 20))
+	w.chain.mine()
+	w.restart()
+	w.wait(2 * w.config.MaxAge)
+	w.run(time.Minute)
+	expect(t, "entries and drops", len(w.live)+len(w.record.Dropped), 0)
 }
 
 func TestAStrangerIsNeverOutbid(t *testing.T) {
@@ -67,11 +166,7 @@ func TestAStrangerIsNeverOutbid(t *testing.T) {
 	w.answer(w.submit("pay", 2))
 	w.chain.accept(w.chain.sign(0, 8, 30))
 	w.chain.baseFee = 100
-	for range 30 {
-		w.mine()
-		w.wait(10 * time.Second)
-		w.settle()
-	}
+	w.run(5 * time.Minute)
 	expect(t, "the pooled value", w.chain.pool[0].value, 8)
 	expect(t, "the reason", w.status.Blocked, BlockedByForeignPending)
 }

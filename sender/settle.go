@@ -16,7 +16,8 @@ func (head Head) apply(m *Machine) {
 		m.head.Market = previous.Market
 	}
 	if head.Reorgs > previous.Reorgs && m.activated {
-		m.recheck, m.readSoon, m.latest = true, true, 0
+		m.recheck, m.readSoon = true, true
+		m.latest, m.usedBelow, m.lastLatest = 0, 0, 0
 		if !m.config.HoldsKey {
 			m.clearMark()
 		}
@@ -140,6 +141,7 @@ func (m *Machine) planSearch() {
 
 func (searched Searched) apply(m *Machine) {
 	m.searching.finish(m.now, searched.Fault != "")
+	m.searchFault = searched.Fault
 	Mined{searched.Inclusions}.apply(m)
 	if searched.Fault != "" {
 		return
@@ -183,7 +185,7 @@ func (checked BlocksChecked) apply(m *Machine) {
 		}
 	}
 	m.checking.finish(m.now, len(standings) == 0)
-	m.recheck = m.recheck || checked.Fault != ""
+	m.recheck, m.checkFault = m.recheck || checked.Fault != "", checked.Fault
 
 	// Blocks rise with nonces, except where a reorg is half known.
 	ordered := !slices.ContainsFunc(checked.Blocks, func(b Block) bool { return b.Standing == Orphaned })

@@ -17,10 +17,14 @@ func (m *Machine) windowEnd() uint64 {
 }
 
 func (m *Machine) ceiling(s *slot) *big.Int {
-	if s.MaxFeePerGas == nil {
-		return m.config.MaxFeePerGas
+	ceiling := m.config.MaxFeePerGas
+	if s.MaxFeePerGas != nil {
+		ceiling = lesser(ceiling, s.MaxFeePerGas)
 	}
-	return lesser(s.MaxFeePerGas, m.config.MaxFeePerGas)
+	if m.config.MaxFee != nil {
+		ceiling = lesser(ceiling, new(big.Int).Div(m.config.MaxFee, new(big.Int).SetUint64(s.Gas)))
+	}
+	return ceiling
 }
 
 func (m *Machine) planSigning() {
@@ -107,5 +111,7 @@ func (m *Machine) wantsBump(s *slot) bool {
 	if s.verdict.Outcome == Underpriced {
 		return true
 	}
-	return s.verdict.pooled() && (s.Nonce == m.chainNonce() || belowMarket(s.newest().Fees, m.head.Market))
+	// Half of the attempts are kept for a rise that can be seen.
+	next := s.Nonce == m.latest && len(s.Attempts) < maxAttempts/2
+	return s.verdict.pooled() && (next || belowMarket(s.newest().Fees, m.head.Market))
 }

@@ -74,6 +74,9 @@ func (m *Machine) status() Status {
 	case first != nil && m.activated:
 		status.Blocked, status.BlockedDetail = m.whyBlocked(first)
 	}
+	if s := m.included.first(); status.Blocked == "" && s != nil && m.checkFault != "" && s.Receipt.BlockNumber < m.head.FinalBelow {
+		status.Blocked, status.BlockedDetail = BlockedByProvider, "a block cannot be checked: "+m.checkFault
+	}
 	return status
 }
 
@@ -88,6 +91,9 @@ func (m *Machine) whyBlocked(s *slot) (Reason, string) {
 		}
 		return "", ""
 	}
+	if !s.searchAt.IsZero() && m.searchFault != "" {
+		return BlockedByProvider, "a receipt cannot be read: " + m.searchFault
+	}
 	if s.unexplained {
 		return BlockedByUnexplainedNonce, fmt.Sprintf("the chain counts nonce %d as used, but has no receipt for any attempt", s.Nonce)
 	}
@@ -100,7 +106,11 @@ func (m *Machine) whyBlocked(s *slot) (Reason, string) {
 		if market.BaseFee != nil {
 			price = new(big.Int).Add(market.BaseFee, market.Tip)
 		}
-		return BlockedByFeeCeiling, fmt.Sprintf("the ceiling is %s, and the chain asks %s", amount.Gwei(m.ceiling(s)), amount.Gwei(price))
+		limit := "the ceiling is " + amount.Gwei(m.ceiling(s))
+		if len(s.Attempts) >= maxAttempts {
+			limit = fmt.Sprintf("the last of %d attempts offers %s", maxAttempts, amount.Gwei(s.newest().Fees.Cap))
+		}
+		return BlockedByFeeCeiling, limit + ", and the chain asks " + amount.Gwei(price)
 	}
 	return m.whyRefused(s)
 }
@@ -109,7 +119,11 @@ func (m *Machine) whyBlocked(s *slot) (Reason, string) {
 func (m *Machine) whyEarlierNonceIsMissing(s *slot) (Reason, string) {
 	used := m.chainNonce()
 	switch {
-	case s.Nonce <= used || m.readAt.Sub(s.CreatedAt) < m.config.RebroadcastAfter/2:
+	case m.readAt.Sub(s.CreatedAt) < m.config.RebroadcastAfter/2:
+		return "", ""
+	case m.latest < m.record.Mark && m.readAt.Sub(m.record.MarkedAt) >= m.config.RebroadcastAfter/2:
+		return BlockedByNonceGap, fmt.Sprintf("the provider counts nonce %d as unused, though it was final: it lags, or the chain was rolled back", m.latest)
+	case s.Nonce <= used:
 		return "", ""
 	case m.pending >= s.Nonce:
 		return BlockedByForeignPending, fmt.Sprintf("nonce %d is held by a pending transaction that was sent elsewhere", used)
@@ -119,7 +133,7 @@ func (m *Machine) whyEarlierNonceIsMissing(s *slot) (Reason, string) {
 
 func (m *Machine) atCeiling(s *slot) bool {
 	fees, market := s.newest().Fees, m.head.Market
-	if _, room := bumpedFees(fees, market, m.ceiling(s)); room {
+	if _, room := bumpedFees(fees, market, m.ceiling(s)); room && len(s.Attempts) < maxAttempts {
 		return false
 	}
 	return s.verdict.Outcome == Underpriced ||

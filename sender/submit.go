@@ -124,7 +124,7 @@ func (m *Machine) reserve(a *admission) {
 
 // nextNonce is the nonce that the next operation gets.
 func (m *Machine) nextNonce() uint64 {
-	nonce := max(m.record.NextNonce, m.record.Mark, m.skipTo)
+	nonce := max(m.record.NextNonce, m.record.Mark, m.skipTo, m.usedBelow)
 	// Wallet transactions from before the key was configured may lie ahead.
 	for m.slots[nonce] != nil {
 		nonce++

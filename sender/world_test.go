@@ -22,12 +22,12 @@ type failer interface {
 // world drives a machine against a model store and a model chain. Whatever leaves the
 // machine is checked against the store and the chain at that moment.
 type world struct {
-	t       failer
-	config  Config
-	now     time.Time
-	machine *Machine
-	chain   modelChain
-	down    bool
+	t                  failer
+	config             Config
+	now                time.Time
+	machine            *Machine
+	chain              modelChain
+	down, searchesFail bool
 
 	record   storage.Sender
 	live     map[uint64]*storage.Entry
@@ -176,9 +176,17 @@ func (w *world) release(effects Effects) {
 		return answer
 	})
 	later(len(effects.Search) > 0, func() Event {
+		if w.down || w.searchesFail {
+			return Searched{Hashes: effects.Search, Fault: "no receipts"}
+		}
 		return Searched{Hashes: effects.Search, Inclusions: w.chain.inclusions(func(tx modelTx, _ uint64) bool { return slices.Contains(effects.Search, tx.hash) })}
 	})
-	later(len(effects.CheckBlocks) > 0, func() Event { return BlocksChecked{Blocks: w.chain.standings(effects.CheckBlocks)} })
+	later(len(effects.CheckBlocks) > 0, func() Event {
+		if w.down {
+			return BlocksChecked{Fault: w.fault()}
+		}
+		return BlocksChecked{Blocks: w.chain.standings(effects.CheckBlocks)}
+	})
 	later(len(effects.Publish) > 0, func() Event {
 		for _, event := range effects.Publish {
 			if w.events[event.ID] == nil {
@@ -289,8 +297,10 @@ type modelChain struct {
 	signed  map[common.Hash]modelTx
 	// finalBelow never falls.
 	finalBelow, reorgs uint64
-	// lie is added to the next pending count that is read.
-	lie uint64
+	// lies are added to the counts of the next reads, one each.
+	lies []int64
+	// everMined is the highest count that the chain has had.
+	everMined uint64
 }
 
 func (c *modelChain) sign(nonce uint64, value, price int64) modelTx {
@@ -315,7 +325,10 @@ func (c *modelChain) account() Account {
 	for c.pool[account.Pending] != (modelTx{}) {
 		account.Pending++
 	}
-	account.Pending, c.lie = account.Pending+c.lie, 0
+	if len(c.lies) > 0 {
+		lie := take(&c.lies, 0)
+		account.Latest, account.Pending = uint64(max(0, int64(account.Latest)+lie)), uint64(max(0, int64(account.Pending)+lie))
+	}
 	return account
 }
 
@@ -339,6 +352,7 @@ func (c *modelChain) mine() {
 		delete(c.pool, nonce)
 	}
 	c.blocks = append(c.blocks, block)
+	c.everMined = max(c.everMined, c.nonce())
 	if height := uint64(len(c.blocks)); height >= c.depth {
 		c.finalBelow = max(c.finalBelow, height-c.depth+2)
 	}

@@ -49,7 +49,7 @@ func actorChains(settings config.Config, chains []*evm.Chain) []actors.ChainConf
 		configs[i] = actors.ChainConfig{
 			ID: c.ID, Chain: chains[i], MaxWalletBacklog: settings.Pool.MaxPerWallet,
 			Rules: sender.Config{
-				Window: c.MaxInFlight, MaxBacklog: c.MaxBacklog, MaxFeePerGas: c.MaxFeePerGas,
+				Window: c.MaxInFlight, MaxBacklog: c.MaxBacklog, MaxFeePerGas: c.MaxFeePerGas, MaxFee: c.MaxFee,
 				RebroadcastAfter: c.RebroadcastAfter, BumpAfter: c.BumpAfter, MaxAge: settings.Pool.MaxAge, ReplyHold: settings.Pool.ReplyHold,
 			},
 		}

@@ -96,7 +96,7 @@ func inspectStore(ctx context.Context, settings config.Config) (chains []storage
 	if err != nil {
 		return nil, "", err
 	}
-	if chains, err = jetstream.Inspect(ctx, conn, settings.Storage.Shards); err != nil {
+	if chains, err = jetstream.Inspect(ctx, conn, jetstreamOptions(settings)); err != nil {
 		return nil, "", err
 	}
 	return chains, "jetstream in " + settings.DataDir, checkStoredChains(settings, chains)

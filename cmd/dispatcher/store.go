@@ -52,7 +52,11 @@ func openStore(ctx context.Context, settings config.Config, conn *nats.Conn) (st
 	if s.Backend == config.Memory {
 		return memory.New(memory.Options{Shards: s.Shards, Retention: s.Retention}), nil
 	}
-	return jetstream.Open(ctx, conn, jetstream.Options{Shards: s.Shards, Retention: s.Retention, IndexDir: filepath.Join(settings.DataDir, "index")})
+	return jetstream.Open(ctx, conn, jetstreamOptions(settings))
+}
+
+func jetstreamOptions(settings config.Config) jetstream.Options {
+	return jetstream.Options{Shards: settings.Storage.Shards, Retention: settings.Storage.Retention, Dir: settings.DataDir}
 }
 
 // checkStoredChains lets chains come and go, but refuses a folder that has none in common with the configuration.

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"math/big"
 	"net"
 	"os"
 	"path/filepath"
@@ -10,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dispatcher/dispatcher/internal/amount"
 )
 
 // checker turns the file's values into settings, and gathers every mistake with its line.
@@ -63,6 +66,19 @@ func (c *checker) setDuration(key string, given *string, least time.Duration, ta
 		c.failf(key, "must be at least %s", least)
 	default:
 		*target = duration
+	}
+}
+
+// setAmount wants a unit: a bare number would be wei, and a ceiling meant as gwei would stop every sender.
+func (c *checker) setAmount(key string, given *string, target **big.Int) {
+	if given == nil {
+		return
+	}
+	var err error
+	if *target, err = amount.Parse(*given); err != nil {
+		c.failf(key, "%s", err)
+	} else if strings.Trim(*given, "0123456789 ") == "" || (*target).Sign() == 0 {
+		c.failf(key, `must be above 0 and have a unit, such as "500gwei" or "1ether"`)
 	}
 }
 

@@ -57,6 +57,7 @@ type Chain struct {
 	MaxInFlight      int
 	MaxBacklog       int
 	MaxFeePerGas     *big.Int
+	MaxFee           *big.Int
 	MaxGas           uint64
 	BumpAfter        time.Duration
 	RebroadcastAfter time.Duration
@@ -77,7 +78,8 @@ func Default() Config {
 // DefaultChain returns the settings that a [[chains]] table need not give.
 func DefaultChain() Chain {
 	return Chain{
-		FinalityTag: "finalized", MaxInFlight: 16, MaxBacklog: 100_000, MaxFeePerGas: big.NewInt(500 * params.GWei), MaxGas: params.MaxTxGas,
+		FinalityTag: "finalized", MaxInFlight: 16, MaxBacklog: 100_000,
+		MaxFeePerGas: big.NewInt(500 * params.GWei), MaxFee: big.NewInt(params.Ether), MaxGas: params.MaxTxGas,
 		BumpAfter: 45 * time.Second, RebroadcastAfter: 10 * time.Second, PollInterval: 250 * time.Millisecond, BatchSize: 100,
 	}
 }

@@ -52,6 +52,7 @@ type chainTable struct {
 	MaxInFlight      *int64        `toml:"max_in_flight"`
 	MaxBacklog       *int64        `toml:"max_backlog"`
 	MaxFeePerGas     *string       `toml:"max_fee_per_gas"`
+	MaxFee           *string       `toml:"max_fee"`
 	MaxGas           *int64        `toml:"max_gas"`
 	BumpAfter        *string       `toml:"bump_after"`
 	RebroadcastAfter *string       `toml:"rebroadcast_after"`

@@ -16,7 +16,6 @@ import (
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/access"
-	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/internal/signer"
 )
 
@@ -110,15 +109,8 @@ func (c *checker) chain(at string, table chainTable, earlier []Chain) Chain {
 			chain.FinalityTag, chain.Confirmations = "", depth
 		}
 	}
-	if given := table.MaxFeePerGas; given != nil {
-		var err error
-		// A bare number would be wei, and a ceiling meant as gwei would stop every sender.
-		if chain.MaxFeePerGas, err = amount.Parse(*given); err != nil {
-			c.failf(at+"max_fee_per_gas", "%s", err)
-		} else if strings.Trim(*given, "0123456789 ") == "" || chain.MaxFeePerGas.Sign() == 0 {
-			c.failf(at+"max_fee_per_gas", `must be above 0 and have a unit, such as "500gwei"`)
-		}
-	}
+	c.setAmount(at+"max_fee_per_gas", table.MaxFeePerGas, &chain.MaxFeePerGas)
+	c.setAmount(at+"max_fee", table.MaxFee, &chain.MaxFee)
 	chain.LegacyFees = c.choice(at+"fees", table.Fees, "auto", "legacy") == "legacy"
 	setNumber(c, at+"max_in_flight", table.MaxInFlight, math.MaxInt32, &chain.MaxInFlight)
 	setNumber(c, at+"max_backlog", table.MaxBacklog, math.MaxInt32, &chain.MaxBacklog)

@@ -49,7 +49,7 @@ func openArchive(ctx context.Context, js natsjs.JetStream, index *index, storeID
 	}
 	if index.progress.Applied > last {
 		return nil, fmt.Errorf("%w: stream %s ends at message %d, but the index in %s has seen %d: restore both from one backup",
-			storage.ErrDamaged, archiveStream, last, options.IndexDir, index.progress.Applied)
+			storage.ErrDamaged, archiveStream, last, options.Dir, index.progress.Applied)
 	}
 	a := &archive{index: index, js: js, stream: stream, log: options.Logger}
 	if err := a.catchUp(ctx, last); err != nil {

@@ -36,7 +36,8 @@ type change struct {
 }
 
 type claim struct {
-	archive  *archive
+	store    *store
+	shard    int
 	journal  journal
 	table    live.Table
 	archived uint64
@@ -48,7 +49,7 @@ type claim struct {
 
 func (s *store) Claim(ctx context.Context, shard int) (storage.Claim, []storage.Live, error) {
 	c := &claim{
-		archive: s.archive,
+		store: s, shard: shard,
 		journal: journal{js: s.js, stream: s.journal, subject: shardSubject(shard), writer: rand.Text()},
 		table:   live.Table{},
 	}
@@ -98,7 +99,7 @@ func (c *claim) commit(ctx context.Context, changes []storage.Change) error {
 		}
 	}
 	// The archive is written first, so an operation is never in neither place.
-	archived, err := c.archive.add(ctx, changes)
+	archived, err := c.store.add(ctx, changes)
 	if err != nil {
 		return err
 	}
@@ -122,7 +123,7 @@ func (c *claim) snapshot(ctx context.Context) error {
 		return err
 	}
 	if err := c.journal.trim(ctx); err != nil {
-		c.archive.log.Warn("the journal was not trimmed; the next snapshot tries again", "subject", c.journal.subject, "error", err)
+		c.store.log.Warn("the journal was not trimmed; the next snapshot tries again", "subject", c.journal.subject, "error", err)
 	}
 	return nil
 }
@@ -133,5 +134,5 @@ func (c *claim) write(ctx context.Context, kind recordKind, r record) error {
 		return err
 	}
 	c.apply(kind, r, len(body))
-	return nil
+	return c.store.witness.note(c.shard, c.journal.last)
 }

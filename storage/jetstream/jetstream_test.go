@@ -42,7 +42,7 @@ type folder struct {
 
 func newFolder(tb testing.TB, shards int, retention time.Duration) *folder {
 	f := &folder{TB: tb, dir: tb.TempDir()}
-	f.options = Options{Shards: shards, Retention: retention, IndexDir: filepath.Join(f.dir, "index")}
+	f.options = Options{Shards: shards, Retention: retention, Dir: f.dir}
 	tb.Cleanup(func() { f.server.Close() })
 	return f
 }
@@ -163,11 +163,44 @@ func TestAMissingRecordIsReported(t *testing.T) {
 	check(t, s.Close())
 }
 
+func TestADamagedEndIsReported(t *testing.T) {
+	for name, damage := range map[string]func(block []byte, at int) []byte{
+		"a flipped bit": func(block []byte, at int) []byte {
+			block[at] ^= 1
+			return block
+		},
+		"a short file": func(block []byte, at int) []byte { return block[:at] },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f, s, c := claimed(t)
+			put(t, c, entry(0, 0))
+			put(t, c, entry(1, 0))
+			check(t, s.Close())
+			f.server.Close()
+			// Without its summary, as after kill -9, the server reads the block again.
+			messages := filepath.Join(f.dir, "jetstream", "dispatcher", "streams", journalStream, "msgs")
+			check(t, os.Remove(filepath.Join(messages, "index.db")))
+			block, err := os.ReadFile(filepath.Join(messages, "1.blk"))
+			check(t, err)
+			check(t, os.WriteFile(filepath.Join(messages, "1.blk"), damage(block, bytes.Index(block, []byte("pay-1"))), 0o600))
+
+			for range 2 {
+				_, err = f.tryOpen()
+				expectDamage(t, err, "was acknowledged")
+			}
+			check(t, os.Remove(witnessPath(f.dir)))
+			accepted := f.open()
+			expectLive(t, accepted, 1)
+			check(t, accepted.Close())
+		})
+	}
+}
+
 func TestTheIndexIsRebuiltFromTheArchive(t *testing.T) {
 	f, s, c := claimed(t)
 	check(t, c.Commit(t.Context(), []storage.Change{{Key: key, Finish: []*storage.Entry{entry(0, 0), entry(1, 0)}}}))
 	check(t, s.Close())
-	check(t, os.RemoveAll(f.options.IndexDir))
+	check(t, os.RemoveAll(filepath.Join(f.dir, "index")))
 	reopened := f.open()
 	_, err := reopened.FindByID(t.Context(), key, "pay-1")
 	check(t, err)

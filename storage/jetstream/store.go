@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -34,8 +35,8 @@ type Options struct {
 	Shards int
 	// Retention is how long an operation is kept after it became final.
 	Retention time.Duration
-	// IndexDir is a folder for this process's index of finished operations.
-	IndexDir string
+	// Dir is a folder for this process's own files, such as its index of finished operations.
+	Dir string
 	// Logger defaults to slog's default.
 	Logger *slog.Logger
 }
@@ -44,6 +45,7 @@ type store struct {
 	*archive
 	js      natsjs.JetStream
 	journal natsjs.Stream
+	witness witness
 	shards  int
 }
 
@@ -56,7 +58,7 @@ func Open(ctx context.Context, conn *nats.Conn, options Options) (storage.Storag
 	if err != nil {
 		return nil, err
 	}
-	index, err := openIndex(options.IndexDir, options.Logger)
+	index, err := openIndex(filepath.Join(options.Dir, "index"), options.Logger)
 	if err != nil {
 		return nil, err
 	}
@@ -72,19 +74,33 @@ func (s *store) open(ctx context.Context, index *index, options Options) error {
 	if errors.Is(err, errNoStore) {
 		if index.progress.Store != "" {
 			return fmt.Errorf("%w: stream %s is missing, but the index in %s shows that it existed: restore the data from a backup",
-				storage.ErrDamaged, journalStream, options.IndexDir)
+				storage.ErrDamaged, journalStream, options.Dir)
 		}
 		m, err = s.create(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	if err := m.check(s.shards); err != nil {
+	if err := s.check(ctx, m, options); err != nil {
 		return err
 	}
-	s.archive, err = openArchive(ctx, s.js, index, m.ID, options)
-	return err
+	if s.witness, err = openWitness(options.Dir); err != nil {
+		return err
+	}
+	if s.archive, err = openArchive(ctx, s.js, index, m.ID, options); err != nil {
+		return errors.Join(err, s.witness.Close())
+	}
+	return nil
 }
+
+func (s *store) check(ctx context.Context, m manifest, options Options) error {
+	if err := m.check(options.Shards); err != nil {
+		return err
+	}
+	return checkEnds(ctx, s.journal, options.Dir)
+}
+
+func (s *store) Close() error { return errors.Join(s.archive.Close(), s.witness.Close()) }
 
 // create can be interrupted and repeated: the store exists once its manifest does.
 func (s *store) create(ctx context.Context) (manifest, error) {
@@ -109,21 +125,22 @@ func (s *store) create(ctx context.Context) (manifest, error) {
 	return s.readManifest(ctx)
 }
 
-// Inspect checks the store as Open does and lists its chains, but changes nothing.
+// Inspect checks the manifest and the journal's end, and lists the store's chains. It changes nothing.
 // It returns no chains when there is no store yet.
-func Inspect(ctx context.Context, conn *nats.Conn, shards int) ([]storage.Chain, error) {
+func Inspect(ctx context.Context, conn *nats.Conn, options Options) ([]storage.Chain, error) {
 	js, err := natsjs.New(conn)
 	if err != nil {
 		return nil, err
 	}
-	m, err := (&store{js: js}).readManifest(ctx)
+	s := &store{js: js}
+	m, err := s.readManifest(ctx)
 	if errors.Is(err, errNoStore) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	return m.Chains, m.check(shards)
+	return m.Chains, s.check(ctx, m, options)
 }
 
 func (s *store) Shards() int { return s.shards }

@@ -30,7 +30,9 @@ type block struct {
 }
 
 func (b *block) header() header {
-	return header{hash: b.Hash, time: time.Unix(int64(b.Timestamp), 0).UTC()}
+	// RFC 3339, in which times are stored and shown, ends with the year 9999.
+	const lastSecond = 253402300799
+	return header{hash: b.Hash, time: time.Unix(int64(min(b.Timestamp, lastSecond)), 0).UTC()}
 }
 
 func blockByNumber[T any](result *T, number uint64) call {

@@ -25,7 +25,8 @@ var sendErrors = []struct {
 }{
 	// A revert reason can contain any of the phrases below.
 	{sender.Rejected, "execution reverted", []string{"revert"}},
-	{sender.Rejected, "", []string{"unknown transaction"}},
+	{sender.Rejected, "transaction type not supported", []string{"type not supported", "unknown transaction type", "invalid transaction type"}},
+	{sender.Unknown, "", []string{"unknown transaction"}},
 	{sender.PoolFull, "in-flight transaction limit reached for delegated accounts", []string{"in-flight transaction limit reached"}},
 	{sender.PoolFull, "gapped-nonce tx from delegated accounts", []string{"gapped-nonce tx from delegated", "delegation nonce gap"}},
 	{sender.PoolFull, "authority already reserved", []string{"authority already reserved"}},
@@ -49,6 +50,8 @@ var sendErrors = []struct {
 	{sender.Invalid, "exceeds block gas limit", []string{"exceeds block gas limit"}},
 	{sender.Invalid, "transaction gas limit too high", []string{"gas limit too high", "gas limit is too high", "gas limit cap exceeded"}},
 	{sender.Invalid, "oversized data", []string{"oversized data"}},
+	{sender.Invalid, "max initcode size exceeded", []string{"initcode size"}},
+	{sender.PoolFull, "future transaction tries to replace pending", []string{"future transaction tries to replace"}},
 	{sender.Invalid, "invalid sender", []string{"invalid sender"}},
 	{sender.Rejected, "exceeds the configured cap", []string{"exceeds the configured cap", "fee cap exceeded"}},
 	{sender.Rejected, "only replay-protected (EIP-155) transactions allowed", []string{"replay-protected", "replay protect"}},
@@ -65,7 +68,8 @@ func (e *NodeError) isOutage() bool {
 	return e.Code == codeInternal || e.Code == codeLimitExceeded || e.Code == codeTimeout || e.Code == http.StatusTooManyRequests
 }
 
-// judge classifies the result of a broadcast.
+// judge classifies the result of a broadcast. A text that is not in the table may be a
+// gateway's timeout, so it leaves the outcome unknown.
 func judge(hash common.Hash, err error) sender.Verdict {
 	if err == nil {
 		return sender.Verdict{Hash: hash, Outcome: sender.Accepted}
@@ -87,10 +91,6 @@ func judge(hash common.Hash, err error) sender.Verdict {
 			}
 			return verdict
 		}
-	}
-	// An operation is sent again either way, but a wallet should hear what its node said.
-	if !node.isOutage() {
-		verdict.Outcome = sender.Rejected
 	}
 	return verdict
 }

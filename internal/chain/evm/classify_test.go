@@ -56,7 +56,9 @@ func TestEveryClientsSendErrorsAreClassified(t *testing.T) {
 }
 
 func TestAFailureIsNoRefusal(t *testing.T) {
-	for _, err := range []error{errors.New("nonce too low, said a proxy"), &NodeError{Code: 429, Message: "slow down"}, &NodeError{Code: codeInternal, Message: "oops"}} {
+	for _, err := range []error{
+		errors.New("nonce too low, said a proxy"), &NodeError{Code: 429, Message: "slow down"}, &NodeError{Code: -32000, Message: "upstream request timeout"},
+	} {
 		if verdict := judge(common.Hash{}, err); verdict.Outcome != sender.Unknown {
 			t.Errorf("%v gave outcome %d", err, verdict.Outcome)
 		}

@@ -26,6 +26,8 @@ const (
 // nonce, so whatever can be known to be invalid is refused here.
 func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error) {
 	intent := order.Intent
+	// The first poll brings the block gas limit. If it fails, so does an estimate.
+	_, _ = c.provider(ctx)
 	most := c.config.MaxGas
 	if limit := c.blockGasLimit.Load(); limit > 0 {
 		most = min(most, limit)

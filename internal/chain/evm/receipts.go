@@ -1,6 +1,7 @@
 package evm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/big"
@@ -26,9 +27,9 @@ type receipt struct {
 	BlockNumber       hexutil.Uint64  `json:"blockNumber"`
 	Status            *hexutil.Uint64 `json:"status"`
 	GasUsed           hexutil.Uint64  `json:"gasUsed"`
-	EffectiveGasPrice hexutil.Big     `json:"effectiveGasPrice"`
+	EffectiveGasPrice *hexutil.Big    `json:"effectiveGasPrice"`
 	// L1Fee is what an OP Stack rollup charges beside gas.
-	L1Fee           hexutil.Big     `json:"l1Fee"`
+	L1Fee           *hexutil.Big    `json:"l1Fee"`
 	ContractAddress *common.Address `json:"contractAddress"`
 	Logs            []struct {
 		Address common.Address `json:"address"`
@@ -43,11 +44,11 @@ func (r *receipt) inclusion(at position) (sender.Inclusion, bool) {
 	if r.Status == nil || !at.known || at.hash != r.BlockHash {
 		return sender.Inclusion{}, false
 	}
-	price := new(big.Int).Set(r.EffectiveGasPrice.ToInt())
+	price := cmp.Or(r.EffectiveGasPrice.ToInt(), new(big.Int))
 	fee := new(big.Int).Mul(price, new(big.Int).SetUint64(uint64(r.GasUsed)))
 	stored := &storage.Receipt{
 		Hash: r.TransactionHash, BlockNumber: uint64(r.BlockNumber), BlockHash: r.BlockHash, BlockTime: at.time,
-		Status: uint64(*r.Status), GasUsed: uint64(r.GasUsed), EffectiveGasPrice: price, Fee: fee.Add(fee, r.L1Fee.ToInt()),
+		Status: uint64(*r.Status), GasUsed: uint64(r.GasUsed), EffectiveGasPrice: price, Fee: fee.Add(fee, cmp.Or(r.L1Fee.ToInt(), new(big.Int))),
 		ContractAddress: r.ContractAddress,
 	}
 	size := 0

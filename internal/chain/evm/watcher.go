@@ -43,6 +43,8 @@ type watcher struct {
 	baseFee    *big.Int
 	marketAt   time.Time
 	finalityAt time.Time
+	// taggedAhead is a final block that the watcher has not reached yet.
+	taggedAhead *block
 }
 
 // Follow implements actors.Chain.
@@ -208,17 +210,33 @@ func (w *watcher) readFinality(ctx context.Context, p *provider, moved bool) err
 	case moved || time.Since(w.finalityAt) >= idleInterval:
 		w.finalityAt = time.Now()
 		tagged, err := w.taggedBlock(ctx, p)
-		if err != nil || tagged == nil {
+		if err != nil {
 			return err
 		}
-		// A final block that is not on the chain we hold vouches for none of ours.
-		if at := w.blocks.at(uint64(tagged.Number)); at.forgotten || at.known && at.hash == tagged.Hash {
-			finalBelow = max(finalBelow, uint64(tagged.Number)+1)
-		}
+		finalBelow = max(finalBelow, w.vouchedBelow(tagged))
 	}
 	w.head.FinalBelow = finalBelow
 	w.blocks.setFinalBelow(finalBelow)
 	return nil
+}
+
+// vouchedBelow returns how far the tagged block proves our chain final. On a fast chain
+// the tag is always past the head that was read before it, so it is kept until we get there.
+func (w *watcher) vouchedBelow(tagged *block) (below uint64) {
+	candidates := []*block{w.taggedAhead, tagged}
+	w.taggedAhead = nil
+	for _, b := range candidates {
+		if b == nil {
+			continue
+		}
+		switch at := w.blocks.at(uint64(b.Number)); {
+		case at.forgotten, at.known && at.hash == b.Hash:
+			below = max(below, uint64(b.Number)+1)
+		case !at.known && (w.taggedAhead == nil || b.Number < w.taggedAhead.Number):
+			w.taggedAhead = b
+		}
+	}
+	return below
 }
 
 func (w *watcher) readMarket(ctx context.Context, p *provider, moved bool) error {
