@@ -41,6 +41,7 @@ linters:
           files: ["**/sender/*.go", "!$test"]
           allow:
             - bytes
+            - cmp
             - fmt
             - maps
             - math$

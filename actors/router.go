@@ -92,7 +92,7 @@ func (r *Router) Pool(ctx context.Context, query PoolQuery) (Pool, error) {
 func (r *Router) forward(ctx context.Context, req request) (response, error) {
 	deadline := time.Now().Add(patience)
 	if end, ok := ctx.Deadline(); ok && end.Before(deadline) {
-		deadline = end
+		deadline = end.Add(-min(replyGrace, time.Until(end)/2))
 	}
 	failure := ErrNoOwner
 	for {

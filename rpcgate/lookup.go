@@ -3,13 +3,14 @@ package rpcgate
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
 
-	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/storage"
 )
 
 // hides reports whether the address's unmined transactions are kept from this session.
@@ -18,9 +19,20 @@ func (s *session) hides(address common.Address) bool {
 }
 
 // minedInstead returns the hash of the bump or original that was mined in place of an operation's attempt.
-func minedInstead(found actors.Location, asked common.Hash) (common.Hash, bool) {
-	if entry := found.Entry; entry != nil && entry.IsOperation() && entry.Receipt != nil && entry.Receipt.Hash != asked {
-		return entry.Receipt.Hash, true
+func (s *session) minedInstead(ctx context.Context, entry *storage.Entry, asked common.Hash) (common.Hash, bool) {
+	if entry == nil || !entry.IsOperation() {
+		return common.Hash{}, false
+	}
+	if entry.Receipt != nil {
+		return entry.Receipt.Hash, entry.Receipt.Hash != asked
+	}
+	// The wallet can see the block before the watcher does, and would take a bump for a stranger's replacement.
+	for _, attempt := range slices.Backward(entry.Attempts) {
+		if attempt.Hash != asked {
+			if receipt, _ := s.readByHash(ctx, "eth_getTransactionReceipt", attempt.Hash); receipt != nil {
+				return attempt.Hash, true
+			}
+		}
 	}
 	return common.Hash{}, false
 }
@@ -45,7 +57,7 @@ func (s *session) transactionByHash(ctx context.Context, args params) (json.RawM
 	if err != nil || found.Entry == nil {
 		return nil, unlessIndexing(readErr)
 	}
-	if mined, ok := minedInstead(found, hash); ok {
+	if mined, ok := s.minedInstead(ctx, found.Entry, hash); ok {
 		return s.readByHash(ctx, "eth_getTransactionByHash", mined)
 	}
 	if raw := found.Entry.Attempt(hash).Raw; raw != nil && !s.hides(found.Key.Address) {
@@ -65,7 +77,7 @@ func (s *session) transactionReceipt(ctx context.Context, args params) (json.Raw
 		return receipt, nil
 	}
 	found, _ := s.Router.Locate(ctx, s.chain.ID, hash) // reads go on without the pool
-	if mined, ok := minedInstead(found, hash); ok {
+	if mined, ok := s.minedInstead(ctx, found.Entry, hash); ok {
 		return s.readByHash(ctx, "eth_getTransactionReceipt", mined)
 	}
 	// An error would end a wallet's wait for a transaction that we go on sending.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/rpc"
 
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -42,6 +43,10 @@ func (s *session) dispatch(ctx context.Context, method string, args params) (jso
 
 	// The pending block would show operations' unmined attempts to anyone.
 	case "eth_getBlockByNumber", "eth_getTransactionByBlockNumberAndIndex", "eth_getBlockReceipts":
+		// Some nodes read a tag in any letter case, so one that we cannot read is not passed on.
+		if _, err := arg[rpc.BlockNumberOrHash](args, 0, "block"); err != nil {
+			return nil, err
+		}
 		if args.isPending(0) {
 			args[0] = encode("latest")
 		}

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"strings"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -119,6 +120,8 @@ func (o transactionObject) check(chainID uint64) error {
 		return errors.New("input: differs from data; give one of them")
 	case o.MaxFeePerGas != nil && o.GasPrice != nil:
 		return errors.New("gasPrice: give either gasPrice or maxFeePerGas")
+	case o.GasPrice != nil && o.GasPrice.Int().Sign() == 0:
+		return errors.New("gasPrice: must be above 0; leave it out for the chain's ceiling")
 	case len(o.AccessList) > 0:
 		return errors.New("accessList: an operation cannot have one")
 	case o.Gas != nil && (!o.Gas.Int().IsUint64() || o.Gas.Int().Sign() == 0):
@@ -165,7 +168,7 @@ func (s *session) operationID(given *string) (string, error) {
 func explainSend(err error, id string) error {
 	refusal, refused := errors.AsType[*sender.Refusal](err)
 	switch {
-	case refused && len(refusal.RevertData) > 0:
+	case refused && refusal.Code == sender.WouldRevert && strings.Contains(refusal.Message, "execution reverted"):
 		return &rpcError{Code: codeReverted, Message: refusal.Message, Data: encode(hexutil.Bytes(refusal.RevertData))}
 	case refused:
 		return refusef(client.Code(refusal.Code), "%s", refusal.Message)

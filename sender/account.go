@@ -74,14 +74,20 @@ func (m *Machine) resume(w waiter, fault string) {
 	// A sender that knows its nonce takes operations through an outage.
 	case w.admission != nil && (refusal == nil || m.activated):
 		m.reserve(w.admission)
-	case w.admission != nil:
-		m.refuseAdmission(w.admission, refusal)
 	case refusal != nil:
-		m.refuse(w.request().Request, refusal)
+		m.refuseWaiter(w, refusal)
 	case w.relay != nil:
 		m.admit(*w.relay)
 	default:
 		m.answerCount(*w.count)
+	}
+}
+
+func (m *Machine) refuseWaiter(w waiter, refusal *Refusal) {
+	if w.admission != nil {
+		m.refuseAdmission(w.admission, refusal)
+	} else {
+		m.refuse(w.request().Request, refusal)
 	}
 }
 

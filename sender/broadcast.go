@@ -1,7 +1,11 @@
 package sender
 
 import (
+	"maps"
+	"slices"
 	"time"
+
+	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -96,7 +100,9 @@ func (m *Machine) openBelow(end uint64) []*slot {
 func (Tick) apply(m *Machine) {
 	m.expireAdmissions()
 	m.resumeWaiting("it was too slow", func(w waiter) bool { return !m.now.Before(w.request().Expires) })
+	m.expireEarly()
 	m.expirePool()
+	m.answerOverdueRelays()
 	m.admitParked()
 	if !m.activated {
 		return
@@ -118,14 +124,13 @@ func (Tick) apply(m *Machine) {
 			m.toSign.set(s, true)
 		}
 	}
-	m.resendUnanswered()
 }
 
-// resendUnanswered covers wallets beyond the window whose verdict was lost.
-func (m *Machine) resendUnanswered() {
-	for hash := range m.relays {
-		if s := m.byHash[hash]; !m.now.Before(s.sendAt) {
-			m.toSend.set(s, true)
+// answerOverdueRelays treats a verdict that is late as one that is unknown: the transaction is stored, and will be sent.
+func (m *Machine) answerOverdueRelays() {
+	for _, hash := range slices.SortedFunc(maps.Keys(m.relays), common.Hash.Cmp) {
+		if !m.now.Before(m.relays[hash][0].Expires) {
+			m.answerRelays(hash, nil)
 		}
 	}
 }

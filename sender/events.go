@@ -39,7 +39,8 @@ type Transaction struct {
 	Raw   []byte
 }
 
-// Relay asks for a wallet transaction to be recorded and sent. The reply follows the node's verdict.
+// Relay asks for a wallet transaction to be recorded and sent. The reply follows the
+// node's verdict, or if that is late, comes when the request expires.
 type Relay struct {
 	Request
 	Transaction Transaction

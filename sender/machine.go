@@ -45,6 +45,8 @@ type Config struct {
 	MaxAge time.Duration
 	// ReplyHold is the least time between a pending count and the reply to a wallet's send.
 	ReplyHold time.Duration
+	// ReorderWindow is how long a request with too high a nonce waits for those before it.
+	ReorderWindow time.Duration
 }
 
 // Machine is one sender's state. It is not safe for concurrent use.
@@ -60,8 +62,10 @@ type Machine struct {
 	admissions map[string]*admission
 	// waiting holds, in arrival order, the requests that need a read of the account.
 	waiting []waiter
+	// early is in nonce order.
+	early []early
 	// relays holds the wallets that wait for the node's verdict on a transaction.
-	relays map[common.Hash][]RequestID
+	relays map[common.Hash][]Request
 	// parked holds replacements that wait for the verdict on the attempt before them.
 	parked        []Relay
 	lastPendingAt time.Time
@@ -90,7 +94,7 @@ func New(config Config, stored storage.Live) (*Machine, Status) {
 		table:      newTable(),
 		record:     stored.Sender,
 		admissions: map[string]*admission{},
-		relays:     map[common.Hash][]RequestID{},
+		relays:     map[common.Hash][]Request{},
 		dirty:      map[uint64]struct{}{},
 		recheck:    true,
 	}
@@ -150,7 +154,7 @@ func (m *Machine) Committed() Effects {
 
 // Busy reports whether the machine has entries or requests, and so needs frequent ticks and every new head.
 func (m *Machine) Busy() bool {
-	return len(m.slots) > 0 || len(m.admissions) > 0 || len(m.waiting) > 0 || m.readDue()
+	return len(m.slots) > 0 || len(m.admissions) > 0 || len(m.waiting) > 0 || len(m.early) > 0 || m.readDue()
 }
 
 // Disposable reports whether a new machine with no stored state would behave as this one does.

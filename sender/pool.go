@@ -61,7 +61,7 @@ func (m *Machine) answerResend(relay Relay) bool {
 	case m.byHash[hash] == nil:
 		return false
 	case m.relays[hash] != nil:
-		m.relays[hash] = append(m.relays[hash], relay.Request.Request)
+		m.relays[hash] = append(m.relays[hash], relay.Request)
 	default:
 		m.acceptRelay(relay.Request.Request)
 	}
@@ -92,7 +92,7 @@ func (m *Machine) admit(relay Relay) {
 		attempt.Kind = storage.Bump
 		m.addAttempt(s, attempt)
 	}
-	m.relays[tx.Hash] = []RequestID{relay.Request.Request}
+	m.relays[tx.Hash] = []Request{relay.Request}
 	m.forgetDrops(func(drop storage.Drop) bool { return drop.Hash == tx.Hash })
 }
 
@@ -122,9 +122,9 @@ func (m *Machine) acceptRelay(request RequestID) {
 func (m *Machine) answerRelays(hash common.Hash, refusal *Refusal) {
 	for _, request := range m.relays[hash] {
 		if refusal == nil {
-			m.acceptRelay(request)
+			m.acceptRelay(request.Request)
 		} else {
-			m.refuse(request, refusal)
+			m.refuse(request.Request, refusal)
 		}
 	}
 	delete(m.relays, hash)

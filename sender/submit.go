@@ -101,8 +101,11 @@ func (m *Machine) reserve(a *admission) {
 	switch {
 	case !m.now.Before(a.requests[0].Expires):
 		refusal = expired()
-	case order.Nonce != nil && *order.Nonce != nonce:
+	case order.Nonce != nil && *order.Nonce < nonce:
 		refusal = wrongNonce(nonce, *order.Nonce)
+	case order.Nonce != nil && *order.Nonce > nonce && refusal == nil:
+		m.holdEarly(waiter{admission: a}, *order.Nonce)
+		return
 	}
 	if refusal != nil {
 		m.refuseAdmission(a, refusal)
@@ -120,6 +123,7 @@ func (m *Machine) reserve(a *admission) {
 	for _, submit := range a.requests {
 		submit.apply(m)
 	}
+	m.admitEarly()
 }
 
 // nextNonce is the nonce that the next operation gets.

@@ -50,7 +50,8 @@ func actorChains(settings config.Config, chains []*evm.Chain) []actors.ChainConf
 			ID: c.ID, Chain: chains[i], MaxWalletBacklog: settings.Pool.MaxPerWallet,
 			Rules: sender.Config{
 				Window: c.MaxInFlight, MaxBacklog: c.MaxBacklog, MaxFeePerGas: c.MaxFeePerGas, MaxFee: c.MaxFee,
-				RebroadcastAfter: c.RebroadcastAfter, BumpAfter: c.BumpAfter, MaxAge: settings.Pool.MaxAge, ReplyHold: settings.Pool.ReplyHold,
+				RebroadcastAfter: c.RebroadcastAfter, BumpAfter: c.BumpAfter,
+				MaxAge: settings.Pool.MaxAge, ReplyHold: settings.Pool.ReplyHold, ReorderWindow: settings.Pool.ReorderWindow,
 			},
 		}
 		for _, key := range c.Signers {

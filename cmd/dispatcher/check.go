@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math/big"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -77,7 +78,7 @@ func inspectStore(ctx context.Context, settings config.Config) (chains []storage
 		return nil, "memory, which forgets every id at a restart", nil
 	}
 	if _, err := os.Stat(settings.DataDir); errors.Is(err, fs.ErrNotExist) {
-		return nil, settings.DataDir + " does not exist yet, and serve will create it", nil
+		return nil, settings.DataDir + " does not exist yet, and serve will create it", tryCreating(settings.DataDir)
 	}
 	folder, err := openDataFolder(settings)
 	if errors.Is(err, errFolderInUse) {
@@ -100,6 +101,19 @@ func inspectStore(ctx context.Context, settings config.Config) (chains []storage
 		return nil, "", err
 	}
 	return chains, "jetstream in " + settings.DataDir, checkStoredChains(settings, chains)
+}
+
+// tryCreating makes and removes a folder where the first missing part of the path would go.
+func tryCreating(path string) error {
+	parent := filepath.Dir(path)
+	trial, err := os.MkdirTemp(parent, ".check-")
+	if _, missing := os.Stat(parent); errors.Is(missing, fs.ErrNotExist) {
+		return tryCreating(parent)
+	}
+	if err != nil {
+		return fmt.Errorf("%s cannot be created: %w", path, errors.Unwrap(err))
+	}
+	return os.Remove(trial)
 }
 
 // trySigning signs a transaction with no gas, which can never be mined.

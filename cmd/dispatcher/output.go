@@ -77,7 +77,7 @@ func printOperation(t *table, o client.Operation) {
 	if r := o.Receipt; r != nil {
 		t.row("mined", fmt.Sprintf("%s in block %d, status %d", r.Hash, r.BlockNumber, r.Status))
 		t.row("fee", ether(r.Fee))
-		if r.ContractAddress != nil {
+		if r.ContractAddress != nil && r.Status == 1 {
 			t.row("contract", r.ContractAddress.String())
 		}
 	}

@@ -62,8 +62,8 @@ func (c getCommand) Run(ctx context.Context) error {
 			return fmt.Errorf("%w: no operation has that id or hash", client.NotFound)
 		case len(holders) > 1:
 			return chooseOne("several senders have an operation with that id", holders)
-		case asWait(c.Wait) != "":
-			request := client.GetRequest{ID: operation.ID, Wait: asWait(c.Wait), WaitTimeout: client.Duration(c.WaitTimeout)}
+		case c.asWait(c.Wait) != "":
+			request := client.GetRequest{ID: operation.ID, Wait: c.asWait(c.Wait), WaitTimeout: client.Duration(c.WaitTimeout)}
 			if operation, err = s.sender(holders[0]).Get(ctx, request); err != nil {
 				return err
 			}

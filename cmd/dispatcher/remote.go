@@ -94,8 +94,8 @@ type waitFlags struct {
 	WaitTimeout time.Duration `default:"30s" help:"How long to wait before showing the operation as it stands."`
 }
 
-func asWait(flag string) client.Wait {
-	if flag == "none" {
+func (w waitFlags) asWait(flag string) client.Wait {
+	if flag == "none" || w.WaitTimeout == 0 {
 		return ""
 	}
 	return client.Wait(flag)

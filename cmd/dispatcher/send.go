@@ -20,7 +20,7 @@ type sendCommand struct {
 	Value        amountFlag      `aliases:"amount" placeholder:"AMOUNT" help:"Such as 0.5ether or 2gwei. A bare number is wei."`
 	Data         hexutil.Bytes   `placeholder:"0x..." help:"Call data."`
 	Gas          uint64          `help:"The gas limit. It is estimated by default."`
-	MaxFeePerGas amountFlag      `placeholder:"AMOUNT" help:"A ceiling below the chain's, such as 30gwei."`
+	MaxFeePerGas ceilingFlag     `placeholder:"AMOUNT" help:"A ceiling below the chain's, such as 30gwei."`
 	Metadata     string          `placeholder:"JSON" help:"Echoed with the operation."`
 	Wait         string          `enum:"none,sent,included,final" default:"included" help:"What to wait for: ${enum}."`
 	waitFlags
@@ -35,10 +35,18 @@ func (a *amountFlag) UnmarshalText(text []byte) error {
 	return err
 }
 
+type ceilingFlag struct{ wei *client.Wei }
+
+func (c *ceilingFlag) UnmarshalText(text []byte) error {
+	wei, err := amount.ParseCeiling(string(text))
+	c.wei = client.NewWei(wei)
+	return err
+}
+
 func (c sendCommand) Run(ctx context.Context) error {
 	request := client.SubmitRequest{
 		ID: "cli-" + rand.Text(), To: c.To, Value: c.Value.wei, Data: c.Data, Gas: c.Gas, MaxFeePerGas: c.MaxFeePerGas.wei,
-		Metadata: json.RawMessage(c.Metadata), Wait: asWait(c.Wait), WaitTimeout: client.Duration(c.WaitTimeout),
+		Metadata: json.RawMessage(c.Metadata), Wait: c.asWait(c.Wait), WaitTimeout: client.Duration(c.WaitTimeout),
 	}
 	if c.ID != nil {
 		request.ID = *c.ID
@@ -68,8 +76,11 @@ func (c sendCommand) Run(ctx context.Context) error {
 		if err := show(c.JSON, operation, printOperation); err != nil {
 			return err
 		}
-		if operation.Final && operation.State != client.StateSucceeded {
+		switch {
+		case operation.Final && operation.State != client.StateSucceeded:
 			return fmt.Errorf("the operation is %s", operation.State)
+		case operation.Receipt != nil && operation.Receipt.Status != 1:
+			return errors.New("the operation reverted, in a block that is not final yet")
 		}
 		return nil
 	})

@@ -39,13 +39,14 @@ type service struct {
 	settings                  config.Config
 	directory                 *access.Directory
 	rpcURL, natsURL, adminURL string
+	admin                     *admin.Handler
 	failed                    chan error
 	// closers run in reverse order.
 	closers []func() error
 }
 
 func startService(ctx context.Context, settings config.Config) (*service, error) {
-	s := &service{settings: settings, directory: settings.Directory(), failed: make(chan error, 1)}
+	s := &service{settings: settings, directory: settings.Directory(), admin: admin.New(), failed: make(chan error, 1)}
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
@@ -78,6 +79,9 @@ func (s *service) start(ctx context.Context) error {
 		return err
 	}
 	s.closers = append(s.closers, folder.release)
+	if s.adminURL, err = s.listen(ctx, "admin", s.settings.AdminListen, s.admin); err != nil {
+		return err
+	}
 	server, err := natsd.Start(natsd.Config{Listen: s.settings.NATSListen, StoreDir: folder.path, Directory: s.directory, Logger: slog.Default()})
 	if err != nil {
 		return err
@@ -179,9 +183,8 @@ func (s *service) serveHTTP(ctx context.Context, member *actors.Member, router *
 	if s.rpcURL, err = s.listen(ctx, "rpc", s.settings.RPCListen, rpcgate.New(gate)); err != nil {
 		return err
 	}
-	// Last, so that /readyz answers only once every listener is open.
-	s.adminURL, err = s.listen(ctx, "admin", s.settings.AdminListen, admin.Handler(member, collector))
-	return err
+	s.admin.Started(member, collector)
+	return nil
 }
 
 func (s *service) listen(ctx context.Context, name, address string, handler http.Handler) (url string, err error) {

@@ -4,6 +4,7 @@ package admin
 import (
 	"io"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -15,21 +16,34 @@ import (
 
 const maxScrapes = 8
 
-// Handler serves /metrics, /healthz and /readyz.
-func Handler(member *actors.Member, collector prometheus.Collector) http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
-	mux.HandleFunc("GET /healthz", ok)
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		if !member.Ready() {
-			http.Error(w, "a shard is not loaded", http.StatusServiceUnavailable)
+// Handler serves /metrics, /healthz and /readyz. It can listen before the store is
+// loaded, so that a long start does not look like a dead process.
+type Handler struct {
+	*http.ServeMux
+	registry *prometheus.Registry
+	member   atomic.Pointer[actors.Member]
+}
+
+// New returns a handler that is not ready.
+func New() *Handler {
+	h := &Handler{ServeMux: http.NewServeMux(), registry: prometheus.NewRegistry()}
+	h.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	h.Handle("GET /metrics", promhttp.HandlerFor(h.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
+	h.HandleFunc("GET /healthz", ok)
+	h.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		if member := h.member.Load(); member == nil || !member.Ready() {
+			http.Error(w, "the shards are not all loaded", http.StatusServiceUnavailable)
 			return
 		}
 		ok(w, r)
 	})
-	return mux
+	return h
+}
+
+// Started is called once every listener is open.
+func (h *Handler) Started(member *actors.Member, collector prometheus.Collector) {
+	h.registry.MustRegister(collector)
+	h.member.Store(member)
 }
 
 func ok(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }

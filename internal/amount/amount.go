@@ -2,6 +2,7 @@
 package amount
 
 import (
+	"errors"
 	"fmt"
 	"math/big"
 	"regexp"
@@ -11,9 +12,8 @@ import (
 const etherDecimals = 18
 
 var (
-	syntax = regexp.MustCompile(`^([0-9]*)(?:\.([0-9]+))? ?([a-z]*)$`)
-	// Hedera's EVM counts an hbar as 10^18 wei too.
-	decimals = map[string]int{"": 0, "wei": 0, "gwei": 9, "tinybar": 10, "eth": etherDecimals, "ether": etherDecimals, "hbar": etherDecimals}
+	syntax   = regexp.MustCompile(`^([0-9]*)(?:\.([0-9]+))? ?([a-z]*)$`)
+	decimals = map[string]int{"": 0, "wei": 0, "gwei": 9, "eth": etherDecimals, "ether": etherDecimals}
 )
 
 // Parse reads an amount such as "0.5ether" or "2 gwei" into wei. A bare integer is wei.
@@ -25,7 +25,7 @@ func Parse(text string) (*big.Int, error) {
 	whole, fraction, unit := match[1], match[2], match[3]
 	places, ok := decimals[unit]
 	if !ok {
-		return nil, fmt.Errorf("%q has an unknown unit: use wei, gwei, ether, tinybar or hbar", text)
+		return nil, fmt.Errorf("%q has an unknown unit: use wei, gwei or ether", text)
 	}
 	if unit == "" && fraction != "" {
 		return nil, fmt.Errorf("%q needs a unit, such as ether or gwei", text)
@@ -39,6 +39,15 @@ func Parse(text string) (*big.Int, error) {
 		return nil, fmt.Errorf("%q does not fit in 256 bits", text)
 	}
 	return wei, nil
+}
+
+// ParseCeiling wants a unit: a ceiling meant as gwei and read as wei would stop its sender.
+func ParseCeiling(text string) (*big.Int, error) {
+	wei, err := Parse(text)
+	if err == nil && (wei.Sign() == 0 || strings.Trim(text, "0123456789 ") == "") {
+		return nil, errors.New(`must be above 0 and have a unit, such as "30gwei"`)
+	}
+	return wei, err
 }
 
 // Ether writes wei exactly, as in "0.31 ether".

@@ -69,16 +69,13 @@ func (c *checker) setDuration(key string, given *string, least time.Duration, ta
 	}
 }
 
-// setAmount wants a unit: a bare number would be wei, and a ceiling meant as gwei would stop every sender.
-func (c *checker) setAmount(key string, given *string, target **big.Int) {
+func (c *checker) setCeiling(key string, given *string, target **big.Int) {
 	if given == nil {
 		return
 	}
 	var err error
-	if *target, err = amount.Parse(*given); err != nil {
+	if *target, err = amount.ParseCeiling(*given); err != nil {
 		c.failf(key, "%s", err)
-	} else if strings.Trim(*given, "0123456789 ") == "" || (*target).Sign() == 0 {
-		c.failf(key, `must be above 0 and have a unit, such as "500gwei" or "1ether"`)
 	}
 }
 
@@ -108,7 +105,9 @@ func (c *checker) setListen(key string, given *string, target *string) {
 }
 
 // looksLikeKey catches a key pasted where its variable's name belongs, which an error would then repeat.
-var looksLikeKey = regexp.MustCompile(`^(0x)?[0-9a-fA-F]{64}$`)
+var looksLikeKey = regexp.MustCompile(`[0-9a-fA-F]{64}`)
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 func isSecretReference(text string) bool {
 	return strings.HasPrefix(text, "env:") || strings.HasPrefix(text, "file:")
@@ -121,6 +120,9 @@ func (c *checker) secret(key, reference string) string {
 	switch {
 	case !isSecretReference(reference), looksLikeKey.MatchString(name):
 		c.failf(key, `write "env:NAME" or "file:PATH"; a secret does not belong in this file`)
+		return ""
+	case kind == "env" && !variableName.MatchString(name):
+		c.failf(key, `"env:" must be followed by a variable's name alone`)
 		return ""
 	case kind == "env":
 		value = os.Getenv(name)

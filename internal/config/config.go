@@ -42,6 +42,7 @@ type Pool struct {
 	ClearOnRestart bool
 	MaxAge         time.Duration
 	ReplyHold      time.Duration
+	ReorderWindow  time.Duration
 	FallbackAfter  time.Duration
 	MaxPerWallet   int
 }
@@ -71,7 +72,9 @@ func Default() Config {
 	return Config{
 		DataDir: "data", RPCListen: "127.0.0.1:8545", AdminListen: "127.0.0.1:9545", NATSListen: "127.0.0.1:4222",
 		Storage: Storage{Backend: JetStream, Retention: 168 * time.Hour, MaxRetained: 10_000_000, Shards: 16},
-		Pool:    Pool{MaxAge: 3 * time.Hour, ReplyHold: 300 * time.Millisecond, FallbackAfter: 5 * time.Second, MaxPerWallet: 4096},
+		Pool: Pool{
+			MaxAge: 3 * time.Hour, ReplyHold: 300 * time.Millisecond, ReorderWindow: 2 * time.Second, FallbackAfter: 5 * time.Second, MaxPerWallet: 4096,
+		},
 	}
 }
 

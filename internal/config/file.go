@@ -31,6 +31,7 @@ type file struct {
 		OnRestart     *string `toml:"on_restart"`
 		MaxAge        *string `toml:"max_age"`
 		ReplyHold     *string `toml:"reply_hold"`
+		ReorderWindow *string `toml:"reorder_window"`
 		FallbackAfter *string `toml:"fallback_after"`
 		MaxPerWallet  *int64  `toml:"max_per_wallet"`
 	} `toml:"pool"`
@@ -93,22 +94,20 @@ func readText(path string) ([]byte, error) {
 }
 
 // decode reports where the text is wrong without quoting it, since a line may hold a secret.
-func decode(path string, text []byte) (file, error) {
-	var f file
-	err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&f)
+func decode(path string, text []byte) (f file, unknownKeys []error, err error) {
+	err = toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&f)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		var all []error
 		for _, e := range unknown.Errors {
 			line, _ := e.Position()
-			all = append(all, fmt.Errorf("%s, line %d: unknown key %s", path, line, strings.Join(e.Key(), ".")))
+			unknownKeys = append(unknownKeys, fmt.Errorf("%s, line %d: unknown key %s", path, line, strings.Join(e.Key(), ".")))
 		}
-		return f, errors.Join(all...)
+		return f, unknownKeys, nil
 	}
 	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := syntax.Position()
-		return f, fmt.Errorf("%s, line %d: %s", path, line, withoutGoNames(syntax))
+		return f, nil, fmt.Errorf("%s, line %d: %s", path, line, withoutGoNames(syntax))
 	}
-	return f, err
+	return f, nil, err
 }
 
 func withoutGoNames(err *toml.DecodeError) string {
@@ -119,7 +118,7 @@ func withoutGoNames(err *toml.DecodeError) string {
 	}
 	wanted := "a table"
 	for _, kind := range [][2]string{
-		{"[]string", "a list of strings"}, {"[]int64", "a list of integers"}, {"Table", "a [[table]]"},
+		{"[]string", "a list of strings"}, {"[]int64", "a list of integers"}, {"Table", "a [[table]]"}, {"numberOrText", "a number or a string"},
 		{"string", "a string in quotes"}, {"int64", "an integer"}, {"bool", "true or false"},
 	} {
 		if strings.HasSuffix(target, kind[0]) {
@@ -144,7 +143,7 @@ func keyLines(text []byte) map[string]int {
 			parts = append(parts, string(keys.Node().Data))
 			line = parser.Shape(keys.Node().Raw).Start.Line
 		}
-		name := strings.Join(parts, ".")
+		name := strings.ToLower(strings.Join(parts, ".")) // the decoder ignores case too
 		switch node.Kind {
 		case unstable.ArrayTable:
 			arrayLengths[name]++

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/access"
@@ -34,11 +35,11 @@ func Load(path string) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	f, err := decode(path, text)
+	f, unknownKeys, err := decode(path, text)
 	if err != nil {
 		return Config{}, err
 	}
-	c := &checker{path: path, lines: keyLines(text)}
+	c := &checker{path: path, lines: keyLines(text), mistakes: unknownKeys}
 	config := Default()
 	if f.DataDir != nil {
 		if config.DataDir = *f.DataDir; config.DataDir == "" {
@@ -46,9 +47,7 @@ func Load(path string) (Config, error) {
 		}
 	}
 	config.DataDir = c.resolve(config.DataDir)
-	c.setListen("rpc.listen", f.RPC.Listen, &config.RPCListen)
-	c.setListen("admin.listen", f.Admin.Listen, &config.AdminListen)
-	c.setListen("nats.listen", f.NATS.Listen, &config.NATSListen)
+	c.listeners(f, &config)
 	c.storage(f, &config.Storage)
 	c.pool(f, &config.Pool)
 
@@ -66,6 +65,18 @@ func Load(path string) (Config, error) {
 		config.Callers = append(config.Callers, c.caller(fmt.Sprintf("callers.%d.", i), table, config.Callers, senders))
 	}
 	return config, errors.Join(c.mistakes...)
+}
+
+func (c *checker) listeners(f file, config *Config) {
+	c.setListen("rpc.listen", f.RPC.Listen, &config.RPCListen)
+	c.setListen("admin.listen", f.Admin.Listen, &config.AdminListen)
+	c.setListen("nats.listen", f.NATS.Listen, &config.NATSListen)
+	keys, addresses := []string{"rpc.listen", "admin.listen", "nats.listen"}, []string{config.RPCListen, config.AdminListen, config.NATSListen}
+	for i, address := range addresses {
+		if first := slices.Index(addresses, address); first < i && !strings.HasSuffix(address, ":0") {
+			c.failf(keys[i], "%s is also %s", address, keys[first])
+		}
+	}
 }
 
 func (c *checker) storage(f file, s *Storage) {
@@ -86,6 +97,7 @@ func (c *checker) pool(f file, p *Pool) {
 	p.ClearOnRestart = c.choice("pool.on_restart", f.Pool.OnRestart, "resume", "clear") == "clear"
 	c.setDuration("pool.max_age", f.Pool.MaxAge, time.Second, &p.MaxAge)
 	c.setDuration("pool.reply_hold", f.Pool.ReplyHold, 0, &p.ReplyHold)
+	c.setDuration("pool.reorder_window", f.Pool.ReorderWindow, 0, &p.ReorderWindow)
 	c.setDuration("pool.fallback_after", f.Pool.FallbackAfter, shortestTime, &p.FallbackAfter)
 	setNumber(c, "pool.max_per_wallet", f.Pool.MaxPerWallet, math.MaxInt32, &p.MaxPerWallet)
 }
@@ -109,12 +121,15 @@ func (c *checker) chain(at string, table chainTable, earlier []Chain) Chain {
 			chain.FinalityTag, chain.Confirmations = "", depth
 		}
 	}
-	c.setAmount(at+"max_fee_per_gas", table.MaxFeePerGas, &chain.MaxFeePerGas)
-	c.setAmount(at+"max_fee", table.MaxFee, &chain.MaxFee)
+	c.setCeiling(at+"max_fee_per_gas", table.MaxFeePerGas, &chain.MaxFeePerGas)
+	c.setCeiling(at+"max_fee", table.MaxFee, &chain.MaxFee)
 	chain.LegacyFees = c.choice(at+"fees", table.Fees, "auto", "legacy") == "legacy"
 	setNumber(c, at+"max_in_flight", table.MaxInFlight, math.MaxInt32, &chain.MaxInFlight)
 	setNumber(c, at+"max_backlog", table.MaxBacklog, math.MaxInt32, &chain.MaxBacklog)
 	setNumber(c, at+"max_gas", table.MaxGas, math.MaxInt64, &chain.MaxGas)
+	if chain.MaxGas < params.TxGas {
+		c.failf(at+"max_gas", "must be at least the %d of a transfer", params.TxGas)
+	}
 	setNumber(c, at+"batch_size", table.BatchSize, maxBatchSize, &chain.BatchSize)
 	c.setDuration(at+"bump_after", table.BumpAfter, shortestTime, &chain.BumpAfter)
 	c.setDuration(at+"rebroadcast_after", table.RebroadcastAfter, shortestTime, &chain.RebroadcastAfter)

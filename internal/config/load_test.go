@@ -79,6 +79,7 @@ func TestAMistakeNamesItsLine(t *testing.T) {
 	for _, mistake := range []struct{ old, written, message string }{
 		{`retention`, `retension`, `line 3: unknown key storage.retension`},
 		{`"24h"`, `"7d"`, `line 3: storage.retention: "7d" is not a duration`},
+		{`"24h"`, "\"7d\"\ncolour = 1", `line 3: storage.retention:`},
 		{`"24h"`, `24`, `line 3: expected a string in quotes, found a TOML integer`},
 		{`"24h"`, `"24h`, `line 3: `},
 		{`"24h"`, `“24h”`, `line 3: `},
@@ -95,7 +96,7 @@ func TestAMistakeNamesItsLine(t *testing.T) {
 		{`file:hot.key`, testKey, `line 14: senders.key: write "env:NAME" or "file:PATH"`},
 		{`"file:hot.key"`, `0x` + testKey, `line 14: `},
 		{`file:hot.key`, `env:TOKEN`, `line 14: senders.key: env:TOKEN: it is not a private key`},
-		{`file:hot.key`, `env:` + testKey, `line 14: senders.key: `},
+		{`file:hot.key`, `env:K=0x` + testKey, `line 14: senders.key: `},
 		{`file:hot.key`, `file:cold.key`, `line 14: senders.key: `},
 		{`[1337, 1]`, `[1337, 5]`, `line 15: senders.chains: no [[chains]] table has the id 5`},
 		{`"payouts"`, `"pay outs"`, `line 17: callers.name:`},

@@ -86,6 +86,8 @@ func (c *EVM) start() (err error) {
 	}
 	// Without this, geth hides some refusals and retries them privately.
 	config.TxPool.NoLocals = true
+	// As in geth's own dev mode. On an idle chain, wallets offer a tip of one wei.
+	config.Miner.GasPrice = big.NewInt(1)
 	config.LogNoHistory = true
 	// Old states stay readable, and the caches stay small.
 	config.StateScheme, config.NoPruning = "hash", true

@@ -36,7 +36,15 @@ type submitBody struct {
 	MaxFeePerGas *client.Wei      `json:"max_fee_per_gas"`
 	Metadata     *json.RawMessage `json:"metadata"`
 	Wait         client.Wait      `json:"wait"`
-	WaitTimeout  client.Duration  `json:"wait_timeout"`
+	WaitTimeout  *client.Duration `json:"wait_timeout"`
+}
+
+// getBody is client.GetRequest with a wait_timeout of 0 told from none.
+type getBody struct {
+	ID          string           `json:"id"`
+	Hash        *common.Hash     `json:"hash"`
+	Wait        client.Wait      `json:"wait"`
+	WaitTimeout *client.Duration `json:"wait_timeout"`
 }
 
 // parse returns the sender and the body of a request.
@@ -102,11 +110,14 @@ func (body submitBody) order(caller *access.Caller) (sender.Order, error) {
 	return order, nil
 }
 
-func parseWait(wait client.Wait, timeout client.Duration) (actors.Wait, error) {
-	if timeout < 0 || time.Duration(timeout) > maxWaitTimeout {
+func parseWait(wait client.Wait, timeout *client.Duration) (actors.Wait, error) {
+	parsed := actors.Wait{Timeout: client.DefaultWaitTimeout}
+	if timeout != nil {
+		parsed.Timeout = time.Duration(*timeout)
+	}
+	if parsed.Timeout < 0 || parsed.Timeout > maxWaitTimeout {
 		return actors.Wait{}, refusef(client.InvalidRequest, "wait_timeout: must be between 0s and %s", maxWaitTimeout)
 	}
-	parsed := actors.Wait{Timeout: cmp.Or(time.Duration(timeout), client.DefaultWaitTimeout)}
 	switch wait {
 	case "":
 		return actors.Wait{}, nil
@@ -123,7 +134,7 @@ func parseWait(wait client.Wait, timeout client.Duration) (actors.Wait, error) {
 }
 
 func (a *API) get(ctx context.Context, c call) (client.Operation, error) {
-	key, body, err := parse[client.GetRequest](a, c)
+	key, body, err := parse[getBody](a, c)
 	if err != nil {
 		return client.Operation{}, err
 	}

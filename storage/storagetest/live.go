@@ -63,18 +63,19 @@ func claimsFence(f *fixture) {
 
 // racingOwnersLoseNothing has owners take nonces as senders do, while they keep deposing each other.
 func racingOwnersLoseNothing(f *fixture) {
-	const owners, noncesEach = 3, 30
+	// Claims are counted, not commits: owners that never back off can starve each other for good.
+	const owners, claimsEach, commitsEach = 3, 20, 3
 	taken := make([][]uint64, owners)
 	var racing sync.WaitGroup
 	for owner := range owners {
 		racing.Go(func() {
-			for len(taken[owner]) < noncesEach {
+			for range claimsEach {
 				claim, live, err := f.store.Claim(f.Context(), 0)
 				var next uint64
 				if len(live) > 0 {
 					next = live[0].Sender.NextNonce
 				}
-				for end := next + 3; err == nil && next < end; next++ {
+				for end := next + commitsEach; err == nil && next < end; next++ {
 					if err = claim.Commit(f.Context(), []storage.Change{{Key: alice, Sender: storage.Sender{NextNonce: next + 1}}}); err == nil {
 						taken[owner] = append(taken[owner], next)
 					}
@@ -87,7 +88,11 @@ func racingOwnersLoseNothing(f *fixture) {
 		})
 	}
 	racing.Wait()
-	for i, nonce := range slices.Sorted(slices.Values(slices.Concat(taken...))) {
+	nonces := slices.Sorted(slices.Values(slices.Concat(taken...)))
+	if len(nonces) < commitsEach {
+		f.Fatalf("only %d commits succeeded, though the last claim was never deposed", len(nonces))
+	}
+	for i, nonce := range nonces {
 		expectSame(f, nonce, uint64(i))
 	}
 }

@@ -76,6 +76,8 @@ func TestDevAndTheClientCommands(t *testing.T) {
 	expectWords(t, d.run(t, 1, "send", "--from", to.Hex(), "--to", to.Hex()), "unknown_sender")
 	expectWords(t, d.run(t, 1, "status", "--token", "guess"), "unauthorized")
 	expectWords(t, d.run(t, 80, "send", "--from", from, "--to", to.Hex(), "--value", "0.5"), "--value", "needs a unit")
+	expectWords(t, d.run(t, 80, "send", "--from", from, "--to", to.Hex(), "--max-fee-per-gas", "30"), "have a unit")
+	expectWords(t, d.run(t, 1, "send", "--from", from, "--data", "0x60006000fd", "--gas", "100000"), "reverted")
 	expectWords(t, d.run(t, 80, "dev", "--rpc", "0.0.0.0:8545"), "only on loopback")
 	expectEqual(t, "dev's exit code", d.Stop(syscall.SIGINT), 0)
 	expectWords(t, d.run(t, 1, "status"), "cannot reach the dispatcher")

@@ -72,6 +72,7 @@ func TestTheJSONRPCEnvelope(t *testing.T) {
 		{rpcBody("eth_getTransactionReceipt", ``), `"code":-32602,"message":"missing value for required argument 0 (hash)`},
 		{rpcBody("eth_sendRawTransaction", `"0x"`), `"code":-32602,"message":"invalid argument 0 (signed transaction)`},
 		{rpcBody("eth_getBalance", `"0x12","latest"`), `"code":-32602`},
+		{rpcBody("eth_getBlockByNumber", `"Pending",true`), `"code":-32602`},
 		{rpcBody("eth_fillTransaction", `{}`), `"code":-32601`},
 		{rpcBody("txpool_inspect", ``), `"code":-32601`},
 		{rpcBody("eth_getRawTransactionByHash", ``), `"code":-32601`},
@@ -120,6 +121,46 @@ func TestSendTransactionPaysOncePerID(t *testing.T) {
 	chain.Mine(1)
 	expectEqual(t, "the next nonce", status(t, d.Sender()).NextNonce, 1)
 	chain.Expect(h.Sender, 1, to, 5)
+}
+
+func TestShuffledCallersNoncesAreTakenInOrder(t *testing.T) {
+	t.Parallel()
+	chain, to := h.Geth(t, fastBlocks), h.NewAddress()
+	d := h.Configure(t, h.On(chain)).With("[pool]\nreorder_window = \"9s\"").Start()
+	var calls []string
+	for i := range 20 {
+		calls = append(calls, sendBody(to, fmt.Sprintf(`,"id":"%d","nonce":"%#[1]x"`, i*7%20)))
+	}
+	expectEqual(t, "hashes", strings.Count(post(t, d.URL(), "["+strings.Join(calls, ",")+"]", asCaller...), `"result"`), 20)
+	await(t, d.Sender(), "19", client.StateSucceeded)
+	chain.Expect(h.Sender, 20, to, 100)
+}
+
+func TestTheFirstHashLeadsToTheBumpThatWasMined(t *testing.T) {
+	t.Parallel()
+	chain, to := h.Geth(t, h.Manual), h.NewAddress()
+	proxy := h.NewProxy(t, chain)
+	d := h.Start(t, h.On(chain, `bump_after = "100ms"`, `rebroadcast_after = "1h"`).Through(proxy))
+	sender := d.Sender()
+	original := resultHash(t, post(t, d.URL(), sendBody(to, `,"id":"pay"`), asCaller...))
+	chain.AwaitPending(h.Sender, 1)
+	chain.Geth.Evict()
+	chain.Mine(1)
+	chain.AwaitPending(h.Sender, 1)
+	bump := get(t, sender, "pay").Attempts[1].Hash
+
+	// First before the watcher has seen the block, and then after.
+	h.Eventually(t, "the watcher is held", proxy.Hold("eth_blockNumber", false))
+	chain.Mine(1)
+	for range 2 {
+		for _, method := range []string{"eth_getTransactionReceipt", "eth_getTransactionByHash"} {
+			h.Eventually(t, method+" gives the bump", func() bool {
+				return strings.Contains(post(t, d.URL(), rpcBody(method, `"`+original.Hex()+`"`)), bump.Hex())
+			})
+		}
+		proxy.Release()
+		await(t, sender, "pay", client.StateSucceeded)
+	}
 }
 
 func TestUnminedAttemptsShowOnlyToCallers(t *testing.T) {

@@ -156,6 +156,20 @@ func TestE2ARevertInEstimationTakesNoNonce(t *testing.T) {
 	chain.Expect(h.Sender, 2, to, 5)
 }
 
+func TestWhatCannotSucceedIsRefusedOnEveryNode(t *testing.T) {
+	t.Parallel()
+	for _, chain := range []*h.Chain{h.Geth(t, h.Manual), h.Anvil(t)} {
+		sender := h.Start(t, h.On(chain)).Sender()
+		tooMuch := payment("too much", h.NewAddress(), 0)
+		tooMuch.Value.Int().Lsh(oneWei, 100)
+		badInput := client.SubmitRequest{ID: "precompile", To: new(client.Address(common.HexToAddress("0x09"))), Data: []byte{1}}
+		for _, request := range []client.SubmitRequest{tooMuch, badInput} {
+			_, err := sender.Submit(patient(t), request)
+			expectCode(t, err, client.WouldRevert, "")
+		}
+	}
+}
+
 func TestTheReceiptDecidesTheOutcome(t *testing.T) {
 	t.Parallel()
 	chain := h.Geth(t, fastBlocks)

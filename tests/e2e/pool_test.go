@@ -143,6 +143,18 @@ func TestWalletsHearWhatANodeWouldSay(t *testing.T) {
 	}
 }
 
+func TestASlowNodeIsNoStorageOutage(t *testing.T) {
+	t.Parallel()
+	chain, to := h.Geth(t, h.Manual), h.NewAddress()
+	proxy := h.NewProxy(t, chain)
+	d := h.Configure(t, h.On(chain).Through(proxy)).With(poolOn).Start()
+	proxy.Hold("eth_sendRawTransaction", false)
+	h.Dial(t, d.URL()).Send(walletKey, 0, to, 1)
+	expectEqual(t, "fallbacks", d.Metric(`dispatcher_pool_fallbacks_total{chain="1337"}`), 0)
+	proxy.Release()
+	chain.AwaitPending(wallet, 1)
+}
+
 func TestShuffledNoncesInOneBatchAllLand(t *testing.T) {
 	t.Parallel()
 	chain, to := h.Geth(t, fastBlocks), h.NewAddress()

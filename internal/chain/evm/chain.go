@@ -47,6 +47,7 @@ type Chain struct {
 
 	blocks        canonical
 	blockGasLimit atomic.Uint64
+	market        atomic.Pointer[sender.Market]
 }
 
 // link is the provider in use, or the reason why there is none. A provider is used only

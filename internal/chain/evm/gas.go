@@ -2,16 +2,19 @@ package evm
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"math/big"
+	"regexp"
 
 	"github.com/ethereum/go-ethereum/accounts/abi"
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/params"
 
+	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -28,6 +31,9 @@ func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order
 	intent := order.Intent
 	// The first poll brings the block gas limit. If it fails, so does an estimate.
 	_, _ = c.provider(ctx)
+	if err := c.checkCeiling(ctx, order.MaxFeePerGas); err != nil {
+		return 0, err
+	}
 	most := c.config.MaxGas
 	if limit := c.blockGasLimit.Load(); limit > 0 {
 		most = min(most, limit)
@@ -43,6 +49,28 @@ func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order
 		return 0, invalid("gas: transaction gas limit too high: have %d, limit %d", order.Gas, most)
 	}
 	return order.Gas, nil
+}
+
+// checkCeiling refuses a ceiling under which nothing can be mined now. The watcher's price
+// can be seconds old, so the node has the last word.
+func (c *Chain) checkCeiling(ctx context.Context, ceiling *big.Int) error {
+	market := c.market.Load()
+	if ceiling == nil || market == nil || ceiling.Cmp(cmp.Or(market.BaseFee, market.Tip)) >= 0 {
+		return nil
+	}
+	var latest block
+	read := newCall(&latest, "eth_getBlockByNumber", "latest", false)
+	if market.BaseFee == nil {
+		read = newCall(&latest.BaseFee, "eth_gasPrice")
+	}
+	p, err := c.provider(ctx)
+	if err == nil {
+		err = p.one(ctx, read)
+	}
+	if price := latest.BaseFee.ToInt(); err == nil && price != nil && ceiling.Cmp(price) < 0 {
+		return invalid("max_fee_per_gas: max fee per gas less than block base fee: the ceiling is %s, and the chain asks %s", amount.Gwei(ceiling), amount.Gwei(price))
+	}
+	return err
 }
 
 func invalid(format string, args ...any) error {
@@ -70,15 +98,25 @@ func (c *Chain) estimate(ctx context.Context, from common.Address, intent storag
 		Data  hexutil.Bytes   `json:"data,omitempty"`
 	}{from, intent.To, (*hexutil.Big)(intent.Value), intent.Data}
 	var estimate hexutil.Uint64
+	var balance hexutil.Big
+	calls := []call{newCall(&estimate, "eth_estimateGas", args)}
+	if intent.Value.Sign() > 0 {
+		// anvil estimates a transfer without looking at the balance.
+		calls = append(calls, newCall(&balance, "eth_getBalance", from, "latest"))
+	}
 	p, err := c.provider(ctx)
 	if err == nil {
-		err = p.one(ctx, newCall(&estimate, "eth_estimateGas", args))
+		err = p.all(ctx, calls...)
 	}
-	if refusal := wouldRevert(err); refusal != nil {
+	if refusal := wouldRevert(calls[0].Error); refusal != nil {
 		return 0, refusal
 	}
 	if err != nil {
 		return 0, fmt.Errorf("gas could not be estimated: %w", err)
+	}
+	if balance.ToInt().Cmp(intent.Value) < 0 {
+		return 0, &sender.Refusal{Code: sender.WouldRevert, Message: fmt.Sprintf("insufficient funds for transfer: needs %s, has %s",
+			amount.Ether(intent.Value), amount.Ether(balance.ToInt()))}
 	}
 	gas := uint64(estimate)
 	if gas > most {
@@ -90,26 +128,16 @@ func (c *Chain) estimate(ctx context.Context, from common.Address, intent storag
 	return min(max(gas, leastGas(intent)), most), nil
 }
 
-// executionFailures are the words with which nodes say that a call cannot succeed.
-// Any other error says nothing about the call, and the caller may try again.
-var executionFailures = []string{
-	"revert", "insufficient funds", "insufficient balance", "insufficient sender balance", "upfront cost exceeds", "outoffund",
-	"gas required exceeds", "out of gas", "outofgas", "invalid opcode", "invalid jump", "invalid code", "stack underflow",
-	"stack limit", "max code size", "write protection", "evm error", "vm execution error", "execution error",
-}
-
-const codeReverted = 3
+// Every precompile and opcode fails in words of its own, so a node's refusal of an estimate
+// counts against the call unless it speaks of the node.
+var (
+	executionFailure = regexp.MustCompile(`(?i)revert|insufficient funds|out ?of ?gas|evm error|execution error`)
+	nodeTrouble      = regexp.MustCompile(`(?i)time ?out|timed out|deadline|not found|missing trie|unavailable|not available|rate|too many|try again|sync|internal|upstream`)
+)
 
 func wouldRevert(err error) *sender.Refusal {
 	node, refused := errors.AsType[*NodeError](err)
-	if !refused {
-		return nil
-	}
-	failed := node.Code == codeReverted
-	for _, words := range executionFailures {
-		failed = failed || strings.Contains(strings.ToLower(node.Message), words)
-	}
-	if !failed {
+	if !refused || !executionFailure.MatchString(node.Message) && (node.isOutage() || nodeTrouble.MatchString(node.Message)) {
 		return nil
 	}
 	refusal := &sender.Refusal{Code: sender.WouldRevert, Message: node.Message}

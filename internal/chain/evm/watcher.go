@@ -182,6 +182,9 @@ func (w *watcher) report(ctx context.Context, p *provider, before sender.Head, r
 	}
 	moved := w.head.Number != before.Number || w.head.Reorgs != before.Reorgs || !before.Up
 	err := errors.Join(w.readFinality(ctx, p, moved), w.readMarket(ctx, p, moved))
+	if err == nil {
+		w.market.Store(new(w.head.Market))
+	}
 	if err == nil && !w.head.Up {
 		if w.head.Fault != "" {
 			w.config.Logger.Info("the chain's provider is answering", "chain", w.config.ID, "provider", p.host)

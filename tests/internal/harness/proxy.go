@@ -25,9 +25,10 @@ type Proxy struct {
 }
 
 type trap struct {
-	method  []byte
-	deliver bool
-	sprung  func()
+	method   []byte
+	deliver  bool
+	sprung   func()
+	released chan struct{}
 }
 
 // NewProxy starts a proxy for the chain.
@@ -55,7 +56,11 @@ func NewProxy(t testing.TB, chain *Chain) *Proxy {
 			forward.ServeHTTP(httptest.NewRecorder(), r)
 		}
 		caught.sprung()
-		<-r.Context().Done()
+		select {
+		case <-r.Context().Done():
+		case <-caught.released:
+			w.WriteHeader(http.StatusBadGateway)
+		}
 	}))
 	t.Cleanup(func() {
 		server.CloseClientConnections()
@@ -90,14 +95,17 @@ func (p *Proxy) Hold(method string, deliver bool) (held func() bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var sprung atomic.Bool
-	p.trap = &trap{method: quoted(method), deliver: deliver, sprung: func() { sprung.Store(true) }}
+	p.trap = &trap{method: quoted(method), deliver: deliver, sprung: func() { sprung.Store(true) }, released: make(chan struct{})}
 	return sprung.Load
 }
 
-// Release answers later calls again.
+// Release fails the calls that are held, and answers later ones again.
 func (p *Proxy) Release() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.trap != nil {
+		close(p.trap.released)
+	}
 	p.trap = nil
 }
 
