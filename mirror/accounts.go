@@ -19,6 +19,8 @@ type Account struct {
 	// Key is empty for a hollow account. Type is ED25519, ECDSA_SECP256K1 or ProtobufEncoded, and Key is hex.
 	Key        struct{ Type, Key string }
 	EVMAddress common.Address
+
+	balanceAt Timestamp
 }
 
 // accountName admits ids, aliases and addresses, and nothing that would change the request's path.
@@ -26,6 +28,11 @@ var accountName = regexp.MustCompile(`^(\d+\.){0,2}[0-9A-Za-z]+$`)
 
 // Account reads an account by its id or its EVM address. One that was never created is ErrNotFound.
 func (c *Client) Account(ctx context.Context, idOrAddress string) (Account, error) {
+	return c.account(ctx, idOrAddress, url.Values{})
+}
+
+func (c *Client) account(ctx context.Context, idOrAddress string, query url.Values) (Account, error) {
+	query.Set("transactions", "false")
 	if !accountName.MatchString(idOrAddress) {
 		return Account{}, c.errorf("an account is named by an id such as 0.0.1001, or by an EVM address")
 	}
@@ -33,7 +40,8 @@ func (c *Client) Account(ctx context.Context, idOrAddress string) (Account, erro
 		ID      string `json:"account"`
 		Nonce   uint64 `json:"ethereum_nonce"`
 		Balance struct {
-			Balance int64 `json:"balance"`
+			Balance   int64     `json:"balance"`
+			Timestamp Timestamp `json:"timestamp"`
 		} `json:"balance"`
 		ReceiverSigRequired bool `json:"receiver_sig_required"`
 		Deleted             bool `json:"deleted"`
@@ -42,7 +50,7 @@ func (c *Client) Account(ctx context.Context, idOrAddress string) (Account, erro
 			Key  string `json:"key"`
 		} `json:"key"`
 		EVMAddress hexBytes `json:"evm_address"`
-	}](ctx, c, "accounts/"+idOrAddress, url.Values{"transactions": {"false"}})
+	}](ctx, c, "accounts/"+idOrAddress, query)
 	if err != nil {
 		return Account{}, err
 	}
@@ -50,7 +58,7 @@ func (c *Client) Account(ctx context.Context, idOrAddress string) (Account, erro
 		return Account{}, c.errorf("the reply is not an account")
 	}
 	return Account{
-		ID: wire.ID, EthereumNonce: wire.Nonce, Balance: wire.Balance.Balance,
+		ID: wire.ID, EthereumNonce: wire.Nonce, Balance: wire.Balance.Balance, balanceAt: wire.Balance.Timestamp,
 		ReceiverSigRequired: wire.ReceiverSigRequired, Deleted: wire.Deleted,
 		Key: struct{ Type, Key string }(wire.Key), EVMAddress: common.BytesToAddress(wire.EVMAddress),
 	}, nil

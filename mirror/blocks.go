@@ -39,14 +39,14 @@ type wireBlock struct {
 
 // LatestBlock reads the newest block that the mirror has imported.
 func (c *Client) LatestBlock(ctx context.Context) (Block, error) {
-	rows, _, err := page[wireBlock](ctx, c, "blocks", "blocks", url.Values{"limit": {"1"}, "order": {"desc"}})
+	got, err := page[wireBlock](ctx, c, "blocks", "blocks", url.Values{"limit": {"1"}, "order": {"desc"}})
 	if err != nil {
 		return Block{}, err
 	}
-	if len(rows) == 0 {
+	if len(got.rows) == 0 {
 		return Block{}, c.errorf("no block yet: %w", ErrNotFound)
 	}
-	return c.checkBlock(rows[0])
+	return c.checkBlock(got.rows[0])
 }
 
 // BlockByNumber reads a block. One that the mirror does not have is ErrNotFound.

@@ -2,7 +2,7 @@
 //
 // A request has 10 seconds, which include its wait for the request budget and up to three
 // retries after HTTP 429, 502, 503 or 504. A reply may be 16 MiB long, and a list 100 pages
-// of 100 rows. No error holds the API key, or anything of the URL but its host.
+// of 100 rows and 64 MiB in all. No error holds the API key, or anything of the URL but its host.
 //
 // A field that the mirror gives as null is left at its zero value.
 package mirror

@@ -38,13 +38,13 @@ func (c *Client) Storage(ctx context.Context, address common.Address, slot commo
 	if at != 0 {
 		query.Set("timestamp", at.String())
 	}
-	rows, _, err := page[struct {
+	got, err := page[struct {
 		Value hexBytes `json:"value"`
 	}](ctx, c, contractPath(address)+"/state", "state", query)
-	if err != nil || len(rows) == 0 {
+	if err != nil || len(got.rows) == 0 {
 		return common.Hash{}, err
 	}
-	return common.BytesToHash(rows[0].Value), nil
+	return common.BytesToHash(got.rows[0].Value), nil
 }
 
 // Call is an execution for the mirror to simulate.

@@ -15,14 +15,14 @@ func (c *Client) GasPriceAt(ctx context.Context, at Timestamp) (int64, error) {
 }
 
 func (c *Client) gasPrice(ctx context.Context, query url.Values) (int64, error) {
-	rows, _, err := page[struct {
+	got, err := page[struct {
 		Gas  *int64 `json:"gas"`
 		Type string `json:"transaction_type"`
 	}](ctx, c, "network/fees", "fees", query)
 	if err != nil {
 		return 0, err
 	}
-	for _, row := range rows {
+	for _, row := range got.rows {
 		if row.Type == "EthereumTransaction" && row.Gas != nil && *row.Gas >= 0 {
 			return *row.Gas, nil
 		}

@@ -95,13 +95,10 @@ func (c *Client) Result(ctx context.Context, hash common.Hash) (Result, error) {
 
 // Results lists the outcomes after one moment and up to and including another, oldest first, without logs.
 func (c *Client) Results(ctx context.Context, after, through Timestamp) ([]Result, error) {
-	return c.results(ctx, after, through, between(after, through))
-}
-
-func (c *Client) results(ctx context.Context, after, through Timestamp, query url.Values) ([]Result, error) {
 	if through <= after {
 		return nil, nil
 	}
+	query := between(after, through)
 	query.Set("hbar", "false")
 	rows, err := list[wireResult](ctx, c, "contracts/results", "results", query)
 	if err != nil {

@@ -1,0 +1,142 @@
+package reads
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/big"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/dispatcher/dispatcher/mirror"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// maxCallData is the most that the mirror simulates, and that a transaction may carry.
+const maxCallData = 128 << 10
+
+// callArguments leaves out prices, which change no outcome: the network sets its own.
+type callArguments struct {
+	From  *common.Address `json:"from"`
+	To    *common.Address `json:"to"`
+	Gas   *hexutil.Uint64 `json:"gas"`
+	Value *hexutil.Big    `json:"value"`
+	Data  *hexutil.Bytes  `json:"data"`
+	Input *hexutil.Bytes  `json:"input"`
+}
+
+func (r *Reader) parseCall(args arguments) (mirror.Call, error) {
+	given, err := required[callArguments](args, 0, "transaction")
+	if err != nil {
+		return mirror.Call{}, err
+	}
+	for i, name := range []string{"state overrides", "block overrides"} {
+		overrides, err := optional[map[string]json.RawMessage](args, 2+i, name, nil)
+		if err != nil || len(overrides) > 0 {
+			return mirror.Call{}, invalid(2+i, name, errors.New("not supported on Hedera"))
+		}
+	}
+	if given.Data != nil && given.Input != nil && !bytes.Equal(*given.Data, *given.Input) {
+		return mirror.Call{}, invalid(0, "transaction", errors.New(`both "data" and "input" are set and not equal`))
+	}
+	intent := storage.Intent{To: given.To, Value: given.Value.ToInt()}
+	if data := cmp.Or(given.Input, given.Data); data != nil {
+		intent.Data = *data
+	}
+	call, err := newCall(*cmp.Or(given.From, new(common.Address)), intent)
+	if given.Gas != nil {
+		call.Gas = min(uint64(*given.Gas), r.maxGas)
+	}
+	return call, err
+}
+
+func newCall(from common.Address, intent storage.Intent) (mirror.Call, error) {
+	call := mirror.Call{To: intent.To, Data: intent.Data}
+	// Clients send the zero address to mean nobody, and the mirror would look for its account.
+	if from != (common.Address{}) {
+		call.From = &from
+	}
+	if len(call.Data) > maxCallData {
+		return call, invalid(0, "data", fmt.Errorf("%d bytes, and the limit is %d", len(call.Data), maxCallData))
+	}
+	if intent.Value == nil || intent.Value.Sign() == 0 {
+		return call, nil
+	}
+	tinybar := new(big.Int).Quo(intent.Value, wei(1))
+	if tinybar.Sign() <= 0 {
+		return call, invalid(0, "value", fmt.Errorf("%s wei is less than one tinybar, which is %s wei", intent.Value, wei(1)))
+	}
+	if !tinybar.IsInt64() {
+		return call, errorf(codeRefused, "insufficient funds for transfer: %s wei is more than all HBAR", intent.Value)
+	}
+	call.Value = tinybar.Int64()
+	return call, nil
+}
+
+func (r *Reader) call(ctx context.Context, args arguments) (hexutil.Bytes, error) {
+	call, err := r.parseCall(args)
+	if err != nil {
+		return nil, err
+	}
+	name, err := optional(args, 1, "block", latest)
+	if err != nil {
+		return nil, err
+	}
+	if !isHead(name) {
+		header, err := r.existingHeader(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		call.Block = hexutil.EncodeUint64(header.Number)
+	}
+	output, err := r.client.Call(ctx, call)
+	// On Ethereum a call to an address without code succeeds, with no output.
+	if failure, ok := errors.AsType[*mirror.CallError](err); ok && failure.Status == "INVALID_CONTRACT_ID" && call.To != nil {
+		if _, err := r.client.Contract(ctx, *call.To); errors.Is(err, mirror.ErrNotFound) {
+			return nil, nil
+		}
+	}
+	return output, inGethsWords(err)
+}
+
+// estimateGas checks the block but does not pass it on: the mirror estimates only at its head.
+func (r *Reader) estimateGas(ctx context.Context, args arguments) (hexutil.Uint64, error) {
+	call, err := r.parseCall(args)
+	if err != nil {
+		return 0, err
+	}
+	if _, err := optional(args, 1, "block", latest); err != nil {
+		return 0, err
+	}
+	gas, err := r.estimate(ctx, call)
+	return hexutil.Uint64(gas), err
+}
+
+// Estimate returns the mirror's estimate with no margin added, and fails as eth_estimateGas does.
+func (r *Reader) Estimate(ctx context.Context, from common.Address, intent storage.Intent) (uint64, error) {
+	call, err := newCall(from, intent)
+	if err != nil {
+		return 0, err
+	}
+	return r.estimate(ctx, call)
+}
+
+func (r *Reader) estimate(ctx context.Context, call mirror.Call) (uint64, error) {
+	call.Estimate = true
+	output, err := r.client.Call(ctx, call)
+	if err != nil {
+		return 0, inGethsWords(err)
+	}
+	gas := new(big.Int).SetBytes(output)
+	if gas.Sign() == 0 {
+		return 0, fmt.Errorf("mirror %s: the reply has no estimate", r.client.Host())
+	}
+	if !gas.IsUint64() || gas.Uint64() > r.maxGas {
+		return 0, errorf(codeRefused, "gas required exceeds allowance (%d): the call needs %.30s", r.maxGas, gas.String())
+	}
+	return gas.Uint64(), nil
+}

@@ -1,0 +1,159 @@
+package reads
+
+import (
+	"context"
+	"errors"
+	"math/big"
+	"slices"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/rpc"
+
+	"github.com/dispatcher/dispatcher/mirror"
+)
+
+const (
+	weiPerTinybar = 10_000_000_000
+	// maxFeeBlocks is small because each block costs a request.
+	maxFeeBlocks   = 10
+	maxPercentiles = 100
+)
+
+func wei(tinybar int64) *big.Int {
+	return new(big.Int).Mul(big.NewInt(tinybar), big.NewInt(weiPerTinybar))
+}
+
+// quote is the current price, and when the request for it began.
+type quote struct {
+	tinybar int64
+	at      time.Time
+}
+
+// GasPrice returns the network's price in wei. It reuses one read within maxAge, unless
+// the clock has since passed the hour, which is when the price changes.
+func (r *Reader) GasPrice(ctx context.Context, maxAge time.Duration) (*big.Int, error) {
+	now := r.now()
+	hour := now.Truncate(time.Hour)
+	r.mu.Lock()
+	last := r.quote
+	r.mu.Unlock()
+	if maxAge > 0 && now.Sub(last.at) <= maxAge && last.at.Truncate(time.Hour).Equal(hour) {
+		return wei(last.tinybar), nil
+	}
+	tinybar, err := merged(ctx, &r.flights, "price "+hour.String(), func(ctx context.Context) (int64, error) {
+		tinybar, err := r.client.GasPrice(ctx)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if err == nil && !now.Before(r.quote.at) {
+			r.quote = quote{tinybar, now}
+		}
+		return tinybar, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return wei(tinybar), nil
+}
+
+// priceCharged is the price at the block's start, or on the hour if the block had passed it by that moment.
+func (r *Reader) priceCharged(ctx context.Context, header mirror.Block, moment mirror.Timestamp) (*big.Int, error) {
+	at := max(header.From, moment-moment%mirror.Timestamp(time.Hour))
+	tinybar, err := r.prices.load(ctx, at, func(ctx context.Context) (int64, bool, error) {
+		tinybar, err := r.client.GasPriceAt(ctx, at)
+		return tinybar, true, err
+	})
+	return wei(tinybar), err
+}
+
+// baseFee is zero for a network's first blocks, which come before its fee schedule.
+func (r *Reader) baseFee(ctx context.Context, header mirror.Block) (*big.Int, error) {
+	price, err := r.priceCharged(ctx, header, header.From)
+	return price, unlessMissing(err)
+}
+
+type feeHistory struct {
+	OldestBlock  hexutil.Uint64     `json:"oldestBlock"`
+	BaseFees     []*hexutil.Big     `json:"baseFeePerGas,omitempty"`
+	GasUsedRatio []float64          `json:"gasUsedRatio"`
+	Rewards      [][]hexutil.Uint64 `json:"reward,omitempty"`
+}
+
+func (r *Reader) feeHistory(ctx context.Context, args arguments) (*feeHistory, error) {
+	asked, err := required[quantity](args, 0, "block count")
+	if err != nil {
+		return nil, err
+	}
+	name, err := required[rpc.BlockNumberOrHash](args, 1, "newest block")
+	if err != nil {
+		return nil, err
+	}
+	percentiles, err := optional[[]float64](args, 2, "reward percentiles", nil)
+	if err != nil {
+		return nil, err
+	}
+	if n := len(percentiles); n > maxPercentiles || !slices.IsSorted(percentiles) || n > 0 && (percentiles[0] < 0 || percentiles[n-1] > 100) {
+		return nil, invalid(2, "reward percentiles", errors.New("expected at most 100 rising numbers from 0 to 100"))
+	}
+	history := &feeHistory{GasUsedRatio: []float64{}}
+	if asked.IsZero() {
+		return history, nil
+	}
+	newest, err := r.existingHeader(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	count := min(maxFeeBlocks, newest.Number+1)
+	if asked.LtUint64(count) {
+		count = asked.Uint64()
+	}
+	history.OldestBlock = hexutil.Uint64(newest.Number + 1 - count)
+	headers := make([]mirror.Block, count)
+	for i := range headers {
+		if headers[i], err = r.headerByNumber(ctx, uint64(history.OldestBlock)+uint64(i)); err != nil {
+			return nil, err
+		}
+		history.GasUsedRatio = append(history.GasUsedRatio, min(1, float64(headers[i].GasUsed)/float64(gasLimit(headers[i]))))
+		if len(percentiles) > 0 {
+			history.Rewards = append(history.Rewards, make([]hexutil.Uint64, len(percentiles)))
+		}
+	}
+	if history.BaseFees, err = r.baseFees(ctx, headers); err != nil {
+		return nil, err
+	}
+	next, err := r.nextBaseFee(ctx, newest, isHead(name))
+	history.BaseFees = append(history.BaseFees, hexBig(next))
+	return history, err
+}
+
+// baseFees reads no more prices once one equals the newest: it does not change and change back within a few blocks.
+func (r *Reader) baseFees(ctx context.Context, headers []mirror.Block) ([]*hexutil.Big, error) {
+	newest, err := r.baseFee(ctx, headers[len(headers)-1])
+	if err != nil {
+		return nil, err
+	}
+	fees := make([]*hexutil.Big, len(headers))
+	var fee *big.Int
+	for i, header := range headers {
+		if fee == nil || fee.Cmp(newest) != 0 {
+			if fee, err = r.baseFee(ctx, header); err != nil {
+				return nil, err
+			}
+		}
+		fees[i] = hexBig(fee)
+	}
+	return fees, nil
+}
+
+func (r *Reader) nextBaseFee(ctx context.Context, header mirror.Block, isHead bool) (*big.Int, error) {
+	if !isHead {
+		next, err := r.headerByNumber(ctx, header.Number+1)
+		if err == nil {
+			return r.baseFee(ctx, next)
+		}
+		if !errors.Is(err, mirror.ErrNotFound) {
+			return nil, err
+		}
+	}
+	return r.GasPrice(ctx, 0)
+}
