@@ -1,0 +1,104 @@
+package hedera
+
+import (
+	"cmp"
+	"encoding/hex"
+	"encoding/json"
+	"net/http"
+	"sort"
+	"strings"
+
+	"github.com/ethereum/go-ethereum/accounts/abi"
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
+)
+
+// estimateStep is how close an estimate comes to the least gas that works.
+const estimateStep = 1000
+
+type callRequest struct {
+	Block    string `json:"block"`
+	Data     string `json:"data"`
+	Estimate bool   `json:"estimate"`
+	From     string `json:"from"`
+	Gas      uint64 `json:"gas"`
+	GasPrice uint64 `json:"gasPrice"`
+	To       string `json:"to"`
+	Value    int64  `json:"value"`
+}
+
+type callView struct {
+	Result string `json:"result"`
+}
+
+func (n *Network) call(q *request) (callView, *failure) {
+	if !strings.HasPrefix(q.Header.Get("Content-Type"), "application/json") {
+		return callView{}, &failure{status: http.StatusUnsupportedMediaType, Message: "Unsupported Media Type"}
+	}
+	var asked callRequest
+	if err := json.Unmarshal(q.body, &asked); err != nil {
+		return callView{}, &failure{status: http.StatusBadRequest, Message: "Unable to parse JSON", Detail: err.Error()}
+	}
+	m := asked.message(q)
+	in := n.callBlock(asked.Block, q.head)
+	if q.invalid != "" || in == nil {
+		return callView{}, badRequest("Unknown block number")
+	}
+	at := in.to
+	m.from = n.ledger.canonical(m.from, at)
+	if from := n.ledger.find(m.from, at); m.value > 0 && (from == nil || from.holdings.at(at).balance < m.value) {
+		return callView{}, badRequest(services.ResponseCodeEnum_INSUFFICIENT_PAYER_BALANCE.String())
+	}
+	x := n.execute(m, in, at)
+	switch {
+	case x.status == reverted:
+		failed := badRequest(x.status.String())
+		failed.Data = hexutil.Encode(x.output)
+		failed.Detail, _ = abi.UnpackRevert(x.output)
+		return callView{}, failed
+	case x.status != success:
+		return callView{}, badRequest(x.status.String())
+	case asked.Estimate:
+		return callView{hexutil.EncodeUint64(n.estimate(m, in, x.gasUsed))}, nil
+	}
+	return callView{hexutil.Encode(x.output)}, nil
+}
+
+func (c callRequest) message(q *request) message {
+	data, err := hex.DecodeString(strings.TrimPrefix(c.Data, "0x"))
+	q.require(err == nil && len(data) <= maxCallDataSize, "data")
+	q.require(common.IsHexAddress(c.From) || c.From == "" && c.Value == 0, "from")
+	q.require(common.IsHexAddress(c.To) || c.To == "" && len(data) > 0, "to")
+	q.require(c.Gas <= maxGas, "gas")
+	q.require(c.Value >= 0, "value")
+	m := message{from: common.HexToAddress(c.From), data: data, gas: cmp.Or(c.Gas, maxGas), value: c.Value}
+	if c.To != "" {
+		m.to = new(common.HexToAddress(c.To))
+	}
+	return m
+}
+
+func (n *Network) callBlock(name string, head *block) *block {
+	switch name {
+	case "", "latest", "pending", "safe", "finalized":
+		return head
+	case "earliest":
+		return n.stream.blocks[0]
+	}
+	return n.findBlock(name, head)
+}
+
+// estimate searches upward from the gas used, since refunds and the 63/64 rule make a run need more than it keeps.
+func (n *Network) estimate(m message, in *block, used uint64) uint64 {
+	ceiling := m.gas
+	gasAt := func(step int) uint64 { return min(used+uint64(step)*estimateStep, ceiling) }
+	works := func(step int) bool {
+		m.gas = gasAt(step)
+		return n.execute(m, in, in.to).status == success
+	}
+	if works(0) {
+		return used
+	}
+	return gasAt(sort.Search(int(ceiling-used)/estimateStep+1, works))
+}
