@@ -30,6 +30,7 @@ func newWatchedChain(member *Member, config ChainConfig) *watchedChain {
 func (c *watchedChain) rulesFor(address common.Address) sender.Config {
 	rules := c.Rules
 	rules.Key = storage.Key{Chain: c.ID, Address: address}
+	_, rules.Envelopes = c.Chain.(Enveloping)
 	rules.HoldsKey = c.signers[address] != nil
 	if !rules.HoldsKey {
 		rules.MaxBacklog = c.MaxWalletBacklog

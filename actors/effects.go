@@ -33,7 +33,7 @@ func (a *senderActor) perform(effects sender.Effects) {
 	}
 	if read := effects.ReadAccount; read != nil {
 		a.start(func(ctx context.Context) sender.Event {
-			account, err := chain.Account(ctx, a.key.Address, read.Full)
+			account, err := chain.Account(ctx, a.key.Address, *read)
 			return sender.AccountRead{Ticket: read.Ticket, Account: account, Fault: fault(err)}
 		})
 	}
@@ -48,12 +48,29 @@ func (a *senderActor) perform(effects sender.Effects) {
 	}
 	if blocks := effects.CheckBlocks; len(blocks) > 0 {
 		a.start(func(ctx context.Context) sender.Event {
-			checked, err := chain.Standings(ctx, blocks)
+			checked, err := chain.(Forking).Standings(ctx, blocks)
 			return sender.BlocksChecked{Blocks: checked, Fault: fault(err)}
 		})
 	}
+	if enveloping, ok := chain.(Enveloping); ok {
+		a.performEnveloping(enveloping, effects)
+	}
 	if events := effects.Publish; len(events) > 0 {
 		a.start(func(ctx context.Context) sender.Event { return a.publish(ctx, events) })
+	}
+}
+
+func (a *senderActor) performEnveloping(chain Enveloping, effects sender.Effects) {
+	if wrap := effects.Wrap; wrap != nil {
+		a.start(func(ctx context.Context) sender.Event {
+			envelopes, err := chain.Wrap(ctx, wrap.Node, len(wrap.Hashes))
+			return sender.Wrapped{Wrap: *wrap, Envelopes: envelopes, Fault: fault(err)}
+		})
+	}
+	if attempts := effects.Follow; len(attempts) > 0 {
+		a.start(func(ctx context.Context) sender.Event {
+			return sender.Followed{Verdicts: chain.Outcomes(ctx, attempts)}
+		})
 	}
 }
 

@@ -40,7 +40,7 @@ type ChainConfig struct {
 	ID      uint64
 	Chain   Chain
 	Signers []Signer
-	// Rules applies to every sender of the chain. The member fills in Key and HoldsKey.
+	// Rules applies to every sender of the chain. The member fills in Key, HoldsKey and Envelopes.
 	Rules sender.Config
 	// MaxWalletBacklog replaces Rules.MaxBacklog for wallets.
 	MaxWalletBacklog int

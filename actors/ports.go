@@ -18,14 +18,25 @@ type Chain interface {
 	// Gas returns the order's gas limit, estimated unless given. An order that could
 	// never be mined, or that would revert, gets a *sender.Refusal.
 	Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error)
-	// Account reads the latest count, and with full also the pending count and the balance.
-	Account(ctx context.Context, address common.Address, full bool) (sender.Account, error)
-	// Broadcast sends the attempts in order and returns a verdict for each.
+	Account(ctx context.Context, address common.Address, read sender.ReadAccount) (sender.Account, error)
+	// Broadcast sends the attempts in order and returns a verdict for each that it sent.
 	Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Verdict
 	// Receipts returns the inclusions of those transactions that have one.
 	Receipts(ctx context.Context, hashes []common.Hash) ([]sender.Inclusion, error)
+}
+
+// Forking is a Chain that reports inclusions before they are final.
+type Forking interface {
 	// Standings returns the blocks with their standing filled in.
 	Standings(ctx context.Context, blocks []sender.Block) ([]sender.Block, error)
+}
+
+// Enveloping is a Chain that takes transactions in envelopes, as Hedera does.
+type Enveloping interface {
+	// Wrap returns that many new envelopes for the node, or if it is empty, for one of its choice.
+	Wrap(ctx context.Context, node string, count int) ([]storage.Envelope, error)
+	// Outcomes says what consensus has made of the attempts' envelopes. It may stop at the first that is not handled.
+	Outcomes(ctx context.Context, attempts []storage.Attempt) []sender.Verdict
 }
 
 // Observer is told what a chain's watcher sees.

@@ -155,7 +155,7 @@ func (m *Member) pool(query PoolQuery) (Pool, error) {
 		return key.Chain == query.Chain && (query.From == nil || key.Address == *query.From)
 	}) {
 		entry := found.Entry
-		if entry.State != storage.Sent || entry.IsOperation() && !slices.Contains(query.Senders, found.Key.Address) {
+		if entry.State != storage.Sent || entry.Executed || entry.IsOperation() && !slices.Contains(query.Senders, found.Key.Address) {
 			continue
 		}
 		status, _ := m.view.status(found.Key)

@@ -122,6 +122,8 @@ type Attempt struct {
 	MaxFeePerGas         *Wei      `json:"max_fee_per_gas"`
 	MaxPriorityFeePerGas *Wei      `json:"max_priority_fee_per_gas,omitempty"`
 	CreatedAt            time.Time `json:"created_at"`
+	// TransactionID is that of the attempt's newest envelope, on Hedera.
+	TransactionID string `json:"transaction_id,omitempty"`
 }
 
 // Receipt is the result of the attempt that was mined.
@@ -153,6 +155,8 @@ type Log struct {
 type Status struct {
 	ChainID uint64  `json:"chain_id"`
 	Address Address `json:"address"`
+	// Kind is the chain's: "evm" or "hedera".
+	Kind string `json:"kind"`
 	// Wallet is true for an address that signs for itself.
 	Wallet bool `json:"wallet"`
 	// Owner is the member that runs the sender.

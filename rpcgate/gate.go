@@ -14,7 +14,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/lru"
+	"github.com/ethereum/go-ethereum/core/types"
 
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/access"
@@ -35,7 +37,10 @@ const (
 type Upstream interface {
 	// Read makes a call. An error that implements go-ethereum's rpc.Error is the node's own.
 	Read(ctx context.Context, method string, params []json.RawMessage) (json.RawMessage, error)
-	Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Verdict
+	// Precheck refuses a wallet's transaction that would fail at the dispatcher's cost.
+	Precheck(ctx context.Context, from common.Address, tx *types.Transaction) error
+	// Relay sends a wallet's transaction that is not recorded.
+	Relay(ctx context.Context, from common.Address, tx sender.Transaction) sender.Verdict
 }
 
 // Chain is one chain that the gate serves.

@@ -117,7 +117,7 @@ func (s *session) transactionStatus(ctx context.Context, args params) (json.RawM
 	switch {
 	case err != nil:
 		return nil, err
-	case entry != nil && entry.Receipt != nil && (entry.IsOperation() || entry.Receipt.Hash == hash):
+	case entry != nil && (entry.Executed || entry.Receipt != nil && (entry.IsOperation() || entry.Receipt.Hash == hash)):
 		return encode(transactionStatus{Status: "included"}), nil
 	case entry != nil && !s.hides(found.Key.Address):
 		return encode(transactionStatus{Status: "pending"}), nil

@@ -18,9 +18,9 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// These are geth's limits.
+// The largest that any chain takes: Hedera's jumbo transactions, and geth's with blobs.
 const (
-	maxTransactionBytes     = 128 << 10
+	maxTransactionBytes     = 130 << 10
 	maxBlobTransactionBytes = 1 << 20
 )
 
@@ -33,19 +33,19 @@ func (s *session) sendRawTransaction(ctx context.Context, args params) (json.Raw
 	if err != nil {
 		return nil, err
 	}
-	var hold time.Duration
-	switch {
-	case s.Directory.HoldsKey(s.chain.ID, from):
-		err = s.acceptOwnAttempt(ctx, from, tx.Hash)
-	case s.Pool:
-		hold, err = s.relayRecorded(ctx, from, tx)
-	default:
-		err = s.relayUnrecorded(ctx, tx)
-		countedAt, _ := s.countedAt.Get(s.key(from))
-		hold = time.Until(countedAt.Add(s.ReplyHold))
+	if s.Directory.HoldsKey(s.chain.ID, from) {
+		return encode(tx.Hash()), s.acceptOwnAttempt(ctx, from, tx.Hash())
 	}
-	// A wallet that repeats a send which has been mined must not conclude that it failed.
-	if refusal, ok := errors.AsType[*sender.Refusal](err); ok && refusal.Outcome == sender.NonceUsed && s.chainHas(ctx, tx.Hash) {
+	var hold time.Duration
+	err = s.chain.Upstream.Precheck(ctx, from, tx)
+	mayBeResend := err != nil
+	if err == nil {
+		hold, err = s.relay(ctx, from, sender.Transaction{Nonce: tx.Nonce(), Hash: tx.Hash(), Raw: raw, Fees: storage.Fees{Cap: tx.GasFeeCap(), Tip: tx.GasTipCap()}})
+		refusal, refused := errors.AsType[*sender.Refusal](err)
+		mayBeResend = refused && refusal.Outcome == sender.NonceUsed
+	}
+	// A wallet that repeats a send which went through must not conclude that it failed.
+	if mayBeResend && s.isKnown(ctx, tx.Hash()) {
 		err = nil
 	}
 	// ethers reuses a pending count for 250 ms. After a faster reply its next send would
@@ -56,12 +56,12 @@ func (s *session) sendRawTransaction(ctx context.Context, args params) (json.Raw
 		case <-ctx.Done():
 		}
 	}
-	return encode(tx.Hash), err
+	return encode(tx.Hash()), err
 }
 
-func (s *session) decode(raw []byte) (sender.Transaction, common.Address, error) {
-	refuse := func(code int, format string, args ...any) (sender.Transaction, common.Address, error) {
-		return sender.Transaction{}, common.Address{}, errorf(code, format, args...)
+func (s *session) decode(raw []byte) (*types.Transaction, common.Address, error) {
+	refuse := func(code int, format string, args ...any) (*types.Transaction, common.Address, error) {
+		return nil, common.Address{}, errorf(code, format, args...)
 	}
 	limit := maxTransactionBytes
 	if len(raw) > 0 && raw[0] == types.BlobTxType {
@@ -89,7 +89,7 @@ func (s *session) decode(raw []byte) (sender.Transaction, common.Address, error)
 	if err != nil {
 		return refuse(codeRefused, "invalid sender: %s", err)
 	}
-	return sender.Transaction{Nonce: tx.Nonce(), Hash: tx.Hash(), Raw: raw, Fees: storage.Fees{Cap: tx.GasFeeCap(), Tip: tx.GasTipCap()}}, from, nil
+	return &tx, from, nil
 }
 
 // acceptOwnAttempt sends nothing: the sender's actor broadcasts its attempts itself.
@@ -101,21 +101,26 @@ func (s *session) acceptOwnAttempt(ctx context.Context, from common.Address, has
 	return err
 }
 
-func (s *session) relayRecorded(ctx context.Context, from common.Address, tx sender.Transaction) (hold time.Duration, err error) {
+func (s *session) relay(ctx context.Context, from common.Address, tx sender.Transaction) (hold time.Duration, err error) {
+	if !s.Pool {
+		err = s.relayUnrecorded(ctx, from, tx)
+		countedAt, _ := s.countedAt.Get(s.key(from))
+		return time.Until(countedAt.Add(s.ReplyHold)), err
+	}
 	poolCtx, cancel := context.WithTimeout(ctx, s.FallbackAfter)
 	defer cancel()
 	hold, err = s.Router.Relay(poolCtx, s.key(from), tx)
 	if _, refused := errors.AsType[*sender.Refusal](err); err != nil && !refused && ctx.Err() == nil {
 		s.OnFallback(s.chain.ID)
 		s.Logger.Warn("a wallet transaction is relayed unrecorded", "chain", s.chain.ID, "hash", tx.Hash, "error", err)
-		return 0, s.relayUnrecorded(ctx, tx)
+		return 0, s.relayUnrecorded(ctx, from, tx)
 	}
 	return hold, err
 }
 
-func (s *session) relayUnrecorded(ctx context.Context, tx sender.Transaction) error {
-	switch verdict := s.chain.Upstream.Broadcast(ctx, []storage.Attempt{{Hash: tx.Hash, Raw: tx.Raw}})[0]; verdict.Outcome {
-	case sender.Accepted, sender.AlreadyKnown:
+func (s *session) relayUnrecorded(ctx context.Context, from common.Address, tx sender.Transaction) error {
+	switch verdict := s.chain.Upstream.Relay(ctx, from, tx); verdict.Outcome {
+	case sender.Accepted, sender.AlreadyKnown, sender.Executed:
 		return nil
 	case sender.Unknown:
 		return fmt.Errorf("the node did not answer (%s), and may have the transaction: send the same bytes again", verdict.Message)
@@ -124,7 +129,10 @@ func (s *session) relayUnrecorded(ctx context.Context, tx sender.Transaction) er
 	}
 }
 
-func (s *session) chainHas(ctx context.Context, hash common.Hash) bool {
+func (s *session) isKnown(ctx context.Context, hash common.Hash) bool {
+	if found, err := s.Router.Locate(ctx, s.chain.ID, hash); err == nil && found.Entry != nil {
+		return true
+	}
 	tx, err := s.readByHash(ctx, "eth_getTransactionByHash", hash)
 	return err == nil && tx != nil
 }

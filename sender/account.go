@@ -26,6 +26,8 @@ type counts struct {
 	readTicket Ticket
 	readAt     time.Time
 	readFault  string
+	// mending is set while the read in progress is the one that a broken run waits for.
+	mending bool
 	// outdated is set when a block has changed the account since the last read.
 	outdated bool
 	// readSoon is set when something waits on a read.
@@ -115,10 +117,10 @@ func (m *Machine) resumeWaiting(fault string, ready func(waiter) bool) {
 func (m *Machine) readDue() bool {
 	age := m.now.Sub(m.readAt)
 	switch {
-	case len(m.waiting) > 0, m.doubted:
+	case len(m.waiting) > 0, m.doubted, m.needsExactRead():
 		return true
 	case !m.activated:
-		return m.config.HoldsKey || len(m.slots) > 0 || m.record.Mark > 0
+		return m.config.HoldsKey || len(m.slots) > 0 || m.record.Mark+m.record.WrongCount > 0
 	case m.readSoon:
 		return age >= retryPause
 	case m.open.len() > 0:
@@ -136,7 +138,8 @@ func (m *Machine) planAccountRead() {
 	m.reading.start(m.now)
 	m.readTicket = m.newTicket()
 	m.outdated, m.readSoon = false, false
-	m.effects.ReadAccount = &ReadAccount{Ticket: m.readTicket, Full: m.config.HoldsKey}
+	m.mending = m.needsExactRead()
+	m.effects.ReadAccount = &ReadAccount{Ticket: m.readTicket, Full: m.config.HoldsKey, Exact: m.mending || m.doubted, Node: m.node}
 }
 
 func (read AccountRead) apply(m *Machine) {
@@ -152,10 +155,17 @@ func (read AccountRead) apply(m *Machine) {
 		m.resumeWaiting(read.Fault, func(waiter) bool { return true })
 		return
 	}
-	if m.config.HoldsKey && !m.believe(read.Account) {
+	account := m.reconcile(read.Account)
+	if m.config.HoldsKey && !m.believe(account) {
 		return
 	}
-	m.latest, m.balance, m.readAt = read.Account.Latest, read.Account.Balance, m.now
+	if account.Latest > m.latest || !m.activated {
+		m.mirrorMovedAt = m.now
+	}
+	m.latest, m.balance, m.readAt = account.Latest, account.Balance, m.now
+	if m.mending {
+		m.mend(account)
+	}
 	m.dropUnexplained()
 	m.clearPassedMark()
 	if !m.activated {

@@ -45,11 +45,9 @@ func (m *Machine) planBroadcast() {
 func (broadcasted Broadcasted) apply(m *Machine) {
 	m.broadcasting.finish(m.now, false)
 	for _, verdict := range broadcasted.Verdicts {
-		s := m.byHash[verdict.Hash]
-		if s == nil || s.State != storage.Sent || s.newest().Hash != verdict.Hash {
-			continue
-		}
-		if s.IsOperation() || m.judgeWallet(s, verdict) {
+		if m.config.Envelopes {
+			m.judgeAdmission(verdict)
+		} else if s := m.openAttempt(verdict.Hash); s != nil && (s.IsOperation() || m.judgeWallet(s, verdict)) {
 			m.scheduleResend(s, verdict)
 		}
 	}
@@ -107,6 +105,11 @@ func (Tick) apply(m *Machine) {
 	if !m.activated {
 		return
 	}
+	if m.config.Envelopes {
+		m.noticeUsedNonces(0)
+		m.tickRun()
+		return
+	}
 	m.noticeUsedNonces(searchGrace)
 	end := m.windowEnd()
 	for s := range m.open.all {
@@ -129,7 +132,8 @@ func (Tick) apply(m *Machine) {
 // answerOverdueRelays treats a verdict that is late as one that is unknown: the transaction is stored, and will be sent.
 func (m *Machine) answerOverdueRelays() {
 	for _, hash := range slices.SortedFunc(maps.Keys(m.relays), common.Hash.Cmp) {
-		if !m.now.Before(m.relays[hash][0].Expires) {
+		queued := m.config.Envelopes && m.now.Sub(m.byHash[hash].CreatedAt) >= admissionPatience
+		if queued || !m.now.Before(m.relays[hash][0].Expires) {
 			m.answerRelays(hash, nil)
 		}
 	}

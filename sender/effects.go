@@ -20,6 +20,9 @@ type Effects struct {
 	Sign        []Draft
 	// Broadcast is in nonce order.
 	Broadcast []storage.Attempt
+	Wrap      *Wrap
+	// Follow asks what consensus has made of envelopes, in the order that they were sent.
+	Follow []storage.Attempt
 	// Search asks for the receipts of attempts whose nonce seems used.
 	Search      []common.Hash
 	CheckBlocks []Block
@@ -50,6 +53,16 @@ type Vet struct {
 type ReadAccount struct {
 	Ticket Ticket
 	Full   bool
+	// Exact also asks a consensus node, which costs the payer. Node is the one to prefer.
+	Exact bool
+	Node  string
+}
+
+// Wrap asks for new envelopes, all for one node: Node, or if that is empty, any.
+type Wrap struct {
+	Ticket Ticket
+	Node   string
+	Hashes []common.Hash
 }
 
 // Draft is a transaction to sign.

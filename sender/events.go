@@ -90,6 +90,9 @@ type Account struct {
 	// Pending and Balance are read only when the effect asks for them.
 	Pending uint64
 	Balance *big.Int
+	// Exact is set when Pending is a consensus node's answer. WhyNotExact says why one was not had.
+	Exact       bool
+	WhyNotExact Verdict
 }
 
 // AccountRead answers ReadAccount.
@@ -133,18 +136,40 @@ const (
 	Invalid
 	// Rejected is any other refusal, such as a node's cap on fees.
 	Rejected
+
+	// The rest are for envelopes.
+
+	// PayerFunds means that the payer cannot pay for an envelope.
+	PayerFunds
+	// Stale means that the envelope has expired, or its node is out of use.
+	Stale
+	// Executed means that consensus has run the transaction and used its nonce.
+	Executed
 )
 
 // Verdict is a node's answer to one broadcast.
 type Verdict struct {
 	Hash    common.Hash
 	Outcome Outcome
+	// Envelope is the id of the envelope that carried the transaction, if one did.
+	Envelope string
 	// Message is for people and wallets. The machine does not read it.
 	Message string
 }
 
-// Broadcasted answers Effects.Broadcast.
+// Broadcasted answers Effects.Broadcast. For envelopes it may end early: what follows was not sent.
 type Broadcasted struct{ Verdicts []Verdict }
+
+// Wrapped answers Wrap, with an envelope for each of its hashes.
+type Wrapped struct {
+	Wrap
+	Envelopes []storage.Envelope
+	Fault     string
+}
+
+// Followed answers Effects.Follow, and may end early. An envelope that consensus is not
+// known to have handled is Accepted, and one that had the wrong nonce is NonceUsed.
+type Followed struct{ Verdicts []Verdict }
 
 // Inclusion is a receipt from a block that was canonical when it was read.
 type Inclusion struct {

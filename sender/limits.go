@@ -12,10 +12,23 @@ const (
 	// idleReadInterval keeps an idle sender's balance and nonce current.
 	idleReadInterval = 30 * time.Second
 
+	// followInterval spaces the questions about envelopes in flight.
+	followInterval = 200 * time.Millisecond
+	// admissionPatience is how long a wallet waits for its turn at a node before it gets its hash.
+	admissionPatience = time.Second
+	// obstacleGrace keeps a throttle that is merely busy from showing as a block.
+	obstacleGrace = 3 * time.Second
+	// mirrorPatience is how long the mirror may lag before that shows as a block.
+	mirrorPatience = time.Minute
+	longestBackOff = 30 * time.Second
+	// maxWalletFailures is how many envelopes the payer spends on a wallet transaction that fails.
+	maxWalletFailures = 3
+
 	// The most that one effect carries.
 	maxDrafts         = 256
 	maxBroadcasts     = 100
 	maxBroadcastBytes = 1 << 20
+	maxEnvelopes      = 32
 	maxSearches       = 500
 	maxBlockChecks    = 256
 	maxAnnouncements  = 256

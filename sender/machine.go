@@ -31,6 +31,8 @@ type Config struct {
 	Key storage.Key
 	// HoldsKey is true for a configured sender, and false for a wallet.
 	HoldsKey bool
+	// Envelopes is true for Hedera: no mempool, no replacement, and a count that lags consensus.
+	Envelopes bool
 	// Window is the most nonces in flight: broadcast, and not yet included.
 	Window int
 	// MaxBacklog is the most entries that may wait for inclusion.
@@ -57,6 +59,7 @@ type Machine struct {
 	table
 	record storage.Sender
 	counts
+	run
 
 	tickets    Ticket
 	admissions map[string]*admission
@@ -120,7 +123,11 @@ func (m *Machine) Ready(now time.Time) (change storage.Change, mustCommit bool) 
 	m.now = now
 	m.planAccountRead()
 	m.planSigning()
-	m.planBroadcast()
+	if m.config.Envelopes {
+		m.planRun()
+	} else {
+		m.planBroadcast()
+	}
 	m.planSearch()
 	m.planBlockCheck()
 	m.planPublish()

@@ -14,6 +14,8 @@ const (
 	droppedReplaced  = "replaced"
 	droppedNonceUsed = "nonce_used"
 	droppedInvalid   = "invalid"
+	droppedFailed    = "failed"
+	droppedGap       = "nonce_gap"
 )
 
 func (count CountPending) apply(m *Machine) {
@@ -79,6 +81,11 @@ func (m *Machine) admit(relay Relay) {
 		m.refuse(relay.Request.Request, refusal)
 		return
 	}
+	if m.config.Envelopes && tx.Nonce > m.usableNonce() {
+		m.holdEarly(waiter{relay: &relay}, tx.Nonce)
+		m.readSoon = true // the nonces before it may have been used elsewhere
+		return
+	}
 	attempt := storage.Attempt{Hash: tx.Hash, Kind: storage.Original, CreatedAt: m.stamp(), Fees: tx.Fees, Raw: tx.Raw}
 	switch {
 	case s == nil:
@@ -94,6 +101,7 @@ func (m *Machine) admit(relay Relay) {
 	}
 	m.relays[tx.Hash] = []Request{relay.Request}
 	m.forgetDrops(func(drop storage.Drop) bool { return drop.Hash == tx.Hash })
+	m.admitEarly()
 }
 
 func (m *Machine) precheck(relay Relay, s *slot) *Refusal {
@@ -103,8 +111,10 @@ func (m *Machine) precheck(relay Relay, s *slot) *Refusal {
 		return refusalf(Conflict, "the dispatcher holds this sender's key and owns its nonces")
 	case !m.now.Before(relay.Expires):
 		return expired()
-	case tx.Nonce < m.chainNonce(), s != nil && s.IsOperation():
+	case tx.Nonce < m.chainNonce(), s != nil && (s.IsOperation() || m.config.Envelopes):
 		return wrongNonce(max(m.usableNonce(), tx.Nonce+1), tx.Nonce)
+	case m.obstacle.Outcome == PayerFunds:
+		return refusalf(Unavailable, "%s", m.obstacle.Message)
 	case s == nil:
 		return m.checkRoom(len(tx.Raw))
 	case len(s.Attempts) >= maxAttempts || m.openBytes+len(tx.Raw) > maxBacklogBytes:
@@ -196,7 +206,13 @@ func (m *Machine) forgetDrops(forget func(storage.Drop) bool) {
 // been counted both before and after a search that found no receipt.
 func (m *Machine) dropUnexplained() {
 	for _, s := range m.openBelow(m.chainNonce()) {
-		if s.unexplained && !s.IsOperation() {
+		switch {
+		case s.IsOperation():
+		case s.Executed && s.Nonce < m.latest:
+			// It was kept only to answer for its hash until the mirror could.
+			m.edit(s)
+			m.remove(s)
+		case s.unexplained && !m.broken:
 			m.drop(s, droppedNonceUsed, "the chain has used its nonce, and had no receipt for it")
 		}
 	}
@@ -212,19 +228,28 @@ func (m *Machine) expirePool() {
 		if s.IsOperation() || s.Nonce < m.chainNonce() || m.now.Sub(s.newest().CreatedAt) < m.config.MaxAge {
 			return
 		}
+		if m.config.Envelopes {
+			m.abandonWallet(s.Nonce+1, Verdict{Message: "it expired"})
+		}
 		m.drop(s, droppedExpired, "it was not mined within "+m.config.MaxAge.String())
 	}
 }
 
 // A wallet's mark only bridges a count that lags. Without it the wallet has nothing stored.
 func (m *Machine) clearPassedMark() {
-	if !m.config.HoldsKey && m.latest >= m.record.Mark {
+	if !m.config.HoldsKey && m.latest >= m.record.Mark && m.record.WrongCount == 0 {
 		m.clearMark()
 	}
 }
 
 func (m *Machine) clearMark() {
-	if m.record.Mark > 0 {
-		m.record.Mark, m.recordDirty = 0, true
+	if m.record.Mark+m.record.WrongCount > 0 {
+		m.record.Mark, m.record.WrongCount, m.recordDirty = 0, 0, true
+	}
+}
+
+func (m *Machine) raiseMark(nonce uint64) {
+	if nonce > m.record.Mark {
+		m.record.Mark, m.record.MarkedAt, m.recordDirty = nonce, m.stamp(), true
 	}
 }

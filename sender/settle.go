@@ -26,6 +26,10 @@ func (head Head) apply(m *Machine) {
 		m.readSoon = m.activated
 		m.resendRefused()
 	}
+	// No watcher brings receipts there: the mirror's count tells when to ask for them.
+	if s := m.open.first(); m.config.Envelopes && head.Number > previous.Number && s != nil && s.IsOperation() && s.Nonce < m.record.Mark && !s.unexplained {
+		m.readSoon = true
+	}
 	if head.Fault != "" {
 		m.resumeWaiting(head.Fault, func(waiter) bool { return true })
 	}
@@ -69,9 +73,7 @@ func (m *Machine) finalize(s *slot, receipt *storage.Receipt) {
 	for i := range s.Attempts {
 		s.Attempts[i].Raw = nil
 	}
-	if s.Nonce >= m.record.Mark {
-		m.record.Mark, m.record.MarkedAt, m.recordDirty = s.Nonce+1, m.stamp(), true
-	}
+	m.raiseMark(s.Nonce + 1)
 	m.outdated = true
 	if !s.IsOperation() {
 		m.drop(s, droppedReplaced, "transaction "+receipt.Hash.Hex()+" took its nonce")
@@ -95,6 +97,7 @@ func (m *Machine) transition(s *slot, state storage.State, receipt *storage.Rece
 	m.update(s, func() { s.State, s.Receipt = state, receipt })
 	s.Revision++
 	s.verdict, s.refusals, s.searchAt, s.unexplained = Verdict{}, 0, time.Time{}, false
+	m.breaks = 0
 	if s.IsOperation() {
 		s.Outbox = append(s.Outbox, storage.Notice{Revision: s.Revision, State: state})
 		m.unpublished.set(s, true)
@@ -106,10 +109,14 @@ func (m *Machine) transition(s *slot, state storage.State, receipt *storage.Rece
 func (m *Machine) noticeUsedNonces(grace time.Duration) {
 	m.nothingToSearch = false
 	used, end := m.chainNonce(), m.windowEnd()
+	if m.config.Envelopes {
+		used = m.latest // the mirror has no receipt before it has the count
+	}
 	for s := range m.open.all {
 		switch {
 		case s.Nonce >= end:
 			return
+		case s.Executed && !s.IsOperation():
 		case s.Nonce >= used && s.verdict.Outcome != NonceUsed:
 			s.searchAt, s.unexplained = time.Time{}, false
 		case s.searchAt.IsZero() && s.State == storage.Sent:
@@ -149,6 +156,8 @@ func (searched Searched) apply(m *Machine) {
 	for _, hash := range searched.Hashes {
 		if s := m.byHash[hash]; s != nil && !s.searchAt.IsZero() {
 			m.readSoon = m.readSoon || !s.unexplained
+			// The mirror's count may be the mistake, and only a consensus node can tell.
+			m.broken = m.broken || m.config.Envelopes && !s.unexplained && s.Nonce >= m.record.Mark
 			s.unexplained = true
 		}
 	}

@@ -3,6 +3,7 @@ package sender
 import (
 	"math"
 	"math/big"
+	"time"
 
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -77,7 +78,7 @@ func (signed Signed) apply(m *Machine) {
 	for _, signature := range signed.Signatures {
 		draft := signature.Draft
 		s := m.slots[draft.Nonce]
-		if s == nil || !s.IsOperation() || !s.isOpen() || len(s.Attempts) != draft.Index {
+		if s == nil || !s.IsOperation() || !s.isOpen() || s.Executed || len(s.Attempts) != draft.Index {
 			continue
 		}
 		kind := storage.Original
@@ -97,7 +98,7 @@ func (m *Machine) addAttempt(s *slot, attempt storage.Attempt) {
 	})
 	s.Revision++
 	m.byHash[attempt.Hash] = s
-	s.verdict, s.refusals, s.signedAtBlock = Verdict{}, 0, m.head.Number
+	s.verdict, s.refusals, s.signedAtBlock, s.admittedAt = Verdict{}, 0, m.head.Number, time.Time{}
 }
 
 // wantsBump reports whether a higher price could help the operation. It cannot while the

@@ -21,6 +21,7 @@ const (
 	BlockedBySigner           Reason = "signer"
 	BlockedByProvider         Reason = "provider"
 	BlockedByStorage          Reason = "storage"
+	BlockedByPayerFunds       Reason = "payer_funds"
 	BlockedByThrottle         Reason = "throttled"
 	BlockedByForeignPending   Reason = "foreign_pending"
 	BlockedByNonceGap         Reason = "nonce_gap"
@@ -91,8 +92,17 @@ func (m *Machine) whyBlocked(s *slot) (Reason, string) {
 		}
 		return "", ""
 	}
+	if reason, detail := m.whyRunIsStopped(); m.config.Envelopes && reason != "" {
+		return reason, detail
+	}
 	if !s.searchAt.IsZero() && m.searchFault != "" {
 		return BlockedByProvider, "a receipt cannot be read: " + m.searchFault
+	}
+	if m.config.Envelopes && s.Nonce < m.record.Mark && (s.Executed || !s.unexplained) {
+		if m.now.Sub(s.CreatedAt) < mirrorPatience || m.now.Sub(m.mirrorMovedAt) < mirrorPatience && !s.unexplained {
+			return "", ""
+		}
+		return BlockedByProvider, fmt.Sprintf("consensus has used nonce %d, and the mirror does not show it yet", s.Nonce)
 	}
 	if s.unexplained {
 		return BlockedByUnexplainedNonce, fmt.Sprintf("the chain counts nonce %d as used, but has no receipt for any attempt", s.Nonce)
@@ -101,16 +111,7 @@ func (m *Machine) whyBlocked(s *slot) (Reason, string) {
 		return reason, detail
 	}
 	if s.IsOperation() && m.atCeiling(s) {
-		market := m.head.Market
-		price := market.Tip
-		if market.BaseFee != nil {
-			price = new(big.Int).Add(market.BaseFee, market.Tip)
-		}
-		limit := "the ceiling is " + amount.Gwei(m.ceiling(s))
-		if len(s.Attempts) >= maxAttempts {
-			limit = fmt.Sprintf("the last of %d attempts offers %s", maxAttempts, amount.Gwei(s.newest().Fees.Cap))
-		}
-		return BlockedByFeeCeiling, limit + ", and the chain asks " + amount.Gwei(price)
+		return m.explainCeiling(s)
 	}
 	return m.whyRefused(s)
 }
@@ -121,7 +122,7 @@ func (m *Machine) whyEarlierNonceIsMissing(s *slot) (Reason, string) {
 	switch {
 	case m.readAt.Sub(s.CreatedAt) < m.config.RebroadcastAfter/2:
 		return "", ""
-	case m.latest < m.record.Mark && m.readAt.Sub(m.record.MarkedAt) >= m.config.RebroadcastAfter/2:
+	case !m.config.Envelopes && m.latest < m.record.Mark && m.readAt.Sub(m.record.MarkedAt) >= m.config.RebroadcastAfter/2:
 		return BlockedByNonceGap, fmt.Sprintf("the provider counts nonce %d as unused, though it was final: it lags, or the chain was rolled back", m.latest)
 	case s.Nonce <= used:
 		return "", ""
@@ -129,6 +130,19 @@ func (m *Machine) whyEarlierNonceIsMissing(s *slot) (Reason, string) {
 		return BlockedByForeignPending, fmt.Sprintf("nonce %d is held by a pending transaction that was sent elsewhere", used)
 	}
 	return BlockedByNonceGap, fmt.Sprintf("nonce %d is unused, and no transaction is known for it", max(used, m.pending))
+}
+
+func (m *Machine) explainCeiling(s *slot) (Reason, string) {
+	market := m.head.Market
+	price := market.Tip
+	if market.BaseFee != nil {
+		price = new(big.Int).Add(market.BaseFee, market.Tip)
+	}
+	limit := "the ceiling is " + amount.Gwei(m.ceiling(s))
+	if len(s.Attempts) >= maxAttempts {
+		limit = fmt.Sprintf("the last of %d attempts offers %s", maxAttempts, amount.Gwei(s.newest().Fees.Cap))
+	}
+	return BlockedByFeeCeiling, limit + ", and the chain asks " + amount.Gwei(price)
 }
 
 func (m *Machine) atCeiling(s *slot) bool {
@@ -143,8 +157,12 @@ func (m *Machine) atCeiling(s *slot) bool {
 
 func (m *Machine) whyRefused(s *slot) (Reason, string) {
 	if needs := s.mostCost(); needs != nil && m.balance != nil && m.balance.Cmp(needs) < 0 && s.Nonce >= m.latest &&
-		(s.verdict.Outcome == InsufficientFunds || m.readAt.Sub(s.newest().CreatedAt) >= m.config.RebroadcastAfter/2) {
-		return BlockedByFunds, fmt.Sprintf("needs %s, has %s", amount.Ether(needs), amount.Ether(m.balance))
+		(s.verdict.Outcome == InsufficientFunds || s.failure.Outcome == InsufficientFunds || !m.config.Envelopes && m.readAt.Sub(s.newest().CreatedAt) >= m.config.RebroadcastAfter/2) {
+		coin := amount.Ether
+		if m.config.Envelopes {
+			coin = amount.Hbar
+		}
+		return BlockedByFunds, fmt.Sprintf("needs %s, has %s", coin.Format(needs), coin.Format(m.balance))
 	}
 	if s.refusals == 0 {
 		return "", ""

@@ -23,6 +23,12 @@ type slot struct {
 	// signedAtBlock tells a stuck attempt from a halted chain.
 	signedAtBlock uint64
 
+	// admittedAt is set while an envelope is in flight.
+	admittedAt time.Time
+	// failure is why the last envelope did not use the nonce. failures counts those that were not another's fault.
+	failure  Verdict
+	failures int
+
 	// searchAt is set while the nonce seems used though no receipt is known.
 	searchAt time.Time
 	// unexplained is set once a search has found no receipt either.
@@ -131,6 +137,14 @@ func (t *table) remove(s *slot) {
 	for _, attempt := range s.Attempts {
 		delete(t.byHash, attempt.Hash)
 	}
+}
+
+// openAttempt returns the slot that waits for that transaction to be included, or nil.
+func (t *table) openAttempt(hash common.Hash) *slot {
+	if s := t.byHash[hash]; s != nil && s.State == storage.Sent && s.newest().Hash == hash {
+		return s
+	}
+	return nil
 }
 
 // update runs a change to the slot's state or attempts, and keeps the queues true.

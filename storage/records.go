@@ -55,10 +55,14 @@ type Sender struct {
 	MarkedAt time.Time `cbor:"3,keyasint,omitzero"`
 	// Dropped lists recently dropped wallet transactions, oldest first.
 	Dropped []Drop `cbor:"4,keyasint,omitempty"`
+	// WrongCount is a count of Hedera's mirror that a consensus node has shown to be too high.
+	WrongCount uint64 `cbor:"5,keyasint,omitempty"`
 }
 
 // IsZero reports whether there is nothing to store.
-func (s Sender) IsZero() bool { return s.NextNonce == 0 && s.Mark == 0 && len(s.Dropped) == 0 }
+func (s Sender) IsZero() bool {
+	return s.NextNonce == 0 && s.Mark == 0 && len(s.Dropped) == 0 && s.WrongCount == 0
+}
 
 // Drop records why an acknowledged wallet transaction is no longer sent.
 type Drop struct {
@@ -89,6 +93,9 @@ type Entry struct {
 	FinalAt      time.Time `cbor:"13,keyasint,omitzero"`
 	// Outbox holds the events that the stream has not acknowledged, oldest first.
 	Outbox []Notice `cbor:"14,keyasint,omitempty"`
+
+	// Executed is set when Hedera's consensus has run the newest attempt. The receipt comes later, from the mirror.
+	Executed bool `cbor:"15,keyasint,omitempty"`
 }
 
 // IsOperation tells an operation from a wallet transaction.
@@ -136,6 +143,16 @@ type Attempt struct {
 	Fees      Fees        `cbor:"4,keyasint"`
 	// Raw is the signed transaction. It is discarded once the entry is final.
 	Raw []byte `cbor:"5,keyasint,omitempty"`
+	// Envelope is the one that carries the transaction now, on Hedera.
+	Envelope *Envelope `cbor:"6,keyasint,omitempty"`
+}
+
+// Envelope is a Hedera transaction around an Ethereum one.
+type Envelope struct {
+	// ID is its transaction id, such as 0.0.2@1700000000.000000123.
+	ID string `cbor:"1,keyasint"`
+	// Node is the account of the one node that will take it.
+	Node string `cbor:"2,keyasint"`
 }
 
 // Fees is a transaction's price. With a nil Tip it is a legacy one, and Cap is its gas price.

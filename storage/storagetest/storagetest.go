@@ -128,14 +128,14 @@ func operation(nonce uint64) *storage.Entry {
 	}
 	return &storage.Entry{
 		Nonce: nonce, State: storage.Succeeded, CreatedAt: epoch.Add(time.Duration(nonce) * time.Second), Receipt: receipt,
-		ID: fmt.Sprintf("it's.*.> ü\n%d", nonce), Caller: "payouts", Gas: 21000, Metadata: []byte(`{"a":1}`), MaxFeePerGas: huge, Revision: 4,
+		ID: fmt.Sprintf("it's.*.> ü\n%d", nonce), Caller: "payouts", Gas: 21000, Metadata: []byte(`{"a":1}`), MaxFeePerGas: huge, Revision: 4, Executed: true,
 		// The zero address is not a deployment, a zero value is not a missing one, and a zero tip is not a legacy fee.
 		Intent:  storage.Intent{To: &common.Address{}, Value: new(big.Int), Data: []byte{0}},
 		FinalAt: time.Now().UTC().Add(time.Hour).Truncate(time.Microsecond),
 		Outbox:  []storage.Notice{{Revision: 3, State: storage.Included, Receipt: receipt}},
 		Attempts: []storage.Attempt{
 			{Hash: hash(1), Kind: storage.Original, CreatedAt: epoch, Fees: storage.Fees{Cap: big.NewInt(9), Tip: new(big.Int)}, Raw: []byte{1}},
-			{Hash: hash(2), Kind: storage.Bump, CreatedAt: epoch, Fees: storage.Fees{Cap: huge}, Raw: []byte{2}},
+			{Hash: hash(2), Kind: storage.Bump, CreatedAt: epoch, Fees: storage.Fees{Cap: huge}, Raw: []byte{2}, Envelope: &storage.Envelope{ID: "0.0.2@1.000000002", Node: "0.0.3"}},
 		},
 	}
 }

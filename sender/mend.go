@@ -1,0 +1,125 @@
+package sender
+
+import (
+	"fmt"
+	"time"
+)
+
+// needsExactRead reports whether a broken run has come to rest, so that the true nonce will stay true.
+func (m *Machine) needsExactRead() bool {
+	return m.broken && m.broadcasting.free(m.now) && len(m.inFlight()) == 0
+}
+
+// reconcile weighs the mirror's count against a consensus node's, which outranks it,
+// and returns the account as it is then believed to be.
+func (m *Machine) reconcile(account Account) Account {
+	record := m.record
+	if account.Exact {
+		// Only at rest can the answer not be older than what we have seen run.
+		if m.mending || account.Pending > record.Mark {
+			record.Mark, record.MarkedAt = account.Pending, m.stamp()
+		}
+		record.WrongCount = account.Latest
+		m.skipTo, m.usedBelow = min(m.skipTo, record.Mark), min(m.usedBelow, record.Mark)
+	}
+	if record.WrongCount != account.Latest || record.WrongCount <= record.Mark {
+		record.WrongCount = 0
+	} else {
+		account.Latest, account.Pending = record.Mark, record.Mark
+	}
+	m.recordDirty = m.recordDirty || record.Mark != m.record.Mark || record.WrongCount != m.record.WrongCount
+	m.record = record
+	return account
+}
+
+// mend lets a broken run go on from the true nonce.
+func (m *Machine) mend(account Account) {
+	if !account.Exact {
+		m.noteObstacle(account.WhyNotExact)
+		m.reading.finish(m.now, true)
+		return
+	}
+	m.broken, m.obstacle = false, Verdict{}
+	m.unwrap()
+	m.noticeUsedNonces(0)
+	next := m.chainNonce()
+	s := m.slots[next]
+	if s == nil {
+		m.abandonWallet(next, Verdict{Outcome: NonceGap, Message: fmt.Sprintf("nonce too high: the account's next nonce is %d", next)})
+		return
+	}
+	if s.failure == (Verdict{}) {
+		return // what failed has been passed by, and this one has not been tried
+	}
+	s.failures++
+	if final := s.failure.Outcome; !s.IsOperation() && (final == InsufficientFunds || final == Underpriced || final == Invalid || s.failures >= maxWalletFailures) {
+		m.abandonWallet(next, s.failure)
+		return
+	}
+	m.resumeAt = m.now.Add(backOff(m.breaks))
+	m.breaks++
+}
+
+// backOff spaces out envelopes that keep failing, since each costs the payer.
+func backOff(breaks int) time.Duration {
+	if breaks == 0 {
+		return 0
+	}
+	return min(retryPause<<min(breaks-1, 10), longestBackOff)
+}
+
+// abandonWallet drops a wallet's transactions from that nonce on: none of them can run without it.
+func (m *Machine) abandonWallet(from uint64, cause Verdict) {
+	var doomed []*slot
+	for s := range m.open.all {
+		if s.Nonce >= from && !s.IsOperation() && !s.Executed {
+			doomed = append(doomed, s)
+		}
+	}
+	// The first is noted last, so that the limit on drops never pushes out the cause.
+	for i := len(doomed) - 1; i >= 0; i-- {
+		s, reason, detail := doomed[i], droppedFailed, cause.Message
+		if s.Nonce > from {
+			reason, detail = droppedGap, fmt.Sprintf("nonce %d before it was not used: %s", from, cause.Message)
+		}
+		if hash := s.newest().Hash; m.relays[hash] != nil {
+			// Its wallet never got the hash.
+			m.answerRelays(hash, &Refusal{Code: Conflict, Outcome: Rejected, Message: detail})
+			m.edit(s)
+			m.remove(s)
+		} else {
+			m.drop(s, reason, detail)
+		}
+	}
+	if len(doomed) > 0 {
+		m.breaks, m.obstacle = 0, Verdict{}
+	}
+}
+
+// whyRunIsStopped explains what keeps envelopes from running, if anything is known to.
+func (m *Machine) whyRunIsStopped() (Reason, string) {
+	switch s := m.slots[m.chainNonce()]; {
+	case m.obstacle.Outcome == PayerFunds:
+		return BlockedByPayerFunds, m.obstacle.Message
+	case m.obstacle != Verdict{} && m.now.Sub(m.obstacleSince) >= obstacleGrace:
+		return reasonFor(m.obstacle)
+	case s == nil || len(s.Attempts) == 0 || s.Executed:
+	case s.IsOperation() && m.atCeiling(s):
+		return m.explainCeiling(s)
+	case s.failure.Outcome == InsufficientFunds && s.failures > 0:
+		if reason, detail := m.whyRefused(s); reason != "" {
+			return reason, detail
+		}
+		return BlockedByFunds, s.failure.Message
+	case s.failures > 1:
+		return reasonFor(s.failure)
+	}
+	return "", ""
+}
+
+func reasonFor(verdict Verdict) (Reason, string) {
+	if verdict.Outcome == PoolFull {
+		return BlockedByThrottle, verdict.Message
+	}
+	return BlockedByProvider, verdict.Message
+}
