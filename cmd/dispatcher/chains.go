@@ -7,23 +7,40 @@ import (
 	"time"
 
 	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/chain/evm"
+	"github.com/dispatcher/dispatcher/internal/chain/hedera"
 	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/rpcgate"
 	"github.com/dispatcher/dispatcher/sender"
-	"github.com/dispatcher/dispatcher/storage"
 )
 
 const startProbeTimeout = 3 * time.Second
 
+// connection is a chain of either kind.
+type connection interface {
+	actors.Chain
+	rpcgate.Upstream
+	Probe(ctx context.Context) []chain.Probe
+	Close()
+}
+
 // newChains returns the chains in the order of the configuration.
-func newChains(settings config.Config, bind func(context.Context, storage.Chain) (storage.Chain, error)) ([]*evm.Chain, error) {
-	chains := make([]*evm.Chain, len(settings.Chains))
+func newChains(settings config.Config, bind chain.Binder) ([]connection, error) {
+	chains := make([]connection, len(settings.Chains))
 	for i, c := range settings.Chains {
 		var err error
-		chains[i], err = evm.New(evm.Config{
-			ID: c.ID, URLs: c.URLs, FinalityTag: c.FinalityTag, Confirmations: c.Confirmations, LegacyFees: c.LegacyFees,
-			MaxGas: c.MaxGas, PollInterval: c.PollInterval, BatchSize: c.BatchSize, Bind: bind, Logger: slog.Default(),
-		})
+		if h := c.Hedera; h != nil {
+			chains[i], err = hedera.New(hedera.Config{
+				ID: c.ID, Mirror: h.Mirror, Nodes: h.Nodes, TLS: h.TLS, Payer: h.Payer,
+				MaxGas: c.MaxGas, PollInterval: c.PollInterval, Bind: bind, Logger: slog.Default(),
+			})
+		} else {
+			chains[i], err = evm.New(evm.Config{
+				ID: c.ID, URLs: c.URLs, FinalityTag: c.FinalityTag, Confirmations: c.Confirmations, LegacyFees: c.LegacyFees,
+				MaxGas: c.MaxGas, PollInterval: c.PollInterval, BatchSize: c.BatchSize, Bind: bind, Logger: slog.Default(),
+			})
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -31,19 +48,19 @@ func newChains(settings config.Config, bind func(context.Context, storage.Chain)
 	return chains, nil
 }
 
-func probeChains(ctx context.Context, chains []*evm.Chain, timeout time.Duration) [][]evm.Probe {
+func probeChains(ctx context.Context, chains []connection, timeout time.Duration) [][]chain.Probe {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	probes := make([][]evm.Probe, len(chains))
+	probes := make([][]chain.Probe, len(chains))
 	var probing sync.WaitGroup
-	for i, chain := range chains {
-		probing.Go(func() { probes[i] = chain.Probe(ctx) })
+	for i, c := range chains {
+		probing.Go(func() { probes[i] = c.Probe(ctx) })
 	}
 	probing.Wait()
 	return probes
 }
 
-func actorChains(settings config.Config, chains []*evm.Chain) []actors.ChainConfig {
+func actorChains(settings config.Config, chains []connection) []actors.ChainConfig {
 	configs := make([]actors.ChainConfig, len(chains))
 	for i, c := range settings.Chains {
 		configs[i] = actors.ChainConfig{

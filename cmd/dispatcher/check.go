@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,12 +40,12 @@ func (r *report) line(subject, finding string, err error) {
 }
 
 func (c checkCommand) Run(ctx context.Context) error {
-	settings, err := config.Load(c.Config)
+	settings, err := c.load()
 	if err != nil {
 		return err
 	}
 	var r report
-	r.line("configuration", c.Config, nil)
+	r.line("configuration", cmp.Or(c.Config, "the relay's settings"), nil)
 	stored, finding, err := inspectStore(ctx, settings)
 	r.line("store", finding, err)
 
@@ -60,7 +61,7 @@ func (c checkCommand) Run(ctx context.Context) error {
 	for i, probes := range probeChains(ctx, chains, checkProbeTimeout) {
 		chain := settings.Chains[i]
 		for _, probe := range probes {
-			r.line(fmt.Sprintf("chain %d", chain.ID), fmt.Sprintf("%s is at block %d", probe.Host, probe.Head), probe.Err)
+			r.line(fmt.Sprintf("chain %d", chain.ID), probe.Finding, probe.Err)
 		}
 		for _, key := range chain.Signers {
 			r.line("sender "+key.Address().Hex(), fmt.Sprintf("signs for chain %d", chain.ID), trySigning(ctx, key, chain.ID))

@@ -2,43 +2,24 @@ package main
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net"
 	"os"
-	"time"
+
+	"github.com/ethereum/go-ethereum/crypto"
 
 	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/chain/hedera"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/devnet"
+	localhedera "github.com/dispatcher/dispatcher/internal/devnet/hedera"
 	"github.com/dispatcher/dispatcher/internal/signer"
 )
 
 // dev holds these accounts of the test mnemonic, which leaves the first ten to wallets.
 const firstDevSender, lastDevSender = 10, 14
-
-type devnetCommand struct {
-	EVM       string        `name:"evm" default:"127.0.0.1:8546" help:"The local EVM node's address."`
-	BlockTime time.Duration `default:"1s" help:"The time between blocks."`
-}
-
-func (c devnetCommand) start() (*devnet.EVM, error) {
-	if c.BlockTime <= 0 {
-		return nil, errors.New("--block-time: must be above 0")
-	}
-	return devnet.StartEVM(devnet.EVMConfig{Listen: c.EVM, BlockTime: c.BlockTime})
-}
-
-func (c devnetCommand) Run(ctx context.Context) error {
-	chain, err := c.start()
-	if err != nil {
-		return err
-	}
-	fmt.Printf("EVM chain %d is ready at %s, with a block every %s.\nThe first %d accounts of this mnemonic hold 10,000 ether each:\n  %s\n",
-		devnet.EVMChainID, chain.URL(), c.BlockTime, devnet.FundedAccounts, devnet.Mnemonic)
-	<-ctx.Done()
-	return chain.Close()
-}
 
 type devCommand struct {
 	RPC    string        `name:"rpc" default:"127.0.0.1:8545" help:"The JSON-RPC address, for wallets."`
@@ -49,7 +30,7 @@ type devCommand struct {
 
 // Validate keeps the public keys and token of dev off the network.
 func (c devCommand) Validate() error {
-	for _, address := range []string{c.RPC, c.NATS, c.Admin, c.Devnet.EVM} {
+	for _, address := range []string{c.RPC, c.NATS, c.Admin, c.Devnet.EVM, c.Devnet.Mirror, c.Devnet.Consensus} {
 		host, _, err := net.SplitHostPort(address)
 		if err != nil || host != "localhost" && !net.ParseIP(host).IsLoopback() {
 			return fmt.Errorf("dev listens only on loopback addresses such as 127.0.0.1:8545, not on %q", address)
@@ -59,45 +40,56 @@ func (c devCommand) Validate() error {
 }
 
 func (c devCommand) Run(ctx context.Context) (err error) {
-	node, err := c.Devnet.start()
+	local, err := c.Devnet.start()
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, node.Close()) }()
+	defer func() { err = errors.Join(err, local.close()) }()
 
-	chain := config.DefaultChain()
-	chain.ID, chain.URLs, chain.FinalityTag, chain.Confirmations = devnet.EVMChainID, []string{node.URL()}, "", 1
-	for i := firstDevSender; i <= lastDevSender; i++ {
-		chain.Signers = append(chain.Signers, signer.New(devnet.Key(i)))
+	evm, network := config.DefaultChain(), config.DefaultHederaChain()
+	evm.ID, evm.URLs, evm.FinalityTag, evm.Confirmations = devnet.EVMChainID, []string{local.evm.URL()}, "", 1
+	network.ID, network.Hedera.Mirror.URL, network.Hedera.Nodes = localhedera.ChainID, local.hedera.MirrorURL(), local.hedera.Nodes()
+	network.Hedera.Payer, err = hedera.NewPayer(localhedera.PayerID, hex.EncodeToString(crypto.FromECDSA(devnet.Key(0))), hedera.FormatECDSA)
+	if err != nil {
+		return err
 	}
+	for i := firstDevSender; i <= lastDevSender; i++ {
+		evm.Signers = append(evm.Signers, signer.New(devnet.Key(i)))
+	}
+	network.Signers = evm.Signers
 	settings := config.Default()
 	settings.RPCListen, settings.NATSListen, settings.AdminListen = c.RPC, c.NATS, c.Admin
-	settings.Storage.Backend, settings.Pool.Enabled, settings.Chains = config.Memory, true, []config.Chain{chain}
+	settings.Storage.Backend, settings.Pool.Enabled, settings.Chains = config.Memory, true, []config.Chain{evm, network}
 	settings.Callers = []*access.Caller{{Name: "dev", Tokens: []access.Digest{access.Hash("dev")}, Role: access.Send, AllSenders: true}}
 	s, err := startService(ctx, settings)
 	if err != nil {
 		return err
 	}
-	printWelcome(s, node.URL())
+	printWelcome(s, local)
 	return s.wait(ctx)
 }
 
-func printWelcome(s *service, nodeURL string) {
+func printWelcome(s *service, local localChains) {
 	fmt.Printf(`The dispatcher is ready. Nothing is kept when it stops.
 
-  JSON-RPC   %s/%d
+  JSON-RPC   %s/%d (EVM), %s/%d (Hedera)
   NATS       %s (caller dev, token dev)
   Metrics    %s/metrics
   EVM node   %s
+  Mirror     %s
 
 Senders: accounts %d to %d of "%s".
 Accounts 0 to 9 are funded too, for wallets.
 
 Try, in another terminal:
-`, s.rpcURL, devnet.EVMChainID, s.natsURL, s.adminURL, nodeURL, firstDevSender, lastDevSender, devnet.Mnemonic)
+`, s.rpcURL, devnet.EVMChainID, s.rpcURL, localhedera.ChainID, s.natsURL, s.adminURL, local.evm.URL(), local.hedera.MirrorURL(),
+		firstDevSender, lastDevSender, devnet.Mnemonic)
 	if s.settings.NATSListen != config.Default().NATSListen {
 		fmt.Printf("  export DISPATCHER_NATS=%s\n", s.natsURL)
 	}
-	fmt.Printf("  %[1]s send --id first --from %[2]s --to %[3]s --value 0.5ether\n  %[1]s status\n",
-		os.Args[0], devnet.Address(firstDevSender), devnet.Address(1))
+	const payment = "  %s send --id first --chain %d --from %s --to %s --value %s\n"
+	from, to := devnet.Address(firstDevSender), devnet.Address(1)
+	fmt.Printf(payment, os.Args[0], devnet.EVMChainID, from, to, "0.5ether")
+	fmt.Printf(payment, os.Args[0], localhedera.ChainID, from, to, "3hbar")
+	fmt.Printf("  %s status\n", os.Args[0])
 }

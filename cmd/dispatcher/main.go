@@ -1,4 +1,4 @@
-// Command dispatcher owns the nonces of EVM accounts.
+// Command dispatcher owns the nonces of EVM and Hedera accounts.
 package main
 
 import (
@@ -15,8 +15,8 @@ import (
 type commands struct {
 	Serve  serveCommand  `cmd:"" help:"Run the service."`
 	Check  checkCommand  `cmd:"" help:"Check a configuration, and probe its chains, keys and store."`
-	Dev    devCommand    `cmd:"" help:"Run a local chain and a dispatcher with funded test senders. Nothing is kept."`
-	Devnet devnetCommand `cmd:"" help:"Run the local chain alone."`
+	Dev    devCommand    `cmd:"" help:"Run local chains and a dispatcher with funded test senders. Nothing is kept."`
+	Devnet devnetCommand `cmd:"" help:"Run the local chains alone."`
 	Send   sendCommand   `cmd:"" help:"Send a payment or a contract call."`
 	Get    getCommand    `cmd:"" help:"Show an operation."`
 	List   listCommand   `cmd:"" help:"List operations, newest first."`

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/amount"
+	"github.com/dispatcher/dispatcher/internal/config"
 )
 
 // table collects rows, and lines up their columns.
@@ -49,20 +51,29 @@ func orDash[T any](value *T) string {
 	return fmt.Sprint(*value)
 }
 
-func ether(wei *client.Wei) string {
-	if wei == nil {
-		return "-"
+func coinOf(sender client.Status) amount.Coin {
+	if sender.Kind == config.KindHedera {
+		return amount.Hbar
 	}
-	return amount.Ether(wei.Int())
+	return amount.Ether
 }
 
-func printOperation(t *table, o client.Operation) {
+// coins writes an amount in the coin of its chain.
+func (s session) coins(chain uint64, wei *client.Wei) string {
+	i := slices.IndexFunc(s.senders, func(sender client.Status) bool { return sender.ChainID == chain })
+	if wei == nil || i < 0 {
+		return "-"
+	}
+	return coinOf(s.senders[i]).Format(wei.Int())
+}
+
+func (s session) printOperation(t *table, o client.Operation) {
 	t.row("id", o.ID)
 	t.row("state", string(o.State))
 	t.row("chain", fmt.Sprint(o.ChainID))
 	t.row("from", o.From.String())
 	t.row("to", orDash(o.To))
-	t.row("value", ether(o.Value))
+	t.row("value", s.coins(o.ChainID, o.Value))
 	if len(o.Data) > 0 {
 		t.row("data", fmt.Sprintf("%d bytes, beginning 0x%.4x", len(o.Data), []byte(o.Data)))
 	}
@@ -76,35 +87,35 @@ func printOperation(t *table, o client.Operation) {
 	}
 	if r := o.Receipt; r != nil {
 		t.row("mined", fmt.Sprintf("%s in block %d, status %d", r.Hash, r.BlockNumber, r.Status))
-		t.row("fee", ether(r.Fee))
+		t.row("fee", s.coins(o.ChainID, r.Fee))
 		if r.ContractAddress != nil && r.Status == 1 {
 			t.row("contract", r.ContractAddress.String())
 		}
 	}
 }
 
-func printOperations(t *table, page client.Page) {
+func (s session) printOperations(t *table, page client.Page) {
 	t.row("ID", "STATE", "CHAIN", "FROM", "NONCE", "TO", "VALUE", "CREATED")
 	for _, o := range page.Operations {
-		t.row(o.ID, string(o.State), fmt.Sprint(o.ChainID), o.From.String(), orDash(o.Nonce), orDash(o.To), ether(o.Value), o.CreatedAt.Format(time.RFC3339))
+		t.row(o.ID, string(o.State), fmt.Sprint(o.ChainID), o.From.String(), orDash(o.Nonce), orDash(o.To), s.coins(o.ChainID, o.Value), o.CreatedAt.Format(time.RFC3339))
 	}
 }
 
-func printSenders(t *table, list client.SenderList) {
+func (s session) printSenders(t *table, list client.SenderList) {
 	t.row("CHAIN", "SENDER", "BALANCE", "CHAIN NONCE", "NEXT", "BACKLOG", "OLDEST", "HELD BY", "BLOCKED")
-	for _, s := range list.Senders {
+	for _, status := range list.Senders {
 		oldest, holder, blocked := "-", "-", "-"
-		if s.Backlog > 0 {
-			oldest = (time.Duration(s.OldestPendingSeconds) * time.Second).String()
-			holder = "nonce " + orDash(s.FirstUnresolvedNonce)
-			if s.BlockingID != nil {
-				holder += ", id " + *s.BlockingID
+		if status.Backlog > 0 {
+			oldest = (time.Duration(status.OldestPendingSeconds) * time.Second).String()
+			holder = "nonce " + orDash(status.FirstUnresolvedNonce)
+			if status.BlockingID != nil {
+				holder += ", id " + *status.BlockingID
 			}
 		}
-		if s.Blocked != nil {
-			blocked = *s.Blocked + ": " + orDash(s.BlockedDetail)
+		if status.Blocked != nil {
+			blocked = *status.Blocked + ": " + orDash(status.BlockedDetail)
 		}
-		t.row(fmt.Sprint(s.ChainID), s.Address.String(), ether(s.Balance), fmt.Sprint(s.ChainNonce), fmt.Sprint(s.NextNonce),
-			fmt.Sprint(s.Backlog), oldest, holder, blocked)
+		t.row(fmt.Sprint(status.ChainID), status.Address.String(), s.coins(status.ChainID, status.Balance), fmt.Sprint(status.ChainNonce), fmt.Sprint(status.NextNonce),
+			fmt.Sprint(status.Backlog), oldest, holder, blocked)
 	}
 }

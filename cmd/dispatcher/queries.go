@@ -68,7 +68,7 @@ func (c getCommand) Run(ctx context.Context) error {
 				return err
 			}
 		}
-		return show(c.JSON, operation, printOperation)
+		return show(c.JSON, operation, s.printOperation)
 	})
 }
 
@@ -118,7 +118,7 @@ func (c listCommand) Run(ctx context.Context) error {
 			}
 		}
 		slices.SortStableFunc(operations, func(a, b client.Operation) int { return b.CreatedAt.Compare(a.CreatedAt) })
-		return show(c.JSON, client.Page{Operations: operations[:min(len(operations), c.Limit)]}, printOperations)
+		return show(c.JSON, client.Page{Operations: operations[:min(len(operations), c.Limit)]}, s.printOperations)
 	})
 }
 
@@ -126,6 +126,6 @@ type statusCommand struct{ remote }
 
 func (c statusCommand) Run(ctx context.Context) error {
 	return c.run(ctx, 0, func(_ context.Context, s session) error {
-		return show(c.JSON, client.SenderList{Senders: s.senders}, printSenders)
+		return show(c.JSON, client.SenderList{Senders: s.senders}, s.printSenders)
 	})
 }

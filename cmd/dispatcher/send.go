@@ -17,7 +17,7 @@ import (
 type sendCommand struct {
 	ID           *string         `name:"id" help:"Makes the command safe to repeat. Without it, every run pays."`
 	To           *client.Address `placeholder:"ADDRESS" help:"The recipient. Leave it out to deploy --data."`
-	Value        amountFlag      `aliases:"amount" placeholder:"AMOUNT" help:"Such as 0.5ether or 2gwei. A bare number is wei."`
+	Value        amountFlag      `aliases:"amount" placeholder:"AMOUNT" help:"Such as 0.5ether, 2gwei or 3hbar. A bare number is wei."`
 	Data         hexutil.Bytes   `placeholder:"0x..." help:"Call data."`
 	Gas          uint64          `help:"The gas limit. It is estimated by default."`
 	MaxFeePerGas ceilingFlag     `placeholder:"AMOUNT" help:"A ceiling below the chain's, such as 30gwei."`
@@ -27,11 +27,14 @@ type sendCommand struct {
 	remote
 }
 
-type amountFlag struct{ wei *client.Wei }
+type amountFlag struct {
+	wei  *client.Wei
+	coin amount.Coin
+}
 
 func (a *amountFlag) UnmarshalText(text []byte) error {
 	wei, err := amount.Parse(string(text))
-	a.wei = client.NewWei(wei)
+	a.wei, a.coin = client.NewWei(wei), amount.CoinOf(string(text))
 	return err
 }
 
@@ -62,6 +65,9 @@ func (c sendCommand) Run(ctx context.Context) error {
 		if len(senders) > 1 {
 			return chooseOne("several senders could send this", senders)
 		}
+		if coin := coinOf(senders[0]); c.Value.coin != "" && c.Value.coin != coin {
+			return fmt.Errorf("--value: chain %d pays in %s, not %s", senders[0].ChainID, coin, c.Value.coin)
+		}
 		if c.ID == nil {
 			// Printed first, so that it is known even if this command is killed.
 			fmt.Fprintf(os.Stderr, "To repeat this without paying twice, add --id %s\n", request.ID)
@@ -73,7 +79,7 @@ func (c sendCommand) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := show(c.JSON, operation, printOperation); err != nil {
+		if err := show(c.JSON, operation, s.printOperation); err != nil {
 			return err
 		}
 		switch {

@@ -3,18 +3,30 @@ package main
 import (
 	"context"
 	"log/slog"
+	"strings"
 
 	"github.com/dispatcher/dispatcher/internal/config"
 )
 
 type configFlag struct {
-	Config string `required:"" placeholder:"FILE" help:"The TOML configuration."`
+	Config string `placeholder:"FILE" help:"The TOML configuration. Without it, the Hedera relay's settings are read from the environment and .env."`
+}
+
+func (c configFlag) load() (config.Config, error) {
+	if c.Config != "" {
+		return config.Load(c.Config)
+	}
+	settings, ignored, err := config.FromRelaySettings()
+	if len(ignored) > 0 {
+		slog.Warn("these settings are not honoured", "names", strings.Join(ignored, ", "))
+	}
+	return settings, err
 }
 
 type serveCommand struct{ configFlag }
 
 func (c serveCommand) Run(ctx context.Context) error {
-	settings, err := config.Load(c.Config)
+	settings, err := c.load()
 	if err != nil {
 		return err
 	}

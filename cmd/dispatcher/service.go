@@ -18,7 +18,7 @@ import (
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/admin"
-	"github.com/dispatcher/dispatcher/internal/chain/evm"
+	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/natsapi"
 	"github.com/dispatcher/dispatcher/internal/natsd"
@@ -87,7 +87,9 @@ func (s *service) start(ctx context.Context) error {
 		return err
 	}
 	s.onClose(server.Close)
-	s.natsURL = server.URL()
+	if s.settings.NATSListen != "" {
+		s.natsURL = server.URL()
+	}
 	conn, err := server.ConnectInternal()
 	if err != nil {
 		return err
@@ -108,7 +110,11 @@ func (s *service) start(ctx context.Context) error {
 	}
 	name := memberName()
 	router := actors.NewRouter(conn, name)
-	events, err := s.serveCallers(ctx, server, &natsapi.API{Router: router, Directory: s.directory, Member: name, Logger: slog.Default()})
+	api := &natsapi.API{Router: router, Directory: s.directory, Member: name, ChainKinds: map[uint64]string{}, Logger: slog.Default()}
+	for _, c := range s.settings.Chains {
+		api.ChainKinds[c.ID] = c.Kind()
+	}
+	events, err := s.serveCallers(ctx, server, api)
 	if err != nil {
 		return err
 	}
@@ -123,7 +129,7 @@ func (s *service) start(ctx context.Context) error {
 	return s.serveHTTP(ctx, member, router, chains)
 }
 
-func (s *service) connectChains(ctx context.Context, store storage.Storage) ([]*evm.Chain, error) {
+func (s *service) connectChains(ctx context.Context, store storage.Storage) ([]connection, error) {
 	stored, err := store.Chains(ctx)
 	if err != nil {
 		return nil, err
@@ -135,14 +141,17 @@ func (s *service) connectChains(ctx context.Context, store storage.Storage) ([]*
 	if err != nil {
 		return nil, err
 	}
-	for _, chain := range chains {
-		s.onClose(chain.Close)
+	for _, c := range chains {
+		s.onClose(c.Close)
 	}
 	// A provider that does not answer now is checked by the watcher when it does.
-	for _, probes := range probeChains(ctx, chains, startProbeTimeout) {
+	for i, probes := range probeChains(ctx, chains, startProbeTimeout) {
 		for _, probe := range probes {
-			if errors.Is(probe.Err, evm.ErrWrongChain) {
+			if errors.Is(probe.Err, chain.ErrWrongChain) || errors.Is(probe.Err, chain.ErrWrongPayer) {
 				return nil, probe.Err
+			}
+			if probe.Err != nil {
+				slog.Warn("a check of the chain failed", "chain", s.settings.Chains[i].ID, "error", probe.Err)
 			}
 		}
 	}
@@ -168,7 +177,7 @@ func (s *service) serveCallers(ctx context.Context, server *natsd.Server, api *n
 	return events, nil
 }
 
-func (s *service) serveHTTP(ctx context.Context, member *actors.Member, router *actors.Router, chains []*evm.Chain) (err error) {
+func (s *service) serveHTTP(ctx context.Context, member *actors.Member, router *actors.Router, chains []connection) (err error) {
 	gate := rpcgate.Config{
 		Router: router, Directory: s.directory, Logger: slog.Default(),
 		Pool: s.settings.Pool.Enabled, ReplyHold: s.settings.Pool.ReplyHold, FallbackAfter: s.settings.Pool.FallbackAfter,

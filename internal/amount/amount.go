@@ -12,8 +12,9 @@ import (
 const etherDecimals = 18
 
 var (
-	syntax   = regexp.MustCompile(`^([0-9]*)(?:\.([0-9]+))? ?([a-z]*)$`)
-	decimals = map[string]int{"": 0, "wei": 0, "gwei": 9, "eth": etherDecimals, "ether": etherDecimals}
+	syntax = regexp.MustCompile(`^([0-9]*)(?:\.([0-9]+))? ?([a-z]*)$`)
+	// Hedera's Ethereum transactions count an hbar as 10^18 wei too.
+	decimals = map[string]int{"": 0, "wei": 0, "gwei": 9, "eth": etherDecimals, "ether": etherDecimals, "tinybar": 10, "hbar": etherDecimals}
 )
 
 // Parse reads an amount such as "0.5ether" or "2 gwei" into wei. A bare integer is wei.
@@ -25,7 +26,7 @@ func Parse(text string) (*big.Int, error) {
 	whole, fraction, unit := match[1], match[2], match[3]
 	places, ok := decimals[unit]
 	if !ok {
-		return nil, fmt.Errorf("%q has an unknown unit: use wei, gwei or ether", text)
+		return nil, fmt.Errorf("%q has an unknown unit: use wei, gwei, ether, tinybar or hbar", text)
 	}
 	if unit == "" && fraction != "" {
 		return nil, fmt.Errorf("%q needs a unit, such as ether or gwei", text)
@@ -50,8 +51,28 @@ func ParseCeiling(text string) (*big.Int, error) {
 	return wei, err
 }
 
-// Ether writes wei exactly, as in "0.31 ether".
-func Ether(wei *big.Int) string { return format(wei, "ether") }
+// Coin is a chain's own currency.
+type Coin string
+
+// The coins.
+const (
+	Ether Coin = "ether"
+	Hbar  Coin = "hbar"
+)
+
+// Format writes wei exactly, as in "0.31 ether".
+func (c Coin) Format(wei *big.Int) string { return format(wei, string(c)) }
+
+// CoinOf returns the coin that an amount's unit names, or "" for wei and gwei, which every chain has.
+func CoinOf(text string) Coin {
+	switch text = strings.ToLower(text); {
+	case strings.Contains(text, "bar"):
+		return Hbar
+	case strings.Contains(text, "eth"):
+		return Ether
+	}
+	return ""
+}
 
 // Gwei writes wei exactly, as in "2.5 gwei".
 func Gwei(wei *big.Int) string { return format(wei, "gwei") }

@@ -7,10 +7,10 @@ import (
 
 func TestParse(t *testing.T) {
 	for text, want := range map[string]string{
-		"0.5ether": "0.5 ether", "2 GWei": "0.000000002 ether", ".25eth": "0.25 ether",
+		"0.5ether": "0.5 ether", "2 GWei": "0.000000002 ether", ".25eth": "0.25 ether", "3hbar": "3 ether", "1tinybar": "0.00000001 ether",
 		"1": "0.000000000000000001 ether", "010wei": "0.00000000000000001 ether", "0": "0 ether", "100.000ether": "100 ether",
 	} {
-		if wei, err := Parse(text); err != nil || Ether(wei) != want {
+		if wei, err := Parse(text); err != nil || Ether.Format(wei) != want {
 			t.Errorf("%q gave %v and %v, want %s", text, wei, err, want)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/big"
 	"net"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -17,13 +16,20 @@ import (
 
 // checker turns the file's values into settings, and gathers every mistake with its line.
 type checker struct {
-	path     string
-	lines    map[string]int
+	path  string
+	lines map[string]int
+	// names replaces lines when the settings come from variables.
+	names    map[string]string
+	getenv   func(string) string
 	mistakes []error
 }
 
 // failf blames the key's line, or for a key that is missing, its table's.
 func (c *checker) failf(key, format string, args ...any) {
+	if name, ok := c.names[key]; ok {
+		c.mistakes = append(c.mistakes, fmt.Errorf("%s: %s", name, fmt.Sprintf(format, args...)))
+		return
+	}
 	parts := strings.Split(key, ".")
 	place := c.path
 	for end := len(parts); end > 0; end-- {
@@ -79,6 +85,16 @@ func (c *checker) setCeiling(key string, given *string, target **big.Int) {
 	}
 }
 
+// flag reads a variable that is true or false. It is false when it is not set.
+func (c *checker) flag(name string) bool {
+	text := strings.TrimSpace(c.getenv(name))
+	value, err := strconv.ParseBool(text)
+	if err != nil && text != "" {
+		c.mistakes = append(c.mistakes, fmt.Errorf("%s: must be true or false, not %q", name, text))
+	}
+	return value
+}
+
 // choice returns the first option when none is given.
 func (c *checker) choice(key string, given *string, options ...string) string {
 	if given == nil {
@@ -125,7 +141,7 @@ func (c *checker) secret(key, reference string) string {
 		c.failf(key, `"env:" must be followed by a variable's name alone`)
 		return ""
 	case kind == "env":
-		value = os.Getenv(name)
+		value = c.getenv(name)
 	default:
 		text, err := readText(c.resolve(name))
 		if err != nil {

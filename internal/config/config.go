@@ -49,8 +49,10 @@ type Pool struct {
 
 // Chain is a [[chains]] table, with the senders that name it.
 type Chain struct {
-	ID   uint64
-	URLs []string
+	ID uint64
+	// Hedera is nil for an EVM chain.
+	Hedera *Hedera
+	URLs   []string
 	// FinalityTag is "safe" or "finalized", or empty when Confirmations counts blocks.
 	FinalityTag      string
 	Confirmations    uint64
@@ -65,6 +67,20 @@ type Chain struct {
 	PollInterval     time.Duration
 	BatchSize        int
 	Signers          []*signer.Local
+}
+
+// The kinds of chain.
+const (
+	KindEVM    = "evm"
+	KindHedera = "hedera"
+)
+
+// Kind returns the chain's kind.
+func (c Chain) Kind() string {
+	if c.Hedera != nil {
+		return KindHedera
+	}
+	return KindEVM
 }
 
 // Default returns the settings that a file need not give.

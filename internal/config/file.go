@@ -59,6 +59,7 @@ type chainTable struct {
 	RebroadcastAfter *string       `toml:"rebroadcast_after"`
 	PollInterval     *string       `toml:"poll_interval"`
 	BatchSize        *int64        `toml:"batch_size"`
+	hederaKeys
 }
 
 type senderTable struct {
@@ -118,7 +119,7 @@ func withoutGoNames(err *toml.DecodeError) string {
 	}
 	wanted := "a table"
 	for _, kind := range [][2]string{
-		{"[]string", "a list of strings"}, {"[]int64", "a list of integers"}, {"Table", "a [[table]]"}, {"numberOrText", "a number or a string"},
+		{"map[string]string", "a table of strings"}, {"[]string", "a list of strings"}, {"[]int64", "a list of integers"}, {"Table", "a [[table]]"}, {"numberOrText", "a number or a string"},
 		{"string", "a string in quotes"}, {"int64", "an integer"}, {"bool", "true or false"},
 	} {
 		if strings.HasSuffix(target, kind[0]) {

@@ -39,7 +39,12 @@ func Load(path string) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	c := &checker{path: path, lines: keyLines(text), mistakes: unknownKeys}
+	c := &checker{path: path, lines: keyLines(text), getenv: os.Getenv, mistakes: unknownKeys}
+	config := c.check(f)
+	return config, errors.Join(c.mistakes...)
+}
+
+func (c *checker) check(f file) Config {
 	config := Default()
 	if f.DataDir != nil {
 		if config.DataDir = *f.DataDir; config.DataDir == "" {
@@ -64,7 +69,7 @@ func Load(path string) (Config, error) {
 	for i, table := range f.Callers {
 		config.Callers = append(config.Callers, c.caller(fmt.Sprintf("callers.%d.", i), table, config.Callers, senders))
 	}
-	return config, errors.Join(c.mistakes...)
+	return config
 }
 
 func (c *checker) listeners(f file, config *Config) {
@@ -88,11 +93,8 @@ func (c *checker) storage(f file, s *Storage) {
 
 func (c *checker) pool(f file, p *Pool) {
 	p.Enabled = f.Pool.Enabled
-	if text := strings.TrimSpace(os.Getenv("ENABLE_TX_POOL")); text != "" {
-		var err error
-		if p.Enabled, err = strconv.ParseBool(text); err != nil {
-			c.mistakes = append(c.mistakes, fmt.Errorf("ENABLE_TX_POOL: must be true or false, not %q", text))
-		}
+	if strings.TrimSpace(c.getenv("ENABLE_TX_POOL")) != "" {
+		p.Enabled = c.flag("ENABLE_TX_POOL")
 	}
 	p.ClearOnRestart = c.choice("pool.on_restart", f.Pool.OnRestart, "resume", "clear") == "clear"
 	c.setDuration("pool.max_age", f.Pool.MaxAge, time.Second, &p.MaxAge)
@@ -103,15 +105,22 @@ func (c *checker) pool(f file, p *Pool) {
 }
 
 func (c *checker) chain(at string, table chainTable, earlier []Chain) Chain {
-	chain := DefaultChain()
+	chain, kind := DefaultChain(), c.choice(at+"kind", table.Kind, KindEVM, KindHedera)
+	if kind == KindHedera {
+		chain = DefaultHederaChain()
+	}
+	c.refuseOtherKind(at, kind, table)
 	setNumber(c, at+"id", table.ID, math.MaxInt64, &chain.ID)
 	if table.ID == nil {
 		c.failf(at+"id", "is required")
 	} else if slices.ContainsFunc(earlier, func(other Chain) bool { return other.ID == chain.ID }) {
 		c.failf(at+"id", "chain %d is listed twice", chain.ID)
 	}
-	c.choice(at+"kind", table.Kind, "evm")
-	chain.URLs = c.urls(at+"urls", table.URLs)
+	if kind == KindHedera {
+		chain.Hedera = c.hedera(at, table.hederaKeys, chain.ID)
+	} else {
+		chain.URLs = c.urls(at+"urls", table.URLs)
+	}
 	if given := table.Confirmations; given != nil {
 		if chain.FinalityTag = given.text; given.text != "safe" && given.text != "finalized" {
 			depth, err := strconv.ParseUint(given.text, 10, 32)

@@ -1,6 +1,7 @@
 package natsapi
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -40,7 +41,8 @@ func operation(key storage.Key, e *storage.Entry) client.Operation {
 
 func attempt(a storage.Attempt) client.Attempt {
 	return client.Attempt{
-		Hash: a.Hash, Kind: string(a.Kind), CreatedAt: a.CreatedAt,
+		TransactionID: cmp.Or(a.Envelope, &storage.Envelope{}).ID,
+		Hash:          a.Hash, Kind: string(a.Kind), CreatedAt: a.CreatedAt,
 		MaxFeePerGas: client.NewWei(a.Fees.Cap), MaxPriorityFeePerGas: client.NewWei(a.Fees.Tip),
 	}
 }
@@ -61,7 +63,7 @@ func receipt(r *storage.Receipt) *client.Receipt {
 
 func (a *API) describe(s sender.Status) client.Status {
 	status := client.Status{
-		ChainID: s.Key.Chain, Address: client.Address(s.Key.Address), Wallet: !s.HoldsKey, Owner: a.Member,
+		ChainID: s.Key.Chain, Kind: a.ChainKinds[s.Key.Chain], Address: client.Address(s.Key.Address), Wallet: !s.HoldsKey, Owner: a.Member,
 		ChainNonce: s.ChainNonce, NextNonce: s.NextNonce, Balance: client.NewWei(s.Balance), Backlog: s.Backlog,
 		BlockingID: orNull(s.BlockingID), BlockingHash: orNull(s.BlockingHash),
 		Blocked: orNull(string(s.Blocked)), BlockedDetail: orNull(s.BlockedDetail),

@@ -35,8 +35,9 @@ type API struct {
 	Router    *actors.Router
 	Directory *access.Directory
 	// Member is shown as every sender's owner.
-	Member string
-	Logger *slog.Logger
+	Member     string
+	ChainKinds map[uint64]string
+	Logger     *slog.Logger
 
 	inFlight atomic.Int64
 }

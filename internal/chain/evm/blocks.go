@@ -150,7 +150,7 @@ func (c *Chain) positions(ctx context.Context, p *provider, numbers []uint64) (m
 	return positions, nil
 }
 
-// Standings implements actors.Chain.
+// Standings implements actors.Forking.
 func (c *Chain) Standings(ctx context.Context, blocks []sender.Block) ([]sender.Block, error) {
 	p, err := c.provider(ctx)
 	if err != nil {

@@ -12,7 +12,9 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/core/types"
 
+	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -31,9 +33,8 @@ type Config struct {
 	PollInterval time.Duration
 	// BatchSize is the most calls in one JSON-RPC batch.
 	BatchSize int
-	// Bind records the chain's identity unless one is recorded, and returns the recorded one.
-	Bind   func(context.Context, storage.Chain) (storage.Chain, error)
-	Logger *slog.Logger
+	Bind      chain.Binder
+	Logger    *slog.Logger
 }
 
 // Chain implements actors.Chain, and passes wallets' reads upstream.
@@ -93,7 +94,7 @@ func (c *Chain) provider(ctx context.Context) (*provider, error) {
 }
 
 // Account implements actors.Chain.
-func (c *Chain) Account(ctx context.Context, address common.Address, full bool) (sender.Account, error) {
+func (c *Chain) Account(ctx context.Context, address common.Address, read sender.ReadAccount) (sender.Account, error) {
 	p, err := c.provider(ctx)
 	if err != nil {
 		return sender.Account{}, err
@@ -101,7 +102,7 @@ func (c *Chain) Account(ctx context.Context, address common.Address, full bool) 
 	var latest, pending hexutil.Uint64
 	var balance *hexutil.Big
 	calls := []call{newCall(&latest, "eth_getTransactionCount", address, "latest")}
-	if full {
+	if read.Full {
 		calls = append(calls, newCall(&pending, "eth_getTransactionCount", address, "pending"), newCall(&balance, "eth_getBalance", address, "latest"))
 	}
 	err = p.all(ctx, calls...)
@@ -129,6 +130,14 @@ func (c *Chain) Broadcast(ctx context.Context, attempts []storage.Attempt) []sen
 		verdicts[i] = judge(attempt.Hash, calls[i].Error)
 	}
 	return verdicts
+}
+
+// Precheck implements rpcgate.Upstream. The node's own verdict is the check.
+func (c *Chain) Precheck(context.Context, common.Address, *types.Transaction) error { return nil }
+
+// Relay implements rpcgate.Upstream.
+func (c *Chain) Relay(ctx context.Context, _ common.Address, tx sender.Transaction) sender.Verdict {
+	return c.Broadcast(ctx, []storage.Attempt{{Hash: tx.Hash, Raw: tx.Raw}})[0]
 }
 
 // Read passes a call upstream. The node's own refusal is a *NodeError.

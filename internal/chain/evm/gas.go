@@ -1,7 +1,6 @@
 package evm
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,20 +8,13 @@ import (
 	"math/big"
 	"regexp"
 
-	"github.com/ethereum/go-ethereum/accounts/abi"
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
-	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/dispatcher/dispatcher/internal/amount"
+	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
-)
-
-const (
-	maxRevertBytes = 4 << 10
-	// gasMarginPercent allows for state that changes between the estimate and the block.
-	gasMarginPercent = 20
 )
 
 // Gas implements actors.Chain. An operation that no node accepts would hold up every later
@@ -38,17 +30,10 @@ func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order
 	if limit := c.blockGasLimit.Load(); limit > 0 {
 		most = min(most, limit)
 	}
-	switch least := leastGas(intent); {
-	case intent.To == nil && len(intent.Data) > params.MaxInitCodeSize:
-		return 0, invalid("data: max initcode size exceeded: %d bytes, limit %d", len(intent.Data), params.MaxInitCodeSize)
-	case order.Gas == 0:
-		return c.estimate(ctx, from, intent, most)
-	case order.Gas < least:
-		return 0, invalid("gas: intrinsic gas too low: have %d, want %d", order.Gas, least)
-	case order.Gas > most:
-		return 0, invalid("gas: transaction gas limit too high: have %d, limit %d", order.Gas, most)
+	if err := chain.CheckGas(intent, order.Gas, most); err != nil || order.Gas > 0 {
+		return order.Gas, err
 	}
-	return order.Gas, nil
+	return c.estimate(ctx, from, intent, most)
 }
 
 // checkCeiling refuses a ceiling under which nothing can be mined now. The watcher's price
@@ -68,25 +53,9 @@ func (c *Chain) checkCeiling(ctx context.Context, ceiling *big.Int) error {
 		err = p.one(ctx, read)
 	}
 	if price := latest.BaseFee.ToInt(); err == nil && price != nil && ceiling.Cmp(price) < 0 {
-		return invalid("max_fee_per_gas: max fee per gas less than block base fee: the ceiling is %s, and the chain asks %s", amount.Gwei(ceiling), amount.Gwei(price))
+		return chain.CeilingTooLow(ceiling, price)
 	}
 	return err
-}
-
-func invalid(format string, args ...any) error {
-	return &sender.Refusal{Code: sender.InvalidRequest, Message: fmt.Sprintf(format, args...)}
-}
-
-// leastGas is Ethereum's intrinsic gas, or the floor of EIP-7623 where that is higher.
-func leastGas(intent storage.Intent) uint64 {
-	size := uint64(len(intent.Data))
-	zeros := uint64(bytes.Count(intent.Data, []byte{0}))
-	tokens := zeros + (size-zeros)*params.TxTokenPerNonZeroByte
-	intrinsic := params.TxGas + tokens*params.TxDataZeroGas
-	if intent.To == nil {
-		intrinsic += params.TxGasContractCreation - params.TxGas + (size+31)/32*params.InitCodeWordGas
-	}
-	return max(intrinsic, params.TxGas+tokens*params.TxCostFloorPerToken)
 }
 
 // estimate leaves out the nonce: some nodes refuse one that lies ahead.
@@ -115,17 +84,9 @@ func (c *Chain) estimate(ctx context.Context, from common.Address, intent storag
 		return 0, fmt.Errorf("gas could not be estimated: %w", err)
 	}
 	if balance.ToInt().Cmp(intent.Value) < 0 {
-		return 0, &sender.Refusal{Code: sender.WouldRevert, Message: fmt.Sprintf("insufficient funds for transfer: needs %s, has %s",
-			amount.Ether(intent.Value), amount.Ether(balance.ToInt()))}
+		return 0, chain.Unaffordable(amount.Ether, intent.Value, balance.ToInt())
 	}
-	gas := uint64(estimate)
-	if gas > most {
-		return 0, invalid("gas: the call needs %d, and the chain's limit is %d", gas, most)
-	}
-	if gas > params.TxGas {
-		gas += gas * gasMarginPercent / 100
-	}
-	return min(max(gas, leastGas(intent)), most), nil
+	return chain.WithMargin(intent, uint64(estimate), most)
 }
 
 // Every precompile and opcode fails in words of its own, so a node's refusal of an estimate
@@ -135,19 +96,10 @@ var (
 	nodeTrouble      = regexp.MustCompile(`(?i)time ?out|timed out|deadline|not found|missing trie|unavailable|not available|rate|too many|try again|sync|internal|upstream`)
 )
 
-func wouldRevert(err error) *sender.Refusal {
+func wouldRevert(err error) error {
 	node, refused := errors.AsType[*NodeError](err)
 	if !refused || !executionFailure.MatchString(node.Message) && (node.isOutage() || nodeTrouble.MatchString(node.Message)) {
 		return nil
 	}
-	refusal := &sender.Refusal{Code: sender.WouldRevert, Message: node.Message}
-	if data, err := hexutil.Decode(node.Data); err == nil && len(data) > 0 {
-		refusal.RevertData = data[:min(len(data), maxRevertBytes)]
-		reason, err := abi.UnpackRevert(refusal.RevertData)
-		if err != nil {
-			reason = hexutil.Encode(refusal.RevertData)
-		}
-		refusal.Message = "execution reverted: " + reason
-	}
-	return refusal
+	return chain.WouldRevert(node.Message, node.Data)
 }

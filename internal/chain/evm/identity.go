@@ -9,23 +9,14 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
+	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// ErrWrongChain means that a provider answers for a chain other than the configured or the stored one.
-var ErrWrongChain = errors.New("wrong chain")
-
-// Probe is what one provider showed.
-type Probe struct {
-	Host string
-	Head uint64
-	Err  error
-}
-
 // Probe checks the identity of every provider, and that it can tell which blocks are final.
-func (c *Chain) Probe(ctx context.Context) []Probe {
+func (c *Chain) Probe(ctx context.Context) []chain.Probe {
 	var probing sync.WaitGroup
-	probes := make([]Probe, len(c.providers))
+	probes := make([]chain.Probe, len(c.providers))
 	for i, p := range c.providers {
 		probing.Go(func() {
 			var head hexutil.Uint64
@@ -36,7 +27,7 @@ func (c *Chain) Probe(ctx context.Context) []Probe {
 			if err == nil && c.config.FinalityTag != "" {
 				_, err = c.taggedBlock(ctx, p)
 			}
-			probes[i] = Probe{Host: p.host, Head: uint64(head), Err: err}
+			probes[i] = chain.Probe{Finding: fmt.Sprintf("%s is at block %d", p.host, uint64(head)), Err: err}
 		})
 	}
 	probing.Wait()
@@ -55,7 +46,7 @@ func (c *Chain) compareIdentity(ctx context.Context, p *provider) error {
 		return err
 	}
 	if uint64(id) != c.config.ID {
-		return fmt.Errorf("%w: %s serves chain %d, not %d: correct the chain's id or urls", ErrWrongChain, p.host, id, c.config.ID)
+		return fmt.Errorf("%w: %s serves chain %d, not %d: correct the chain's id or urls", chain.ErrWrongChain, p.host, id, c.config.ID)
 	}
 	var genesis *struct{ Hash common.Hash }
 	err := p.one(ctx, blockByNumber(&genesis, 0))
@@ -67,15 +58,5 @@ func (c *Chain) compareIdentity(ctx context.Context, p *provider) error {
 	if genesis != nil {
 		seen.Genesis = genesis.Hash
 	}
-	stored, err := c.config.Bind(ctx, seen)
-	switch {
-	case err != nil:
-		return fmt.Errorf("recording the chain's identity: %w", err)
-	case stored.Genesis == seen.Genesis || stored.Genesis == common.Hash{}:
-		return nil
-	case genesis == nil:
-		return fmt.Errorf("%s does not serve block 0, so it cannot show that it is the chain that the stored data was written for", p.host)
-	}
-	return fmt.Errorf("%w: the stored data was written for a chain %d whose first block is %s, but at %s it is %s: "+
-		"correct urls, or if the chain was reset, use an empty data_dir", ErrWrongChain, c.config.ID, stored.Genesis, p.host, seen.Genesis)
+	return c.config.Bind.Compare(ctx, p.host, seen)
 }

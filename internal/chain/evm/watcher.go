@@ -12,6 +12,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
 	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/sender"
 )
 
@@ -71,7 +72,7 @@ func (c *Chain) Follow(ctx context.Context, observer actors.Observer) {
 
 func (w *watcher) fail(err error) {
 	w.failures++
-	if w.head.Up && w.failures < failuresUntilDown && !errors.Is(err, ErrWrongChain) {
+	if w.head.Up && w.failures < failuresUntilDown && !errors.Is(err, chain.ErrWrongChain) {
 		return
 	}
 	if w.head.Fault == "" {

@@ -1,0 +1,116 @@
+// Package chain holds what the kinds of chain have in common.
+package chain
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/big"
+
+	"github.com/ethereum/go-ethereum/accounts/abi"
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/params"
+
+	"github.com/dispatcher/dispatcher/internal/amount"
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// These two stop a start. Any other failure of a probe may pass.
+var (
+	ErrWrongChain = errors.New("wrong chain")
+	ErrWrongPayer = errors.New("wrong payer")
+)
+
+// Probe is the result of one check of a chain.
+type Probe struct {
+	Finding string
+	Err     error
+}
+
+// Binder records a chain's identity unless one is recorded, and returns the recorded one.
+type Binder func(context.Context, storage.Chain) (storage.Chain, error)
+
+// Compare checks that host serves the chain that the store was written for.
+func (bind Binder) Compare(ctx context.Context, host string, seen storage.Chain) error {
+	stored, err := bind(ctx, seen)
+	switch {
+	case err != nil:
+		return fmt.Errorf("recording the chain's identity: %w", err)
+	case stored.Genesis == seen.Genesis || stored.Genesis == common.Hash{}:
+		return nil
+	case seen.Genesis == common.Hash{}:
+		return fmt.Errorf("%s does not serve block 0, so it cannot show that it is the chain that the stored data was written for", host)
+	}
+	return fmt.Errorf("%w: the stored data was written for a chain %d whose first block is %s, but at %s it is %s: "+
+		"correct the URL, or if the chain was reset, use an empty data_dir", ErrWrongChain, seen.ID, stored.Genesis, host, seen.Genesis)
+}
+
+// Invalid refuses what no node would take.
+func Invalid(format string, args ...any) error {
+	return &sender.Refusal{Code: sender.InvalidRequest, Message: fmt.Sprintf(format, args...)}
+}
+
+// CheckGas refuses a transaction that is invalid for its gas or its size. A gas of 0 is still to be estimated.
+func CheckGas(intent storage.Intent, gas, most uint64) error {
+	switch least := LeastGas(intent); {
+	case intent.To == nil && len(intent.Data) > params.MaxInitCodeSize:
+		return Invalid("data: max initcode size exceeded: %d bytes, limit %d", len(intent.Data), params.MaxInitCodeSize)
+	case gas > 0 && gas < least:
+		return Invalid("gas: intrinsic gas too low: have %d, want %d", gas, least)
+	case gas > most:
+		return Invalid("gas: transaction gas limit too high: have %d, limit %d", gas, most)
+	}
+	return nil
+}
+
+// LeastGas is Ethereum's intrinsic gas, or the floor of EIP-7623 where that is higher.
+func LeastGas(intent storage.Intent) uint64 {
+	size := uint64(len(intent.Data))
+	zeros := uint64(bytes.Count(intent.Data, []byte{0}))
+	tokens := zeros + (size-zeros)*params.TxTokenPerNonZeroByte
+	intrinsic := params.TxGas + tokens*params.TxDataZeroGas
+	if intent.To == nil {
+		intrinsic += params.TxGasContractCreation - params.TxGas + (size+31)/32*params.InitCodeWordGas
+	}
+	return max(intrinsic, params.TxGas+tokens*params.TxCostFloorPerToken)
+}
+
+// WithMargin turns an estimate into a gas limit that allows for state that changes before the block.
+func WithMargin(intent storage.Intent, estimate, most uint64) (uint64, error) {
+	const marginPercent = 20
+	if estimate > most {
+		return 0, Invalid("gas: the call needs %d, and the chain's limit is %d", estimate, most)
+	}
+	if estimate > params.TxGas {
+		estimate += estimate * marginPercent / 100
+	}
+	return min(max(estimate, LeastGas(intent)), most), nil
+}
+
+// CeilingTooLow refuses a ceiling under which nothing can be mined now.
+func CeilingTooLow(ceiling, price *big.Int) error {
+	return Invalid("max_fee_per_gas: max fee per gas less than block base fee: the ceiling is %s, and the chain asks %s", amount.Gwei(ceiling), amount.Gwei(price))
+}
+
+// Unaffordable refuses a value above the balance.
+func Unaffordable(coin amount.Coin, value, balance *big.Int) error {
+	return &sender.Refusal{Code: sender.WouldRevert, Message: fmt.Sprintf("insufficient funds for transfer: needs %s, has %s", coin.Format(value), coin.Format(balance))}
+}
+
+// WouldRevert refuses a call whose estimate failed, with the reason decoded from the hex that it returned.
+func WouldRevert(message, returned string) error {
+	const maxRevertBytes = 4 << 10
+	refusal := &sender.Refusal{Code: sender.WouldRevert, Message: message}
+	if data, err := hexutil.Decode(returned); err == nil && len(data) > 0 {
+		refusal.RevertData = data[:min(len(data), maxRevertBytes)]
+		reason, err := abi.UnpackRevert(refusal.RevertData)
+		if err != nil {
+			reason = hexutil.Encode(refusal.RevertData)
+		}
+		refusal.Message = "execution reverted: " + reason
+	}
+	return refusal
+}

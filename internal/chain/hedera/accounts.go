@@ -1,0 +1,116 @@
+package hedera
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/big"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
+
+	"github.com/dispatcher/dispatcher/mirror"
+	"github.com/dispatcher/dispatcher/sender"
+)
+
+const (
+	// recent is how old a mirror's answer may be for a precheck. The mirror itself lags more.
+	recent            = time.Second
+	maxCachedAccounts = 10_000
+	// maxQueryTinybar is far above what a query costs, and keeps a node from naming its price.
+	maxQueryTinybar = 10_000_000
+	weiPerTinybar   = 10_000_000_000
+)
+
+func wei(tinybar int64) *big.Int {
+	return new(big.Int).Mul(big.NewInt(tinybar), big.NewInt(weiPerTinybar))
+}
+
+type cachedAccount struct {
+	mirror.Account
+	readAt time.Time
+}
+
+// account returns the zero Account for an address that was never funded.
+func (c *Chain) account(ctx context.Context, address common.Address, maxAge time.Duration) (mirror.Account, error) {
+	if maxAge > 0 {
+		// A burst shares one read.
+		lock := &c.accountLocks[address[len(address)-1]]
+		lock.Lock()
+		defer lock.Unlock()
+		if cached, ok := c.accounts.Get(address); ok && time.Since(cached.readAt) < maxAge {
+			return cached.Account, nil
+		}
+	}
+	account, err := c.mirror.Account(ctx, address.Hex())
+	if err != nil && !errors.Is(err, mirror.ErrNotFound) {
+		return account, err
+	}
+	c.accounts.Add(address, cachedAccount{account, time.Now()})
+	return account, nil
+}
+
+// Account implements actors.Chain.
+func (c *Chain) Account(ctx context.Context, address common.Address, read sender.ReadAccount) (sender.Account, error) {
+	seen, err := c.account(ctx, address, 0)
+	if err != nil {
+		return sender.Account{}, err
+	}
+	account := sender.Account{Latest: seen.EthereumNonce, Pending: seen.EthereumNonce}
+	if read.Full {
+		account.Balance = wei(seen.Balance)
+	}
+	if read.Exact {
+		nonce, verdict := c.trueNonce(ctx, address, seen.ID, read.Node)
+		if account.Exact = verdict.Outcome == sender.Accepted; account.Exact {
+			account.Pending = nonce
+		} else {
+			account.WhyNotExact = verdict
+		}
+	}
+	return account, nil
+}
+
+// trueNonce asks a consensus node, for a fee. The verdict is Accepted when it has answered.
+func (c *Chain) trueNonce(ctx context.Context, address common.Address, accountID, preferred string) (uint64, sender.Verdict) {
+	n, err := c.network.choose(preferred)
+	if err != nil {
+		return 0, sender.Verdict{Message: err.Error()}
+	}
+	// The mirror may not show a new account yet, and a node knows it by its address.
+	asked := &services.AccountID{ShardNum: int64(n.id.Shard), RealmNum: int64(n.id.Realm), Account: &services.AccountID_Alias{Alias: address[:]}}
+	if id, err := parseAccount(accountID); err == nil {
+		asked = accountProto(id)
+	}
+	var cost uint64
+	var answer *services.CryptoGetInfoResponse
+	for _, kind := range []services.ResponseType{services.ResponseType_COST_ANSWER, services.ResponseType_ANSWER_ONLY} {
+		if cost > maxQueryTinybar {
+			return 0, sender.Verdict{Message: fmt.Sprintf("node %s asks %d tinybar for a query, limit %d", n.account, cost, maxQueryTinybar)}
+		}
+		header := &services.QueryHeader{ResponseType: kind}
+		var reply *services.Response
+		if header.Payment, err = c.config.Payer.payment(n.id, int64(cost)); err == nil {
+			reply, err = ask(ctx, n, n.accounts.GetAccountInfo, &services.Query{Query: &services.Query_CryptoGetInfo{
+				CryptoGetInfo: &services.CryptoGetInfoQuery{Header: header, AccountID: asked},
+			}})
+		}
+		if err != nil {
+			return 0, sender.Verdict{Message: err.Error()}
+		}
+		answer = reply.GetCryptoGetInfo()
+		code := answer.GetHeader().GetNodeTransactionPrecheckCode()
+		if code == services.ResponseCodeEnum_INVALID_ACCOUNT_ID && accountID == "" {
+			return 0, sender.Verdict{Outcome: sender.Accepted}
+		}
+		if verdict := c.atTheDoor(n, code); verdict.Outcome != sender.Accepted {
+			return 0, verdict
+		}
+		cost = answer.GetHeader().GetCost()
+	}
+	if answer.GetAccountInfo() == nil {
+		return 0, sender.Verdict{Message: fmt.Sprintf("node %s gave no account", n.account)}
+	}
+	return uint64(answer.GetAccountInfo().GetEthereumNonce()), sender.Verdict{Outcome: sender.Accepted}
+}

@@ -1,0 +1,251 @@
+package hedera
+
+import (
+	"context"
+	"crypto/sha512"
+	"crypto/tls"
+	"encoding/hex"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
+	hiero "github.com/hiero-ledger/hiero-sdk-go/v2/sdk"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/dispatcher/dispatcher/mirror"
+)
+
+const (
+	nodeTimeout = 5 * time.Second
+	// A node is benched after two failures in a row, for a time that doubles with each further one.
+	failuresUntilBenched = 2
+	firstBench           = 5 * time.Second
+	longestBench         = 5 * time.Minute
+)
+
+// By convention these ports are TLS.
+func isTLSPort(port int) bool { return port == 50212 || port == 443 }
+
+// endpoint is how a node is reached. Without a certHash the connection is plaintext.
+type endpoint struct {
+	account, address, certHash string
+}
+
+// node is one consensus node. We call the generated clients, because the SDK's own calls
+// cannot be cancelled, resend on their own, and panic on a status that they do not know.
+type node struct {
+	endpoint
+	id        hiero.AccountID
+	conn      *grpc.ClientConn
+	contracts services.SmartContractServiceClient
+	accounts  services.CryptoServiceClient
+
+	mu           sync.Mutex
+	failures     int
+	benchedUntil time.Time
+}
+
+func dial(at endpoint) (*node, error) {
+	id, err := parseAccount(at.account)
+	if err != nil {
+		return nil, err
+	}
+	transport := insecure.NewCredentials()
+	if at.certHash != "" {
+		// Nodes sign their own certificates, so the address book's hash takes the place of an authority.
+		transport = credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: true, VerifyConnection: at.verify})
+	}
+	reconnect := backoff.DefaultConfig
+	reconnect.MaxDelay = firstBench
+	conn, err := grpc.NewClient("passthrough:///"+at.address, grpc.WithTransportCredentials(transport),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: nodeTimeout}))
+	if err != nil {
+		return nil, err
+	}
+	return &node{endpoint: at, id: id, conn: conn, contracts: services.NewSmartContractServiceClient(conn), accounts: services.NewCryptoServiceClient(conn)}, nil
+}
+
+// verify pins the first certificate, the only one whose key the peer has proved that it holds.
+func (at endpoint) verify(state tls.ConnectionState) error {
+	sum := sha512.Sum384(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: state.PeerCertificates[0].Raw}))
+	digits := hex.EncodeToString(sum[:])
+	// The address book holds the hash as hex text, and some mirrors give that text in hex again.
+	if pinned := strings.TrimPrefix(strings.ToLower(at.certHash), "0x"); pinned != digits && pinned != hex.EncodeToString([]byte(digits)) {
+		return fmt.Errorf("the certificate of node %s is not the one in the address book", at.account)
+	}
+	return nil
+}
+
+func (n *node) record(answered bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	switch {
+	case answered:
+		n.failures, n.benchedUntil = 0, time.Time{}
+	case time.Now().Before(n.benchedUntil):
+		// Calls that were under way together count as one failure.
+	default:
+		if n.failures++; n.failures >= failuresUntilBenched {
+			n.benchedUntil = time.Now().Add(min(firstBench<<min(n.failures-failuresUntilBenched, 10), longestBench))
+		}
+	}
+}
+
+func (n *node) healthy() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return !time.Now().Before(n.benchedUntil)
+}
+
+// ask makes one call. It notes a failure; its caller notes an answer, which may itself say that the node is unwell.
+func ask[Request, Reply any](ctx context.Context, n *node, method func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request) (Reply, error) {
+	limited, cancel := context.WithTimeout(ctx, nodeTimeout)
+	defer cancel()
+	reply, err := method(limited, request)
+	if err != nil {
+		if ctx.Err() == nil {
+			n.record(false)
+		}
+		err = fmt.Errorf("node %s: %w", n.account, err)
+	}
+	return reply, err
+}
+
+// network is the set of nodes in use.
+type network struct {
+	mu    sync.Mutex
+	nodes []*node
+	turn  int
+}
+
+var errNoNodes = errors.New("no consensus node is known yet")
+
+// update keeps the connections and the health of the nodes that have not changed.
+func (w *network) update(endpoints []endpoint) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	old := map[endpoint]*node{}
+	for _, n := range w.nodes {
+		old[n.endpoint] = n
+	}
+	var nodes []*node
+	for _, at := range endpoints {
+		n := old[at]
+		if n == nil {
+			var err error
+			if n, err = dial(at); err != nil {
+				return fmt.Errorf("node %s at %s: %w", at.account, at.address, err)
+			}
+		}
+		delete(old, at)
+		nodes = append(nodes, n)
+	}
+	w.nodes = nodes
+	var err error
+	for n := range maps.Values(old) {
+		err = errors.Join(err, n.conn.Close())
+	}
+	return err
+}
+
+// usable returns the healthy nodes, or all when none is.
+func (w *network) usable() []*node {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if healthy := slices.DeleteFunc(slices.Clone(w.nodes), func(n *node) bool { return !n.healthy() }); len(healthy) > 0 {
+		return healthy
+	}
+	return w.nodes
+}
+
+// find returns nil for a node that is unknown, or benched while others are not.
+func (w *network) find(account string) *node {
+	usable := w.usable()
+	if i := slices.IndexFunc(usable, func(n *node) bool { return n.account == account }); i >= 0 {
+		return usable[i]
+	}
+	return nil
+}
+
+// choose returns the preferred node if it is usable, and otherwise each node in turn, since each has its own throttle.
+func (w *network) choose(preferred string) (*node, error) {
+	if n := w.find(preferred); n != nil {
+		return n, nil
+	}
+	usable := w.usable()
+	if len(usable) == 0 {
+		return nil, errNoNodes
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.turn++
+	return usable[w.turn%len(usable)], nil
+}
+
+// endpoints takes the nodes from the configuration, or else from the address book, which also has their certificates' hashes.
+func (c *Chain) endpoints(ctx context.Context) ([]endpoint, error) {
+	var endpoints []endpoint
+	var secured []int
+	for _, address := range slices.Sorted(maps.Keys(c.config.Nodes)) {
+		_, portText, _ := net.SplitHostPort(address)
+		if port, _ := strconv.Atoi(portText); c.config.TLS || isTLSPort(port) {
+			secured = append(secured, len(endpoints))
+		}
+		endpoints = append(endpoints, endpoint{account: c.config.Nodes[address], address: address})
+	}
+	if len(endpoints) > 0 && len(secured) == 0 {
+		return endpoints, nil
+	}
+	book, err := c.mirror.Nodes(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("reading the address book: %w", err)
+	}
+	for _, i := range secured {
+		at := slices.IndexFunc(book, func(n mirror.Node) bool { return n.Account == endpoints[i].account && hasCertificate(n) })
+		if at < 0 {
+			return nil, fmt.Errorf("the address book has no certificate for node %s, so TLS cannot be checked", endpoints[i].account)
+		}
+		endpoints[i].certHash = book[at].CertHash
+	}
+	if len(endpoints) == 0 {
+		if endpoints = fromAddressBook(book, c.config.TLS); len(endpoints) == 0 {
+			return nil, errors.New("the address book lists no node that can be reached")
+		}
+	}
+	return endpoints, nil
+}
+
+func hasCertificate(n mirror.Node) bool { return strings.TrimPrefix(n.CertHash, "0x") != "" }
+
+// fromAddressBook prefers each node's TLS port. With onlyTLS, no node is reached in plaintext.
+func fromAddressBook(book []mirror.Node, onlyTLS bool) []endpoint {
+	var endpoints []endpoint
+	for _, n := range book {
+		secure := slices.IndexFunc(n.Endpoints, func(e mirror.Endpoint) bool { return isTLSPort(e.Port) })
+		plain := slices.IndexFunc(n.Endpoints, func(e mirror.Endpoint) bool { return !isTLSPort(e.Port) })
+		at, certHash := plain, ""
+		switch {
+		case secure >= 0 && hasCertificate(n):
+			at, certHash = secure, n.CertHash
+		case onlyTLS && hasCertificate(n):
+			certHash = n.CertHash
+		case onlyTLS:
+			continue
+		}
+		if at >= 0 {
+			endpoints = append(endpoints, endpoint{n.Account, net.JoinHostPort(n.Endpoints[at].Host, strconv.Itoa(n.Endpoints[at].Port)), certHash})
+		}
+	}
+	return endpoints
+}

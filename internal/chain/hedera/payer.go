@@ -1,0 +1,136 @@
+package hedera
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	sdkproto "github.com/hiero-ledger/hiero-sdk-go/v2/proto/sdk"
+	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
+	hiero "github.com/hiero-ledger/hiero-sdk-go/v2/sdk"
+	"google.golang.org/protobuf/proto"
+)
+
+// The formats of a payer's key, as the relay names them.
+const (
+	FormatDER     = "DER"
+	FormatECDSA   = "HEX_ECDSA"
+	FormatEd25519 = "HEX_ED25519"
+)
+
+const (
+	// backdating allows for our clock being ahead: a node refuses a start in its future.
+	backdating    = 10 * time.Second
+	validDuration = 120 * time.Second
+	// maxEnvelopeFeeHbar is a ceiling, about the relay's. An envelope costs far less, and nothing when it succeeds.
+	maxEnvelopeFeeHbar = 10
+	rawKeyDigits       = 64
+)
+
+// Payer signs and pays for envelopes.
+type Payer struct {
+	account hiero.AccountID
+	// public is kept because the SDK derives it anew, slowly, for each signature.
+	public hiero.PublicKey
+	sign   hiero.TransactionSigner
+
+	mu        sync.Mutex
+	lastStart time.Time
+}
+
+// CheckAccount accepts an account id such as 0.0.1001.
+func CheckAccount(text string) error {
+	_, err := parseAccount(text)
+	return err
+}
+
+func parseAccount(text string) (hiero.AccountID, error) {
+	var id hiero.AccountID
+	if _, err := fmt.Sscanf(text, "%d.%d.%d", &id.Shard, &id.Realm, &id.Account); err != nil || id.String() != text {
+		return id, errors.New("expected an account id such as 0.0.1001")
+	}
+	return id, nil
+}
+
+// NewPayer reads the key in its format. No error repeats the key.
+func NewPayer(account, keyText, format string) (*Payer, error) {
+	id, err := parseAccount(account)
+	if err != nil {
+		return nil, err
+	}
+	keyText = strings.TrimPrefix(strings.ToLower(keyText), "0x")
+	data, err := hex.DecodeString(keyText)
+	if err != nil {
+		return nil, errors.New("the key is not hex")
+	}
+	var key hiero.PrivateKey
+	// The SDK would take a bare key of either kind as Ed25519, and sign with the wrong one.
+	switch bare := len(keyText) == rawKeyDigits; {
+	case format == FormatDER && bare:
+		return nil, fmt.Errorf("the key is 32 bare bytes, not DER: set its format to %s or %s", FormatECDSA, FormatEd25519)
+	case format == FormatDER:
+		key, err = hiero.PrivateKeyFromBytesDer(data)
+	case !bare:
+		return nil, fmt.Errorf("the key has %d hex digits, where %s has %d: if it begins with 30, set its format to %s", len(keyText), format, rawKeyDigits, FormatDER)
+	case format == FormatECDSA:
+		key, err = hiero.PrivateKeyFromBytesECDSA(data)
+	default:
+		key, err = hiero.PrivateKeyFromBytesEd25519(data)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the key is not a private key in the format %s", format)
+	}
+	return &Payer{account: id, public: key.PublicKey(), sign: key.Sign}, nil
+}
+
+// newID never returns the same id twice.
+func (p *Payer) newID() hiero.TransactionID {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	start := time.Now().Round(0).Add(-backdating)
+	if !start.After(p.lastStart) {
+		start = p.lastStart.Add(time.Nanosecond)
+	}
+	p.lastStart = start
+	return hiero.NewTransactionIDWithValidStart(p.account, start)
+}
+
+// envelope signs the same envelope whenever it is given the same arguments.
+func (p *Payer) envelope(id hiero.TransactionID, node hiero.AccountID, raw []byte) (*services.Transaction, error) {
+	tx, err := hiero.NewEthereumTransaction().SetEthereumData(raw).SetTransactionID(id).SetNodeAccountIDs([]hiero.AccountID{node}).
+		SetMaxTransactionFee(hiero.NewHbar(maxEnvelopeFeeHbar)).SetTransactionValidDuration(validDuration).Freeze()
+	if err != nil {
+		return nil, err
+	}
+	return onlyTransaction(tx.SignWith(p.public, p.sign).ToBytes())
+}
+
+// payment pays a node for a query.
+func (p *Payer) payment(node hiero.AccountID, tinybar int64) (*services.Transaction, error) {
+	tx, err := hiero.NewTransferTransaction().
+		AddHbarTransfer(p.account, hiero.HbarFromTinybar(-tinybar)).AddHbarTransfer(node, hiero.HbarFromTinybar(tinybar)).
+		SetTransactionID(p.newID()).SetNodeAccountIDs([]hiero.AccountID{node}).Freeze()
+	if err != nil {
+		return nil, err
+	}
+	return onlyTransaction(tx.SignWith(p.public, p.sign).ToBytes())
+}
+
+// onlyTransaction unpacks the SDK's list, which has an entry for each node.
+func onlyTransaction(data []byte, err error) (*services.Transaction, error) {
+	var list sdkproto.TransactionList
+	if err == nil {
+		err = proto.Unmarshal(data, &list)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return list.GetTransactionList()[0], nil
+}
+
+func accountProto(id hiero.AccountID) *services.AccountID {
+	return &services.AccountID{ShardNum: int64(id.Shard), RealmNum: int64(id.Realm), Account: &services.AccountID_AccountNum{AccountNum: int64(id.Account)}}
+}

@@ -1,0 +1,133 @@
+package hedera
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/big"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/ethereum/go-ethereum/params"
+	"github.com/ethereum/go-ethereum/rpc"
+
+	"github.com/dispatcher/dispatcher/internal/amount"
+	"github.com/dispatcher/dispatcher/internal/chain"
+	"github.com/dispatcher/dispatcher/mirror"
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// A node's precheck looks at none of this, so each mistake would cost the payer a fee at
+// consensus. A cached answer may let a transaction through, but only a fresh one refuses it.
+
+const (
+	maxCallData = 128 << 10
+	// maxTransactionBytes leaves room for the envelope within a jumbo transaction's 133,120.
+	maxTransactionBytes = 133_120 - 512
+)
+
+// Precheck implements rpcgate.Upstream.
+func (c *Chain) Precheck(ctx context.Context, from common.Address, tx *types.Transaction) error {
+	intent := storage.Intent{To: tx.To(), Value: tx.Value(), Data: tx.Data()}
+	listGas := uint64(len(tx.AccessList()))*params.TxAccessListAddressGas + uint64(tx.AccessList().StorageKeys())*params.TxAccessListStorageKeyGas
+	switch least := chain.LeastGas(intent) + listGas; {
+	case tx.Type() > types.DynamicFeeTxType:
+		return fmt.Errorf("transaction type not supported: type %d", tx.Type())
+	case tx.Size() > maxTransactionBytes:
+		return fmt.Errorf("oversized data: transaction size %d, limit %d", tx.Size(), maxTransactionBytes)
+	case tx.Gas() < least:
+		return fmt.Errorf("intrinsic gas too low: have %d, want %d", tx.Gas(), least)
+	}
+	if err := c.checkIntent(ctx, intent, tx.Gas()); err != nil {
+		return err
+	}
+	if price, err := c.priceAbove(ctx, tx.GasFeeCap()); err != nil {
+		return err
+	} else if price != nil {
+		return fmt.Errorf("max fee per gas less than block base fee: maxFeePerGas: %s, baseFee: %s", tx.GasFeeCap(), price)
+	}
+	account, short, err := c.accountIf(ctx, from, func(a mirror.Account) bool { return wei(a.Balance).Cmp(tx.Cost()) < 0 })
+	if short {
+		return fmt.Errorf("insufficient funds for gas * price + value: balance %s, tx cost %s", wei(account.Balance), tx.Cost())
+	}
+	return err
+}
+
+func (c *Chain) checkIntent(ctx context.Context, intent storage.Intent, gas uint64) error {
+	paid := intent.Value.Sign() > 0
+	switch {
+	case len(intent.Data) > maxCallData:
+		return chain.Invalid("data: oversized data: %d bytes, limit %d", len(intent.Data), maxCallData)
+	case intent.To == nil && len(intent.Data) == 0:
+		return chain.Invalid("to: is required, unless data holds a contract to deploy")
+	case paid && intent.Value.Cmp(wei(1)) < 0:
+		return chain.Invalid("value: %s wei is less than one tinybar, which is %s wei", intent.Value, wei(1))
+	case paid && intent.To != nil && *intent.To == common.Address{}:
+		return chain.Invalid("to: Hedera takes no payment to the zero address")
+	}
+	if err := chain.CheckGas(intent, gas, c.config.MaxGas); err != nil || !paid || intent.To == nil {
+		return err
+	}
+	_, guarded, err := c.accountIf(ctx, *intent.To, func(a mirror.Account) bool { return a.ReceiverSigRequired })
+	if guarded {
+		return chain.Invalid("to: %s must sign for what it receives, which an Ethereum transaction cannot carry", intent.To)
+	}
+	return err
+}
+
+// accountIf reports whether a fresh read of the account shows the fault.
+func (c *Chain) accountIf(ctx context.Context, address common.Address, faulty func(mirror.Account) bool) (mirror.Account, bool, error) {
+	account, err := c.account(ctx, address, recent)
+	if err == nil && faulty(account) {
+		account, err = c.account(ctx, address, 0)
+	}
+	return account, err == nil && faulty(account), err
+}
+
+// priceAbove returns the network's price if it is above the offer, and otherwise nil.
+func (c *Chain) priceAbove(ctx context.Context, offer *big.Int) (*big.Int, error) {
+	price, err := c.reader.GasPrice(ctx, recent)
+	if err == nil && price.Cmp(offer) > 0 {
+		price, err = c.reader.GasPrice(ctx, 0)
+	}
+	if err != nil || price.Cmp(offer) <= 0 {
+		return nil, err
+	}
+	return price, nil
+}
+
+// Gas implements actors.Chain.
+func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error) {
+	intent := order.Intent
+	err := c.checkIntent(ctx, intent, order.Gas)
+	if err == nil && order.MaxFeePerGas != nil {
+		var price *big.Int
+		if price, err = c.priceAbove(ctx, order.MaxFeePerGas); price != nil {
+			err = chain.CeilingTooLow(order.MaxFeePerGas, price)
+		}
+	}
+	// An order that gives its gas is taken while the mirror is away, as on any chain.
+	if _, refused := errors.AsType[*sender.Refusal](err); !refused && order.Gas > 0 {
+		return order.Gas, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	account, short, err := c.accountIf(ctx, from, func(a mirror.Account) bool { return wei(a.Balance).Cmp(intent.Value) < 0 })
+	if short {
+		return 0, chain.Unaffordable(amount.Hbar, intent.Value, wei(account.Balance))
+	}
+	var estimate uint64
+	if err == nil {
+		estimate, err = c.reader.Estimate(ctx, from, intent)
+	}
+	if failed, ok := errors.AsType[rpc.DataError](err); ok {
+		returned, _ := failed.ErrorData().(string)
+		return 0, chain.WouldRevert(failed.Error(), returned)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("gas could not be estimated: %w", err)
+	}
+	return chain.WithMargin(intent, estimate, c.config.MaxGas)
+}

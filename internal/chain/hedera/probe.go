@@ -1,0 +1,118 @@
+package hedera
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/big"
+	"strings"
+
+	"github.com/ethereum/go-ethereum/core/vm"
+	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/dispatcher/dispatcher/internal/amount"
+	"github.com/dispatcher/dispatcher/internal/chain"
+	"github.com/dispatcher/dispatcher/mirror"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// leastPayerTinybar pays for a few failed envelopes.
+const leastPayerTinybar = 1_000_000
+
+// PublicNetwork is one of Hedera's own networks.
+type PublicNetwork struct {
+	Name    string
+	ChainID uint64
+	Mirror  string
+}
+
+// PublicNetworks lists them.
+func PublicNetworks() []PublicNetwork {
+	return []PublicNetwork{
+		{"mainnet", 295, "https://mainnet-public.mirrornode.hedera.com"},
+		{"testnet", 296, "https://testnet.mirrornode.hedera.com"},
+		{"previewnet", 297, "https://previewnet.mirrornode.hedera.com"},
+	}
+}
+
+// Probe checks the mirror's identity, the payer, and that a consensus node answers.
+func (c *Chain) Probe(ctx context.Context) []chain.Probe {
+	latest, err := c.mirror.LatestBlock(ctx)
+	if err == nil {
+		err = c.identify(ctx)
+	}
+	probes := []chain.Probe{{Finding: fmt.Sprintf("the mirror %s is at block %d", c.mirror.Host(), latest.Number), Err: err}}
+	if err != nil {
+		return probes
+	}
+	return append(probes, c.probePayer(ctx), c.probeNodes(ctx))
+}
+
+// returnChainID is creation code that returns the chain id, which no route of the mirror gives.
+var returnChainID = []byte{
+	byte(vm.CHAINID), byte(vm.PUSH1), 0, byte(vm.MSTORE), byte(vm.PUSH1), 32, byte(vm.PUSH1), 0, byte(vm.RETURN),
+}
+
+func (c *Chain) identify(ctx context.Context) error {
+	err := c.compareIdentity(ctx)
+	if err == nil || errors.Is(err, chain.ErrWrongChain) {
+		c.identified.Store(err == nil)
+	}
+	return err
+}
+
+func (c *Chain) compareIdentity(ctx context.Context) error {
+	const enoughGas = 200_000
+	// A mirror may run without its simulator. Then its first block and the payer's key remain as evidence.
+	output, err := c.mirror.Call(ctx, mirror.Call{Data: returnChainID, Gas: enoughGas})
+	if id := new(big.Int).SetBytes(output); err == nil && len(output) == 32 && id.Cmp(new(big.Int).SetUint64(c.config.ID)) != 0 {
+		return fmt.Errorf("%w: the mirror %s serves chain %d, not %d: correct the mirror's URL or the chain id", chain.ErrWrongChain, c.mirror.Host(), id, c.config.ID)
+	}
+	first, err := c.mirror.BlockByNumber(ctx, 0)
+	if err != nil && !errors.Is(err, mirror.ErrNotFound) {
+		return err
+	}
+	return c.config.Bind.Compare(ctx, c.mirror.Host(), storage.Chain{ID: c.config.ID, Genesis: first.Hash})
+}
+
+func (c *Chain) probePayer(ctx context.Context) chain.Probe {
+	payer := c.config.Payer
+	account, err := c.mirror.Account(ctx, payer.account.String())
+	balance := amount.Hbar.Format(wei(account.Balance))
+	// A key list or a threshold key cannot be compared with ours.
+	simpleKey := account.Key.Type == "ED25519" || account.Key.Type == "ECDSA_SECP256K1"
+	switch {
+	case errors.Is(err, mirror.ErrNotFound) || account.Deleted:
+		err = fmt.Errorf("%w: the mirror %s has no account %s: correct the payer's id, or the mirror's URL", chain.ErrWrongPayer, c.mirror.Host(), payer.account)
+	case err != nil:
+	case simpleKey && !strings.HasSuffix(strings.ToLower(account.Key.Key), payer.public.StringRaw()):
+		err = fmt.Errorf("%w: the key is not that of %s, which has an %s key: correct the key or its format", chain.ErrWrongPayer, payer.account, account.Key.Type)
+	case account.Balance < leastPayerTinybar:
+		err = fmt.Errorf("the payer %s has %s: fund it, or nothing can be sent", payer.account, balance)
+	}
+	return chain.Probe{Finding: fmt.Sprintf("the payer %s has %s", payer.account, balance), Err: err}
+}
+
+// probeNodes asks for a receipt that does not exist, which is free. One node that answers is enough to send.
+func (c *Chain) probeNodes(ctx context.Context) chain.Probe {
+	var id services.TransactionID
+	if err := errors.Join(c.loadNodes(ctx), proto.Unmarshal(c.config.Payer.newID().ToBytes(), &id)); err != nil {
+		return chain.Probe{Err: err}
+	}
+	nodes := c.network.usable()
+	answers := make(chan chain.Probe, len(nodes))
+	for _, n := range nodes {
+		go func() {
+			_, err := ask(ctx, n, n.accounts.GetTransactionReceipts, receiptQuery(&id))
+			answers <- chain.Probe{Finding: fmt.Sprintf("node %s answers, of %d known", n.account, len(nodes)), Err: err}
+		}()
+	}
+	var probe chain.Probe
+	for range nodes {
+		if probe = <-answers; probe.Err == nil {
+			break
+		}
+	}
+	return probe
+}

@@ -1,0 +1,107 @@
+package hedera
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/mirror"
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+const (
+	unrecordedTimeout = 30 * time.Second
+	receiptInterval   = 250 * time.Millisecond
+	// maxRememberedSends covers the mirror's lag, after which the mirror answers for a resend.
+	maxRememberedSends = 10_000
+)
+
+// Relay implements rpcgate.Upstream. Nothing will send the transaction again, so the
+// wallet is answered only once consensus has.
+func (c *Chain) Relay(ctx context.Context, from common.Address, tx sender.Transaction) sender.Verdict {
+	result, _, _ := c.relays.Do(tx.Hash.Hex(), func() (any, error) {
+		if c.executed.Contains(tx.Hash) {
+			return sender.Verdict{Outcome: sender.Executed}, nil
+		}
+		// Others may be waiting on the same bytes.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unrecordedTimeout)
+		defer cancel()
+		verdict := c.relay(ctx, from, tx)
+		if verdict.Outcome == sender.Executed {
+			c.executed.Add(tx.Hash, struct{}{})
+		}
+		return verdict, nil
+	})
+	return result.(sender.Verdict)
+}
+
+func (c *Chain) relay(ctx context.Context, from common.Address, tx sender.Transaction) sender.Verdict {
+	account, used, err := c.accountIf(ctx, from, func(a mirror.Account) bool { return tx.Nonce < a.EthereumNonce })
+	if err != nil {
+		return sender.Verdict{Outcome: sender.Rejected, Message: err.Error()}
+	}
+	if used {
+		return wrongNonce(account.EthereumNonce, tx.Nonce)
+	}
+	attempt, verdict := c.admit(ctx, tx)
+	if verdict.Outcome != sender.Accepted && verdict.Outcome != sender.AlreadyKnown {
+		return verdict
+	}
+	for verdict.Outcome = sender.Accepted; verdict.Outcome == sender.Accepted; verdict = atConsensus(c.receiptStatus(ctx, *attempt.Envelope)) {
+		if !pause(ctx, receiptInterval) {
+			return sender.Verdict{Message: "consensus gave no receipt within " + unrecordedTimeout.String()}
+		}
+	}
+	switch verdict.Outcome {
+	case sender.NonceUsed, sender.Rejected, sender.Invalid:
+	default:
+		return verdict
+	}
+	// These statuses do not say where the nonce stands.
+	next, answer := c.trueNonce(ctx, from, account.ID, attempt.Envelope.Node)
+	switch {
+	case answer.Outcome != sender.Accepted:
+		return sender.Verdict{Message: verdict.Message + ", and " + answer.Message}
+	case verdict.Outcome == sender.NonceUsed:
+		return wrongNonce(next, tx.Nonce)
+	case next > tx.Nonce:
+		return sender.Verdict{Outcome: sender.Executed}
+	}
+	return verdict
+}
+
+// admit tries until a node takes or refuses the transaction.
+func (c *Chain) admit(ctx context.Context, tx sender.Transaction) (storage.Attempt, sender.Verdict) {
+	attempt := storage.Attempt{Raw: tx.Raw}
+	for {
+		if attempt.Envelope == nil {
+			envelopes, err := c.Wrap(ctx, "", 1)
+			if err != nil {
+				return attempt, sender.Verdict{Outcome: sender.Rejected, Message: err.Error()}
+			}
+			attempt.Envelope = &envelopes[0]
+		}
+		verdict := c.submit(ctx, attempt, time.Now())
+		switch verdict.Outcome {
+		case sender.Stale:
+			attempt.Envelope = nil
+		case sender.PoolFull, sender.Unknown:
+		default:
+			return attempt, verdict
+		}
+		if !pause(ctx, busyPause) {
+			return attempt, sender.Verdict{Message: verdict.Message}
+		}
+	}
+}
+
+// wrongNonce says too high also when the nonce has come right since, because a resend will then work.
+func wrongNonce(next, given uint64) sender.Verdict {
+	if given < next {
+		return sender.Verdict{Outcome: sender.NonceUsed, Message: fmt.Sprintf("nonce too low: next nonce %d, tx nonce %d", next, given)}
+	}
+	return sender.Verdict{Outcome: sender.NonceGap, Message: fmt.Sprintf("nonce too high when it reached consensus: next nonce %d, tx nonce %d", next, given)}
+}

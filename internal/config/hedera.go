@@ -1,0 +1,141 @@
+package config
+
+import (
+	"maps"
+	"math"
+	"math/big"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/ethereum/go-ethereum/params"
+
+	"github.com/dispatcher/dispatcher/internal/chain/hedera"
+	"github.com/dispatcher/dispatcher/mirror"
+)
+
+// Hedera is the part of a [[chains]] table that only Hedera has.
+type Hedera struct {
+	Mirror mirror.Options
+	// Nodes maps addresses to node accounts. It is empty for a public network.
+	Nodes map[string]string
+	TLS   bool
+	Payer *hedera.Payer
+}
+
+type hederaKeys struct {
+	Network        *string           `toml:"network"`
+	Nodes          map[string]string `toml:"nodes"`
+	TLS            *bool             `toml:"tls"`
+	MirrorURL      *string           `toml:"mirror_url"`
+	MirrorAPIKey   *string           `toml:"mirror_api_key"`
+	MirrorRate     *int64            `toml:"mirror_requests_per_second"`
+	PayerID        *string           `toml:"payer_id"`
+	PayerKey       *string           `toml:"payer_key"`
+	PayerKeyFormat *string           `toml:"payer_key_format"`
+}
+
+// DefaultHederaChain is DefaultChain for Hedera, whose gas has cost several hundred gwei.
+func DefaultHederaChain() Chain {
+	chain := DefaultChain()
+	chain.Hedera, chain.MaxInFlight, chain.MaxGas, chain.PollInterval = &Hedera{}, 128, 15_000_000, 500*time.Millisecond
+	chain.MaxFeePerGas, chain.MaxFee = big.NewInt(10_000*params.GWei), nil
+	return chain
+}
+
+// givenKey is a key of a table, and whether the file has it.
+type givenKey struct {
+	name  string
+	given bool
+}
+
+// refuseOtherKind names the keys that would have no effect on this kind of chain.
+func (c *checker) refuseOtherKind(at, kind string, t chainTable) {
+	keys := []givenKey{
+		{"network", t.Network != nil}, {"nodes", t.Nodes != nil}, {"tls", t.TLS != nil}, {"mirror_url", t.MirrorURL != nil},
+		{"mirror_api_key", t.MirrorAPIKey != nil}, {"mirror_requests_per_second", t.MirrorRate != nil},
+		{"payer_id", t.PayerID != nil}, {"payer_key", t.PayerKey != nil}, {"payer_key_format", t.PayerKeyFormat != nil},
+	}
+	if kind == KindHedera {
+		keys = []givenKey{
+			{"urls", t.URLs != nil}, {"confirmations", t.Confirmations != nil}, {"fees", t.Fees != nil},
+			{"bump_after", t.BumpAfter != nil}, {"batch_size", t.BatchSize != nil},
+		}
+	}
+	for _, key := range keys {
+		if key.given {
+			c.failf(at+key.name, "does not apply to a chain whose kind is %q", kind)
+		}
+	}
+}
+
+func (c *checker) hedera(at string, t hederaKeys, id uint64) *Hedera {
+	h := &Hedera{Nodes: t.Nodes, TLS: t.TLS != nil && *t.TLS}
+	if (t.Network == nil) == (len(t.Nodes) == 0) {
+		c.failf(at+"network", `give either a network ("mainnet", "testnet" or "previewnet") or a table of nodes`)
+	} else if t.Network != nil {
+		public, known := publicNetwork(*t.Network)
+		if h.Mirror.URL = public.Mirror; !known {
+			c.failf(at+"network", `must be "mainnet", "testnet" or "previewnet"`)
+		} else if public.ChainID != id {
+			c.failf(at+"id", "%s has the chain id %d, not %d", public.Name, public.ChainID, id)
+		}
+	}
+	for _, address := range slices.Sorted(maps.Keys(t.Nodes)) {
+		if _, _, err := net.SplitHostPort(address); err != nil || hedera.CheckAccount(t.Nodes[address]) != nil {
+			c.failf(at+"nodes", `%q: expected a host and a port, with a node's account, such as "127.0.0.1:50211" and "0.0.3"`, address)
+		}
+	}
+	c.mirror(at, t, &h.Mirror)
+	h.Payer = c.payer(at, t)
+	return h
+}
+
+func publicNetwork(name string) (hedera.PublicNetwork, bool) {
+	for _, public := range hedera.PublicNetworks() {
+		if public.Name == name {
+			return public, true
+		}
+	}
+	return hedera.PublicNetwork{}, false
+}
+
+func (c *checker) mirror(at string, t hederaKeys, options *mirror.Options) {
+	if t.MirrorURL != nil {
+		if options.URL = *t.MirrorURL; isSecretReference(options.URL) {
+			options.URL = c.secret(at+"mirror_url", options.URL)
+		}
+		if _, err := mirror.New(*options); err != nil {
+			c.failf(at+"mirror_url", "%s", err)
+		}
+	} else if t.Network == nil {
+		c.failf(at+"mirror_url", "is required")
+	}
+	if t.MirrorAPIKey != nil {
+		options.APIKey = c.secret(at+"mirror_api_key", *t.MirrorAPIKey)
+	}
+	setNumber(c, at+"mirror_requests_per_second", t.MirrorRate, math.MaxInt32, &options.RequestsPerSecond)
+}
+
+func (c *checker) payer(at string, t hederaKeys) *hedera.Payer {
+	before := len(c.mistakes)
+	format := c.choice(at+"payer_key_format", t.PayerKeyFormat, hedera.FormatDER, hedera.FormatECDSA, hedera.FormatEd25519)
+	if t.PayerID == nil {
+		c.failf(at+"payer_id", "is required")
+	} else if err := hedera.CheckAccount(*t.PayerID); err != nil {
+		c.failf(at+"payer_id", "%s", err)
+	}
+	if t.PayerKey == nil {
+		c.failf(at+"payer_key", "is required")
+		return nil
+	}
+	key := c.secret(at+"payer_key", *t.PayerKey)
+	if len(c.mistakes) > before {
+		return nil
+	}
+	payer, err := hedera.NewPayer(*t.PayerID, key, format)
+	if err != nil {
+		c.failf(at+"payer_key", "%s", err)
+	}
+	return payer
+}
