@@ -63,8 +63,14 @@ func newCall(from common.Address, intent storage.Intent) (mirror.Call, error) {
 	if len(call.Data) > maxCallData {
 		return call, invalid(0, "data", fmt.Errorf("%d bytes, and the limit is %d", len(call.Data), maxCallData))
 	}
+	if call.To == nil && len(call.Data) == 0 {
+		return call, invalid(0, "to", errors.New("contract creation without any data provided"))
+	}
 	if intent.Value == nil || intent.Value.Sign() == 0 {
 		return call, nil
+	}
+	if call.From == nil {
+		return call, invalid(0, "from", errors.New("a call with value needs a sender"))
 	}
 	tinybar := new(big.Int).Quo(intent.Value, wei(1))
 	if tinybar.Sign() <= 0 {

@@ -24,29 +24,32 @@ func wei(tinybar int64) *big.Int {
 	return new(big.Int).Mul(big.NewInt(tinybar), big.NewInt(weiPerTinybar))
 }
 
-// quote is the current price, and when the request for it began.
+// quote is the price at a moment.
 type quote struct {
 	tinybar int64
 	at      time.Time
+}
+
+func (q quote) sameHour(t time.Time) bool {
+	return q.at.Truncate(time.Hour).Equal(t.Truncate(time.Hour))
 }
 
 // GasPrice returns the network's price in wei. It reuses one read within maxAge, unless
 // the clock has since passed the hour, which is when the price changes.
 func (r *Reader) GasPrice(ctx context.Context, maxAge time.Duration) (*big.Int, error) {
 	now := r.now()
-	hour := now.Truncate(time.Hour)
 	r.mu.Lock()
-	last := r.quote
+	last := r.current
 	r.mu.Unlock()
-	if maxAge > 0 && now.Sub(last.at) <= maxAge && last.at.Truncate(time.Hour).Equal(hour) {
+	if maxAge > 0 && now.Sub(last.at) <= maxAge && last.sameHour(now) {
 		return wei(last.tinybar), nil
 	}
-	tinybar, err := merged(ctx, &r.flights, "price "+hour.String(), func(ctx context.Context) (int64, error) {
+	tinybar, err := merged(ctx, &r.flights, "price "+now.Truncate(time.Hour).String(), func(ctx context.Context) (int64, error) {
 		tinybar, err := r.client.GasPrice(ctx)
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if err == nil && !now.Before(r.quote.at) {
-			r.quote = quote{tinybar, now}
+		if err == nil && !now.Before(r.current.at) {
+			r.current = quote{tinybar, now}
 		}
 		return tinybar, err
 	})
@@ -56,20 +59,50 @@ func (r *Reader) GasPrice(ctx context.Context, maxAge time.Duration) (*big.Int, 
 	return wei(tinybar), nil
 }
 
-// priceCharged is the price at the block's start, or on the hour if the block had passed it by that moment.
+// priceCharged is the price at a moment of the block. One that was the same before that moment and at the
+// block's end held in between, so a block costs one request, and only a change costs one a transaction.
 func (r *Reader) priceCharged(ctx context.Context, header mirror.Block, moment mirror.Timestamp) (*big.Int, error) {
-	at := max(header.From, moment-moment%mirror.Timestamp(time.Hour))
-	tinybar, err := r.prices.load(ctx, at, func(ctx context.Context) (int64, bool, error) {
+	end, err := r.priceAt(ctx, header.To)
+	if err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	known := r.blockStart
+	r.mu.Unlock()
+	if known.tinybar == end && !known.at.After(moment.Time()) && known.sameHour(header.To.Time()) {
+		return wei(end), nil
+	}
+	start, err := r.priceAt(ctx, header.From)
+	if err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	r.blockStart = quote{start, header.From.Time()}
+	r.mu.Unlock()
+	if start == end {
+		return wei(end), nil
+	}
+	exact, err := r.priceAt(ctx, moment)
+	if err != nil {
+		return nil, err
+	}
+	return wei(exact), nil
+}
+
+func (r *Reader) priceAt(ctx context.Context, at mirror.Timestamp) (int64, error) {
+	return r.prices.load(ctx, at, func(ctx context.Context) (int64, bool, error) {
 		tinybar, err := r.client.GasPriceAt(ctx, at)
 		return tinybar, true, err
 	})
-	return wei(tinybar), err
 }
 
 // baseFee is zero for a network's first blocks, which come before its fee schedule.
 func (r *Reader) baseFee(ctx context.Context, header mirror.Block) (*big.Int, error) {
 	price, err := r.priceCharged(ctx, header, header.From)
-	return price, unlessMissing(err)
+	if errors.Is(err, mirror.ErrNotFound) {
+		return new(big.Int), nil
+	}
+	return price, err
 }
 
 type feeHistory struct {

@@ -46,7 +46,8 @@ type Reader struct {
 	flights singleflight.Group
 	mu      sync.Mutex
 	newest  mirror.Block
-	quote   quote
+	// current is dated when its request began. blockStart is from the start of some block.
+	current, blockStart quote
 }
 
 // New returns a Reader whose calls and estimates may use up to maxGas.
