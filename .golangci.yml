@@ -32,7 +32,7 @@ linters:
     depguard:
       rules:
         leaves:
-          files: ["**/client/*.go", "**/metrics/*.go", "**/storage/*.go", "!$test"]
+          files: ["**/client/*.go", "**/metrics/*.go", "**/mirror/*.go", "**/storage/*.go", "!$test"]
           deny:
             - pkg: github.com/dispatcher/dispatcher
               desc: these packages import nothing else of ours

@@ -26,7 +26,7 @@ func (w *world) faults() map[string]func(*rapid.T) {
 			then(rapid.IntRange(0, length-1).Draw(t, "index"))
 		}
 	}
-	return map[string]func(*rapid.T){
+	steps := map[string]func(*rapid.T){
 		"commit": func(*rapid.T) { w.commit() },
 		"settle": func(*rapid.T) { w.settle() },
 		"perform": func(t *rapid.T) {
@@ -70,23 +70,57 @@ func (w *world) faults() map[string]func(*rapid.T) {
 			w.step(w.head())
 		},
 	}
+	if w.ledger != nil {
+		w.ledger.addFaults(steps)
+	}
+	return steps
+}
+
+func (l *modelLedger) addFaults(steps map[string]func(*rapid.T)) {
+	steps["consensus"] = func(t *rapid.T) {
+		l.handle(rapid.SampledFrom([]Outcome{Unknown, Unknown, Unknown, PoolFull, InsufficientFunds, Rejected}).Draw(t, "failure"))
+	}
+	steps["chain"] = func(t *rapid.T) {
+		switch rapid.SampledFrom([]string{"lose", "purge", "door", "fees", "mirror", "outage"}).Draw(t, "fault") {
+		case "lose":
+			l.queue = l.queue[min(1, len(l.queue)):]
+		case "purge":
+			clear(l.receipts)
+		case "door":
+			l.refusal = rapid.SampledFrom([]Outcome{Unknown, PoolFull, PayerFunds, Stale, Rejected}).Draw(t, "refusal")
+		case "fees":
+			l.chain.baseFee = rapid.SampledFrom([]int64{10, 100, 5000}).Draw(t, "price")
+		case "mirror":
+			l.mirrored = len(l.chain.blocks)
+		default:
+			l.down = !l.down
+		}
+		l.step(l.head())
+	}
 }
 
 // heal ends the faults, and gives the sender a few minutes to drain.
 func (w *world) heal() {
 	w.down, w.chain.baseFee, w.chain.lies = false, 10, nil
+	if w.ledger != nil {
+		w.ledger.refusal = Unknown
+	}
 	for range 100 {
 		w.mine()
 		w.wait(4 * time.Second)
 		w.settle()
 	}
-	if m := w.machine; len(m.admissions)+len(m.waiting)+len(m.relays)+len(m.parked) > 0 {
+	if m := w.machine; len(m.admissions)+len(m.waiting)+len(m.relays)+len(m.parked)+len(m.early) > 0 {
 		w.t.Fatalf("requests were never answered")
 	}
 }
 
 func drawWorld(t *rapid.T, holdsKey bool) *world {
-	return newWorld(t, holdsKey, rapid.IntRange(1, 4).Draw(t, "window"), rapid.Uint64Range(1, 3).Draw(t, "depth"))
+	window := rapid.IntRange(1, 4).Draw(t, "window")
+	if rapid.Bool().Draw(t, "envelopes") {
+		return newLedgerWorld(t, holdsKey, window).world
+	}
+	return newWorld(t, holdsKey, window, rapid.Uint64Range(1, 3).Draw(t, "depth"))
 }
 
 func TestEveryOperationIsPaidOnce(t *testing.T) {
@@ -129,15 +163,19 @@ func TestAWalletsPoolDrains(t *testing.T) {
 		steps["count"] = func(*rapid.T) { w.countPending() }
 		steps["send elsewhere"] = func(t *rapid.T) {
 			nonce, price := draw(t)
-			w.chain.accept(w.chain.sign(nonce, 2, price))
+			if tx := w.chain.sign(nonce, 2, price); w.ledger != nil {
+				w.ledger.queue = append(w.ledger.queue, queued{"elsewhere", tx})
+			} else {
+				w.chain.accept(tx)
+			}
 		}
 		t.Repeat(steps)
 		w.heal()
 
-		// Only entries beyond a gap may be left, and the count must lead the wallet to that gap.
+		// Only entries beyond a gap in a mempool may be left, and the count must lead the wallet to that gap.
 		gap := w.chain.nonce()
 		for nonce := range w.live {
-			if nonce <= gap {
+			if nonce <= gap || w.ledger != nil {
 				t.Fatalf("nonce %d is still held, and the chain is at %d", nonce, gap)
 			}
 		}

@@ -158,13 +158,11 @@ func (m *Machine) judgeAdmission(verdict Verdict) {
 		s.admittedAt, m.obstacle = m.now, Verdict{}
 		m.answerRelays(verdict.Hash, nil)
 		return
-	case PoolFull:
-		// The chain has already waited and tried again.
 	case Stale:
 		m.unwrap()
 		m.resumeAt = m.now.Add(followInterval)
-	case Unknown:
-		// It may have been admitted. The same envelope goes again, and is then a duplicate.
+	case PoolFull, Unknown:
+		// The same envelope goes again. If it was admitted after all, it is a duplicate.
 		m.resumeAt = m.now.Add(followInterval)
 	default:
 		m.resumeAt = m.now.Add(retryPause)

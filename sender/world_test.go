@@ -29,6 +29,9 @@ type world struct {
 	chain              modelChain
 	down, searchesFail bool
 
+	// ledger is set when the chain takes envelopes.
+	ledger *modelLedger
+
 	record   storage.Sender
 	live     map[uint64]*storage.Entry
 	finished map[string]*storage.Entry
@@ -150,6 +153,9 @@ func (w *world) release(effects Effects) {
 	for _, reply := range effects.Replies {
 		w.replies[reply.Request] = reply
 	}
+	if w.ledger != nil {
+		w.work = append(w.work, w.ledger.effects(&effects)...)
+	}
 	later := func(needed bool, effect func() Event) {
 		if needed {
 			w.work = append(w.work, effect)
@@ -234,6 +240,10 @@ func (w *world) countPending() RequestID {
 
 // mine adds a block. The watcher's report joins the answers, where it can be lost like any other.
 func (w *world) mine() {
+	if w.ledger != nil {
+		w.ledger.advance()
+		return
+	}
 	w.chain.mine()
 	w.answers = append(w.answers, Mined{w.chain.inclusions(func(_ modelTx, number uint64) bool { return number == w.chain.head().Number })})
 	w.step(w.head())

@@ -113,6 +113,35 @@ func TestAMistakeNamesItsLine(t *testing.T) {
 	}
 }
 
+func TestHederaSettings(t *testing.T) {
+	const hederaSample = `[[chains]]
+id = 296
+kind = "hedera"
+network = "testnet"
+payer_id = "0.0.1001"
+payer_key = "file:hot.key"
+payer_key_format = "HEX_ECDSA"
+`
+	c, err := load(t, hederaSample, asIs)
+	if err != nil || c.Chains[0].MaxInFlight != 128 || !strings.HasPrefix(c.Chains[0].Hedera.Mirror.URL, "https://testnet.") {
+		t.Fatalf("got %+v and %v", c, err)
+	}
+	for _, mistake := range []struct{ old, written, message string }{
+		{`296`, `295`, `line 2: chains.id: testnet has the chain id 296, not 295`},
+		{`"testnet"`, `"devnet"`, `line 4: chains.network: must be`},
+		{`network = "testnet"`, `nodes = { "127.0.0.1" = "0.0.3" }`, `line 4: chains.nodes: "127.0.0.1": expected a host and a port`},
+		{`network = "testnet"`, `nodes = { "127.0.0.1:1" = "0.0.3" }`, `line 1: chains.mirror_url: is required`},
+		{`network = "testnet"`, `confirmations = 1`, `line 4: chains.confirmations: does not apply`},
+		{`"hedera"`, `"evm"`, `line 5: chains.payer_id: does not apply`},
+		{`"0.0.1001"`, `"1001"`, `line 5: chains.payer_id: expected an account id`},
+		{`"HEX_ECDSA"`, `"DER"`, `line 6: chains.payer_key: the key is 32 bare bytes`},
+	} {
+		if _, err := load(t, strings.Replace(hederaSample, mistake.old, mistake.written, 1), asIs); err == nil || !strings.Contains(err.Error(), mistake.message) {
+			t.Errorf("%s gave %v, want %s", mistake.written, err, mistake.message)
+		}
+	}
+}
+
 func TestEnableTxPoolOverridesTheFile(t *testing.T) {
 	t.Setenv("ENABLE_TX_POOL", "true")
 	if c, err := load(t, sample, asIs); err != nil || !c.Pool.Enabled {

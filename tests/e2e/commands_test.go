@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -26,7 +27,8 @@ type dev struct {
 func startDev(t *testing.T) dev {
 	t.Helper()
 	d, node := dev{rpc: h.FreeAddress(t), nats: h.FreeAddress(t)}, h.FreeAddress(t)
-	cmd := h.Command(t, "dev", "--rpc", d.rpc, "--nats", d.nats, "--admin", h.FreeAddress(t), "--evm", node, "--block-time", "200ms")
+	cmd := h.Command(t, "dev", "--rpc", d.rpc, "--nats", d.nats, "--admin", h.FreeAddress(t), "--evm", node, "--block-time", "200ms",
+		"--mirror", h.FreeAddress(t), "--consensus", h.FreeAddress(t), "--finality", "200ms", "--mirror-lag", "200ms")
 	cmd.Env = append(cmd.Env, "TMPDIR="+t.TempDir())
 	d.Process = h.Spawn(t, cmd)
 	h.Eventually(t, "dev is ready", func() bool { return strings.Contains(d.Output(), " status\n") })
@@ -52,11 +54,11 @@ func expectExit(t *testing.T, p *h.Process, code int, words ...string) string {
 func TestDevAndTheClientCommands(t *testing.T) {
 	t.Parallel()
 	d := startDev(t)
-	_, suggestion, _ := strings.Cut(d.Output(), " send ")
-	suggestion, _, _ = strings.Cut(suggestion, "\n")
+	suggestions := regexp.MustCompile(`send --id.*`).FindAllString(d.Output(), -1)
 	before := d.chain.Balance(devnet.Address(1))
 	for range 2 {
-		expectWords(t, d.run(t, 0, strings.Fields("send "+suggestion)...), "succeeded", "0.5 ether")
+		expectWords(t, d.run(t, 0, strings.Fields(suggestions[0])...), "succeeded", "0.5 ether")
+		expectWords(t, d.run(t, 0, strings.Fields(suggestions[1])...), "succeeded", "3 hbar")
 	}
 	expectEqual(t, "wei received", before.Sub(d.chain.Balance(devnet.Address(1)), before).Int64(), params.Ether/2)
 
@@ -67,17 +69,18 @@ func TestDevAndTheClientCommands(t *testing.T) {
 	expectWords(t, d.run(t, 0, "get", operation.Receipt.Hash.Hex()), `"\x1b[2J"`, "succeeded")
 	expectWords(t, d.run(t, 0, "list", "--state", "succeeded", "--since", "1h"), "first", `"\x1b[2J"`)
 	var senders client.SenderList
-	h.Check(t, json.Unmarshal([]byte(d.run(t, 0, "status", "--from", from, "--json")), &senders))
+	h.Check(t, json.Unmarshal([]byte(d.run(t, 0, "status", "--chain", "1337", "--from", from, "--json")), &senders))
 	expectEqual(t, "the next nonce", senders.Senders[0].NextNonce, 2)
 	expectWords(t, d.run(t, 0, "status"), from, devnet.Address(14).Hex())
 
 	expectWords(t, d.run(t, 1, "get", "never"), "not_found")
 	expectWords(t, d.run(t, 1, "send", "--to", to.Hex(), "--value", "1"), "several senders", "--from "+from)
 	expectWords(t, d.run(t, 1, "send", "--from", to.Hex(), "--to", to.Hex()), "unknown_sender")
+	expectWords(t, d.run(t, 1, "send", "--chain", "1337", "--from", from, "--to", to.Hex(), "--value", "3hbar"), "pays in ether, not hbar")
 	expectWords(t, d.run(t, 1, "status", "--token", "guess"), "unauthorized")
 	expectWords(t, d.run(t, 80, "send", "--from", from, "--to", to.Hex(), "--value", "0.5"), "--value", "needs a unit")
 	expectWords(t, d.run(t, 80, "send", "--from", from, "--to", to.Hex(), "--max-fee-per-gas", "30"), "have a unit")
-	expectWords(t, d.run(t, 1, "send", "--from", from, "--data", "0x60006000fd", "--gas", "100000"), "reverted")
+	expectWords(t, d.run(t, 1, "send", "--chain", "1337", "--from", from, "--data", "0x60006000fd", "--gas", "100000"), "reverted")
 	expectWords(t, d.run(t, 80, "dev", "--rpc", "0.0.0.0:8545"), "only on loopback")
 	expectEqual(t, "dev's exit code", d.Stop(syscall.SIGINT), 0)
 	expectWords(t, d.run(t, 1, "status"), "cannot reach the dispatcher")
@@ -86,7 +89,7 @@ func TestDevAndTheClientCommands(t *testing.T) {
 func TestDevnetOutlivesADispatcher(t *testing.T) {
 	t.Parallel()
 	address, to := h.FreeAddress(t), h.NewAddress()
-	h.Spawn(t, h.Command(t, "devnet", "--evm", address, "--block-time", "100ms"))
+	h.Spawn(t, h.Command(t, "devnet", "--evm", address, "--mirror", h.FreeAddress(t), "--consensus", h.FreeAddress(t), "--block-time", "100ms"))
 	chain := h.Dial(t, "http://"+address)
 	d := h.Configure(t, h.On(chain)).With("[storage]\nbackend = \"memory\"")
 	d.Env = append(d.Env, "TMPDIR="+t.TempDir())

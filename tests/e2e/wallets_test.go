@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/ethereum/go-ethereum/crypto"
 
 	"github.com/dispatcher/dispatcher/internal/devnet"
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
@@ -41,7 +40,7 @@ func TestRealWalletsWorkUnmodified(t *testing.T) {
 			clients := h.Clients(t)
 			e := start(t)
 			for i, library := range []string{"ethers", "viem", "cast"} {
-				key, to := fmt.Sprintf("0x%x", crypto.FromECDSA(devnet.Key(i))), h.NewAddress()
+				key, to := h.KeyText(devnet.Key(i)), h.NewAddress()
 				if library == "cast" {
 					e.sendWithCast(t, key, to)
 				} else {

@@ -52,7 +52,7 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), Must(build())(t), args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "DISPATCHER_") || strings.HasPrefix(v, "ENABLE_TX_POOL=")
+		return strings.HasPrefix(v, "DISPATCHER_") || strings.HasPrefix(v, "ENABLE_TX_POOL=") || strings.HasPrefix(v, "HEDERA_")
 	})
 	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0")
 	return cmd
@@ -128,15 +128,19 @@ func (d *Dispatcher) Spawn(command string) *Process {
 	var ids []string
 	for _, chain := range d.Chains {
 		ids = append(ids, strconv.FormatUint(chain.ID, 10))
-		fmt.Fprintf(&text, "[[chains]]\nid = %d\nkind = \"evm\"\nurls = [\"%s\"]\n%s\n", chain.ID, strings.Join(chain.URLs, `", "`), chain.Settings)
+		fmt.Fprintf(&text, "[[chains]]\nid = %d\n%s\n", chain.ID, chain.Settings)
+		if len(chain.URLs) == 0 {
+			continue
+		}
+		fmt.Fprintf(&text, "kind = \"evm\"\nurls = [\"%s\"]\n", strings.Join(chain.URLs, `", "`))
 		if !strings.Contains(chain.Settings, "confirmations") {
 			text.WriteString("confirmations = 1\n")
 		}
 	}
-	env := append([]string{"TOKEN=" + Token}, d.Env...)
+	env := append([]string{"TOKEN=" + Token, "PAYER_KEY=" + KeyText(devnet.Key(0))}, d.Env...)
 	for i, key := range d.Keys {
 		fmt.Fprintf(&text, "[[senders]]\nkey = \"env:KEY_%d\"\nchains = [%s]\n", i, strings.Join(ids, ", "))
-		env = append(env, fmt.Sprintf("KEY_%d=0x%x", i, crypto.FromECDSA(key)))
+		env = append(env, fmt.Sprintf("KEY_%d=%s", i, KeyText(key)))
 	}
 	fmt.Fprintf(&text, "[[callers]]\nname = %q\ntoken = \"env:TOKEN\"\nsenders = [\"*\"]\n%s", Caller, d.Tables)
 	path := filepath.Join(d.Folder, "dispatcher.toml")
@@ -209,3 +213,6 @@ func (d *Dispatcher) Sender() client.Sender {
 
 // Address is the key's account.
 func Address(key *ecdsa.PrivateKey) common.Address { return crypto.PubkeyToAddress(key.PublicKey) }
+
+// KeyText is the key in hex.
+func KeyText(key *ecdsa.PrivateKey) string { return fmt.Sprintf("0x%x", crypto.FromECDSA(key)) }

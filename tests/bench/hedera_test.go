@@ -1,0 +1,96 @@
+package bench
+
+import (
+	"fmt"
+	"math/big"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/ethereum/go-ethereum/params"
+	"github.com/prometheus/procfs"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/devnet"
+	"github.com/dispatcher/dispatcher/internal/devnet/hedera"
+	h "github.com/dispatcher/dispatcher/tests/internal/harness"
+)
+
+// The rate is taken between two nonces that lie well after the node's burst of 180.
+const sends, firstTimed = 600, 300
+
+var recipient = devnet.Address(19)
+
+func startHedera(b *testing.B) (h.Network, *h.Dispatcher) {
+	network := h.Hedera(b, hedera.Config{Finality: 3 * time.Second, MirrorLag: 5 * time.Second, Throttle: 12})
+	network.SetBalance(recipient, 0)
+	return network, h.Configure(b, network.Setup()).With("[pool]\nenabled = true").Start()
+}
+
+// BenchmarkHedera measures one sender against the simulator, on default settings with the pool on.
+func BenchmarkHedera(b *testing.B) {
+	b.Run("wallet", func(b *testing.B) {
+		network, d := startHedera(b)
+		gate, scheme := h.Dial(b, d.URL()), types.LatestSignerForChainID(big.NewInt(hedera.ChainID))
+		sustain(b, network, d, 0, func(nonce uint64) error {
+			return gate.SendTransaction(b.Context(), types.MustSignNewTx(devnet.Key(0), scheme,
+				&types.LegacyTx{Nonce: nonce, To: &recipient, Value: h.Tinybar(1), Gas: params.TxGas, GasPrice: h.Tinybar(71)}))
+		}, func() bool { return gate.Nonce(devnet.Address(0)) == sends })
+	})
+	b.Run("operations", func(b *testing.B) {
+		network, d := startHedera(b)
+		sender := d.Sender()
+		sustain(b, network, d, h.SenderIndex, func(nonce uint64) error {
+			_, err := sender.Submit(b.Context(), client.SubmitRequest{
+				ID: fmt.Sprint(nonce), To: new(client.Address(recipient)), Value: client.NewWei(h.Tinybar(1)), Gas: params.TxGas,
+			})
+			return err
+		}, func() bool {
+			return h.Must(sender.Get(b.Context(), client.GetRequest{ID: fmt.Sprint(sends - 1), Wait: client.WaitFinal}))(b).Final
+		})
+	})
+	b.Run("ethers", func(b *testing.B) {
+		const count = 50
+		network, d := startHedera(b)
+		cmd := exec.CommandContext(b.Context(), "node", "sequential.mjs", d.URL(), h.KeyText(devnet.Key(0)), recipient.Hex(), fmt.Sprint(count))
+		cmd.Dir = h.Clients(b)
+		start := time.Now()
+		ethers := h.Spawn(b, cmd)
+		network.Await(devnet.Address(0), count, recipient, count)
+		b.ReportMetric(time.Since(start).Seconds(), "s-to-consensus")
+		if ethers.Wait() != 0 {
+			b.Fatal("ethers failed")
+		}
+		b.ReportMetric(time.Since(start).Seconds(), "s-to-receipt")
+		b.ReportMetric(float64(network.WrongNonces()), "WRONG_NONCE")
+		b.ReportMetric(0, "ns/op")
+	})
+}
+
+// sustain makes the sends one after another, and measures until shown says that the sender can see the last.
+func sustain(b *testing.B, network h.Network, d *h.Dispatcher, key int, send func(nonce uint64) error, shown func() bool) {
+	from, process := devnet.Address(key), h.Must(procfs.NewProc(d.PID()))(b)
+	requestsBefore, cpuBefore := network.Stats().MirrorRequests, h.Must(process.Stat())(b).CPUTime()
+	sent := make(chan error, 1)
+	go func() {
+		var err error
+		for nonce := uint64(0); nonce < sends && err == nil; nonce++ {
+			err = send(nonce)
+		}
+		sent <- err
+	}()
+	h.Eventually(b, "the burst is spent", func() bool { return network.Nonce(from) >= firstTimed })
+	start := time.Now()
+	network.Await(from, sends, recipient, sends)
+	b.ReportMetric((sends-firstTimed)/time.Since(start).Seconds(), "sustained/s")
+	h.Check(b, <-sent)
+	for !shown() {
+		time.Sleep(time.Second) // each look may be a mirror request, and is counted
+	}
+	b.ReportMetric(float64(network.Stats().MirrorRequests-requestsBefore)/sends, "mirror-requests/send")
+	b.ReportMetric(1000*(h.Must(process.Stat())(b).CPUTime()-cpuBefore)/sends, "cpu-ms/send")
+	b.ReportMetric(float64(h.Must(process.NewStatus())(b).VmHWM)/1e6, "peak-MB")
+	b.ReportMetric(float64(network.WrongNonces()), "WRONG_NONCE")
+	b.ReportMetric(0, "ns/op")
+}
