@@ -16,7 +16,7 @@ dev: build
 # Go's test cache cannot see that the binary under test has changed, hence -count=1.
 test: clients
 	go test -count=1 -parallel=4 -timeout=12m $(TESTFLAGS) ./...
-	@command -v npm >/dev/null || echo "SKIPPED the tests with anvil, cast, ethers and viem: install Node.js 20 or later with npm, then run make test again"
+	@command -v npm >/dev/null || echo "SKIPPED the tests with Foundry, ethers, viem and the Hiero SDK: install Node.js 20 or later with npm, then run make test again"
 
 lint: $(GOLANGCI)
 	$(GOLANGCI) run
