@@ -14,9 +14,11 @@ dev: build
 	bin/dispatcher dev
 
 # Go's test cache cannot see that the binary under test has changed, hence -count=1.
+# go test hides the reasons for skips, so they are repeated here.
 test: clients
 	go test -count=1 -parallel=4 -timeout=12m $(TESTFLAGS) ./...
 	@command -v npm >/dev/null || echo "SKIPPED the tests with Foundry, ethers, viem and the Hiero SDK: install Node.js 20 or later with npm, then run make test again"
+	@test -n "$$MIRROR_OPENAPI" || echo "SKIPPED the check of the local mirror against its specification: set MIRROR_OPENAPI to the path of the Hiero Mirror Node's openapi.yaml (0.154.0)"
 
 lint: $(GOLANGCI)
 	$(GOLANGCI) run

@@ -58,9 +58,7 @@ func Missing(t testing.TB, program, remedy string) {
 	if os.Getenv("CI") == "true" {
 		t.Fatalf("%s is missing: %s", program, remedy)
 	}
-	// Printed, because go test shows the reason for a skip only with -v.
-	fmt.Printf("SKIP %s: %s is missing: %s\n", t.Name(), program, remedy)
-	t.SkipNow()
+	t.Skipf("%s is missing: %s", program, remedy)
 }
 
 const npmRemedy = "install Node.js 20 or later with npm, then run `make test` again"
