@@ -37,16 +37,21 @@ func (s *session) sendRawTransaction(ctx context.Context, args params) (json.Raw
 		return encode(tx.Hash()), s.acceptOwnAttempt(ctx, from, tx.Hash())
 	}
 	var hold time.Duration
+	var nonceUsed bool
 	err = s.chain.Upstream.Precheck(ctx, from, tx)
-	mayBeResend := err != nil
-	if err == nil {
+	failedPrecheck := err != nil
+	if !failedPrecheck {
 		hold, err = s.relay(ctx, from, sender.Transaction{Nonce: tx.Nonce(), Hash: tx.Hash(), Raw: raw, Fees: storage.Fees{Cap: tx.GasFeeCap(), Tip: tx.GasTipCap()}})
 		refusal, refused := errors.AsType[*sender.Refusal](err)
-		mayBeResend = refused && refusal.Outcome == sender.NonceUsed
+		nonceUsed = refused && refusal.Outcome == sender.NonceUsed
 	}
 	// A wallet that repeats a send which went through must not conclude that it failed.
-	if mayBeResend && s.isKnown(ctx, tx.Hash()) {
-		err = nil
+	if failedPrecheck || nonceUsed {
+		if known, unclear := s.isKnown(ctx, tx.Hash()); known {
+			err = nil
+		} else if unclear != nil && nonceUsed {
+			err = fmt.Errorf("nonce %d is used, perhaps by this transaction (%s): send the same bytes again", tx.Nonce(), unclear.Error())
+		}
 	}
 	// ethers reuses a pending count for 250 ms. After a faster reply its next send would
 	// reuse the nonce, and an equal payment would pass for a resend.
@@ -129,12 +134,12 @@ func (s *session) relayUnrecorded(ctx context.Context, from common.Address, tx s
 	}
 }
 
-func (s *session) isKnown(ctx context.Context, hash common.Hash) bool {
+func (s *session) isKnown(ctx context.Context, hash common.Hash) (bool, error) {
 	if found, err := s.Router.Locate(ctx, s.chain.ID, hash); err == nil && found.Entry != nil {
-		return true
+		return true, nil
 	}
 	tx, err := s.readByHash(ctx, "eth_getTransactionByHash", hash)
-	return err == nil && tx != nil
+	return tx != nil, err
 }
 
 // readByHash returns nil for a null answer.

@@ -22,6 +22,10 @@ type modelLedger struct {
 	refusal Outcome
 	// fees counts the envelopes that failed at the payer's cost.
 	fees int
+	// nodeLag is how far behind a consensus node's count is.
+	nodeLag uint64
+	// unpinned counts the wraps that left the choice of node open.
+	unpinned int
 }
 
 type queued struct {
@@ -41,6 +45,9 @@ func (l *modelLedger) effects(effects *Effects) (work []func() Event) {
 	if wrap := effects.Wrap; wrap != nil {
 		work = append(work, func() Event {
 			wrapped := Wrapped{Wrap: *wrap}
+			if wrap.Node == "" {
+				l.unpinned++
+			}
 			for range wrap.Hashes {
 				l.wrapped++
 				wrapped.Envelopes = append(wrapped.Envelopes, storage.Envelope{ID: fmt.Sprint(l.wrapped), Node: "0.0.3"})
@@ -109,7 +116,7 @@ func (l *modelLedger) account(exact bool) Account {
 		account.Latest += uint64(len(block.txs))
 	}
 	if account.Pending = account.Latest; exact {
-		account.Pending = l.chain.nonce()
+		account.Pending = l.chain.nonce() - l.nodeLag
 	}
 	return account
 }

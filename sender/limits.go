@@ -21,6 +21,8 @@ const (
 	// mirrorPatience is how long the mirror may lag before that shows as a block.
 	mirrorPatience = time.Minute
 	longestBackOff = 30 * time.Second
+	// envelopeLife is the longest that Hedera lets an envelope stay valid.
+	envelopeLife = 3 * time.Minute
 	// maxWalletFailures is how many envelopes the payer spends on a wallet transaction that fails.
 	maxWalletFailures = 3
 

@@ -2,18 +2,23 @@ package sender
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
 // needsExactRead reports whether a broken run has come to rest, so that the true nonce will stay true.
 func (m *Machine) needsExactRead() bool {
-	return m.broken && m.broadcasting.free(m.now) && len(m.inFlight()) == 0
+	return m.broken && !m.now.Before(m.mendAt) && m.broadcasting.free(m.now) && len(m.inFlight()) == 0
 }
 
 // reconcile weighs the mirror's count against a consensus node's, which outranks it,
 // and returns the account as it is then believed to be.
 func (m *Machine) reconcile(account Account) Account {
 	record := m.record
+	if account.Exact && m.sawRun(account.Pending) {
+		account.Exact, account.WhyNotExact = false, Verdict{Message: fmt.Sprintf("a node counts nonce %d as unused, though it has run", account.Pending)}
+		account.Pending = account.Latest
+	}
 	if account.Exact {
 		// Only at rest can the answer not be older than what we have seen run.
 		if m.mending || account.Pending > record.Mark {
@@ -32,18 +37,28 @@ func (m *Machine) reconcile(account Account) Account {
 	return account
 }
 
+// sawRun reports whether a receipt has shown that nonce, or a later one, to be used.
+func (m *Machine) sawRun(nonce uint64) bool {
+	return slices.ContainsFunc(m.openBelow(m.record.Mark), func(s *slot) bool { return s.Executed && s.Nonce >= nonce })
+}
+
 // mend lets a broken run go on from the true nonce.
 func (m *Machine) mend(account Account) {
 	if !account.Exact {
 		m.noteObstacle(account.WhyNotExact)
-		m.reading.finish(m.now, true)
+		m.mendLater()
 		return
 	}
-	m.broken, m.obstacle = false, Verdict{}
+	m.obstacle = Verdict{}
 	m.unwrap()
 	m.noticeUsedNonces(0)
 	next := m.chainNonce()
 	s := m.slots[next]
+	if last := m.open.last(); s == nil && last != nil && last.Nonce > next && last.IsOperation() {
+		m.mendLater() // no envelope can be sent that would show a lagging node's answer to be wrong
+		return
+	}
+	m.broken, m.failedMends, m.stride, m.ran = false, 0, max(1, m.ran/2), 0
 	if s == nil {
 		m.abandonWallet(next, Verdict{Outcome: NonceGap, Message: fmt.Sprintf("nonce too high: the account's next nonce is %d", next)})
 		return
@@ -52,12 +67,19 @@ func (m *Machine) mend(account Account) {
 		return // what failed has been passed by, and this one has not been tried
 	}
 	s.failures++
-	if final := s.failure.Outcome; !s.IsOperation() && (final == InsufficientFunds || final == Underpriced || final == Invalid || s.failures >= maxWalletFailures) {
+	hopeless := s.failure.Outcome == InsufficientFunds || s.failure.Outcome == Underpriced || s.failure.Outcome == Invalid
+	// A wallet that is told of a failure pays again, so none is reported while an envelope may only be slow.
+	if !s.IsOperation() && (hopeless || s.failures >= maxWalletFailures) && !m.now.Before(s.mayRunUntil) {
 		m.abandonWallet(next, s.failure)
 		return
 	}
 	m.resumeAt = m.now.Add(backOff(m.breaks))
 	m.breaks++
+}
+
+func (m *Machine) mendLater() {
+	m.failedMends++
+	m.mendAt = m.now.Add(backOff(m.failedMends))
 }
 
 // backOff spaces out envelopes that keep failing, since each costs the payer.

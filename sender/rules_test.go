@@ -212,48 +212,6 @@ func TestAWalletWithNothingLeftIsDisposable(t *testing.T) {
 	expect(t, "disposable once it is mined", w.machine.Disposable(), true)
 }
 
-func TestH12ARewrapThatGetsWrongNonceIsNoFailure(t *testing.T) {
-	l := newLedgerWorld(t, true, 4)
-	l.answer(l.submit("pay", 2))
-	l.handle(Unknown)
-	clear(l.receipts)
-	l.restart()
-	l.settle()
-	l.handle(Unknown)
-	expect(t, "envelopes that failed", l.fees, 1)
-	for range 10 {
-		l.wait(time.Second)
-		l.settle()
-	}
-	expect(t, "the state before the mirror shows it", l.stored("pay").State, storage.Sent)
-	expect(t, "the reason", l.status.Blocked, "")
-	l.run(time.Minute)
-	expect(t, "the state", l.stored("pay").State, storage.Succeeded)
-	expect(t, "envelopes that failed in all", l.fees, 1)
-}
-
-func TestEnvelopesThatKeepFailingCostLittle(t *testing.T) {
-	l := newLedgerWorld(t, true, 128)
-	for i := range 50 {
-		l.answer(l.submit(fmt.Sprint(i), 2))
-	}
-	for range time.Hour / time.Second {
-		l.handle(Invalid)
-		for len(l.queue) > 0 {
-			l.handle(Unknown)
-		}
-		l.wait(time.Second)
-		l.settle()
-	}
-	// Two whole runs, and then one envelope for each back-off.
-	if most := 2*50 + 10 + int(time.Hour/longestBackOff); l.fees > most {
-		t.Fatalf("%d envelopes failed in an hour, want at most %d", l.fees, most)
-	}
-	expect(t, "the reason", l.status.Blocked, BlockedByProvider)
-	l.heal()
-	expect(t, "the chain's nonce", l.chain.nonce(), 50)
-}
-
 func TestFees(t *testing.T) {
 	fees := func(feeCap, tip int64) storage.Fees {
 		return storage.Fees{Cap: big.NewInt(feeCap), Tip: big.NewInt(tip)}

@@ -25,6 +25,13 @@ type run struct {
 	// breaks counts those since an envelope last ran.
 	breaks   int
 	resumeAt time.Time
+	// ran counts the envelopes that have run since the last break.
+	ran int
+	// stride is set by a break. With ran it bounds the envelopes in flight, since each one behind a failure costs the payer.
+	stride int
+	// failedMends counts the reads in a row that did not let a broken run go on. The next waits for mendAt.
+	failedMends int
+	mendAt      time.Time
 	// mirrorMovedAt is when the mirror's count last rose.
 	mirrorMovedAt time.Time
 }
@@ -43,9 +50,8 @@ func (m *Machine) inFlight() []*slot {
 // nextInRun returns the slots that can follow what is in flight without leaving a gap.
 func (m *Machine) nextInRun() []*slot {
 	end := m.windowEnd()
-	if m.breaks > 1 {
-		// Every envelope behind a failing one costs the payer a fee.
-		end = min(end, m.chainNonce()+1)
+	if m.stride > 0 {
+		end = min(end, m.chainNonce()+uint64(m.stride+m.ran))
 	}
 	var next []*slot
 	for nonce := m.chainNonce(); nonce < end && len(next) < maxEnvelopes; nonce++ {
@@ -66,12 +72,16 @@ func (m *Machine) nextInRun() []*slot {
 // isDoomed reports whether an operation would fail at consensus, at the payer's cost.
 func (m *Machine) isDoomed(s *slot) bool {
 	return s.IsOperation() && (belowMarket(s.newest().Fees, m.head.Market) ||
-		s.failure.Outcome == InsufficientFunds && m.balance != nil && m.balance.Cmp(s.mostCost()) < 0)
+		s.failure.Outcome == InsufficientFunds && m.balance != nil && m.balance.Cmp(m.mostCost(s)) < 0)
 }
 
 func (m *Machine) planRun() {
 	if !m.activated {
 		return
+	}
+	m.broken = m.broken && m.open.len() > 0
+	if !m.broken && m.slots[m.chainNonce()] == nil {
+		m.obstacle = Verdict{} // nothing is left that could find it gone
 	}
 	flying := m.inFlight()
 	if len(flying) > 0 && m.following.free(m.now) && !m.now.Before(m.followAt) {
@@ -164,6 +174,9 @@ func (m *Machine) judgeAdmission(verdict Verdict) {
 	case PoolFull, Unknown:
 		// The same envelope goes again. If it was admitted after all, it is a duplicate.
 		m.resumeAt = m.now.Add(followInterval)
+		if verdict.Outcome == PoolFull && m.obstacle.Outcome == PoolFull && m.now.Sub(m.obstacleSince) >= obstacleGrace && len(m.inFlight()) == 0 {
+			m.unwrap() // another node has a throttle of its own
+		}
 	default:
 		m.resumeAt = m.now.Add(retryPause)
 		if !s.IsOperation() && (m.relays[verdict.Hash] != nil || verdict.Outcome == Invalid) {
@@ -191,6 +204,7 @@ func (followed Followed) apply(m *Machine) {
 		case verdict.Outcome == Executed:
 			m.edit(s)
 			s.Executed, s.admittedAt, m.breaks = true, time.Time{}, 0
+			m.ran++
 			m.raiseMark(s.Nonce + 1)
 		case verdict.Outcome != Accepted:
 			s.admittedAt, s.failure, m.broken = time.Time{}, verdict, true
@@ -204,7 +218,7 @@ func (followed Followed) apply(m *Machine) {
 func (m *Machine) giveUpOnOverdue() {
 	for _, s := range m.inFlight() {
 		if m.now.Sub(s.admittedAt) >= m.config.RebroadcastAfter {
-			s.admittedAt, m.broken = time.Time{}, true
+			s.admittedAt, s.mayRunUntil, m.broken = time.Time{}, s.admittedAt.Add(envelopeLife), true
 			s.failure = Verdict{Outcome: Unknown, Message: "consensus did not handle it within " + m.config.RebroadcastAfter.String()}
 		}
 	}

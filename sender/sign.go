@@ -28,6 +28,16 @@ func (m *Machine) ceiling(s *slot) *big.Int {
 	return ceiling
 }
 
+// replacementFees prices the slot's next attempt, and reports whether the ceiling leaves room for one.
+func (m *Machine) replacementFees(s *slot) (storage.Fees, bool) {
+	if !m.config.Envelopes {
+		return bumpedFees(s.newest().Fees, m.head.Market, m.ceiling(s))
+	}
+	// No pool has to be outbid.
+	fees := firstFees(m.head.Market, m.ceiling(s))
+	return fees, fees.Cap.Cmp(s.newest().Fees.Cap) > 0 && !belowMarket(fees, m.head.Market)
+}
+
 func (m *Machine) planSigning() {
 	if !m.config.HoldsKey || !m.activated || !m.signing.free(m.now) {
 		return
@@ -50,7 +60,7 @@ func (m *Machine) planSigning() {
 			break
 		}
 		if s.State == storage.Sent {
-			if fees, ok := bumpedFees(s.newest().Fees, m.head.Market, m.ceiling(s)); ok {
+			if fees, ok := m.replacementFees(s); ok {
 				drafts = append(drafts, m.draft(s, fees))
 			} else {
 				atCeiling = append(atCeiling, s)

@@ -147,7 +147,7 @@ func (m *Machine) explainCeiling(s *slot) (Reason, string) {
 
 func (m *Machine) atCeiling(s *slot) bool {
 	fees, market := s.newest().Fees, m.head.Market
-	if _, room := bumpedFees(fees, market, m.ceiling(s)); room && len(s.Attempts) < maxAttempts {
+	if _, room := m.replacementFees(s); room && len(s.Attempts) < maxAttempts {
 		return false
 	}
 	return s.verdict.Outcome == Underpriced ||
@@ -156,7 +156,7 @@ func (m *Machine) atCeiling(s *slot) bool {
 }
 
 func (m *Machine) whyRefused(s *slot) (Reason, string) {
-	if needs := s.mostCost(); needs != nil && m.balance != nil && m.balance.Cmp(needs) < 0 && s.Nonce >= m.latest &&
+	if needs := m.mostCost(s); needs != nil && m.balance != nil && m.balance.Cmp(needs) < 0 && s.Nonce >= m.latest &&
 		(s.verdict.Outcome == InsufficientFunds || s.failure.Outcome == InsufficientFunds || !m.config.Envelopes && m.readAt.Sub(s.newest().CreatedAt) >= m.config.RebroadcastAfter/2) {
 		coin := amount.Ether
 		if m.config.Envelopes {
@@ -187,10 +187,14 @@ func (m *Machine) whyRefused(s *slot) (Reason, string) {
 }
 
 // mostCost is the balance that a node demands for an operation's newest attempt.
-func (s *slot) mostCost() *big.Int {
+func (m *Machine) mostCost(s *slot) *big.Int {
 	if !s.IsOperation() {
 		return nil
 	}
-	cost := new(big.Int).Mul(new(big.Int).SetUint64(s.Gas), s.newest().Fees.Cap)
+	price := s.newest().Fees.Cap
+	if m.config.Envelopes && m.head.Market.BaseFee != nil {
+		price = lesser(price, m.head.Market.BaseFee)
+	}
+	cost := new(big.Int).Mul(new(big.Int).SetUint64(s.Gas), price)
 	return cost.Add(cost, s.Intent.Value)
 }

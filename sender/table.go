@@ -25,6 +25,8 @@ type slot struct {
 
 	// admittedAt is set while an envelope is in flight.
 	admittedAt time.Time
+	// mayRunUntil is when the last envelope that seemed lost expires.
+	mayRunUntil time.Time
 	// failure is why the last envelope did not use the nonce. failures counts those that were not another's fault.
 	failure  Verdict
 	failures int

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"math/big"
 	"testing"
 
@@ -25,10 +26,9 @@ func TestRule1NonceRulesApplyOnlyWithThePoolOn(t *testing.T) {
 	o.expectCounts(0, 0)
 	h.Check(t, o.try(tx))
 	expectEqual(t, "envelopes after a resend", o.Stats().Accepted, 1)
-	// Nothing is known of these before consensus answers.
-	expectError(t, o.try(o.signed(walletKey, 0, 2)), "nonce too low")
+	// Nothing is known of this before consensus answers.
 	expectError(t, o.try(o.signed(walletKey, 5, 2)), "nonce too high")
-	expectEqual(t, "WRONG_NONCE", o.WrongNonces(), 2)
+	expectEqual(t, "WRONG_NONCE", o.WrongNonces(), 1)
 	o.SetPayerBalance(0)
 	expectError(t, o.try(o.signed(walletKey, 1, 1)), "payer 0.0.2 is out of funds")
 	o.SetPayerBalance(1e12)
@@ -40,6 +40,20 @@ func TestRule1NonceRulesApplyOnlyWithThePoolOn(t *testing.T) {
 	o.PauseConsensus()
 	o.send(1)
 	o.expectCounts(1, 2)
+}
+
+func TestAnUnrecordedSendThatGetsWrongNonceIsJudgedByItsHash(t *testing.T) {
+	o := prepareHedera(t, quick).start("")
+	o.PauseMirror()
+	o.sendElsewhere(walletKey, 0, 1)
+	o.Await(wallet, 1, o.to, 1)
+	paid, rival := make(chan error), make(chan error)
+	go func() { paid <- o.try(o.signed(walletKey, 0, 1)) }()
+	go func() { rival <- o.try(o.signed(walletKey, 0, 2)) }()
+	h.Eventually(t, "both have failed at consensus", func() bool { return o.WrongNonces() == 2 })
+	o.ResumeMirror()
+	h.Check(t, <-paid)
+	expectError(t, <-rival, "nonce too low")
 }
 
 func TestRule2LatestIsTheMirrorsAndPendingIsExact(t *testing.T) {
@@ -156,7 +170,7 @@ func TestBadInputOnHederaCostsThePayerNothing(t *testing.T) {
 	type change = func(*types.DynamicFeeTx)
 	h.Eventually(t, "the mirror shows the guarded account", func() bool {
 		_, err := o.d.Sender().Submit(patient(t), client.SubmitRequest{ID: "x", To: new(client.Address(guarded)), Value: client.NewWei(h.Tinybar(1e15))})
-		return err.(*client.Error).Code == client.InvalidRequest
+		return errors.Is(err, client.InvalidRequest)
 	})
 	for words, mistake := range map[string]change{
 		"9999999999 wei is less than one tinybar, which is 10000000000":         func(tx *types.DynamicFeeTx) { tx.Value = big.NewInt(1e10 - 1) },

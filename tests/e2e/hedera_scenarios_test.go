@@ -136,7 +136,7 @@ func TestH6ThePayerIsOutOfFunds(t *testing.T) {
 }
 
 func TestH7TheNodeLosesAnEnvelope(t *testing.T) {
-	o := startHedera(t, quick, `rebroadcast_after = "2s"`)
+	o := startHedera(t, quick, `rebroadcast_after = "1s"`)
 	sender := o.d.Sender()
 	o.LoseNext(1)
 	submit(t, sender, o.pay("lost"))
@@ -149,11 +149,9 @@ func TestH7TheNodeLosesAnEnvelope(t *testing.T) {
 	}
 	o.Await(h.Sender, 2, o.to, 2)
 
-	o.LoseNext(1)
+	o.LoseNext(3)
 	o.send(0)
 	o.Await(wallet, 1, o.to, 3)
-	o.LoseNext(3)
-	o.awaitFate(o.send(1), "dropped: failed")
 }
 
 func TestH8TheMirrorsNonceIsOneTooHigh(t *testing.T) {

@@ -115,6 +115,7 @@ func (c *Chain) receiptStatus(ctx context.Context, envelope storage.Envelope) st
 	}
 	reply, _ := ask(ctx, n, n.accounts.GetTransactionReceipts, receiptQuery(&asked))
 	if answer := reply.GetTransactionGetReceipt(); answer.GetReceipt() != nil && answer.GetHeader().GetNodeTransactionPrecheckCode() == services.ResponseCodeEnum_OK {
+		n.record(true)
 		return answer.GetReceipt().GetStatus()
 	}
 	return services.ResponseCodeEnum_UNKNOWN

@@ -65,17 +65,39 @@ func (c *Chain) relay(ctx context.Context, from common.Address, tx sender.Transa
 	switch {
 	case answer.Outcome != sender.Accepted:
 		return sender.Verdict{Message: verdict.Message + ", and " + answer.Message}
+	case next > tx.Nonce:
+		return c.whatUsedTheNonce(ctx, from, tx, next)
 	case verdict.Outcome == sender.NonceUsed:
 		return wrongNonce(next, tx.Nonce)
-	case next > tx.Nonce:
-		return sender.Verdict{Outcome: sender.Executed}
 	}
 	return verdict
+}
+
+// whatUsedTheNonce waits for the mirror, which alone can tell: the same bytes may have run in
+// another envelope, and a wallet that hears "nonce too low" pays again.
+func (c *Chain) whatUsedTheNonce(ctx context.Context, from common.Address, tx sender.Transaction, next uint64) sender.Verdict {
+	// Replicas differ, so the receipt must be missing twice after the count has passed.
+	for missing := 0; missing < 2; {
+		if account, err := c.account(ctx, from, 0); err == nil && account.EthereumNonce > tx.Nonce {
+			receipt, err := c.reader.Receipt(ctx, tx.Hash)
+			if receipt != nil {
+				return sender.Verdict{Outcome: sender.Executed}
+			}
+			if err == nil {
+				missing++
+			}
+		}
+		if !pause(ctx, 2*receiptInterval) {
+			return sender.Verdict{Message: fmt.Sprintf("nonce %d is used, and the mirror does not show yet by which transaction", tx.Nonce)}
+		}
+	}
+	return wrongNonce(next, tx.Nonce)
 }
 
 // admit tries until a node takes or refuses the transaction.
 func (c *Chain) admit(ctx context.Context, tx sender.Transaction) (storage.Attempt, sender.Verdict) {
 	attempt := storage.Attempt{Raw: tx.Raw}
+	mayBeAdmitted, refused := false, false
 	for {
 		if attempt.Envelope == nil {
 			envelopes, err := c.Wrap(ctx, "", 1)
@@ -88,12 +110,22 @@ func (c *Chain) admit(ctx context.Context, tx sender.Transaction) (storage.Attem
 		switch verdict.Outcome {
 		case sender.Stale:
 			attempt.Envelope = nil
-		case sender.PoolFull, sender.Unknown:
-		default:
+		case sender.PoolFull:
+			if !mayBeAdmitted {
+				attempt.Envelope = nil // another node has a throttle of its own
+			}
+		case sender.Unknown:
+			mayBeAdmitted = true
+		case sender.Accepted, sender.AlreadyKnown:
 			return attempt, verdict
+		default:
+			refused = true
 		}
-		if !pause(ctx, busyPause) {
-			return attempt, sender.Verdict{Message: verdict.Message}
+		if refused || !pause(ctx, busyPause) {
+			if mayBeAdmitted {
+				verdict.Outcome = sender.Unknown
+			}
+			return attempt, verdict
 		}
 	}
 }
