@@ -40,10 +40,34 @@ func (a *senderActor) perform(effects sender.Effects) {
 	if drafts := effects.Sign; len(drafts) > 0 {
 		a.start(func(ctx context.Context) sender.Event { return a.sign(ctx, drafts) })
 	}
+	a.performInquiries(chain, effects)
+	if enveloping, ok := chain.(Enveloping); ok {
+		a.performEnveloping(enveloping, effects)
+	}
+	if events := effects.Publish; len(events) > 0 {
+		a.start(func(ctx context.Context) sender.Event { return a.publish(ctx, events) })
+	}
+}
+
+// performInquiries asks what has become of attempts.
+func (a *senderActor) performInquiries(chain Chain, effects sender.Effects) {
+	if hashes := effects.Peek; len(hashes) > 0 {
+		a.start(func(ctx context.Context) sender.Event {
+			pooled, err := chain.(Pooling).Pooled(ctx, hashes)
+			return sender.Peeked{Hashes: hashes, Pooled: pooled, Fault: fault(err)}
+		})
+	}
 	if hashes := effects.Search; len(hashes) > 0 {
 		a.start(func(ctx context.Context) sender.Event {
 			inclusions, err := chain.Receipts(ctx, hashes)
 			return sender.Searched{Hashes: hashes, Inclusions: inclusions, Fault: fault(err)}
+		})
+	}
+	if trace := effects.Trace; trace != nil {
+		a.start(func(ctx context.Context) sender.Event {
+			traced, err := chain.Trace(ctx, a.key.Address, *trace)
+			traced.Nonce, traced.Fault = trace.Nonce, fault(err)
+			return traced
 		})
 	}
 	if blocks := effects.CheckBlocks; len(blocks) > 0 {
@@ -51,12 +75,6 @@ func (a *senderActor) perform(effects sender.Effects) {
 			checked, err := chain.(Forking).Standings(ctx, blocks)
 			return sender.BlocksChecked{Blocks: checked, Fault: fault(err)}
 		})
-	}
-	if enveloping, ok := chain.(Enveloping); ok {
-		a.performEnveloping(enveloping, effects)
-	}
-	if events := effects.Publish; len(events) > 0 {
-		a.start(func(ctx context.Context) sender.Event { return a.publish(ctx, events) })
 	}
 }
 
@@ -92,15 +110,34 @@ func fault(err error) string {
 
 func (a *senderActor) vet(ctx context.Context, vet sender.Vet) sender.Vetted {
 	vetted := sender.Vetted{Ticket: vet.Ticket, ID: vet.Order.ID}
-	var err error
-	vetted.Finished, err = a.tenure.member.config.Storage.FindByID(ctx, a.key, vet.Order.ID)
-	if errors.Is(err, storage.ErrNotFound) {
+	err := a.lookUp(ctx, vet.Order, &vetted)
+	if err == nil && vetted.Finished == nil {
 		vetted.Gas, err = a.vetNew(ctx, vet.Order)
 	}
 	if err != nil {
 		vetted.Refusal = asRefusal(err)
 	}
 	return vetted
+}
+
+// lookUp finds the finished operations that bear on an order.
+func (a *senderActor) lookUp(ctx context.Context, order sender.Order, vetted *sender.Vetted) (err error) {
+	store := a.tenure.member.config.Storage
+	vetted.Finished, err = ifFound(store.FindByID(ctx, a.key, order.ID))
+	if err != nil || vetted.Finished != nil || order.RetryOf == "" {
+		return err
+	}
+	if vetted.Original, err = ifFound(store.FindByID(ctx, a.key, order.RetryOf)); err == nil {
+		vetted.Retry, err = ifFound(store.FindRetry(ctx, a.key, order.RetryOf))
+	}
+	return err
+}
+
+func ifFound(entry *storage.Entry, err error) (*storage.Entry, error) {
+	if errors.Is(err, storage.ErrNotFound) {
+		return nil, nil
+	}
+	return entry, err
 }
 
 func (a *senderActor) vetNew(ctx context.Context, order sender.Order) (uint64, error) {

@@ -2,6 +2,7 @@ package actors
 
 import (
 	"errors"
+	"math/big"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -86,6 +87,18 @@ type Pooled struct {
 	Queued bool
 }
 
+// Act is a deliberate change to one nonce. Exactly one of its first three fields is set.
+type Act struct {
+	// Cancel and Bump are ids.
+	Cancel, Bump string
+	// Fill is a nonce that no operation has.
+	Fill *uint64
+	// OnlyUnsigned leaves the operation to be cancelled alone if it has an attempt.
+	OnlyUnsigned bool
+	// MaxFeePerGas, when set, is the bumped operation's new ceiling.
+	MaxFeePerGas *big.Int
+}
+
 type verb uint8
 
 const (
@@ -98,6 +111,8 @@ const (
 	verbStatus
 	verbStatuses
 	verbPool
+	verbAct
+	verbSetPaused
 )
 
 // request and response are what passes between a router and a member.
@@ -113,6 +128,8 @@ type request struct {
 	Hash        common.Hash         `cbor:",omitzero"`
 	Query       *storage.Query      `cbor:",omitempty"`
 	Pool        *PoolQuery          `cbor:",omitempty"`
+	Act         *Act                `cbor:",omitempty"`
+	Paused      bool                `cbor:",omitempty"`
 	Wallets     bool                `cbor:",omitempty"`
 }
 

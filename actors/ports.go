@@ -23,6 +23,14 @@ type Chain interface {
 	Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Verdict
 	// Receipts returns the inclusions of those transactions that have one.
 	Receipts(ctx context.Context, hashes []common.Hash) ([]sender.Inclusion, error)
+	// Trace looks for what used a nonce. It may return findings together with an error.
+	Trace(ctx context.Context, address common.Address, trace sender.Trace) (sender.Traced, error)
+}
+
+// Pooling is a Chain with a mempool.
+type Pooling interface {
+	// Pooled returns those of the transactions that the node has.
+	Pooled(ctx context.Context, hashes []common.Hash) ([]common.Hash, error)
 }
 
 // Forking is a Chain that reports inclusions before they are final.

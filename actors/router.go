@@ -36,6 +36,21 @@ func (r *Router) Submit(ctx context.Context, key storage.Key, order sender.Order
 	return answer.Location.Entry, err
 }
 
+// Act cancels, bumps or fills, and returns the operation.
+func (r *Router) Act(ctx context.Context, key storage.Key, act Act, wait Wait) (*storage.Entry, error) {
+	answer, err := r.forward(ctx, request{Verb: verbAct, Key: key, Act: &act, Wait: wait})
+	return answer.Location.Entry, err
+}
+
+// SetPaused pauses or resumes a configured sender, and returns its status.
+func (r *Router) SetPaused(ctx context.Context, key storage.Key, paused bool) (sender.Status, error) {
+	answer, err := r.forward(ctx, request{Verb: verbSetPaused, Key: key, Paused: paused})
+	if err != nil {
+		return sender.Status{}, err
+	}
+	return answer.Statuses[0], nil
+}
+
 // Get returns the operation with that id.
 func (r *Router) Get(ctx context.Context, key storage.Key, id string, wait Wait) (*storage.Entry, error) {
 	answer, err := r.forward(ctx, request{Verb: verbGet, Key: key, ID: id, Wait: wait})

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,7 +59,13 @@ func (m *Member) serve(running context.Context, req request) (answer response, e
 	var reply sender.Reply
 	switch req.Verb {
 	case verbSubmit:
-		answer.Location.Entry, err = m.submit(ctx, req.Key, sender.Submit{Request: asked, Order: *req.Order}, req.Wait)
+		answer.Location.Entry, err = m.operate(ctx, req, asked, sender.Submit{Request: asked, Order: *req.Order})
+	case verbAct:
+		answer.Location.Entry, err = m.act(ctx, req, asked)
+	case verbSetPaused:
+		if _, err = m.askConfigured(req.Key, asked, sender.SetPaused{Request: asked, Paused: req.Paused}); err == nil {
+			answer.Statuses, err = m.status(req.Key)
+		}
 	case verbRelay:
 		reply, err = m.ask(req.Key, asked, sender.Relay{Request: asked, Transaction: *req.Transaction})
 		answer.Hold = reply.Hold
@@ -83,21 +90,43 @@ func (m *Member) serve(running context.Context, req request) (answer response, e
 	return answer, err
 }
 
-func (m *Member) submit(ctx context.Context, key storage.Key, submit sender.Submit, wait Wait) (*storage.Entry, error) {
-	if chain := m.chains[key.Chain]; chain == nil || chain.signers[key.Address] == nil {
-		return nil, unknownSender(key)
+func (m *Member) act(ctx context.Context, req request, asked sender.Request) (*storage.Entry, error) {
+	act := req.Act
+	var event sender.Event = sender.Cancel{Request: asked, ID: act.Cancel, OnlyUnsigned: act.OnlyUnsigned}
+	if act.Fill != nil {
+		event = sender.Fill{Request: asked, Nonce: *act.Fill}
+	} else if act.Bump != "" {
+		event = sender.Bump{Request: asked, ID: act.Bump, MaxFeePerGas: act.MaxFeePerGas}
 	}
-	reply, err := m.ask(key, submit.Request, submit)
+	entry, err := m.operate(ctx, req, asked, event)
+	if refusal, ok := errors.AsType[*sender.Refusal](err); ok && refusal.Code == sender.NotFound {
+		if entry, err = m.finished(ctx, req.Key, cmp.Or(act.Cancel, act.Bump)); err == nil {
+			return nil, sender.AlreadyFinal(entry)
+		}
+	}
+	return entry, err
+}
+
+// operate makes a request that is answered with an operation, and then waits for that.
+func (m *Member) operate(ctx context.Context, req request, asked sender.Request, event sender.Event) (*storage.Entry, error) {
+	reply, err := m.askConfigured(req.Key, asked, event)
 	if err != nil {
 		return nil, err
 	}
-	if !wait.Stage.reachedBy(reply.Entry.State) {
+	if !req.Wait.Stage.reachedBy(reply.Entry.State) {
 		// The operation exists, so a failed wait is no refusal.
-		if entry, err := m.get(ctx, key, submit.Order.ID, wait); err == nil {
+		if entry, err := m.get(ctx, req.Key, reply.Entry.ID, req.Wait); err == nil {
 			return entry, nil
 		}
 	}
 	return withoutSignedBytes(reply.Entry, nil), nil
+}
+
+func (m *Member) askConfigured(key storage.Key, asked sender.Request, event sender.Event) (sender.Reply, error) {
+	if chain := m.chains[key.Chain]; chain == nil || chain.signers[key.Address] == nil {
+		return sender.Reply{}, unknownSender(key)
+	}
+	return m.ask(key, asked, event)
 }
 
 func (m *Member) ask(key storage.Key, asked sender.Request, event sender.Event) (sender.Reply, error) {

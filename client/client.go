@@ -123,6 +123,27 @@ func (s Sender) Status(ctx context.Context) (Status, error) {
 	return request[Status](ctx, s.client, s.prefix+"status", struct{}{}, 0)
 }
 
+// Cancel has a no-op take an operation's nonce, or fill a bare one. An attempt that is already
+// out may still win, so only the operation's final state says whether it ran.
+func (s Sender) Cancel(ctx context.Context, cancel CancelRequest) (Operation, error) {
+	return request[Operation](ctx, s.client, s.prefix+"cancel", cancel, waitTime(cancel.Wait, cancel.WaitTimeout))
+}
+
+// Bump replaces an operation's attempt with one that offers more.
+func (s Sender) Bump(ctx context.Context, bump BumpRequest) (Operation, error) {
+	return request[Operation](ctx, s.client, s.prefix+"bump", bump, waitTime(bump.Wait, bump.WaitTimeout))
+}
+
+// Pause stops signing and rebroadcast, and refuses new ids. What is already out may still be mined.
+func (s Sender) Pause(ctx context.Context) (Status, error) {
+	return request[Status](ctx, s.client, s.prefix+"pause", struct{}{}, 0)
+}
+
+// Resume ends a pause.
+func (s Sender) Resume(ctx context.Context) (Status, error) {
+	return request[Status](ctx, s.client, s.prefix+"resume", struct{}{}, 0)
+}
+
 func waitTime(wait Wait, timeout Duration) time.Duration {
 	if wait != "" && timeout == 0 {
 		return DefaultWaitTimeout

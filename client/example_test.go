@@ -32,11 +32,33 @@ func ExampleSender_Submit() {
 		log.Print("invoice 17 was already paid, with other details: ", err)
 	case err != nil:
 		log.Print(err)
+	case operation.State == client.StateSucceeded:
+		fmt.Println("paid in block", operation.Receipt.BlockNumber)
 	case operation.Final:
-		fmt.Println(operation.State, "in block", operation.Receipt.BlockNumber)
+		fmt.Println("not paid:", operation.State, operation.Detail)
 	default:
 		fmt.Println("still", operation.State)
 	}
+}
+
+// A cancel races what was already sent, so the payment is made anew only once it is known not to have run.
+func ExampleSender_Cancel() {
+	dispatcher, err := client.Connect("nats://127.0.0.1:4222", "dev", "dev")
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer dispatcher.Close()
+	from, _ := client.ParseAddress("0xBcd4042DE499D14e55001CcbB24a551F3b954096")
+	sender := dispatcher.Sender(1337, from)
+
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	operation, err := sender.Cancel(ctx, client.CancelRequest{ID: "invoice-17", Wait: client.WaitFinal})
+	if err == nil && operation.State == client.StateCancelled {
+		operation, err = sender.Submit(ctx, client.SubmitRequest{ID: "invoice-17-again", RetryOf: operation.ID, To: operation.To, Value: operation.Value})
+	}
+	fmt.Println(operation.ID, operation.State, err)
 }
 
 // A ledger follows outcomes, and goes on from where it stopped.

@@ -18,6 +18,9 @@ const (
 	StateIncluded  State = "included"
 	StateSucceeded State = "succeeded"
 	StateReverted  State = "reverted"
+	// StateCancelled and StateDisplaced mean that the operation did not run, and cannot.
+	StateCancelled State = "cancelled"
+	StateDisplaced State = "displaced"
 )
 
 // Wait delays a reply until the operation has come that far, or the wait has timed out.
@@ -58,6 +61,10 @@ type SubmitRequest struct {
 	Gas uint64 `json:"gas,omitempty"`
 	// MaxFeePerGas is a ceiling below the chain's.
 	MaxFeePerGas *Wei `json:"max_fee_per_gas,omitempty"`
+	// Deadline is when the operation is cancelled, unless it has been included.
+	Deadline time.Time `json:"deadline,omitzero"`
+	// RetryOf names a final operation that did not succeed. Each has at most one retry.
+	RetryOf string `json:"retry_of,omitempty"`
 	// Metadata is any JSON of up to 1 KiB, echoed in replies and events.
 	Metadata    json.RawMessage `json:"metadata,omitempty"`
 	Wait        Wait            `json:"wait,omitempty"`
@@ -70,6 +77,23 @@ type GetRequest struct {
 	Hash        *common.Hash `json:"hash,omitempty"`
 	Wait        Wait         `json:"wait,omitempty"`
 	WaitTimeout Duration     `json:"wait_timeout,omitempty"`
+}
+
+// CancelRequest names an operation by ID, or a Nonce that no operation has.
+type CancelRequest struct {
+	ID          string   `json:"id,omitempty"`
+	Nonce       *uint64  `json:"nonce,omitempty"`
+	Wait        Wait     `json:"wait,omitempty"`
+	WaitTimeout Duration `json:"wait_timeout,omitempty"`
+}
+
+// BumpRequest asks for an operation's fees to be raised now.
+type BumpRequest struct {
+	ID string `json:"id"`
+	// MaxFeePerGas raises the operation's ceiling, up to the chain's.
+	MaxFeePerGas *Wei     `json:"max_fee_per_gas,omitempty"`
+	Wait         Wait     `json:"wait,omitempty"`
+	WaitTimeout  Duration `json:"wait_timeout,omitempty"`
 }
 
 // ListRequest selects operations. Zero values select everything.
@@ -105,6 +129,16 @@ type Operation struct {
 	Nonce        *uint64         `json:"nonce"`
 	State        State           `json:"state"`
 	Final        bool            `json:"final"`
+	Deadline     time.Time       `json:"deadline,omitzero"`
+	RetryOf      string          `json:"retry_of,omitempty"`
+	// Cancelling is the reason for a cancel that is under way. The operation may still run.
+	Cancelling string `json:"cancelling,omitempty"`
+	// Reason is why it is cancelled: "requested", "deadline", "invalid" or "nonce_gap".
+	Reason string `json:"reason,omitempty"`
+	// DisplacedBy is the transaction that took the nonce, or that carried the authorisation which did.
+	DisplacedBy *common.Hash `json:"displaced_by,omitempty"`
+	// Detail tells people more about a cancel, a displacement or a revert.
+	Detail string `json:"detail,omitempty"`
 	// Revision rises with every change to the operation.
 	Revision  uint64    `json:"revision"`
 	CreatedAt time.Time `json:"created_at"`
@@ -116,7 +150,7 @@ type Operation struct {
 // Attempt is one signed transaction of an operation.
 type Attempt struct {
 	Hash common.Hash `json:"hash"`
-	// Kind is "original" or "bump".
+	// Kind is "original", "bump" or "cancel".
 	Kind string `json:"kind"`
 	// MaxFeePerGas is the gas price of a legacy transaction, which has no MaxPriorityFeePerGas.
 	MaxFeePerGas         *Wei      `json:"max_fee_per_gas"`
@@ -140,6 +174,9 @@ type Receipt struct {
 	Logs              []Log       `json:"logs"`
 	// LogsTruncated is set when the logs passed 256 KiB. The chain has the rest.
 	LogsTruncated bool `json:"logs_truncated,omitempty"`
+	// RevertReason and RevertData are set for a status of 0, where the node could tell.
+	RevertReason string        `json:"revert_reason,omitempty"`
+	RevertData   hexutil.Bytes `json:"revert_data,omitempty"`
 }
 
 // Log is an event that a contract emitted.
@@ -174,6 +211,8 @@ type Status struct {
 	Blocked       *string `json:"blocked"`
 	BlockedDetail *string `json:"blocked_detail"`
 	Paused        bool    `json:"paused"`
+	// OutsideNonces counts the nonces that another user of the key has taken.
+	OutsideNonces uint64 `json:"outside_nonces"`
 }
 
 // SenderList is the reply of the senders subject.

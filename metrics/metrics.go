@@ -32,6 +32,9 @@ type Sender struct {
 	UnfinalizedSince time.Time
 	// Blocked is a reason, or empty.
 	Blocked string
+	// BlockingID and BlockingHash hold the first unresolved nonce. Either may be empty.
+	BlockingID, BlockingHash string
+	OutsideNonces            uint64
 	// Balance is nil when it is not known.
 	Balance *big.Int
 }
@@ -53,6 +56,8 @@ var (
 	unresolved     = senderGauge("first_unresolved_nonce", "Lowest nonce that is not included, or the next nonce when there is no backlog.")
 	backlog        = senderGauge("backlog", "Transactions that are not included.")
 	blocked        = senderGauge("blocked", "1 while the sender cannot move for this reason. For wallets, how many cannot.", "reason")
+	blocking       = senderGauge("blocking_operation", "1 for the operation that holds the first unresolved nonce, only while the sender is blocked.", "id", "hash")
+	outside        = senderGauge("outside_nonces_total", "Nonces that another user of the sender's key has taken.")
 	balance        = senderGauge("balance_wei", "The sender's balance when it was last read.")
 )
 
@@ -74,7 +79,7 @@ func (m *Metrics) CountFallback(chain uint64) { m.fallbacks.WithLabelValues(chai
 
 // Describe implements prometheus.Collector.
 func (m *Metrics) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{pendingAge, unfinalizedAge, unresolved, backlog, blocked, balance} {
+	for _, desc := range []*prometheus.Desc{pendingAge, unfinalizedAge, unresolved, backlog, blocked, blocking, outside, balance} {
 		descs <- desc
 	}
 	m.fallbacks.Describe(descs)
@@ -97,6 +102,11 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 		own.add(sender)
 		own.emit(out)
 		out <- own.gauge(unresolved, float64(sender.FirstUnresolvedNonce))
+		out <- prometheus.MustNewConstMetric(outside, prometheus.CounterValue, float64(sender.OutsideNonces), own.chain, own.sender)
+		// A series for every operation that is briefly first would swamp Prometheus.
+		if sender.Blocked != "" && sender.Backlog > 0 {
+			out <- own.gauge(blocking, 1, sender.BlockingID, sender.BlockingHash)
+		}
 		if sender.Balance != nil {
 			wei, _ := sender.Balance.Float64()
 			out <- own.gauge(balance, wei)

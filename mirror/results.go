@@ -111,6 +111,16 @@ func (c *Client) Results(ctx context.Context, after, through Timestamp) ([]Resul
 	return results, nil
 }
 
+// WalkResultsFrom visits the outcomes of an account's transactions, newest first and without
+// logs, until visit returns false. With before set, it begins before that moment.
+func (c *Client) WalkResultsFrom(ctx context.Context, accountID string, before Timestamp, visit func(Result) bool) error {
+	query := url.Values{"from": {accountID}, "order": {"desc"}, "hbar": {"false"}}
+	if before > 0 {
+		query.Set("timestamp", "lt:"+before.String())
+	}
+	return walk(ctx, c, "contracts/results", "results", query, maxPages, func(row *wireResult) bool { return visit(row.result()) })
+}
+
 type wireResult struct {
 	Hash              hexBytes        `json:"hash"`
 	BlockHash         hexBytes        `json:"block_hash"`

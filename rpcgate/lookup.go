@@ -19,22 +19,43 @@ func (s *session) hides(address common.Address) bool {
 }
 
 // minedInstead returns the hash of the bump or original that was mined in place of an operation's attempt.
+// A no-op stands for no other attempt, and none for it.
 func (s *session) minedInstead(ctx context.Context, entry *storage.Entry, asked common.Hash) (common.Hash, bool) {
-	if entry == nil || !entry.IsOperation() {
+	if entry == nil || !entry.IsOperation() || entry.State == storage.Displaced {
 		return common.Hash{}, false
 	}
 	if entry.Receipt != nil {
-		return entry.Receipt.Hash, entry.Receipt.Hash != asked
+		return entry.Receipt.Hash, entry.Receipt.Hash != asked && sameEffect(entry, entry.Receipt.Hash, asked)
 	}
 	// The wallet can see the block before the watcher does, and would take a bump for a stranger's replacement.
 	for _, attempt := range slices.Backward(entry.Attempts) {
-		if attempt.Hash != asked {
+		if attempt.Hash != asked && sameEffect(entry, attempt.Hash, asked) {
 			if receipt, _ := s.readByHash(ctx, "eth_getTransactionReceipt", attempt.Hash); receipt != nil {
 				return attempt.Hash, true
 			}
 		}
 	}
 	return common.Hash{}, false
+}
+
+func sameEffect(entry *storage.Entry, a, b common.Hash) bool {
+	return (entry.Attempt(a).Kind == storage.Cancel) == (entry.Attempt(b).Kind == storage.Cancel)
+}
+
+// fate is what has become of one of an entry's attempts, as far as is final.
+func fate(entry *storage.Entry, hash common.Hash) transactionStatus {
+	ran := entry.Receipt != nil && (entry.Receipt.Hash == hash || entry.IsOperation() && sameEffect(entry, entry.Receipt.Hash, hash))
+	switch {
+	case ran || entry.Receipt == nil && entry.Executed && sameEffect(entry, entry.Attempts[len(entry.Attempts)-1].Hash, hash):
+		return transactionStatus{Status: "included"}
+	case entry.State == storage.Displaced:
+		return transactionStatus{Status: "dropped", Reason: "displaced", Detail: "transaction " + entry.Taker.Hash.Hex() + " took its nonce"}
+	case entry.State == storage.Cancelled:
+		return transactionStatus{Status: "dropped", Reason: "cancelled", Detail: "the no-op " + entry.Receipt.Hash.Hex() + " took its nonce"}
+	case entry.State.Final():
+		return transactionStatus{Status: "dropped", Reason: "replaced", Detail: "transaction " + entry.Receipt.Hash.Hex() + " took its nonce"}
+	}
+	return transactionStatus{Status: "pending"}
 }
 
 func (s *session) transactionByHash(ctx context.Context, args params) (json.RawMessage, error) {
@@ -81,7 +102,7 @@ func (s *session) transactionReceipt(ctx context.Context, args params) (json.Raw
 		return s.readByHash(ctx, "eth_getTransactionReceipt", mined)
 	}
 	// An error would end a wallet's wait for a transaction that we go on sending.
-	if found.Drop != nil || found.Entry != nil && found.Entry.Receipt == nil {
+	if found.Drop != nil || found.Entry != nil && (found.Entry.Receipt == nil || found.Entry.Receipt.Hash != hash) {
 		return nil, nil
 	}
 	return nil, unlessIndexing(readErr)
@@ -117,10 +138,8 @@ func (s *session) transactionStatus(ctx context.Context, args params) (json.RawM
 	switch {
 	case err != nil:
 		return nil, err
-	case entry != nil && (entry.Executed || entry.Receipt != nil && (entry.IsOperation() || entry.Receipt.Hash == hash)):
-		return encode(transactionStatus{Status: "included"}), nil
-	case entry != nil && !s.hides(found.Key.Address):
-		return encode(transactionStatus{Status: "pending"}), nil
+	case entry != nil && (fate(entry, hash).Status != "pending" || !s.hides(found.Key.Address)):
+		return encode(fate(entry, hash)), nil
 	case readErr != nil:
 		return nil, readErr
 	case found.Drop != nil:

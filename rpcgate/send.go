@@ -100,12 +100,24 @@ func (s *session) sendTransaction(ctx context.Context, args params) (json.RawMes
 	if refusal := order.Validate(); refusal != nil {
 		return nil, explainSend(refusal, order.ID)
 	}
-	entry, err := s.Router.Submit(ctx, s.key(from), order, actors.Wait{Stage: actors.StageSent, Timeout: signTimeout})
-	if err == nil && len(entry.Attempts) == 0 {
-		err = fmt.Errorf("the operation has nonce %d, but was not signed in time", entry.Nonce)
+	return s.firstHash(ctx, s.key(from), order)
+}
+
+// firstHash fails only if nothing will be paid, or with an error that says otherwise.
+func (s *session) firstHash(ctx context.Context, key storage.Key, order sender.Order) (json.RawMessage, error) {
+	entry, err := s.Router.Submit(ctx, key, order, actors.Wait{Stage: actors.StageSent, Timeout: signTimeout})
+	if err == nil && len(entry.Attempts) == 0 && entry.Cancellation == nil && !entry.State.Final() {
+		if entry, err = s.Router.Act(ctx, key, actors.Act{Cancel: order.ID, OnlyUnsigned: true}, actors.Wait{}); err != nil {
+			err = fmt.Errorf("the operation was not signed in time, nor cancelled (%s)", err.Error())
+		}
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, explainSend(err, order.ID)
+	case entry.State == storage.Displaced:
+		return nil, refusef(client.Conflict, "operation %q was displaced by %s, and will not be paid", order.ID, entry.Taker.Hash)
+	case entry.State == storage.Cancelled || len(entry.Attempts) == 0 || entry.Attempts[0].Kind == storage.Cancel:
+		return nil, refusef(client.Conflict, "operation %q was cancelled (%s), and will not be paid", order.ID, cmp.Or(entry.Cancellation.Detail, string(entry.Cancellation.Reason)))
 	}
 	return encode(entry.Attempts[0].Hash), nil
 }

@@ -14,13 +14,18 @@ type counts struct {
 	latest    uint64
 	pending   uint64
 	balance   *big.Int
+	delegated bool
+	// noOpGas is 0 until a no-op has needed it.
+	noOpGas      uint64
+	wantsNoOpGas bool
 	// skipTo is a pending count beyond our own nonces that two reads in a row have shown.
 	skipTo uint64
 	// doubted is set when one read has shown that it should move, and the second is due.
 	doubted bool
-	// usedBelow is the highest latest count that two reads in a row have shown. Only a
-	// reorg lowers it, since a node that lags can be asked twice.
+	// usedBelow is the highest latest count that two reads in a row have shown. A node that
+	// lags can be asked twice, so it falls only by a reorg, or long after usedAt, when it was last shown.
 	usedBelow, lastLatest uint64
+	usedAt                time.Time
 
 	reading    call
 	readTicket Ticket
@@ -39,9 +44,12 @@ type waiter struct {
 	admission *admission
 	relay     *Relay
 	count     *CountPending
+	fill      *Fill
 	// after is the last read that began before the request arrived.
 	after Ticket
 }
+
+func (w waiter) needsFreshRead() bool { return w.count != nil || w.fill != nil }
 
 // chainNonce is the lowest nonce not known to be used.
 func (m *Machine) chainNonce() uint64 {
@@ -59,7 +67,7 @@ func (m *Machine) awaitCount(w waiter) {
 	switch {
 	case m.head.Fault != "":
 		m.resume(w, m.head.Fault)
-	case m.activated && m.open.len() > 0 && w.count == nil:
+	case m.activated && m.open.len() > 0 && !w.needsFreshRead():
 		m.resume(w, "")
 	default:
 		m.waiting = append(m.waiting, w)
@@ -80,6 +88,8 @@ func (m *Machine) resume(w waiter, fault string) {
 		m.refuseWaiter(w, refusal)
 	case w.relay != nil:
 		m.admit(*w.relay)
+	case w.fill != nil:
+		m.fill(*w.fill)
 	default:
 		m.answerCount(*w.count)
 	}
@@ -99,6 +109,8 @@ func (w waiter) request() Request {
 		return w.admission.requests[0].Request
 	case w.relay != nil:
 		return w.relay.Request
+	case w.fill != nil:
+		return w.fill.Request
 	}
 	return w.count.Request
 }
@@ -117,7 +129,7 @@ func (m *Machine) resumeWaiting(fault string, ready func(waiter) bool) {
 func (m *Machine) readDue() bool {
 	age := m.now.Sub(m.readAt)
 	switch {
-	case len(m.waiting) > 0, m.doubted, m.needsExactRead():
+	case len(m.waiting) > 0, m.doubted, m.needsExactRead(), m.wantsNoOpGas:
 		return true
 	case !m.activated:
 		return m.config.HoldsKey || len(m.slots) > 0 || m.record.Mark+m.record.WrongCount > 0
@@ -139,7 +151,7 @@ func (m *Machine) planAccountRead() {
 	m.readTicket = m.newTicket()
 	m.outdated, m.readSoon = false, false
 	m.mending = m.needsExactRead()
-	m.effects.ReadAccount = &ReadAccount{Ticket: m.readTicket, Full: m.config.HoldsKey, Exact: m.mending || m.doubted, Node: m.node}
+	m.effects.ReadAccount = &ReadAccount{Ticket: m.readTicket, Full: m.config.HoldsKey, Exact: m.mending || m.doubted, Node: m.node, NoOpGas: m.wantsNoOpGas}
 }
 
 func (read AccountRead) apply(m *Machine) {
@@ -155,6 +167,9 @@ func (read AccountRead) apply(m *Machine) {
 		m.resumeWaiting(read.Fault, func(waiter) bool { return true })
 		return
 	}
+	if gas := read.Account.NoOpGas; gas > 0 {
+		m.noOpGas, m.wantsNoOpGas = gas, false
+	}
 	account := m.reconcile(read.Account)
 	if m.config.HoldsKey && !m.believe(account) {
 		return
@@ -162,18 +177,22 @@ func (read AccountRead) apply(m *Machine) {
 	if account.Latest > m.latest || !m.activated {
 		m.mirrorMovedAt = m.now
 	}
-	m.latest, m.balance, m.readAt = account.Latest, account.Balance, m.now
+	m.latest, m.balance, m.delegated, m.readAt = account.Latest, account.Balance, account.Delegated, m.now
 	if m.mending {
 		m.mend(account)
 	}
 	m.dropUnexplained()
 	m.clearPassedMark()
+	if m.config.HoldsKey {
+		m.countOutside(m.usedBelow)
+		m.watchGap()
+	}
 	if !m.activated {
 		m.activated = true
 		// What was mined while no one watched is looked for at once.
 		m.noticeUsedNonces(0)
 	}
-	m.resumeWaiting("", func(w waiter) bool { return w.count == nil || w.after < read.Ticket })
+	m.resumeWaiting("", func(w waiter) bool { return !w.needsFreshRead() || w.after < read.Ticket })
 }
 
 // believe takes in the node's counts, and reports whether they need no second read. Too high
@@ -181,7 +200,11 @@ func (read AccountRead) apply(m *Machine) {
 func (m *Machine) believe(account Account) bool {
 	previous := m.pending
 	m.pending = max(account.Pending, account.Latest)
-	m.usedBelow, m.lastLatest = max(m.usedBelow, min(m.lastLatest, account.Latest)), account.Latest
+	if account.Latest >= m.usedBelow || m.now.Sub(m.usedAt) >= m.config.GapFillAfter && m.lastLatest < m.usedBelow {
+		m.usedAt = m.now
+		m.usedBelow = min(max(m.usedBelow, min(m.lastLatest, account.Latest)), max(m.lastLatest, account.Latest))
+	}
+	m.lastLatest = account.Latest
 	if m.doubted {
 		// It moves only as far as both reads agree.
 		m.skipTo, m.doubted = min(max(m.skipTo, min(previous, m.pending)), max(previous, m.pending)), false

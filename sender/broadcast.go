@@ -12,17 +12,64 @@ import (
 
 func (v Verdict) pooled() bool { return v.Outcome == Accepted || v.Outcome == AlreadyKnown }
 
+// passed reports whether a chain with no mempool can take the next nonce.
+func (v Verdict) passed() bool { return v.pooled() || v.Outcome == NonceUsed }
+
 func (m *Machine) planBroadcast() {
+	if len(m.effects.Peek) > 0 {
+		m.peeking.start(m.now)
+	}
 	// A wallet that waits gets the verdict, whatever it is.
-	if !m.activated || !m.broadcasting.free(m.now) || !m.head.Up && len(m.relays) == 0 {
+	if m.toSend.len() == 0 || !m.activated || !m.broadcasting.free(m.now) || !m.head.Up && len(m.relays) == 0 {
 		return
 	}
-	end := m.windowEnd()
-	var due []*slot
-	size := 0
-	for s := range m.toSend.all {
+	m.batch = nil
+	for _, s := range m.dueForBroadcast() {
+		m.toSend.set(s, false)
+		if !m.maySend(s) {
+			s.sendAt = time.Time{}
+			continue
+		}
+		s.sendAt = m.now.Add(answerTimeout)
+		if s.sentAt.IsZero() {
+			s.sentAt, s.sentAtBlock = m.now, m.head.Number
+		}
+		if m.config.NoMempool {
+			m.batch = append(m.batch, s.newest().Hash)
+		} else if before := s.fallback(); before != nil {
+			m.effects.Broadcast = append(m.effects.Broadcast, *before)
+		}
+		m.effects.Broadcast = append(m.effects.Broadcast, *s.newest())
+		m.broadcasting.start(m.now)
+	}
+}
+
+// fallback is the attempt before a bump that the node refuses, since the node may still take that one.
+func (s *slot) fallback() *storage.Attempt {
+	if refused := s.verdict.Outcome; len(s.Attempts) < 2 || refused != InsufficientFunds && refused != Rejected {
+		return nil
+	}
+	if before := &s.Attempts[len(s.Attempts)-2]; (before.Kind == storage.Cancel) == (s.Cancellation != nil) {
+		return before
+	}
+	return nil
+}
+
+func (m *Machine) dueForBroadcast() (due []*slot) {
+	candidates := m.toSend
+	if m.config.NoMempool {
+		candidates = m.open // a nonce waits for those before it
+	}
+	end, size := m.windowEnd(), 0
+	for s := range candidates.all {
 		// Wallets choose their own window.
 		if s.IsOperation() && s.Nonce >= end && len(m.relays) == 0 || len(due) == maxBroadcasts || size > maxBroadcastBytes {
+			break
+		}
+		if m.config.NoMempool && (!m.toSend.tree.Has(s) || !m.maySend(s)) {
+			if s.verdict.passed() || s.Nonce < m.chainNonce() {
+				continue
+			}
 			break
 		}
 		if !s.IsOperation() || s.Nonce < end {
@@ -30,16 +77,7 @@ func (m *Machine) planBroadcast() {
 			size += len(s.newest().Raw)
 		}
 	}
-	for _, s := range due {
-		m.toSend.set(s, false)
-		s.sendAt = m.now.Add(answerTimeout)
-		// The node may still take the attempt before a bump that it refuses.
-		if refused := s.verdict.Outcome; len(s.Attempts) > 1 && (refused == InsufficientFunds || refused == Rejected) {
-			m.effects.Broadcast = append(m.effects.Broadcast, s.Attempts[len(s.Attempts)-2])
-		}
-		m.effects.Broadcast = append(m.effects.Broadcast, *s.newest())
-		m.broadcasting.start(m.now)
-	}
+	return due
 }
 
 func (broadcasted Broadcasted) apply(m *Machine) {
@@ -49,6 +87,14 @@ func (broadcasted Broadcasted) apply(m *Machine) {
 			m.judgeAdmission(verdict)
 		} else if s := m.openAttempt(verdict.Hash); s != nil && (s.IsOperation() || m.judgeWallet(s, verdict)) {
 			m.scheduleResend(s, verdict)
+			m.judgeValidity(s, verdict)
+		}
+	}
+	if sent := len(broadcasted.Verdicts); sent > 0 && sent < len(m.batch) && m.batch[0] == broadcasted.Verdicts[0].Hash {
+		for _, hash := range m.batch[sent:] {
+			if s := m.openAttempt(hash); s != nil {
+				m.toSend.set(s, true)
+			}
 		}
 	}
 	m.admitParked()
@@ -56,21 +102,34 @@ func (broadcasted Broadcasted) apply(m *Machine) {
 
 func (m *Machine) scheduleResend(s *slot, verdict Verdict) {
 	recovered := verdict.pooled() && s.refusals > 0
-	s.verdict = verdict
+	if s.verdict = verdict; verdict.Outcome != ReplacementUnderpriced {
+		s.rival = unknownRival
+	}
 	pause := m.config.RebroadcastAfter
 	switch {
 	case verdict.pooled():
-		s.refusals = 0
+		s.refusals, s.asked = 0, s.asked && m.toSign.tree.Has(s)
+		m.learnEscalation(s)
 	case verdict.Outcome == NonceUsed:
 		// This is also the answer to our own mined transaction.
 		m.readSoon = true
+	case verdict.Outcome == PoolFull && m.shrinkWindow(s):
+		m.toSend.set(s, true) // for when the window reaches it
 	default:
 		pause = min(pause, retryPause<<min(s.refusals, 10))
 		m.readSoon = m.readSoon || s.refusals == 0
 		s.refusals++
 	}
 	s.sendAt = m.now.Add(pause)
-	if recovered && s == m.open.first() {
+	switch {
+	case verdict.Outcome == ReplacementUnderpriced:
+		m.noteRival(s)
+	case verdict.Outcome == NonceGap && m.config.NoMempool:
+		// An earlier one that seemed accepted was lost.
+		for _, earlier := range m.openBelow(s.Nonce) {
+			earlier.sendAt = time.Time{}
+		}
+	case recovered && (s == m.front() || m.config.NoMempool):
 		m.resendRefused()
 	}
 }
@@ -80,51 +139,6 @@ func (m *Machine) resendRefused() {
 	for _, s := range m.openBelow(m.windowEnd()) {
 		if s.refusals > 0 {
 			s.sendAt = time.Time{}
-		}
-	}
-}
-
-func (m *Machine) openBelow(end uint64) []*slot {
-	var slots []*slot
-	for s := range m.open.all {
-		if s.Nonce >= end {
-			break
-		}
-		slots = append(slots, s)
-	}
-	return slots
-}
-
-func (Tick) apply(m *Machine) {
-	m.expireAdmissions()
-	m.resumeWaiting("it was too slow", func(w waiter) bool { return !m.now.Before(w.request().Expires) })
-	m.expireEarly()
-	m.expirePool()
-	m.answerOverdueRelays()
-	m.admitParked()
-	if !m.activated {
-		return
-	}
-	if m.config.Envelopes {
-		m.noticeUsedNonces(0)
-		m.tickRun()
-		return
-	}
-	m.noticeUsedNonces(searchGrace)
-	end := m.windowEnd()
-	for s := range m.open.all {
-		if s.Nonce >= end {
-			break
-		}
-		if s.State != storage.Sent {
-			continue
-		}
-		// Eviction is silent, and a count that says the nonce is used may be wrong.
-		if !m.now.Before(s.sendAt) {
-			m.toSend.set(s, true)
-		}
-		if s.searchAt.IsZero() && m.config.HoldsKey && m.head.Up && m.wantsBump(s) {
-			m.toSign.set(s, true)
 		}
 	}
 }

@@ -20,11 +20,14 @@ type Effects struct {
 	Sign        []Draft
 	// Broadcast is in nonce order.
 	Broadcast []storage.Attempt
-	Wrap      *Wrap
+	// Peek asks which of these attempts the node's pool holds.
+	Peek []common.Hash
+	Wrap *Wrap
 	// Follow asks what consensus has made of envelopes, in the order that they were sent.
 	Follow []storage.Attempt
 	// Search asks for the receipts of attempts whose nonce seems used.
 	Search      []common.Hash
+	Trace       *Trace
 	CheckBlocks []Block
 	// Publish holds operations as they stood at each event, in order.
 	Publish []*storage.Entry
@@ -34,7 +37,7 @@ type Effects struct {
 type Reply struct {
 	Request RequestID
 	Refusal *Refusal
-	// Entry answers Submit.
+	// Entry answers a request about an operation.
 	Entry *storage.Entry
 	// Nonce answers CountPending.
 	Nonce uint64
@@ -49,13 +52,25 @@ type Vet struct {
 	Order  Order
 }
 
-// ReadAccount asks for the sender's transaction count, and with Full for its pending count and balance.
+// ReadAccount asks for the sender's transaction count, and with Full for its pending count, balance and delegation.
 type ReadAccount struct {
 	Ticket Ticket
 	Full   bool
-	// Exact also asks a consensus node, which costs the payer. Node is the one to prefer.
+	// Exact asks for a second opinion: another provider's, or a consensus node's, which costs the payer.
 	Exact bool
-	Node  string
+	// Node is the consensus node to prefer.
+	Node string
+	// NoOpGas also asks how much gas a no-op needs.
+	NoOpGas bool
+}
+
+// Trace asks what used a nonce for which no receipt was found.
+type Trace struct {
+	Nonce uint64
+	// Since is the earliest time worth a search through blocks.
+	Since time.Time
+	// Before repeats that of the last answer.
+	Before uint64
 }
 
 // Wrap asks for new envelopes, all for one node: Node, or if that is empty, any.
@@ -70,6 +85,7 @@ type Draft struct {
 	Nonce uint64
 	// Index is the place that the attempt will take among the operation's attempts.
 	Index  int
+	Kind   storage.AttemptKind
 	Intent storage.Intent
 	Gas    uint64
 	Fees   storage.Fees
@@ -87,6 +103,7 @@ const (
 	NotFound       Code = "not_found"
 	Conflict       Code = "conflict"
 	BacklogFull    Code = "backlog_full"
+	Paused         Code = "paused"
 	Unavailable    Code = "unavailable"
 )
 

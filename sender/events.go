@@ -31,6 +31,34 @@ type Submit struct {
 	Order Order
 }
 
+// Cancel asks that an operation not run. The reply holds its entry.
+type Cancel struct {
+	Request
+	ID string
+	// OnlyUnsigned leaves an operation alone if it has an attempt.
+	OnlyUnsigned bool
+}
+
+// Fill asks for a no-op at a nonce that no operation has. The reply holds the entry that is made for it.
+type Fill struct {
+	Request
+	Nonce uint64
+}
+
+// Bump asks for an operation's next attempt at once. The reply holds its entry.
+type Bump struct {
+	Request
+	ID string
+	// MaxFeePerGas, when set, becomes the operation's ceiling.
+	MaxFeePerGas *big.Int
+}
+
+// SetPaused pauses or resumes the sender.
+type SetPaused struct {
+	Request
+	Paused bool
+}
+
 // Transaction is a wallet's signed transaction, already checked to come from this sender.
 type Transaction struct {
 	Nonce uint64
@@ -79,8 +107,10 @@ type Vetted struct {
 	ID     string
 	// Finished is the retained operation with that id, if there is one.
 	Finished *storage.Entry
-	Gas      uint64
-	Refusal  *Refusal
+	// Original is the retained operation that the order's RetryOf names, and Retry a retained retry of it.
+	Original, Retry *storage.Entry
+	Gas             uint64
+	Refusal         *Refusal
 }
 
 // Account is the sender as the node sees it.
@@ -90,6 +120,10 @@ type Account struct {
 	// Pending and Balance are read only when the effect asks for them.
 	Pending uint64
 	Balance *big.Int
+	// Delegated is set for an account under EIP-7702, of which nodes pool one transaction at a time.
+	Delegated bool
+	// NoOpGas is the gas limit of a no-op, when the effect asks for it.
+	NoOpGas uint64
 	// Exact is set when Pending is a consensus node's answer. WhyNotExact says why one was not had.
 	Exact       bool
 	WhyNotExact Verdict
@@ -157,8 +191,14 @@ type Verdict struct {
 	Message string
 }
 
-// Broadcasted answers Effects.Broadcast. For envelopes it may end early: what follows was not sent.
+// Broadcasted answers Effects.Broadcast. With no mempool it may end early: what follows was not sent.
 type Broadcasted struct{ Verdicts []Verdict }
+
+// Peeked answers Effects.Peek. Pooled holds those of the hashes that the node has.
+type Peeked struct {
+	Hashes, Pooled []common.Hash
+	Fault          string
+}
 
 // Wrapped answers Wrap, with an envelope for each of its hashes.
 type Wrapped struct {
@@ -185,6 +225,26 @@ type Searched struct {
 	Hashes     []common.Hash
 	Inclusions []Inclusion
 	Fault      string
+}
+
+// Use is a transaction, in a block that was canonical when it was read, that used one of the sender's nonces.
+type Use struct {
+	Nonce uint64
+	Taker storage.Taker
+	// Intent is not set for an authorisation.
+	Intent storage.Intent
+	Final  bool
+}
+
+// Traced answers Trace. Uses may cover other nonces too, or be empty.
+type Traced struct {
+	Nonce uint64
+	Uses  []Use
+	// Inclusions holds receipts of those uses, which may be ours after all: a node's index can lag.
+	Inclusions []Inclusion
+	// Before is set when the search is not over, and goes on from that point in the chain.
+	Before uint64
+	Fault  string
 }
 
 // Standing is a block's place in the chain.

@@ -1,35 +1,55 @@
 package sender
 
 import (
+	"cmp"
 	"math/big"
 
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// firstFees leaves room for the base fee to double, which takes six full blocks.
-func firstFees(market Market, ceiling *big.Int) storage.Fees {
+// goingFees leaves room for the base fee to double, which takes six full blocks.
+func goingFees(market Market) storage.Fees {
 	if market.BaseFee == nil {
-		return storage.Fees{Cap: lesser(market.Tip, ceiling)}
+		return storage.Fees{Cap: market.Tip}
 	}
 	feeCap := new(big.Int).Lsh(market.BaseFee, 1)
-	feeCap = lesser(feeCap.Add(feeCap, market.Tip), ceiling)
-	return storage.Fees{Cap: feeCap, Tip: lesser(market.Tip, feeCap)}
+	return storage.Fees{Cap: feeCap.Add(feeCap, market.Tip), Tip: market.Tip}
 }
 
-// bumpedFees prices a replacement, and reports whether the ceiling leaves room for one.
-func bumpedFees(previous storage.Fees, market Market, ceiling *big.Int) (storage.Fees, bool) {
-	if raise(previous.Cap).Cmp(ceiling) > 0 {
-		return storage.Fees{}, false
+func firstFees(market Market, ceiling *big.Int) storage.Fees {
+	return capped(goingFees(market), ceiling)
+}
+
+func capped(fees storage.Fees, ceiling *big.Int) storage.Fees {
+	if fees.Cap = lesser(fees.Cap, ceiling); fees.Tip != nil {
+		fees.Tip = lesser(fees.Tip, fees.Cap)
 	}
-	going := firstFees(market, ceiling)
-	fees := storage.Fees{Cap: greater(raise(previous.Cap), going.Cap)}
-	if previous.Tip != nil {
-		fees.Tip = raise(previous.Tip)
-		if going.Tip != nil {
-			fees.Tip = greater(fees.Tip, going.Tip)
-		}
+	return fees
+}
+
+// bumpedFees prices a replacement, whatever the ceiling. With effective, the price that would
+// be paid now rises by the percentage too, as Besu demands.
+func bumpedFees(previous storage.Fees, market Market, percent int, effective bool) storage.Fees {
+	going := goingFees(market)
+	fees := storage.Fees{Cap: greater(raise(previous.Cap, percent), going.Cap)}
+	if previous.Tip == nil {
+		return fees
 	}
-	return fees, true
+	fees.Tip = raise(previous.Tip, percent)
+	if market.BaseFee == nil {
+		return fees
+	}
+	fees.Tip = greater(fees.Tip, going.Tip)
+	if effective {
+		price := raise(lesser(previous.Cap, new(big.Int).Add(market.BaseFee, previous.Tip)), percent)
+		fees.Tip = greater(fees.Tip, price.Sub(price, market.BaseFee))
+	}
+	return fees
+}
+
+// belowBaseFee reports whether a transaction offers too little to be in the next block.
+func belowBaseFee(fees storage.Fees, market Market) bool {
+	return fees.Cap.Cmp(cmp.Or(market.BaseFee, market.Tip)) < 0
 }
 
 // belowMarket reports whether a transaction offers less than the chain now asks.
@@ -41,8 +61,8 @@ func belowMarket(fees storage.Fees, market Market) bool {
 }
 
 // raise rounds up and adds at least one wei: geth wants even a zero tip to rise.
-func raise(price *big.Int) *big.Int {
-	raised := new(big.Int).Mul(price, big.NewInt(100+bumpPercent))
+func raise(price *big.Int, percent int) *big.Int {
+	raised := new(big.Int).Mul(price, big.NewInt(int64(100+percent)))
 	raised.Div(raised, big.NewInt(100))
 	return raised.Add(raised, big.NewInt(1))
 }

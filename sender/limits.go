@@ -9,6 +9,13 @@ const (
 	retryPause = time.Second
 	// searchGrace leaves the watcher time to bring a receipt before the sender asks for it.
 	searchGrace = 3 * time.Second
+	// askPatience is how long the reply to a bump or a cancel waits for its attempt.
+	askPatience = 2 * time.Second
+	// stallPatience is the least time that a pooled attempt waits before that shows as a block.
+	stallPatience = time.Minute
+	// longestCountLag is how long before its reservation a nonce may have been used, unseen.
+	longestCountLag   = 2 * time.Hour
+	longestTracePause = 2 * time.Minute
 	// idleReadInterval keeps an idle sender's balance and nonce current.
 	idleReadInterval = 30 * time.Second
 
@@ -41,6 +48,12 @@ const (
 	maxAttempts = 32
 	// maxDrops is how many dropped transactions a wallet can still ask about.
 	maxDrops = 64
-	// bumpPercent is above the 10% that nodes demand of a replacement.
-	bumpPercent = 13
+	// maxCancelAttempts are allowed beyond those, so that an operation can always be cancelled.
+	maxCancelAttempts = 16
+	// maxEscalation is how often a refused replacement is raised at once, unless someone asked for it.
+	maxEscalation = 3
+	// maxFilledGap is the widest gap that is filled unasked. A wider one more likely comes from a wrong count.
+	maxFilledGap = 16
+	// invalidVerdicts in a row cancel an operation. One may be a provider's mistake.
+	invalidVerdicts = 2
 )

@@ -33,16 +33,24 @@ type Config struct {
 	HoldsKey bool
 	// Envelopes is true for Hedera: no mempool, no replacement, and a count that lags consensus.
 	Envelopes bool
+	// NoMempool is true for an EVM chain that runs a transaction as it arrives, and refuses an early nonce.
+	NoMempool bool
 	// Window is the most nonces in flight: broadcast, and not yet included.
 	Window int
 	// MaxBacklog is the most entries that may wait for inclusion.
 	MaxBacklog int
 	// MaxFeePerGas is the chain's ceiling.
 	MaxFeePerGas *big.Int
+	// MaxCancelFeePerGas is the only ceiling of a no-op.
+	MaxCancelFeePerGas *big.Int
 	// MaxFee, when set, bounds gas times the fee cap. Nodes refuse a transaction above theirs for good.
 	MaxFee           *big.Int
 	RebroadcastAfter time.Duration
 	BumpAfter        time.Duration
+	// BumpPercent is how far a replacement raises the fees, until a node refuses that as too little.
+	BumpPercent int
+	// GapFillAfter is how long a skipped nonce stays unused before a no-op fills it.
+	GapFillAfter time.Duration
 	// MaxAge is how long a wallet transaction stays pending.
 	MaxAge time.Duration
 	// ReplyHold is the least time between a pending count and the reply to a wallet's send.
@@ -51,15 +59,20 @@ type Config struct {
 	ReorderWindow time.Duration
 }
 
+func (c Config) hasMempool() bool { return !c.Envelopes && !c.NoMempool }
+
 // Machine is one sender's state. It is not safe for concurrent use.
 type Machine struct {
 	config Config
 	now    time.Time
 	head   Head
+	// headMovedAt is when the head's number last changed.
+	headMovedAt time.Time
 	table
 	record storage.Sender
 	counts
 	run
+	gap
 
 	tickets    Ticket
 	admissions map[string]*admission
@@ -73,12 +86,21 @@ type Machine struct {
 	parked        []Relay
 	lastPendingAt time.Time
 
-	signing, broadcasting, searching, checking, publishing call
-	signerError, searchFault, checkFault                   string
+	// askers wait to be shown the attempt that they asked for.
+	askers []asker
+	// shrunkWindow, when set, is how many nonces in flight the node has been seen to take.
+	shrunkWindow int
+	// escalation is that of the last replacement that a node took.
+	escalation int
+	// batch is the last broadcast on a chain with no mempool, which ends at the first refusal.
+	batch []common.Hash
+
+	signing, broadcasting, peeking, searching, tracing, checking, publishing call
+	signerError, searchFault, traceFault, checkFault                         string
 	// recheck is set when any included block may have been orphaned.
 	recheck bool
-	// nothingToSearch spares a scan of the window until the next tick.
-	nothingToSearch bool
+	// These spare a scan of the window until the next tick.
+	nothingToSearch, nothingToTrace bool
 
 	// What the next Ready will hold.
 	dirty       map[uint64]struct{}
@@ -121,6 +143,7 @@ func (m *Machine) Ready(now time.Time) (change storage.Change, mustCommit bool) 
 		panic("sender: Ready was called twice without Committed")
 	}
 	m.now = now
+	m.cancelOverdue()
 	m.planAccountRead()
 	m.planSigning()
 	if m.config.Envelopes {
@@ -129,8 +152,10 @@ func (m *Machine) Ready(now time.Time) (change storage.Change, mustCommit bool) 
 		m.planBroadcast()
 	}
 	m.planSearch()
+	m.planTrace()
 	m.planBlockCheck()
 	m.planPublish()
+	m.answerAskers()
 
 	change = storage.Change{Key: m.config.Key, Sender: m.record, Finish: m.finished}
 	for _, nonce := range slices.Sorted(maps.Keys(m.dirty)) {

@@ -39,7 +39,7 @@ func (m *Machine) reconcile(account Account) Account {
 
 // sawRun reports whether a receipt has shown that nonce, or a later one, to be used.
 func (m *Machine) sawRun(nonce uint64) bool {
-	return slices.ContainsFunc(m.openBelow(m.record.Mark), func(s *slot) bool { return s.Executed && s.Nonce >= nonce })
+	return nonce < m.record.Settled || slices.ContainsFunc(m.openBelow(m.record.Mark), func(s *slot) bool { return s.Executed && s.Nonce >= nonce })
 }
 
 // mend lets a broken run go on from the true nonce.
@@ -67,6 +67,7 @@ func (m *Machine) mend(account Account) {
 		return // what failed has been passed by, and this one has not been tried
 	}
 	s.failures++
+	m.judgeValidity(s, s.failure)
 	hopeless := s.failure.Outcome == InsufficientFunds || s.failure.Outcome == Underpriced || s.failure.Outcome == Invalid
 	// A wallet that is told of a failure pays again, so none is reported while an envelope may only be slow.
 	if !s.IsOperation() && (hopeless || s.failures >= maxWalletFailures) && !m.now.Before(s.mayRunUntil) {
@@ -119,15 +120,16 @@ func (m *Machine) abandonWallet(from uint64, cause Verdict) {
 }
 
 // whyRunIsStopped explains what keeps envelopes from running, if anything is known to.
-func (m *Machine) whyRunIsStopped() (Reason, string) {
+func (m *Machine) whyRunIsStopped(*slot) (Reason, string) {
 	switch s := m.slots[m.chainNonce()]; {
+	case !m.config.Envelopes:
 	case m.obstacle.Outcome == PayerFunds:
 		return BlockedByPayerFunds, m.obstacle.Message
 	case m.obstacle != Verdict{} && m.now.Sub(m.obstacleSince) >= obstacleGrace:
 		return reasonFor(m.obstacle)
 	case s == nil || len(s.Attempts) == 0 || s.Executed:
-	case s.IsOperation() && m.atCeiling(s):
-		return m.explainCeiling(s)
+	case s.IsOperation() && !s.awaitsNoOp() && m.atCeiling(s):
+		return m.whyPricedOut(s)
 	case s.failure.Outcome == InsufficientFunds && s.failures > 0:
 		if reason, detail := m.whyRefused(s); reason != "" {
 			return reason, detail

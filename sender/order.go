@@ -3,6 +3,7 @@ package sender
 import (
 	"math/big"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/dispatcher/dispatcher/storage"
@@ -25,6 +26,9 @@ type Order struct {
 	Gas          uint64
 	MaxFeePerGas *big.Int
 	Metadata     []byte
+	// Deadline, when set, is when the operation is cancelled unless it has been included.
+	Deadline time.Time
+	RetryOf  string
 	// Nonce, when set, must be the next one.
 	Nonce *uint64
 	// SignNow signs without waiting for the window, for callers that need a hash.
@@ -39,6 +43,12 @@ func (o Order) Validate() *Refusal {
 	// Decoders turn every broken character into U+FFFD, which would make two ids one.
 	case strings.ContainsAny(o.ID, "\x00\uFFFD"):
 		return refusalf(InvalidRequest, "id: holds a NUL or a broken character")
+	case strings.HasPrefix(o.ID, fillerPrefix):
+		return refusalf(InvalidRequest, "id: those that begin with %q are the dispatcher's own", fillerPrefix)
+	case o.RetryOf == o.ID:
+		return refusalf(InvalidRequest, "retry_of: is the operation's own id; a retry needs a new one")
+	case utf8.RuneCountInString(o.RetryOf) > maxIDLength || strings.ContainsRune(o.RetryOf, 0):
+		return refusalf(InvalidRequest, "retry_of: is not an id")
 	case o.Intent.To == nil && len(o.Intent.Data) == 0:
 		return refusalf(InvalidRequest, "to: is required, unless data holds a contract to deploy")
 	case len(o.Intent.Data) > maxDataBytes:

@@ -81,7 +81,7 @@ func (m *Machine) admit(relay Relay) {
 		m.refuse(relay.Request.Request, refusal)
 		return
 	}
-	if m.config.Envelopes && tx.Nonce > m.usableNonce() {
+	if !m.config.hasMempool() && tx.Nonce > m.usableNonce() {
 		m.holdEarly(waiter{relay: &relay}, tx.Nonce)
 		m.readSoon = true // the nonces before it may have been used elsewhere
 		return
@@ -111,7 +111,7 @@ func (m *Machine) precheck(relay Relay, s *slot) *Refusal {
 		return refusalf(Conflict, "the dispatcher holds this sender's key and owns its nonces")
 	case !m.now.Before(relay.Expires):
 		return expired()
-	case tx.Nonce < m.chainNonce(), s != nil && (s.IsOperation() || m.config.Envelopes):
+	case tx.Nonce < m.chainNonce(), s != nil && !m.isReplaceable(s):
 		return wrongNonce(max(m.usableNonce(), tx.Nonce+1), tx.Nonce)
 	case m.obstacle.Outcome == PayerFunds:
 		return refusalf(Unavailable, "%s", m.obstacle.Message)
@@ -121,6 +121,11 @@ func (m *Machine) precheck(relay Relay, s *slot) *Refusal {
 		return refusalf(BacklogFull, "nonce %d is at its limit of replacements", tx.Nonce)
 	}
 	return nil
+}
+
+// isReplaceable lets a wallet on a chain with no mempool mend a transaction that is refused, and so lies nowhere.
+func (m *Machine) isReplaceable(s *slot) bool {
+	return !s.IsOperation() && !m.config.Envelopes && (!m.config.NoMempool || s.refusals > 0 && s.verdict.Outcome != Unknown)
 }
 
 // acceptRelay holds the reply until the wallet has stopped reusing its last pending count.

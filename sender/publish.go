@@ -2,6 +2,7 @@ package sender
 
 import (
 	"slices"
+	"time"
 
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -28,6 +29,7 @@ func asOf(entry *storage.Entry, notice storage.Notice) *storage.Entry {
 	}
 	past := entry.Clone()
 	past.Revision, past.State = notice.Revision, notice.State
+	past.FinalAt = time.Time{} // a final state is the last to be announced
 	if notice.Receipt != nil || notice.State == storage.Sent {
 		past.Receipt = notice.Receipt
 	}

@@ -220,14 +220,10 @@ func TestFees(t *testing.T) {
 	expect(t, "first fees", fmt.Sprint(firstFees(market, ceiling)), "{202 2}")
 	expect(t, "first fees under a ceiling", fmt.Sprint(firstFees(market, big.NewInt(1))), "{1 1}")
 	expect(t, "a legacy price", fmt.Sprint(firstFees(Market{Tip: big.NewInt(900)}, ceiling)), "{500 <nil>}")
-	for want, previous := range map[string]storage.Fees{
-		"{229 3} true":        fees(202, 2),
-		"{202 2} true":        fees(50, 0),
-		"{340 <nil>} true":    {Cap: big.NewInt(300)},
-		"{<nil> <nil>} false": fees(450, 2),
-	} {
-		expect(t, "bumped fees", fmt.Sprint(bumpedFees(previous, market, ceiling)), want)
+	for want, previous := range map[string]storage.Fees{"{229 3}": fees(202, 2), "{202 2}": fees(50, 0), "{340 <nil>}": {Cap: big.NewInt(300)}} {
+		expect(t, "bumped fees", fmt.Sprint(bumpedFees(previous, market, 13, false)), want)
 	}
+	expect(t, "a bump of the effective price", fmt.Sprint(bumpedFees(fees(201, 1), market, 13, true)), "{228 15}")
 }
 
 // BenchmarkSubmit shows whether the cost of a request grows with the backlog.
@@ -255,4 +251,19 @@ func BenchmarkSubmit(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestAStrangerIsOutbidOnlyOnRequest(t *testing.T) {
+	w := newWorld(t, true, 4, 1)
+	w.answer(w.submit("pay", 2))
+	stranger := w.chain.sign(0, 8, 200)
+	w.chain.pool[0], w.chain.baseFee = stranger, 300
+	w.run(5 * time.Minute)
+	expect(t, "the pooled transaction", w.chain.pool[0], stranger)
+	expect(t, "the reason", w.status.Blocked, BlockedByForeignPending)
+
+	request := w.request()
+	w.answer(w.ask(request, Bump{Request: request, ID: "pay"}))
+	w.heal()
+	expect(t, "the state", w.stored("pay").State, storage.Succeeded)
 }

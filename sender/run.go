@@ -60,7 +60,7 @@ func (m *Machine) nextInRun() []*slot {
 			break
 		}
 		if s.admittedAt.IsZero() {
-			if m.isDoomed(s) {
+			if !m.maySend(s) || m.isDoomed(s) {
 				break
 			}
 			next = append(next, s)
@@ -80,9 +80,6 @@ func (m *Machine) planRun() {
 		return
 	}
 	m.broken = m.broken && m.open.len() > 0
-	if !m.broken && m.slots[m.chainNonce()] == nil {
-		m.obstacle = Verdict{} // nothing is left that could find it gone
-	}
 	flying := m.inFlight()
 	if len(flying) > 0 && m.following.free(m.now) && !m.now.Before(m.followAt) {
 		m.following.start(m.now)
@@ -94,6 +91,9 @@ func (m *Machine) planRun() {
 		return
 	}
 	next := m.nextInRun()
+	if len(next) == 0 {
+		m.obstacle = Verdict{} // nothing will be sent that could find it gone
+	}
 	wrapped := 0
 	for wrapped < len(next) && next[wrapped].newest().Envelope != nil {
 		wrapped++
@@ -165,7 +165,7 @@ func (m *Machine) judgeAdmission(verdict Verdict) {
 	}
 	switch verdict.Outcome {
 	case Accepted, AlreadyKnown:
-		s.admittedAt, m.obstacle = m.now, Verdict{}
+		s.admittedAt, s.asked, m.obstacle = m.now, false, Verdict{}
 		m.answerRelays(verdict.Hash, nil)
 		return
 	case Stale:
@@ -179,6 +179,7 @@ func (m *Machine) judgeAdmission(verdict Verdict) {
 		}
 	default:
 		m.resumeAt = m.now.Add(retryPause)
+		m.judgeValidity(s, verdict)
 		if !s.IsOperation() && (m.relays[verdict.Hash] != nil || verdict.Outcome == Invalid) {
 			m.abandonWallet(s.Nonce, verdict)
 			return
@@ -220,16 +221,6 @@ func (m *Machine) giveUpOnOverdue() {
 		if m.now.Sub(s.admittedAt) >= m.config.RebroadcastAfter {
 			s.admittedAt, s.mayRunUntil, m.broken = time.Time{}, s.admittedAt.Add(envelopeLife), true
 			s.failure = Verdict{Outcome: Unknown, Message: "consensus did not handle it within " + m.config.RebroadcastAfter.String()}
-		}
-	}
-}
-
-// tickRun reprices what the chain has outgrown, once no envelope of it is in flight.
-func (m *Machine) tickRun() {
-	for _, s := range m.openBelow(m.windowEnd()) {
-		if s.IsOperation() && s.State == storage.Sent && s.Nonce >= m.chainNonce() && s.admittedAt.IsZero() &&
-			len(s.Attempts) < maxAttempts && m.config.HoldsKey && belowMarket(s.newest().Fees, m.head.Market) {
-			m.toSign.set(s, true)
 		}
 	}
 }

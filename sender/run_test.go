@@ -39,7 +39,7 @@ func TestEnvelopesThatKeepFailingCostLittle(t *testing.T) {
 		l.answer(l.submit(fmt.Sprint(i), 2))
 	}
 	for range time.Hour / time.Second {
-		l.handle(Invalid)
+		l.handle(Rejected)
 		for len(l.queue) > 0 {
 			l.handle(Unknown)
 		}

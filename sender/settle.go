@@ -1,10 +1,7 @@
 package sender
 
 import (
-	"slices"
 	"time"
-
-	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -12,6 +9,9 @@ import (
 func (head Head) apply(m *Machine) {
 	previous := m.head
 	m.head = head
+	if head.Number != previous.Number || !previous.Up {
+		m.headMovedAt = m.now
+	}
 	if head.Market.Tip == nil {
 		m.head.Market = previous.Market
 	}
@@ -54,20 +54,30 @@ func (m *Machine) include(inclusion Inclusion) {
 	if !s.IsOperation() {
 		m.settleWallet(s, receipt.Hash)
 	}
+	if s.isOpen() {
+		m.growWindow()
+	}
 	switch {
 	case inclusion.Final:
-		m.finalize(s, receipt)
+		m.finalize(s, s.outcome(receipt), receipt)
 	case s.State != storage.Included:
 		m.transition(s, storage.Included, receipt)
 	}
 }
 
-// finalize is the only way to a final state, and takes a receipt from a final block.
-func (m *Machine) finalize(s *slot, receipt *storage.Receipt) {
-	state := storage.Reverted
-	if receipt.Status == 1 {
-		state = storage.Succeeded
+// outcome is what a final receipt proves.
+func (s *slot) outcome(receipt *storage.Receipt) storage.State {
+	switch {
+	case s.Attempt(receipt.Hash).Kind == storage.Cancel:
+		return storage.Cancelled
+	case receipt.Status == 1:
+		return storage.Succeeded
 	}
+	return storage.Reverted
+}
+
+// finalize is the only way to a final state. It takes a receipt, or the slot's Taker, from a final block.
+func (m *Machine) finalize(s *slot, state storage.State, receipt *storage.Receipt) {
 	m.transition(s, state, receipt)
 	s.FinalAt = m.stamp()
 	for i := range s.Attempts {
@@ -77,7 +87,10 @@ func (m *Machine) finalize(s *slot, receipt *storage.Receipt) {
 	m.outdated = true
 	if !s.IsOperation() {
 		m.drop(s, droppedReplaced, "transaction "+receipt.Hash.Hex()+" took its nonce")
+		return
 	}
+	m.record.Settled, m.recordDirty = max(m.record.Settled, s.Nonce+1), true
+	m.countOutside(s.Nonce + 1)
 }
 
 func (m *Machine) reorgOut(s *slot) {
@@ -94,10 +107,14 @@ func (m *Machine) reorgOut(s *slot) {
 // transition moves an entry as a block moves it, which is an event for an operation.
 func (m *Machine) transition(s *slot, state storage.State, receipt *storage.Receipt) {
 	m.edit(s)
-	m.update(s, func() { s.State, s.Receipt = state, receipt })
+	m.update(s, func() {
+		if s.State, s.Receipt = state, receipt; receipt != nil {
+			s.Taker = nil
+		}
+	})
 	s.Revision++
 	s.verdict, s.refusals, s.searchAt, s.unexplained = Verdict{}, 0, time.Time{}, false
-	m.breaks = 0
+	s.rival, s.asked, s.sentAt, m.breaks = unknownRival, false, time.Time{}, 0
 	if s.IsOperation() {
 		s.Outbox = append(s.Outbox, storage.Notice{Revision: s.Revision, State: state})
 		m.unpublished.set(s, true)
@@ -107,7 +124,7 @@ func (m *Machine) transition(s *slot, state storage.State, receipt *storage.Rece
 // noticeUsedNonces schedules a search for each open entry whose nonce seems used, and
 // calls it off where the count has fallen back.
 func (m *Machine) noticeUsedNonces(grace time.Duration) {
-	m.nothingToSearch = false
+	m.nothingToSearch, m.nothingToTrace = false, false
 	used, end := m.chainNonce(), m.windowEnd()
 	if m.config.Envelopes {
 		used = m.latest // the mirror has no receipt before it has the count
@@ -118,8 +135,8 @@ func (m *Machine) noticeUsedNonces(grace time.Duration) {
 			return
 		case s.Executed && !s.IsOperation():
 		case s.Nonce >= used && s.verdict.Outcome != NonceUsed:
-			s.searchAt, s.unexplained = time.Time{}, false
-		case s.searchAt.IsZero() && s.State == storage.Sent:
+			s.searchAt, s.unexplained, s.trace = time.Time{}, false, trace{}
+		case s.searchAt.IsZero():
 			s.searchAt = m.now.Add(grace)
 		}
 	}
@@ -134,13 +151,15 @@ func (m *Machine) planSearch() {
 		if s.Nonce >= end || len(m.effects.Search) >= maxSearches {
 			break
 		}
-		if s.searchAt.IsZero() || m.now.Before(s.searchAt) {
+		if s.searchAt.IsZero() || m.now.Before(s.searchAt) || s.Taker != nil {
 			continue
 		}
 		s.searchAt = m.now.Add(m.config.RebroadcastAfter)
-		for _, attempt := range s.Attempts {
-			m.effects.Search = append(m.effects.Search, attempt.Hash)
+		if s.State == storage.Reserved {
+			s.unexplained, m.nothingToTrace = true, false // it has no receipt to ask for
+			continue
 		}
+		m.effects.Search = append(m.effects.Search, s.hashes()...)
 		m.searching.start(m.now)
 	}
 	m.nothingToSearch = len(m.effects.Search) < maxSearches
@@ -150,68 +169,13 @@ func (searched Searched) apply(m *Machine) {
 	m.searching.finish(m.now, searched.Fault != "")
 	m.searchFault = searched.Fault
 	Mined{searched.Inclusions}.apply(m)
-	if searched.Fault != "" {
-		return
-	}
 	for _, hash := range searched.Hashes {
-		if s := m.byHash[hash]; s != nil && !s.searchAt.IsZero() {
+		// A node whose index is failing can still be asked for blocks, so an operation is traced all the same.
+		if s := m.byHash[hash]; s != nil && !s.searchAt.IsZero() && (searched.Fault == "" || s.IsOperation() && !m.config.Envelopes) {
 			m.readSoon = m.readSoon || !s.unexplained
 			// The mirror's count may be the mistake, and only a consensus node can tell.
 			m.broken = m.broken || m.config.Envelopes && !s.unexplained && s.Nonce >= m.record.Mark
-			s.unexplained = true
-		}
-	}
-}
-
-// planBlockCheck asks about the blocks that should be final by now, and after a reorg about all.
-func (m *Machine) planBlockCheck() {
-	if !m.head.Up || !m.checking.free(m.now) {
-		return
-	}
-	var blocks []Block
-	for s := range m.included.all {
-		if !m.recheck && (s.Receipt.BlockNumber >= m.head.FinalBelow || len(blocks) == maxBlockChecks) {
-			break
-		}
-		if len(blocks) == 0 || blocks[len(blocks)-1].Hash != s.Receipt.BlockHash {
-			blocks = append(blocks, Block{Number: s.Receipt.BlockNumber, Hash: s.Receipt.BlockHash})
-		}
-	}
-	m.recheck = false
-	if len(blocks) > 0 {
-		m.checking.start(m.now)
-		m.effects.CheckBlocks = blocks
-	}
-}
-
-func (checked BlocksChecked) apply(m *Machine) {
-	standings := map[common.Hash]Standing{}
-	var highest uint64
-	for _, block := range checked.Blocks {
-		if block.Standing != Unsettled {
-			standings[block.Hash] = block.Standing
-			highest = max(highest, block.Number)
-		}
-	}
-	m.checking.finish(m.now, len(standings) == 0)
-	m.recheck, m.checkFault = m.recheck || checked.Fault != "", checked.Fault
-
-	// Blocks rise with nonces, except where a reorg is half known.
-	ordered := !slices.ContainsFunc(checked.Blocks, func(b Block) bool { return b.Standing == Orphaned })
-	var settled []*slot
-	for s := range m.included.all {
-		if ordered && s.Receipt.BlockNumber > highest {
-			break
-		}
-		if standings[s.Receipt.BlockHash] != Unsettled {
-			settled = append(settled, s)
-		}
-	}
-	for _, s := range settled {
-		if standings[s.Receipt.BlockHash] == Final {
-			m.finalize(s, s.Receipt)
-		} else {
-			m.reorgOut(s)
+			s.unexplained, m.nothingToTrace = true, false
 		}
 	}
 }

@@ -1,23 +1,17 @@
 package sender
 
 import (
-	"math"
 	"math/big"
 	"time"
 
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// windowEnd is the first nonce that has to wait for earlier ones to be included.
-func (m *Machine) windowEnd() uint64 {
-	start := m.chainNonce()
-	if s := m.open.first(); s != nil {
-		start = max(start, s.Nonce)
-	}
-	return start + min(uint64(m.config.Window), math.MaxUint64-start)
-}
-
+// ceiling is the most that the slot's next attempt may offer.
 func (m *Machine) ceiling(s *slot) *big.Int {
+	if s.Cancellation != nil {
+		return m.config.MaxCancelFeePerGas
+	}
 	ceiling := m.config.MaxFeePerGas
 	if s.MaxFeePerGas != nil {
 		ceiling = lesser(ceiling, s.MaxFeePerGas)
@@ -28,58 +22,59 @@ func (m *Machine) ceiling(s *slot) *big.Int {
 	return ceiling
 }
 
-// replacementFees prices the slot's next attempt, and reports whether the ceiling leaves room for one.
-func (m *Machine) replacementFees(s *slot) (storage.Fees, bool) {
-	if !m.config.Envelopes {
-		return bumpedFees(s.newest().Fees, m.head.Market, m.ceiling(s))
-	}
-	// No pool has to be outbid.
-	fees := firstFees(m.head.Market, m.ceiling(s))
-	return fees, fees.Cap.Cmp(s.newest().Fees.Cap) > 0 && !belowMarket(fees, m.head.Market)
-}
-
 func (m *Machine) planSigning() {
 	if !m.config.HoldsKey || !m.activated || !m.signing.free(m.now) {
 		return
 	}
-	var drafts []Draft
-	var atCeiling []*slot
 	// Within the window, wait for a provider, so that the price is current.
 	end := uint64(0)
-	if m.head.Up {
+	if m.head.Up && !m.record.Paused {
 		end = m.windowEnd()
 	}
 	for s := range m.unsigned.all {
-		if s.Nonce >= end || len(drafts) == maxDrafts {
+		if s.Nonce >= end || len(m.effects.Sign) == maxDrafts {
 			break
 		}
-		drafts = append(drafts, m.draft(s, firstFees(m.head.Market, m.ceiling(s))))
+		m.addDraft(s)
 	}
+	var unwanted []*slot
 	for s := range m.toSign.all {
-		if len(drafts) == maxDrafts {
+		if len(m.effects.Sign) == maxDrafts {
 			break
 		}
-		if s.State == storage.Sent {
-			if fees, ok := m.replacementFees(s); ok {
-				drafts = append(drafts, m.draft(s, fees))
-			} else {
-				atCeiling = append(atCeiling, s)
-			}
-		} else if s.Nonce >= end {
-			drafts = append(drafts, m.draft(s, firstFees(m.head.Market, m.ceiling(s))))
+		if (s.State == storage.Sent || s.Nonce >= end) && !(m.maySign(s) && m.addDraft(s)) {
+			unwanted = append(unwanted, s)
 		}
 	}
-	for _, s := range atCeiling {
+	for _, s := range unwanted {
 		m.toSign.set(s, false)
 	}
-	if len(drafts) > 0 {
+	if len(m.effects.Sign) > 0 {
 		m.signing.start(m.now)
-		m.effects.Sign = drafts
 	}
 }
 
-func (m *Machine) draft(s *slot, fees storage.Fees) Draft {
-	return Draft{Nonce: s.Nonce, Index: len(s.Attempts), Intent: s.Intent, Gas: s.Gas, Fees: fees}
+// addDraft asks for the slot's next attempt, and reports false if there is to be none.
+func (m *Machine) addDraft(s *slot) bool {
+	draft := Draft{Nonce: s.Nonce, Index: len(s.Attempts), Kind: storage.Original, Intent: s.Intent, Gas: s.Gas}
+	if s.State == storage.Sent {
+		draft.Kind = storage.Bump
+	}
+	if s.Cancellation != nil {
+		if m.noOpGas == 0 {
+			m.wantsNoOpGas = true
+			return true
+		}
+		draft.Kind, draft.Intent, draft.Gas = storage.Cancel, m.noOp(), m.noOpGas
+		if draft.Gas == s.Gas && differingField(draft.Intent, s.Intent) == "" {
+			draft.Gas++ // or it could be the very transaction that it cancels
+		}
+	}
+	fees, wanted := m.nextFees(s)
+	if draft.Fees = fees; wanted {
+		m.effects.Sign = append(m.effects.Sign, draft)
+	}
+	return wanted
 }
 
 func (signed Signed) apply(m *Machine) {
@@ -88,15 +83,25 @@ func (signed Signed) apply(m *Machine) {
 	for _, signature := range signed.Signatures {
 		draft := signature.Draft
 		s := m.slots[draft.Nonce]
-		if s == nil || !s.IsOperation() || !s.isOpen() || s.Executed || len(s.Attempts) != draft.Index {
+		if s == nil || !m.stillWants(s, draft) {
 			continue
 		}
-		kind := storage.Original
-		if draft.Index > 0 {
-			kind = storage.Bump
+		if m.byHash[signature.Hash] != nil {
+			m.toSign.set(s, false)
+			continue
 		}
-		m.addAttempt(s, storage.Attempt{Hash: signature.Hash, Kind: kind, CreatedAt: m.stamp(), Fees: draft.Fees, Raw: signature.Raw})
+		attempt := storage.Attempt{Hash: signature.Hash, Kind: draft.Kind, CreatedAt: m.stamp(), Fees: draft.Fees, Raw: signature.Raw}
+		if draft.Kind == storage.Cancel {
+			attempt.Gas = draft.Gas
+		}
+		m.addAttempt(s, attempt)
 	}
+}
+
+// stillWants checks a draft against what has happened while it was being signed.
+func (m *Machine) stillWants(s *slot, draft Draft) bool {
+	return s.IsOperation() && s.isOpen() && !s.Executed && len(s.Attempts) == draft.Index && m.maySign(s) &&
+		(draft.Kind == storage.Cancel) == (s.Cancellation != nil) && draft.Fees.Cap.Cmp(m.ceiling(s)) <= 0
 }
 
 // addAttempt queues the attempt's broadcast, which leaves with the commit that stores it or with a later one.
@@ -108,21 +113,9 @@ func (m *Machine) addAttempt(s *slot, attempt storage.Attempt) {
 	})
 	s.Revision++
 	m.byHash[attempt.Hash] = s
-	s.verdict, s.refusals, s.signedAtBlock, s.admittedAt = Verdict{}, 0, m.head.Number, time.Time{}
-}
-
-// wantsBump reports whether a higher price could help the operation. It cannot while the
-// chain stands still or the node objects to something else, and a stranger's transaction
-// is never outbid.
-func (m *Machine) wantsBump(s *slot) bool {
-	if !s.IsOperation() || len(s.Attempts) >= maxAttempts || m.head.Number <= s.signedAtBlock ||
-		m.now.Sub(s.newest().CreatedAt) < m.config.BumpAfter {
-		return false
+	s.verdict, s.refusals, s.invalid, s.rival = Verdict{}, 0, 0, unknownRival
+	s.sentAt, s.admittedAt = time.Time{}, time.Time{}
+	if attempt.Kind == storage.Cancel {
+		s.failure, s.failures = Verdict{}, 0
 	}
-	if s.verdict.Outcome == Underpriced {
-		return true
-	}
-	// Half of the attempts are kept for a rise that can be seen.
-	next := s.Nonce == m.latest && len(s.Attempts) < maxAttempts/2
-	return s.verdict.pooled() && (next || belowMarket(s.newest().Fees, m.head.Market))
 }

@@ -2,8 +2,10 @@ package sender
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -15,6 +17,10 @@ type admission struct {
 	ticket Ticket
 	vetted bool
 	gas    uint64
+	// original is the live operation that the order retries, as it stood when the admission began.
+	original *storage.Entry
+	// rival is the id of another retry of it that has been live since then.
+	rival string
 	// requests[0] is being vetted. The others have the same id, and wait for its result.
 	requests []Submit
 }
@@ -33,6 +39,7 @@ func (submit Submit) apply(m *Machine) {
 	}
 	a := &admission{ticket: m.newTicket(), requests: []Submit{submit}}
 	m.admissions[id] = a
+	m.noteLiveRetry(a)
 	m.effects.Vet = append(m.effects.Vet, Vet{Ticket: a.ticket, Order: submit.Order})
 }
 
@@ -63,18 +70,32 @@ func (vetted Vetted) apply(m *Machine) {
 	if a == nil || a.ticket != vetted.Ticket || a.vetted {
 		return
 	}
-	switch {
+	// A refusal of the call itself comes last, since it is the least certain.
+	switch refusal := cmp.Or(m.checkTiming(a.requests[0].Order), a.checkRetry(vetted), vetted.Refusal); {
+	case vetted.Refusal != nil && vetted.Refusal.Code == Unavailable:
+		m.refuseAdmission(a, vetted.Refusal) // the id may not have been looked up
 	case vetted.Finished != nil:
 		delete(m.admissions, vetted.ID)
 		for _, submit := range a.requests {
 			m.answerWith(submit, vetted.Finished)
 		}
-	case vetted.Refusal != nil:
-		m.refuseAdmission(a, vetted.Refusal)
+	case refusal != nil:
+		m.refuseAdmission(a, refusal)
 	default:
 		a.vetted, a.gas = true, vetted.Gas
 		m.awaitCount(waiter{admission: a})
 	}
+}
+
+// checkTiming refuses a new id that comes during a pause, or too late.
+func (m *Machine) checkTiming(order Order) *Refusal {
+	switch {
+	case m.record.Paused:
+		return refusalf(Paused, "the sender is paused, and takes no new id until it is resumed")
+	case !order.Deadline.IsZero() && !m.now.Before(order.Deadline):
+		return refusalf(InvalidRequest, "deadline: %s has passed", order.Deadline.UTC().Format(time.RFC3339))
+	}
+	return nil
 }
 
 // refuseAdmission gives the other requests a turn of their own, since theirs may be sound.
@@ -97,7 +118,7 @@ func expired() *Refusal { return refusalf(Unavailable, "the request timed out be
 func (m *Machine) reserve(a *admission) {
 	order := a.requests[0].Order
 	nonce := m.nextNonce()
-	refusal := m.checkRoom(len(order.Intent.Data))
+	refusal := cmp.Or(m.checkTiming(order), a.checkRival(), m.checkRoom(len(order.Intent.Data)))
 	switch {
 	case !m.now.Before(a.requests[0].Expires):
 		refusal = expired()
@@ -115,11 +136,13 @@ func (m *Machine) reserve(a *admission) {
 		Nonce: nonce, State: storage.Reserved, CreatedAt: m.stamp(), Revision: 1,
 		ID: order.ID, Caller: order.Caller, Intent: order.Intent,
 		Gas: a.gas, MaxFeePerGas: order.MaxFeePerGas, Metadata: order.Metadata,
+		Deadline: order.Deadline.UTC().Truncate(time.Microsecond), RetryOf: order.RetryOf,
 	}}
 	m.insert(s)
 	m.edit(s)
 	m.record.NextNonce, m.recordDirty = nonce+1, true
 	delete(m.admissions, order.ID)
+	m.noteNewRetry(s)
 	for _, submit := range a.requests {
 		submit.apply(m)
 	}

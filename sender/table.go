@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -20,8 +21,18 @@ type slot struct {
 	// refusals counts the broadcasts in a row that the node did not accept.
 	refusals int
 	sendAt   time.Time
-	// signedAtBlock tells a stuck attempt from a halted chain.
-	signedAtBlock uint64
+	// invalid counts the verdicts in a row that called it invalid.
+	invalid int
+	// sentAt is the newest attempt's first broadcast. sentAtBlock tells a stuck attempt from a halted chain.
+	sentAt      time.Time
+	sentAtBlock uint64
+	// rival is what keeps the newest attempt out of the pool, while the verdict says that something does.
+	rival rival
+	// escalation counts the replacements that were refused as too small.
+	escalation      int
+	outbidsStranger bool
+	// asked is set from a bump that someone asked for until a node takes it.
+	asked bool
 
 	// admittedAt is set while an envelope is in flight.
 	admittedAt time.Time
@@ -35,6 +46,7 @@ type slot struct {
 	searchAt time.Time
 	// unexplained is set once a search has found no receipt either.
 	unexplained bool
+	trace
 }
 
 func (s *slot) share() *storage.Entry {
@@ -52,6 +64,15 @@ func (s *slot) newest() *storage.Attempt { return &s.Attempts[len(s.Attempts)-1]
 
 func (s *slot) isOpen() bool { return s.State == storage.Reserved || s.State == storage.Sent }
 
+// hashes lists the attempts' hashes, oldest first.
+func (s *slot) hashes() []common.Hash {
+	hashes := make([]common.Hash, len(s.Attempts))
+	for i := range s.Attempts {
+		hashes[i] = s.Attempts[i].Hash
+	}
+	return hashes
+}
+
 // weight is what the slot counts towards maxBacklogBytes.
 func (s *slot) weight() int {
 	size := len(s.Intent.Data)
@@ -68,6 +89,13 @@ type queue struct{ tree *btree.BTreeG[*slot] }
 
 func newQueue() queue {
 	return queue{btree.NewG(16, func(a, b *slot) bool { return a.Nonce < b.Nonce })}
+}
+
+// newDeadlineQueue is in the order of deadlines instead.
+func newDeadlineQueue() queue {
+	return queue{btree.NewG(16, func(a, b *slot) bool {
+		return cmp.Or(a.Deadline.Compare(b.Deadline), cmp.Compare(a.Nonce, b.Nonce)) < 0
+	})}
 }
 
 func (q queue) set(s *slot, member bool) {
@@ -94,18 +122,31 @@ func (q queue) last() *slot {
 // all must not be used while the queue is modified.
 func (q queue) all(yield func(*slot) bool) { q.tree.Ascend(yield) }
 
+// from returns the first slot at or after that nonce, or nil.
+func (q queue) from(nonce uint64) (found *slot) {
+	q.tree.AscendGreaterOrEqual(&slot{Entry: &storage.Entry{Nonce: nonce}}, func(s *slot) bool {
+		found = s
+		return false
+	})
+	return found
+}
+
 // table holds the slots and their indexes, so that no step has to scan the backlog.
 type table struct {
 	slots  map[uint64]*slot
 	byID   map[string]*slot
 	byHash map[common.Hash]*slot
+	// retries is keyed by the id that an operation retries.
+	retries map[string]*slot
 
 	// These follow from an entry's state.
 	open, unsigned, included queue
 	openBytes                int
+	// expiring holds the open operations that a deadline may yet cancel, and taken those with a Taker.
+	expiring, taken queue
 	// unpublished holds the operations with events in their outbox.
 	unpublished queue
-	// toSign holds the operations that are signed whatever the window: bumps and SignNow.
+	// toSign holds the operations that are signed whatever the window: replacements, SignNow, and what someone asked for.
 	toSign queue
 	// toSend holds the slots whose newest attempt is due for a broadcast.
 	toSend queue
@@ -114,6 +155,7 @@ type table struct {
 func newTable() table {
 	return table{
 		slots: map[uint64]*slot{}, byID: map[string]*slot{}, byHash: map[common.Hash]*slot{},
+		retries: map[string]*slot{}, expiring: newDeadlineQueue(), taken: newQueue(),
 		open: newQueue(), unsigned: newQueue(), included: newQueue(),
 		unpublished: newQueue(), toSign: newQueue(), toSend: newQueue(),
 	}
@@ -123,6 +165,9 @@ func (t *table) insert(s *slot) {
 	t.slots[s.Nonce] = s
 	if s.IsOperation() {
 		t.byID[s.ID] = s
+	}
+	if s.RetryOf != "" {
+		t.retries[s.RetryOf] = s
 	}
 	for _, attempt := range s.Attempts {
 		t.byHash[attempt.Hash] = s
@@ -136,6 +181,7 @@ func (t *table) remove(s *slot) {
 	t.unpublished.set(s, false)
 	delete(t.slots, s.Nonce)
 	delete(t.byID, s.ID)
+	delete(t.retries, s.RetryOf)
 	for _, attempt := range s.Attempts {
 		delete(t.byHash, attempt.Hash)
 	}
@@ -149,7 +195,7 @@ func (t *table) openAttempt(hash common.Hash) *slot {
 	return nil
 }
 
-// update runs a change to the slot's state or attempts, and keeps the queues true.
+// update runs a change to the slot's entry, and keeps the queues true.
 func (t *table) update(s *slot, change func()) {
 	t.file(s, false)
 	change()
@@ -171,6 +217,12 @@ func (t *table) file(s *slot, member bool) {
 		return
 	}
 	t.open.set(s, member)
+	if !s.Deadline.IsZero() && s.Cancellation == nil {
+		t.expiring.set(s, member)
+	}
+	if s.Taker != nil {
+		t.taken.set(s, member)
+	}
 	if member {
 		t.openBytes += s.weight()
 	} else {

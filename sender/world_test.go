@@ -54,6 +54,7 @@ func newWorld(t failer, holdsKey bool, window int, depth uint64) *world {
 		config: Config{
 			HoldsKey: holdsKey, Window: window, MaxBacklog: 100, MaxFeePerGas: big.NewInt(1000),
 			RebroadcastAfter: 10 * time.Second, BumpAfter: 45 * time.Second, MaxAge: 1000 * time.Hour, ReplyHold: 300 * time.Millisecond,
+			BumpPercent: 13, GapFillAfter: 1000 * time.Hour,
 		},
 		chain: modelChain{depth: depth, baseFee: 10, pool: map[uint64]modelTx{}, signed: map[common.Hash]modelTx{}},
 		live:  map[uint64]*storage.Entry{}, finished: map[string]*storage.Entry{},
@@ -184,6 +185,11 @@ func (w *world) release(effects Effects) {
 			return Searched{Hashes: effects.Search, Fault: "no receipts"}
 		}
 		return Searched{Hashes: effects.Search, Inclusions: w.chain.inclusions(func(tx modelTx, _ uint64) bool { return slices.Contains(effects.Search, tx.hash) })}
+	})
+	later(effects.Trace != nil, func() Event { return Traced{Nonce: effects.Trace.Nonce} })
+	later(len(effects.Peek) > 0, func() Event {
+		gone := func(hash common.Hash) bool { return w.chain.pool[w.chain.signed[hash].nonce].hash != hash }
+		return Peeked{Hashes: effects.Peek, Pooled: slices.DeleteFunc(slices.Clone(effects.Peek), gone)}
 	})
 	later(len(effects.CheckBlocks) > 0, func() Event {
 		if w.down {

@@ -31,20 +31,26 @@ func (k Key) Shard(count int) int {
 // State is how far an entry has come.
 type State string
 
-// The states of an entry. Succeeded and Reverted are final.
+// The states of an entry. The last four are final.
 const (
 	Reserved  State = "reserved"
 	Sent      State = "sent"
 	Included  State = "included"
 	Succeeded State = "succeeded"
 	Reverted  State = "reverted"
+	Cancelled State = "cancelled"
+	Displaced State = "displaced"
 )
 
 // States lists every state.
-func States() []State { return []State{Reserved, Sent, Included, Succeeded, Reverted} }
+func States() []State {
+	return []State{Reserved, Sent, Included, Succeeded, Reverted, Cancelled, Displaced}
+}
 
 // Final reports whether the state can never change again.
-func (s State) Final() bool { return s == Succeeded || s == Reverted }
+func (s State) Final() bool {
+	return s == Succeeded || s == Reverted || s == Cancelled || s == Displaced
+}
 
 // Sender is what is stored about a sender besides its entries. The zero value is not stored.
 type Sender struct {
@@ -57,11 +63,17 @@ type Sender struct {
 	Dropped []Drop `cbor:"4,keyasint,omitempty"`
 	// WrongCount is a count of Hedera's mirror that a consensus node has shown to be too high.
 	WrongCount uint64 `cbor:"5,keyasint,omitempty"`
+	// Settled is one past the highest nonce of a final operation. Unlike Mark, it never falls.
+	Settled uint64 `cbor:"6,keyasint,omitempty"`
+	Paused  bool   `cbor:"7,keyasint,omitempty"`
+	// OutsideNonces counts the nonces below CountedBelow that another user of the key took.
+	OutsideNonces uint64 `cbor:"8,keyasint,omitempty"`
+	CountedBelow  uint64 `cbor:"9,keyasint,omitempty"`
 }
 
 // IsZero reports whether there is nothing to store.
 func (s Sender) IsZero() bool {
-	return s.NextNonce == 0 && s.Mark == 0 && len(s.Dropped) == 0 && s.WrongCount == 0
+	return s.NextNonce == 0 && s.Mark == 0 && len(s.Dropped) == 0 && s.WrongCount == 0 && !s.Paused && s.CountedBelow == 0
 }
 
 // Drop records why an acknowledged wallet transaction is no longer sent.
@@ -96,6 +108,43 @@ type Entry struct {
 
 	// Executed is set when Hedera's consensus has run the newest attempt. The receipt comes later, from the mirror.
 	Executed bool `cbor:"15,keyasint,omitempty"`
+
+	Deadline time.Time `cbor:"16,keyasint,omitzero"`
+	// RetryOf is the id of the final operation that this one repeats.
+	RetryOf string `cbor:"17,keyasint,omitempty"`
+	// Cancellation is set once only no-ops are signed and sent. An earlier attempt may still be mined.
+	Cancellation *Cancellation `cbor:"18,keyasint,omitempty"`
+	// Taker is what was found to hold the nonce instead. It proves nothing until the state is Displaced.
+	Taker *Taker `cbor:"19,keyasint,omitempty"`
+}
+
+// CancelReason says why an operation's nonce is to be filled by a no-op.
+type CancelReason string
+
+// The reasons for a cancellation.
+const (
+	CancelRequested CancelReason = "requested"
+	CancelDeadline  CancelReason = "deadline"
+	CancelInvalid   CancelReason = "invalid"
+	// CancelGap is for an operation that exists only to fill a skipped nonce.
+	CancelGap CancelReason = "nonce_gap"
+)
+
+// Cancellation is the decision that an operation should not run.
+type Cancellation struct {
+	Reason CancelReason `cbor:"1,keyasint"`
+	Detail string       `cbor:"2,keyasint,omitempty"`
+}
+
+// Taker is a transaction that used a nonce, and was not one of the entry's attempts.
+type Taker struct {
+	Hash        common.Hash `cbor:"1,keyasint"`
+	BlockNumber uint64      `cbor:"2,keyasint"`
+	BlockHash   common.Hash `cbor:"3,keyasint"`
+	// Authorization is set when an EIP-7702 authorisation inside the transaction used the nonce.
+	Authorization bool `cbor:"4,keyasint,omitempty"`
+	// SameIntent is set when the transaction has the operation's recipient, value and data.
+	SameIntent bool `cbor:"5,keyasint,omitempty"`
 }
 
 // IsOperation tells an operation from a wallet transaction.
@@ -133,6 +182,8 @@ type AttemptKind string
 const (
 	Original AttemptKind = "original"
 	Bump     AttemptKind = "bump"
+	// Cancel is a no-op: a transfer of nothing to the sender itself.
+	Cancel AttemptKind = "cancel"
 )
 
 // Attempt is one signed transaction for an entry's nonce.
@@ -145,6 +196,8 @@ type Attempt struct {
 	Raw []byte `cbor:"5,keyasint,omitempty"`
 	// Envelope is the one that carries the transaction now, on Hedera.
 	Envelope *Envelope `cbor:"6,keyasint,omitempty"`
+	// Gas is set for a no-op. Other attempts have the operation's.
+	Gas uint64 `cbor:"7,keyasint,omitempty"`
 }
 
 // Envelope is a Hedera transaction around an Ethereum one.
@@ -175,6 +228,9 @@ type Receipt struct {
 	Logs              []Log           `cbor:"10,keyasint,omitempty"`
 	// LogsTruncated is set when Logs holds only the first of the transaction's logs.
 	LogsTruncated bool `cbor:"11,keyasint,omitempty"`
+	// RevertReason and RevertData are set for a status of 0, where the node could tell.
+	RevertReason string `cbor:"12,keyasint,omitempty"`
+	RevertData   []byte `cbor:"13,keyasint,omitempty"`
 }
 
 // Log is an event that a contract emitted.

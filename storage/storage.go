@@ -33,6 +33,8 @@ type Storage interface {
 	FindByID(ctx context.Context, key Key, id string) (*Entry, error)
 	// FindByHash is FindByID for the hash of any of an operation's attempts.
 	FindByHash(ctx context.Context, chain uint64, hash common.Hash) (Key, *Entry, error)
+	// FindRetry is FindByID for the newest finished operation whose RetryOf is that id.
+	FindRetry(ctx context.Context, key Key, id string) (*Entry, error)
 	// List returns a sender's finished operations, highest nonce first.
 	List(ctx context.Context, key Key, query Query) ([]*Entry, error)
 	// Retained counts finished operations. It does no I/O.

@@ -37,7 +37,7 @@ func newChains(settings config.Config, bind chain.Binder) ([]connection, error) 
 			})
 		} else {
 			chains[i], err = evm.New(evm.Config{
-				ID: c.ID, URLs: c.URLs, FinalityTag: c.FinalityTag, Confirmations: c.Confirmations, LegacyFees: c.LegacyFees,
+				ID: c.ID, URLs: c.URLs, FinalityTag: c.FinalityTag, Confirmations: c.Confirmations, LegacyFees: c.LegacyFees, NoMempool: c.NoMempool,
 				MaxGas: c.MaxGas, PollInterval: c.PollInterval, BatchSize: c.BatchSize, Bind: bind, Logger: slog.Default(),
 			})
 		}
@@ -67,7 +67,8 @@ func actorChains(settings config.Config, chains []connection) []actors.ChainConf
 			ID: c.ID, Chain: chains[i], MaxWalletBacklog: settings.Pool.MaxPerWallet,
 			Rules: sender.Config{
 				Window: c.MaxInFlight, MaxBacklog: c.MaxBacklog, MaxFeePerGas: c.MaxFeePerGas, MaxFee: c.MaxFee,
-				RebroadcastAfter: c.RebroadcastAfter, BumpAfter: c.BumpAfter,
+				RebroadcastAfter: c.RebroadcastAfter, BumpAfter: c.BumpAfter, BumpPercent: c.BumpPercent,
+				MaxCancelFeePerGas: c.CancelCeiling(), GapFillAfter: c.GapFillAfter, NoMempool: c.NoMempool,
 				MaxAge: settings.Pool.MaxAge, ReplyHold: settings.Pool.ReplyHold, ReorderWindow: settings.Pool.ReorderWindow,
 			},
 		}

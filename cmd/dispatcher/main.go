@@ -20,6 +20,10 @@ type commands struct {
 	Send   sendCommand   `cmd:"" help:"Send a payment or a contract call."`
 	Get    getCommand    `cmd:"" help:"Show an operation."`
 	List   listCommand   `cmd:"" help:"List operations, newest first."`
+	Cancel cancelCommand `cmd:"" help:"Cancel an operation, or fill a bare nonce, with a no-op."`
+	Bump   bumpCommand   `cmd:"" help:"Raise an operation's fees now."`
+	Pause  pauseCommand  `cmd:"" help:"Stop a sender's signing and rebroadcast, and refuse new ids."`
+	Resume resumeCommand `cmd:"" help:"End a pause."`
 	Status statusCommand `cmd:"" help:"Show senders, oldest backlog first."`
 }
 

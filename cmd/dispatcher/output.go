@@ -70,6 +70,17 @@ func (s session) coins(chain uint64, wei *client.Wei) string {
 func (s session) printOperation(t *table, o client.Operation) {
 	t.row("id", o.ID)
 	t.row("state", string(o.State))
+	for _, row := range [][2]string{{"reason", o.Reason}, {"cancelling", o.Cancelling}, {"detail", o.Detail}, {"retry of", o.RetryOf}} {
+		if row[1] != "" {
+			t.row(row[0], row[1])
+		}
+	}
+	if o.DisplacedBy != nil {
+		t.row("displaced by", o.DisplacedBy.Hex())
+	}
+	if !o.Deadline.IsZero() {
+		t.row("deadline", o.Deadline.Format(time.RFC3339))
+	}
 	t.row("chain", fmt.Sprint(o.ChainID))
 	t.row("from", o.From.String())
 	t.row("to", orDash(o.To))

@@ -12,17 +12,15 @@ import (
 	"github.com/dispatcher/dispatcher/client"
 )
 
-type getCommand struct {
+// operationFlags name an operation.
+type operationFlags struct {
 	Operation string       `arg:"" optional:"" help:"An operation's id, or the hash of one of its attempts."`
 	ID        string       `name:"id" help:"The id, for one that looks like a hash or a flag."`
 	Hash      *common.Hash `placeholder:"0x..." help:"The hash."`
-	Wait      string       `enum:"none,sent,included,final" default:"none" help:"What to wait for: ${enum}."`
-	waitFlags
-	remote
 }
 
 // candidates lists the readings of the argument. An id may well be another chain's transaction hash.
-func (c getCommand) candidates() ([]client.GetRequest, error) {
+func (c operationFlags) candidates() ([]client.GetRequest, error) {
 	if (c.Operation != "") == (c.ID != "" || c.Hash != nil) {
 		return nil, errors.New("give one id or hash")
 	}
@@ -36,37 +34,50 @@ func (c getCommand) candidates() ([]client.GetRequest, error) {
 	return requests, nil
 }
 
-func (c getCommand) Run(ctx context.Context) error {
+// find returns the operation, and the one selected sender that has it.
+func (c operationFlags) find(ctx context.Context, s session) (operation client.Operation, _ client.Sender, err error) {
 	requests, err := c.candidates()
 	if err != nil {
-		return err
+		return operation, client.Sender{}, err
 	}
-	return c.run(ctx, c.WaitTimeout, func(ctx context.Context, s session) error {
-		var holders []client.Status
-		var operation client.Operation
-		for _, status := range s.configured() {
-			for _, request := range requests {
-				found, err := s.sender(status).Get(ctx, request)
-				if errors.Is(err, client.NotFound) {
-					continue
-				}
-				if err != nil {
-					return err
-				}
-				holders, operation = append(holders, status), found
-				break
+	var holders []client.Status
+	for _, status := range s.configured() {
+		for _, request := range requests {
+			found, err := s.sender(status).Get(ctx, request)
+			if errors.Is(err, client.NotFound) {
+				continue
 			}
+			if err != nil {
+				return operation, client.Sender{}, err
+			}
+			holders, operation = append(holders, status), found
+			break
 		}
-		switch {
-		case len(holders) == 0:
-			return fmt.Errorf("%w: no operation has that id or hash", client.NotFound)
-		case len(holders) > 1:
-			return chooseOne("several senders have an operation with that id", holders)
-		case c.asWait(c.Wait) != "":
-			request := client.GetRequest{ID: operation.ID, Wait: c.asWait(c.Wait), WaitTimeout: client.Duration(c.WaitTimeout)}
-			if operation, err = s.sender(holders[0]).Get(ctx, request); err != nil {
-				return err
-			}
+	}
+	switch len(holders) {
+	case 0:
+		return operation, client.Sender{}, fmt.Errorf("%w: no operation has that id or hash", client.NotFound)
+	case 1:
+		return operation, s.sender(holders[0]), nil
+	}
+	return operation, client.Sender{}, chooseOne("several senders have an operation with that id", holders)
+}
+
+type getCommand struct {
+	operationFlags
+	Wait string `enum:"none,sent,included,final" default:"none" help:"What to wait for: ${enum}."`
+	waitFlags
+	remote
+}
+
+func (c getCommand) Run(ctx context.Context) error {
+	return c.run(ctx, c.WaitTimeout, func(ctx context.Context, s session) error {
+		operation, sender, err := c.find(ctx, s)
+		if err == nil && c.asWait(c.Wait) != "" {
+			operation, err = sender.Get(ctx, client.GetRequest{ID: operation.ID, Wait: c.asWait(c.Wait), WaitTimeout: client.Duration(c.WaitTimeout)})
+		}
+		if err != nil {
+			return err
 		}
 		return show(c.JSON, operation, s.printOperation)
 	})

@@ -80,6 +80,18 @@ func (s session) sender(status client.Status) client.Sender {
 	return s.Sender(status.ChainID, status.Address)
 }
 
+// only returns the one configured sender that is selected.
+func (s session) only(problem string) (client.Status, error) {
+	switch senders := s.configured(); len(senders) {
+	case 0:
+		return client.Status{}, fmt.Errorf("%w: the caller has no configured sender here", client.UnknownSender)
+	case 1:
+		return senders[0], nil
+	default:
+		return client.Status{}, chooseOne(problem, senders)
+	}
+}
+
 // chooseOne never guesses: an id protects against a second payment only under the same sender.
 func chooseOne(problem string, senders []client.Status) error {
 	const maxShown = 10

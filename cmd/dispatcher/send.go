@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
@@ -21,6 +22,8 @@ type sendCommand struct {
 	Data         hexutil.Bytes   `placeholder:"0x..." help:"Call data."`
 	Gas          uint64          `help:"The gas limit. It is estimated by default."`
 	MaxFeePerGas ceilingFlag     `placeholder:"AMOUNT" help:"A ceiling below the chain's, such as 30gwei."`
+	Deadline     deadlineFlag    `placeholder:"TIME" help:"Cancel it unless it is included by then: RFC 3339, or a duration from now such as 10m."`
+	RetryOf      string          `placeholder:"ID" help:"The final operation that this one repeats. Each has at most one retry."`
 	Metadata     string          `placeholder:"JSON" help:"Echoed with the operation."`
 	Wait         string          `enum:"none,sent,included,final" default:"included" help:"What to wait for: ${enum}."`
 	waitFlags
@@ -46,9 +49,21 @@ func (c *ceilingFlag) UnmarshalText(text []byte) error {
 	return err
 }
 
+type deadlineFlag struct{ time time.Time }
+
+func (d *deadlineFlag) UnmarshalText(text []byte) error {
+	if ahead, err := time.ParseDuration(string(text)); err == nil {
+		d.time = time.Now().Add(ahead)
+	} else if d.time.UnmarshalText(text) != nil {
+		return fmt.Errorf("%q is not a time such as 2026-01-05T10:00:00Z or 10m", text)
+	}
+	return nil
+}
+
 func (c sendCommand) Run(ctx context.Context) error {
 	request := client.SubmitRequest{
 		ID: "cli-" + rand.Text(), To: c.To, Value: c.Value.wei, Data: c.Data, Gas: c.Gas, MaxFeePerGas: c.MaxFeePerGas.wei,
+		Deadline: c.Deadline.time, RetryOf: c.RetryOf,
 		Metadata: json.RawMessage(c.Metadata), Wait: c.asWait(c.Wait), WaitTimeout: client.Duration(c.WaitTimeout),
 	}
 	if c.ID != nil {
@@ -58,21 +73,18 @@ func (c sendCommand) Run(ctx context.Context) error {
 		return errors.New(`--metadata: expected JSON, such as '{"invoice": 17}'`)
 	}
 	return c.run(ctx, c.WaitTimeout, func(ctx context.Context, s session) error {
-		senders := s.configured()
-		if len(senders) == 0 {
-			return fmt.Errorf("%w: caller %q has no sender", client.UnknownSender, c.Caller)
+		from, err := s.only("several senders could send this")
+		if err != nil {
+			return err
 		}
-		if len(senders) > 1 {
-			return chooseOne("several senders could send this", senders)
-		}
-		if coin := coinOf(senders[0]); c.Value.coin != "" && c.Value.coin != coin {
-			return fmt.Errorf("--value: chain %d pays in %s, not %s", senders[0].ChainID, coin, c.Value.coin)
+		if coin := coinOf(from); c.Value.coin != "" && c.Value.coin != coin {
+			return fmt.Errorf("--value: chain %d pays in %s, not %s", from.ChainID, coin, c.Value.coin)
 		}
 		if c.ID == nil {
 			// Printed first, so that it is known even if this command is killed.
 			fmt.Fprintf(os.Stderr, "To repeat this without paying twice, add --id %s\n", request.ID)
 		}
-		operation, err := s.sender(senders[0]).Submit(ctx, request)
+		operation, err := s.sender(from).Submit(ctx, request)
 		if refusal, refused := errors.AsType[*client.Error](err); err != nil && (!refused || refusal.Code == client.Unavailable) {
 			return fmt.Errorf("%w\nIt may still be paid: run the command again with --id %q", err, request.ID)
 		}
@@ -85,6 +97,8 @@ func (c sendCommand) Run(ctx context.Context) error {
 		switch {
 		case operation.Final && operation.State != client.StateSucceeded:
 			return fmt.Errorf("the operation is %s", operation.State)
+		case operation.Cancelling != "":
+			return fmt.Errorf("the operation is being cancelled (%s), and is not final yet", operation.Cancelling)
 		case operation.Receipt != nil && operation.Receipt.Status != 1:
 			return errors.New("the operation reverted, in a block that is not final yet")
 		}

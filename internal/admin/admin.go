@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"sync/atomic"
 
+	"github.com/ethereum/go-ethereum/common"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -56,6 +57,10 @@ func Senders(member *actors.Member) []metrics.Sender {
 		senders[i] = metrics.Sender{
 			Chain: s.Key.Chain, Wallet: !s.HoldsKey, Backlog: s.Backlog, FirstUnresolvedNonce: s.FirstUnresolved,
 			PendingSince: s.PendingSince, UnfinalizedSince: s.UnfinalizedSince, Blocked: string(s.Blocked), Balance: s.Balance,
+			BlockingID: s.BlockingID, OutsideNonces: s.OutsideNonces,
+		}
+		if s.BlockingHash != (common.Hash{}) {
+			senders[i].BlockingHash = s.BlockingHash.Hex()
 		}
 		if s.HoldsKey {
 			senders[i].Address = s.Key.Address.Hex()

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"strings"
 
 	"github.com/ethereum/go-ethereum/accounts/abi"
 	"github.com/ethereum/go-ethereum/common"
@@ -90,11 +91,6 @@ func WithMargin(intent storage.Intent, estimate, most uint64) (uint64, error) {
 	return min(max(estimate, LeastGas(intent)), most), nil
 }
 
-// CeilingTooLow refuses a ceiling under which nothing can be mined now.
-func CeilingTooLow(ceiling, price *big.Int) error {
-	return Invalid("max_fee_per_gas: max fee per gas less than block base fee: the ceiling is %s, and the chain asks %s", amount.Gwei(ceiling), amount.Gwei(price))
-}
-
 // Unaffordable refuses a value above the balance.
 func Unaffordable(coin amount.Coin, value, balance *big.Int) error {
 	return &sender.Refusal{Code: sender.WouldRevert, Message: fmt.Sprintf("insufficient funds for transfer: needs %s, has %s", coin.Format(value), coin.Format(balance))}
@@ -102,15 +98,40 @@ func Unaffordable(coin amount.Coin, value, balance *big.Int) error {
 
 // WouldRevert refuses a call whose estimate failed, with the reason decoded from the hex that it returned.
 func WouldRevert(message, returned string) error {
-	const maxRevertBytes = 4 << 10
 	refusal := &sender.Refusal{Code: sender.WouldRevert, Message: message}
-	if data, err := hexutil.Decode(returned); err == nil && len(data) > 0 {
-		refusal.RevertData = data[:min(len(data), maxRevertBytes)]
-		reason, err := abi.UnpackRevert(refusal.RevertData)
-		if err != nil {
-			reason = hexutil.Encode(refusal.RevertData)
-		}
-		refusal.Message = "execution reverted: " + reason
+	if reason, data := DecodeRevert(returned); data != nil {
+		refusal.Message, refusal.RevertData = "execution reverted: "+reason, data
 	}
 	return refusal
+}
+
+// DecodeRevert reads the hex that a failed call returned: as Error(string), as Panic(uint256),
+// or else as it is. The data is nil when there is none.
+func DecodeRevert(returned string) (reason string, data []byte) {
+	const maxRevertBytes = 4 << 10
+	data, err := hexutil.Decode(returned)
+	if err != nil || len(data) == 0 {
+		return "", nil
+	}
+	data = bytes.Clone(data[:min(len(data), maxRevertBytes)])
+	if reason, err = abi.UnpackRevert(data); err != nil {
+		return hexutil.Encode(data), data
+	}
+	if !bytes.HasPrefix(data, errorSelector) {
+		reason = "panic: " + reason
+	}
+	return strings.ToValidUTF8(reason, "\uFFFD"), data
+}
+
+var errorSelector = []byte{0x08, 0xc3, 0x79, 0xa0}
+
+// NoOpGas returns the gas limit of a transfer of nothing to the sender itself, given the chain's way to find any order's.
+func NoOpGas(ctx context.Context, address common.Address, gas func(context.Context, common.Address, sender.Order) (uint64, error)) (uint64, error) {
+	// A delegated account's code may refuse the call, which uses the nonce all the same.
+	const unestimated = 100_000
+	limit, err := gas(ctx, address, sender.Order{Intent: storage.Intent{To: &address, Value: new(big.Int)}})
+	if _, refused := errors.AsType[*sender.Refusal](err); refused {
+		return unestimated, nil
+	}
+	return limit, err
 }

@@ -2,6 +2,7 @@
 package config
 
 import (
+	"cmp"
 	"math/big"
 	"time"
 
@@ -54,19 +55,24 @@ type Chain struct {
 	Hedera *Hedera
 	URLs   []string
 	// FinalityTag is "safe" or "finalized", or empty when Confirmations counts blocks.
-	FinalityTag      string
-	Confirmations    uint64
-	LegacyFees       bool
-	MaxInFlight      int
-	MaxBacklog       int
-	MaxFeePerGas     *big.Int
-	MaxFee           *big.Int
-	MaxGas           uint64
-	BumpAfter        time.Duration
-	RebroadcastAfter time.Duration
-	PollInterval     time.Duration
-	BatchSize        int
-	Signers          []*signer.Local
+	FinalityTag   string
+	Confirmations uint64
+	LegacyFees    bool
+	NoMempool     bool
+	MaxInFlight   int
+	MaxBacklog    int
+	MaxFeePerGas  *big.Int
+	// MaxCancelFeePerGas is nil for the default. See CancelCeiling.
+	MaxCancelFeePerGas *big.Int
+	MaxFee             *big.Int
+	MaxGas             uint64
+	BumpAfter          time.Duration
+	BumpPercent        int
+	GapFillAfter       time.Duration
+	RebroadcastAfter   time.Duration
+	PollInterval       time.Duration
+	BatchSize          int
+	Signers            []*signer.Local
 }
 
 // The kinds of chain.
@@ -81,6 +87,11 @@ func (c Chain) Kind() string {
 		return KindHedera
 	}
 	return KindEVM
+}
+
+// CancelCeiling is the most that a no-op may offer: by default twice the chain's ceiling, so that it can replace any attempt.
+func (c Chain) CancelCeiling() *big.Int {
+	return cmp.Or(c.MaxCancelFeePerGas, new(big.Int).Lsh(c.MaxFeePerGas, 1))
 }
 
 // Default returns the settings that a file need not give.
@@ -100,6 +111,7 @@ func DefaultChain() Chain {
 		FinalityTag: "finalized", MaxInFlight: 16, MaxBacklog: 100_000,
 		MaxFeePerGas: big.NewInt(500 * params.GWei), MaxFee: big.NewInt(params.Ether), MaxGas: params.MaxTxGas,
 		BumpAfter: 45 * time.Second, RebroadcastAfter: 10 * time.Second, PollInterval: 250 * time.Millisecond, BatchSize: 100,
+		BumpPercent: 13, GapFillAfter: time.Minute,
 	}
 }
 

@@ -59,7 +59,8 @@ func (c *checker) refuseOtherKind(at, kind string, t chainTable) {
 	if kind == KindHedera {
 		keys = []givenKey{
 			{"urls", t.URLs != nil}, {"confirmations", t.Confirmations != nil}, {"fees", t.Fees != nil},
-			{"bump_after", t.BumpAfter != nil}, {"batch_size", t.BatchSize != nil},
+			{"bump_after", t.BumpAfter != nil}, {"bump_percent", t.BumpPercent != nil},
+			{"batch_size", t.BatchSize != nil}, {"mempool", t.Mempool != nil},
 		}
 	}
 	for _, key := range keys {

@@ -21,10 +21,14 @@ import (
 )
 
 const (
-	maxShards    = 1024
-	maxBatchSize = 1000
-	shortestTime = 10 * time.Millisecond
+	maxShards      = 1024
+	maxBatchSize   = 1000
+	maxBumpPercent = 1000
+	shortestTime   = 10 * time.Millisecond
 )
+
+// arbitrumChains are One, Nova and Sepolia, whose sequencers keep no mempool.
+var arbitrumChains = []uint64{42161, 42170, 421614}
 
 // callerName is also the name of a NATS account, and so of a folder.
 var callerName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
@@ -130,9 +134,11 @@ func (c *checker) chain(at string, table chainTable, earlier []Chain) Chain {
 			chain.FinalityTag, chain.Confirmations = "", depth
 		}
 	}
-	c.setCeiling(at+"max_fee_per_gas", table.MaxFeePerGas, &chain.MaxFeePerGas)
-	c.setCeiling(at+"max_fee", table.MaxFee, &chain.MaxFee)
-	chain.LegacyFees = c.choice(at+"fees", table.Fees, "auto", "legacy") == "legacy"
+	chain.NoMempool = kind == KindEVM && slices.Contains(arbitrumChains, chain.ID)
+	if table.Mempool != nil {
+		chain.NoMempool = !*table.Mempool
+	}
+	c.fees(at, table, &chain)
 	setNumber(c, at+"max_in_flight", table.MaxInFlight, math.MaxInt32, &chain.MaxInFlight)
 	setNumber(c, at+"max_backlog", table.MaxBacklog, math.MaxInt32, &chain.MaxBacklog)
 	setNumber(c, at+"max_gas", table.MaxGas, math.MaxInt64, &chain.MaxGas)
@@ -140,10 +146,22 @@ func (c *checker) chain(at string, table chainTable, earlier []Chain) Chain {
 		c.failf(at+"max_gas", "must be at least the %d of a transfer", params.TxGas)
 	}
 	setNumber(c, at+"batch_size", table.BatchSize, maxBatchSize, &chain.BatchSize)
-	c.setDuration(at+"bump_after", table.BumpAfter, shortestTime, &chain.BumpAfter)
+	c.setDuration(at+"gap_fill_after", table.GapFillAfter, shortestTime, &chain.GapFillAfter)
 	c.setDuration(at+"rebroadcast_after", table.RebroadcastAfter, shortestTime, &chain.RebroadcastAfter)
 	c.setDuration(at+"poll_interval", table.PollInterval, shortestTime, &chain.PollInterval)
 	return chain
+}
+
+func (c *checker) fees(at string, table chainTable, chain *Chain) {
+	chain.LegacyFees = c.choice(at+"fees", table.Fees, "auto", "legacy") == "legacy"
+	c.setCeiling(at+"max_fee_per_gas", table.MaxFeePerGas, &chain.MaxFeePerGas)
+	c.setCeiling(at+"max_fee", table.MaxFee, &chain.MaxFee)
+	c.setCeiling(at+"max_cancel_fee_per_gas", table.MaxCancelFeePerGas, &chain.MaxCancelFeePerGas)
+	if chain.CancelCeiling().Cmp(chain.MaxFeePerGas) < 0 {
+		c.failf(at+"max_cancel_fee_per_gas", "is below max_fee_per_gas, so a cancel could not replace every attempt")
+	}
+	c.setDuration(at+"bump_after", table.BumpAfter, shortestTime, &chain.BumpAfter)
+	setNumber(c, at+"bump_percent", table.BumpPercent, maxBumpPercent, &chain.BumpPercent)
 }
 
 // urls never quotes one: it may hold an API key.

@@ -93,6 +93,8 @@ func TestAMistakeNamesItsLine(t *testing.T) {
 		{`"evm"`, `"solana"`, `line 10: chains.kind: must be "evm"`},
 		{`env:NODE_URL`, `env:NO_SUCH_VARIABLE`, `line 11: chains.urls: env:NO_SUCH_VARIABLE is empty or not set`},
 		{`"90gwei"`, `"90"`, `line 12: chains.max_fee_per_gas: must be above 0 and have a unit`},
+		{`"90gwei"`, "\"90gwei\"\nmax_cancel_fee_per_gas = \"89gwei\"", `line 13: chains.max_cancel_fee_per_gas: is below max_fee_per_gas`},
+		{`"90gwei"`, "\"90gwei\"\nbump_percent = 0", `line 13: chains.bump_percent: must be between 1 and`},
 		{`file:hot.key`, testKey, `line 14: senders.key: write "env:NAME" or "file:PATH"`},
 		{`"file:hot.key"`, `0x` + testKey, `line 14: `},
 		{`file:hot.key`, `env:TOKEN`, `line 14: senders.key: env:TOKEN: it is not a private key`},

@@ -145,6 +145,9 @@ func (c *EVM) Evict() {
 	c.beacon.Rollback()
 }
 
+// SetLeastTip has blocks pass by transactions that tip less. The pool still takes them.
+func (c *EVM) SetLeastTip(wei *big.Int) error { return c.ethereum.Miner().SetGasTip(wei) }
+
 // Close stops the chain.
 func (c *EVM) Close() error {
 	close(c.stop)

@@ -2,6 +2,7 @@ package natsapi
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -30,13 +31,35 @@ func orNull[T comparable](value T) *T {
 }
 
 func operation(key storage.Key, e *storage.Entry) client.Operation {
-	return client.Operation{
+	o := client.Operation{
 		ID: e.ID, ChainID: key.Chain, From: client.Address(key.Address),
 		To: (*client.Address)(e.Intent.To), Value: client.NewWei(e.Intent.Value), Data: e.Intent.Data,
 		Gas: e.Gas, MaxFeePerGas: client.NewWei(e.MaxFeePerGas), Metadata: e.Metadata,
 		Nonce: new(e.Nonce), State: client.State(e.State), Final: e.State.Final(), Revision: e.Revision,
 		CreatedAt: e.CreatedAt, FinalAt: e.FinalAt, Attempts: each(e.Attempts, attempt), Receipt: receipt(e.Receipt),
+		Deadline: e.Deadline, RetryOf: e.RetryOf,
 	}
+	switch {
+	case e.State == storage.Displaced:
+		o.DisplacedBy, o.Detail = &e.Taker.Hash, describeTaker(e.Taker)
+	case e.State == storage.Reverted:
+		o.Detail = e.Receipt.RevertReason
+	case e.State == storage.Cancelled:
+		o.Reason, o.Detail = string(e.Cancellation.Reason), e.Cancellation.Detail
+	case e.Cancellation != nil && !o.Final:
+		o.Cancelling, o.Detail = string(e.Cancellation.Reason), e.Cancellation.Detail
+	}
+	return o
+}
+
+func describeTaker(taker *storage.Taker) string {
+	switch {
+	case taker.Authorization:
+		return fmt.Sprintf("an EIP-7702 authorisation in that transaction took the nonce, in block %d", taker.BlockNumber)
+	case taker.SameIntent:
+		return fmt.Sprintf("a transaction with the same recipient, value and data took the nonce, in block %d: a retry may pay twice", taker.BlockNumber)
+	}
+	return fmt.Sprintf("a transaction that was sent elsewhere took the nonce, in block %d", taker.BlockNumber)
 }
 
 func attempt(a storage.Attempt) client.Attempt {
@@ -55,6 +78,7 @@ func receipt(r *storage.Receipt) *client.Receipt {
 		Hash: r.Hash, BlockNumber: r.BlockNumber, BlockHash: r.BlockHash, BlockTime: r.BlockTime,
 		Status: r.Status, GasUsed: r.GasUsed, EffectiveGasPrice: client.NewWei(r.EffectiveGasPrice), Fee: client.NewWei(r.Fee),
 		ContractAddress: (*client.Address)(r.ContractAddress), LogsTruncated: r.LogsTruncated,
+		RevertReason: r.RevertReason, RevertData: r.RevertData,
 		Logs: each(r.Logs, func(l storage.Log) client.Log {
 			return client.Log{Address: client.Address(l.Address), Topics: append([]common.Hash{}, l.Topics...), Data: l.Data, Index: l.Index}
 		}),
@@ -66,7 +90,7 @@ func (a *API) describe(s sender.Status) client.Status {
 		ChainID: s.Key.Chain, Kind: a.ChainKinds[s.Key.Chain], Address: client.Address(s.Key.Address), Wallet: !s.HoldsKey, Owner: a.Member,
 		ChainNonce: s.ChainNonce, NextNonce: s.NextNonce, Balance: client.NewWei(s.Balance), Backlog: s.Backlog,
 		BlockingID: orNull(s.BlockingID), BlockingHash: orNull(s.BlockingHash),
-		Blocked: orNull(string(s.Blocked)), BlockedDetail: orNull(s.BlockedDetail),
+		Blocked: orNull(string(s.Blocked)), BlockedDetail: orNull(s.BlockedDetail), Paused: s.Paused, OutsideNonces: s.OutsideNonces,
 	}
 	if s.Backlog > 0 {
 		status.FirstUnresolvedNonce = &s.FirstUnresolved

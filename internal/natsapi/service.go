@@ -67,6 +67,10 @@ func (a *API) Serve(ctx context.Context, conn *nats.Conn) error {
 		{"get", "*.*.get", asJSON(a.get)},
 		{"list", "*.*.list", asJSON(a.list)},
 		{"status", "*.*.status", asJSON(a.status)},
+		{"cancel", "*.*.cancel", asJSON(a.cancel)},
+		{"bump", "*.*.bump", asJSON(a.bump)},
+		{"pause", "*.*.pause", asJSON(a.setPaused(true))},
+		{"resume", "*.*.resume", asJSON(a.setPaused(false))},
 		{"senders", "senders", asJSON(a.senders)},
 	} {
 		accept := micro.HandlerFunc(func(request micro.Request) { a.accept(ctx, conn, request, endpoint.handle) })
@@ -150,7 +154,7 @@ func (a *API) reply(conn *nats.Conn, subject string, body []byte, failure error)
 }
 
 func refusef(code client.Code, format string, args ...any) *client.Error {
-	return &client.Error{Code: code, Message: fmt.Sprintf(format, args...), Retryable: code == client.Unavailable || code == client.BacklogFull}
+	return &client.Error{Code: code, Message: fmt.Sprintf(format, args...), Retryable: code == client.Unavailable || code == client.BacklogFull || code == client.Paused}
 }
 
 func asError(err error) *client.Error {

@@ -34,6 +34,8 @@ type submitBody struct {
 	Data         *hexutil.Bytes   `json:"data"`
 	Gas          *client.Wei      `json:"gas"`
 	MaxFeePerGas *client.Wei      `json:"max_fee_per_gas"`
+	Deadline     *time.Time       `json:"deadline"`
+	RetryOf      *string          `json:"retry_of"`
 	Metadata     *json.RawMessage `json:"metadata"`
 	Wait         client.Wait      `json:"wait"`
 	WaitTimeout  *client.Duration `json:"wait_timeout"`
@@ -97,6 +99,17 @@ func (body submitBody) order(caller *access.Caller) (sender.Order, error) {
 	}
 	if body.Metadata != nil {
 		order.Metadata = *body.Metadata
+	}
+	if body.Deadline != nil {
+		// The zero time stands for none, and the store keeps no year past 9999.
+		if order.Deadline = *body.Deadline; order.Deadline.IsZero() || order.Deadline.UTC().Year() > 9999 {
+			return order, refusef(client.InvalidRequest, "deadline: is out of range; leave it out for none")
+		}
+	}
+	if body.RetryOf != nil {
+		if order.RetryOf = *body.RetryOf; order.RetryOf == "" {
+			return order, refusef(client.InvalidRequest, "retry_of: is empty; leave it out unless this is a retry")
+		}
 	}
 	if gas := body.Gas.Int(); gas != nil {
 		if !gas.IsUint64() || gas.Sign() == 0 {

@@ -24,12 +24,14 @@ import (
 //	p                       progress
 //	r place                 the archived record
 //	i chain address id      place
+//	t chain address id      place of that operation's retry
 //	h chain hash            place
 //	n chain address nonce   place, creation time, state
 const (
 	progressTag = 'p'
 	recordTag   = 'r'
 	idTag       = 'i'
+	retryTag    = 't'
 	hashTag     = 'h'
 	nonceTag    = 'n'
 
@@ -193,6 +195,9 @@ func (r archived) keys() [][]byte {
 	for _, attempt := range r.Entry.Attempts {
 		keys = append(keys, hashKey(r.Key.Chain, attempt.Hash))
 	}
+	if r.Entry.RetryOf != "" {
+		keys = append(keys, retryKey(r.Key, r.Entry.RetryOf))
+	}
 	return keys
 }
 
@@ -201,6 +206,8 @@ func senderPrefix(tag byte, key storage.Key) []byte {
 }
 
 func idKey(key storage.Key, id string) []byte { return append(senderPrefix(idTag, key), id...) }
+
+func retryKey(key storage.Key, id string) []byte { return append(senderPrefix(retryTag, key), id...) }
 
 func nonceKey(key storage.Key, nonce uint64) []byte {
 	return binary.BigEndian.AppendUint64(senderPrefix(nonceTag, key), nonce)

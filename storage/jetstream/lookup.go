@@ -21,6 +21,11 @@ func (x *index) FindByID(_ context.Context, key storage.Key, id string) (*storag
 	return record.Entry, err
 }
 
+func (x *index) FindRetry(_ context.Context, key storage.Key, id string) (*storage.Entry, error) {
+	record, err := x.find(retryKey(key, id))
+	return record.Entry, err
+}
+
 func (x *index) FindByHash(_ context.Context, chain uint64, hash common.Hash) (storage.Key, *storage.Entry, error) {
 	record, err := x.find(hashKey(chain, hash))
 	return record.Key, record.Entry, err

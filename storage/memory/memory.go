@@ -32,6 +32,11 @@ type chainHash struct {
 	hash  common.Hash
 }
 
+type senderID struct {
+	key storage.Key
+	id  string
+}
+
 type shard struct {
 	owner *claim
 	table live.Table
@@ -40,12 +45,13 @@ type shard struct {
 type store struct {
 	retention time.Duration
 
-	mu     sync.Mutex
-	shards []shard
-	chains []storage.Chain
-	queue  []finished // in the order they were finished, which is the order they expire
-	byID   map[storage.Key]map[string]*storage.Entry
-	byHash map[chainHash]finished
+	mu      sync.Mutex
+	shards  []shard
+	chains  []storage.Chain
+	queue   []finished // in the order they were finished, which is the order they expire
+	byID    map[storage.Key]map[string]*storage.Entry
+	byHash  map[chainHash]finished
+	retries map[senderID]*storage.Entry
 }
 
 // New returns an empty store.
@@ -55,6 +61,7 @@ func New(options Options) storage.Storage {
 		shards:    make([]shard, options.Shards),
 		byID:      map[storage.Key]map[string]*storage.Entry{},
 		byHash:    map[chainHash]finished{},
+		retries:   map[senderID]*storage.Entry{},
 	}
 	for i := range s.shards {
 		s.shards[i].table = live.Table{}
@@ -70,6 +77,9 @@ func (s *store) lock() {
 		s.queue[0] = finished{}
 		s.queue = s.queue[1:]
 		delete(s.byID[old.key], old.entry.ID)
+		if original := (senderID{old.key, old.entry.RetryOf}); s.retries[original] == old.entry {
+			delete(s.retries, original)
+		}
 		for _, attempt := range old.entry.Attempts {
 			delete(s.byHash, chainHash{old.key.Chain, attempt.Hash})
 		}
@@ -117,6 +127,9 @@ func (s *store) retain(f finished) {
 	for _, attempt := range f.entry.Attempts {
 		s.byHash[chainHash{f.key.Chain, attempt.Hash}] = f
 	}
+	if f.entry.RetryOf != "" {
+		s.retries[senderID{f.key, f.entry.RetryOf}] = f.entry
+	}
 	s.queue = append(s.queue, f)
 }
 
@@ -124,6 +137,15 @@ func (s *store) FindByID(_ context.Context, key storage.Key, id string) (*storag
 	s.lock()
 	defer s.mu.Unlock()
 	if entry := s.byID[key][id]; entry != nil {
+		return entry, nil
+	}
+	return nil, storage.ErrNotFound
+}
+
+func (s *store) FindRetry(_ context.Context, key storage.Key, id string) (*storage.Entry, error) {
+	s.lock()
+	defer s.mu.Unlock()
+	if entry := s.retries[senderID{key, id}]; entry != nil {
 		return entry, nil
 	}
 	return nil, storage.ErrNotFound

@@ -19,6 +19,9 @@ func finishedOperationsAreFound(f *fixture) {
 		found, err := f.store.FindByID(f.Context(), alice, entry.ID)
 		f.check(err)
 		expectSame(f, found, entry)
+		found, err = f.store.FindRetry(f.Context(), alice, entry.RetryOf)
+		f.check(err)
+		expectSame(f, found, entry)
 		for _, attempt := range entry.Attempts {
 			key, found, err := f.store.FindByHash(f.Context(), alice.Chain, attempt.Hash)
 			f.check(err)

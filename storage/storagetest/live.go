@@ -14,7 +14,10 @@ import (
 func entriesComeBackWhole(f *fixture) {
 	claim, live := f.claim(0)
 	expectSame(f, len(live), 0)
-	record := storage.Sender{NextNonce: 4, Mark: 1, WrongCount: 2, MarkedAt: epoch, Dropped: []storage.Drop{{Hash: common.Hash{1}, Nonce: 2, Reason: "expired", Detail: "old", At: epoch}}}
+	record := storage.Sender{
+		NextNonce: 4, Mark: 1, WrongCount: 2, MarkedAt: epoch, Settled: 3, Paused: true, OutsideNonces: 5, CountedBelow: 6,
+		Dropped: []storage.Drop{{Hash: common.Hash{1}, Nonce: 2, Reason: "expired", Detail: "old", At: epoch}},
+	}
 	wallet := &storage.Entry{Nonce: 1<<64 - 2, State: storage.Sent, CreatedAt: epoch, Attempts: operation(9).Attempts}
 	replaced, kept := operation(1), operation(3)
 	replaced.Revision++

@@ -100,8 +100,9 @@ func (f *fixture) expectNotFound(key storage.Key, entry *storage.Entry) {
 	f.Helper()
 	_, byID := f.store.FindByID(f.Context(), key, entry.ID)
 	_, _, byHash := f.store.FindByHash(f.Context(), key.Chain, entry.Attempts[0].Hash)
-	if !errors.Is(byID, storage.ErrNotFound) || !errors.Is(byHash, storage.ErrNotFound) {
-		f.Fatalf("looking for %q gave %v and %v, want ErrNotFound", entry.ID, byID, byHash)
+	_, asRetry := f.store.FindRetry(f.Context(), key, entry.RetryOf)
+	if !errors.Is(byID, storage.ErrNotFound) || !errors.Is(byHash, storage.ErrNotFound) || !errors.Is(asRetry, storage.ErrNotFound) {
+		f.Fatalf("looking for %q gave %v, %v and %v, want ErrNotFound", entry.ID, byID, byHash, asRetry)
 	}
 }
 
@@ -123,18 +124,20 @@ func operation(nonce uint64) *storage.Entry {
 	hash := func(attempt int64) common.Hash { return common.BigToHash(big.NewInt(int64(nonce)<<8 + attempt)) }
 	receipt := &storage.Receipt{
 		Hash: hash(2), BlockNumber: 12, BlockHash: common.Hash{0xb}, BlockTime: epoch, Status: 1, GasUsed: 21000,
-		EffectiveGasPrice: big.NewInt(7), Fee: huge, ContractAddress: &common.Address{0xc}, LogsTruncated: true,
+		EffectiveGasPrice: big.NewInt(7), Fee: huge, ContractAddress: &common.Address{0xc}, LogsTruncated: true, RevertReason: "n\x00", RevertData: []byte{4},
 		Logs: []storage.Log{{Address: common.Address{0xd}, Topics: []common.Hash{{1}}, Data: []byte{2}, Index: 3}},
 	}
 	return &storage.Entry{
 		Nonce: nonce, State: storage.Succeeded, CreatedAt: epoch.Add(time.Duration(nonce) * time.Second), Receipt: receipt,
 		ID: fmt.Sprintf("it's.*.> ü\n%d", nonce), Caller: "payouts", Gas: 21000, Metadata: []byte(`{"a":1}`), MaxFeePerGas: huge, Revision: 4, Executed: true,
 		// The zero address is not a deployment, a zero value is not a missing one, and a zero tip is not a legacy fee.
-		Intent:  storage.Intent{To: &common.Address{}, Value: new(big.Int), Data: []byte{0}},
+		Intent:   storage.Intent{To: &common.Address{}, Value: new(big.Int), Data: []byte{0}},
+		Deadline: epoch.Add(time.Hour), RetryOf: fmt.Sprint("first try ", nonce), Cancellation: &storage.Cancellation{Reason: storage.CancelInvalid, Detail: "a\x00b"},
+		Taker:   &storage.Taker{Hash: hash(3), BlockNumber: 11, BlockHash: common.Hash{0xe}, Authorization: true, SameIntent: true},
 		FinalAt: time.Now().UTC().Add(time.Hour).Truncate(time.Microsecond),
 		Outbox:  []storage.Notice{{Revision: 3, State: storage.Included, Receipt: receipt}},
 		Attempts: []storage.Attempt{
-			{Hash: hash(1), Kind: storage.Original, CreatedAt: epoch, Fees: storage.Fees{Cap: big.NewInt(9), Tip: new(big.Int)}, Raw: []byte{1}},
+			{Hash: hash(1), Kind: storage.Original, CreatedAt: epoch, Fees: storage.Fees{Cap: big.NewInt(9), Tip: new(big.Int)}, Raw: []byte{1}, Gas: 22000},
 			{Hash: hash(2), Kind: storage.Bump, CreatedAt: epoch, Fees: storage.Fees{Cap: huge}, Raw: []byte{2}, Envelope: &storage.Envelope{ID: "0.0.2@1.000000002", Node: "0.0.3"}},
 		},
 	}

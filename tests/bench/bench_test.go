@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/params"
 	"github.com/prometheus/procfs"
 	"golang.org/x/sync/errgroup"
@@ -96,40 +97,23 @@ func measure(b *testing.B, senders int) result {
 
 	start, cpuBefore := time.Now(), h.Must(process.Stat())(b).CPUTime()
 	group, running := errgroup.WithContext(ctx)
-	group.Go(func() error { return awaitOutcomes(running, c) })
-	var next atomic.Int64
-	for range submitters {
-		group.Go(func() error {
-			for i := int(next.Add(1)); i <= *transfers; i = int(next.Add(1)) {
-				request := client.SubmitRequest{ID: strconv.Itoa(i), To: new(client.Address(to)), Value: client.NewWei(big.NewInt(1)), Gas: params.TxGas}
-				if _, err := handles[i%senders].Submit(running, request); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}
+	group.Go(func() error { return awaitOutcomes(running, c, *transfers) })
+	group.Go(func() error { return submitTransfers(running, handles, to, *transfers) })
 	h.Check(b, group.Wait())
 	elapsed, cpu := time.Since(start), h.Must(process.Stat())(b).CPUTime()-cpuBefore
 
-	var nonces uint64
-	for _, key := range d.Keys {
-		nonces += chain.Nonce(h.Address(key))
-	}
-	if received := chain.Balance(to).Int64(); nonces != uint64(*transfers) || received != int64(*transfers) {
-		b.Fatalf("the chain shows %d nonces used and %d wei received, want %d of each", nonces, received, *transfers)
-	}
+	checkLanded(b, chain, d, to, *transfers)
 	count := float64(*transfers)
 	return result{count / elapsed.Seconds(), 1000 * cpu / count, float64(h.Must(process.NewStatus())(b).VmHWM) / 1e6}
 }
 
-func awaitOutcomes(ctx context.Context, c *client.Client) error {
+func awaitOutcomes(ctx context.Context, c *client.Client, count int) error {
 	done, succeeded := errors.New("done"), map[string]bool{}
 	err := c.Events(ctx, "bench", func(event client.Operation) error {
 		if event.State != client.StateSucceeded {
 			return fmt.Errorf("%s is %s", event.ID, event.State)
 		}
-		if succeeded[event.ID] = true; len(succeeded) == *transfers {
+		if succeeded[event.ID] = true; len(succeeded) == count {
 			return done
 		}
 		return nil
@@ -138,4 +122,32 @@ func awaitOutcomes(ctx context.Context, c *client.Client) error {
 		return nil
 	}
 	return err
+}
+
+// submitTransfers spreads transfers of one wei over the senders.
+func submitTransfers(ctx context.Context, senders []client.Sender, to common.Address, count int) error {
+	group, ctx := errgroup.WithContext(ctx)
+	var next atomic.Int64
+	for range submitters {
+		group.Go(func() error {
+			for i := int(next.Add(1)); i <= count; i = int(next.Add(1)) {
+				request := client.SubmitRequest{ID: strconv.Itoa(i), To: new(client.Address(to)), Value: client.NewWei(big.NewInt(1)), Gas: params.TxGas}
+				if _, err := senders[i%len(senders)].Submit(ctx, request); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func checkLanded(b *testing.B, chain *h.Chain, d *h.Dispatcher, to common.Address, count int) {
+	var nonces uint64
+	for _, key := range d.Keys {
+		nonces += chain.Nonce(h.Address(key))
+	}
+	if received := chain.Balance(to).Int64(); nonces != uint64(count) || received != int64(count) {
+		b.Fatalf("the chain shows %d nonces used and %d wei received, want %d of each", nonces, received, count)
+	}
 }

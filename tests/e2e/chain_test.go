@@ -2,12 +2,9 @@ package e2e
 
 import (
 	"fmt"
-	"math/big"
-	"net/http"
 	"strings"
 	"testing"
 
-	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/crypto"
 	"github.com/ethereum/go-ethereum/params"
@@ -126,31 +123,6 @@ func TestAnEvictedAttemptIsRebroadcast(t *testing.T) {
 	expectEqual(t, "attempts", len(await(t, sender, "pay", client.StateSucceeded).Attempts), 1)
 }
 
-func TestARisingBaseFeeIsFollowedUpToTheCeiling(t *testing.T) {
-	t.Parallel()
-	chain, to := h.Anvil(t, "--no-mining"), h.NewAddress()
-	mineAt := func(gwei int64) {
-		h.Check(t, chain.Client.Client().CallContext(t.Context(), nil, "anvil_setNextBlockBaseFeePerGas", (*hexutil.Big)(big.NewInt(gwei*params.GWei))))
-		chain.Mine(1)
-	}
-	sender := h.Start(t, h.On(chain, `bump_after = "100ms"`, `rebroadcast_after = "300ms"`, `max_fee_per_gas = "50gwei"`)).Sender()
-	submit(t, sender, payment("pay", to, 1))
-	chain.AwaitPending(h.Sender, 1)
-	mineAt(100)
-	expectWords(t, *awaitBlocked(t, sender, "fee_ceiling").BlockedDetail, "the ceiling is 50 gwei")
-	h.Eventually(t, "it is mined", func() bool {
-		mineAt(40)
-		return chain.Nonce(h.Sender) == 1
-	})
-	operation := await(t, sender, "pay", client.StateSucceeded)
-	original, bump := operation.Attempts[0], operation.Attempts[len(operation.Attempts)-1]
-	if bump.Kind != "bump" || bump.MaxFeePerGas.String() != "50000000000" || operation.Receipt.Hash != bump.Hash {
-		t.Fatalf("the operation is %+v", operation)
-	}
-	expectEqual(t, "the original hash's operation", h.Must(sender.Get(patient(t), client.GetRequest{Hash: &original.Hash}))(t).ID, "pay")
-	chain.Expect(h.Sender, 1, to, 1)
-}
-
 func TestFeesFollowTheChainsKind(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
@@ -196,90 +168,4 @@ func TestAnEmptySenderResumesAfterATopUp(t *testing.T) {
 	await(t, sender, "2", client.StateSucceeded)
 	awaitBlocked(t, sender, "")
 	chain.Expect(h.Address(key), 3, to, 3)
-}
-
-func TestANonceTakenByAStrangerIsNoOutcome(t *testing.T) {
-	t.Parallel()
-	chain, to := h.Geth(t, h.Manual), h.NewAddress()
-	d := h.Start(t, h.On(chain))
-	sender := d.Sender()
-	submit(t, sender, payment("outbid", to, 1))
-	chain.AwaitPending(h.Sender, 1)
-	d.Kill()
-	chain.Send(devnet.Key(h.SenderIndex), 0, to, 10)
-	chain.Mine(1)
-	d.Start()
-
-	awaitBlocked(t, sender, "nonce_unexplained")
-	submit(t, sender, payment("later", to, 100))
-	chain.AwaitPending(h.Sender, 2)
-	chain.Mine(1)
-	await(t, sender, "later", client.StateSucceeded)
-	expectEqual(t, "the state", get(t, sender, "outbid").State, client.StateSent)
-	chain.Expect(h.Sender, 2, to, 110)
-}
-
-func TestWorkGoesOnWhenTheProviderReturns(t *testing.T) {
-	t.Parallel()
-	const apiKey = "0f9e8d7c6b5a-api-key"
-	chain, to := h.Geth(t, fastBlocks), h.NewAddress()
-	proxy := h.NewProxy(t, chain)
-	proxy.SetDown(true)
-	d := h.Start(t, h.ChainSetup{ID: chain.ID, URLs: []string{proxy.URL + "/v2/" + apiKey}})
-	sender := d.Sender()
-	awaitBlocked(t, sender, "provider")
-	proxy.SetDown(false)
-	submit(t, sender, payment("before", to, 1))
-	await(t, sender, "before", client.StateSucceeded)
-
-	proxy.SetDown(true)
-	detail := *awaitBlocked(t, sender, "provider").BlockedDetail
-	expectEqual(t, "the gauge", d.Metric(fmt.Sprintf(`dispatcher_blocked{chain="1337",reason="provider",sender="%s"}`, h.Sender)), 1)
-	ready, _ := d.Get("/readyz")
-	expectEqual(t, "/readyz", ready, http.StatusOK)
-	refusal := rawRequest(t, connect(t, d, h.Caller, h.Token), subject("submit"), h.Token, fmt.Sprintf(`{"id": "estimated", "to": "%s"}`, to))
-	if refusal.Code != client.Unavailable || !refusal.Retryable {
-		t.Fatalf("an estimate with no provider gave %+v", refusal)
-	}
-	during := payment("during", to, 10)
-	during.Gas = params.TxGas
-	submit(t, sender, during)
-
-	proxy.SetDown(false)
-	await(t, sender, "during", client.StateSucceeded)
-	awaitBlocked(t, sender, "")
-	chain.Expect(h.Sender, 2, to, 11)
-	expectEqual(t, "whether the API key shows", strings.Contains(detail+refusal.Message+d.Output(), apiKey), false)
-}
-
-func TestAFailingProviderGivesWayToTheNext(t *testing.T) {
-	t.Parallel()
-	chain, to := h.Geth(t, fastBlocks), h.NewAddress()
-	first := h.NewProxy(t, chain)
-	sender := h.Start(t, h.ChainSetup{ID: chain.ID, URLs: []string{first.URL, chain.URL}}).Sender()
-	submit(t, sender, payment("before", to, 1))
-	await(t, sender, "before", client.StateSucceeded)
-	first.SetDown(true)
-	submit(t, sender, payment("after", to, 1))
-	await(t, sender, "after", client.StateSucceeded)
-	chain.Expect(h.Sender, 2, to, 2)
-}
-
-func TestNothingIsSentToAChainThatWasReset(t *testing.T) {
-	t.Parallel()
-	chain, reset, to := h.Geth(t, h.Manual), h.Geth(t, fastBlocks), h.NewAddress()
-	proxy := h.NewProxy(t, chain)
-	sender := h.Start(t, h.On(chain, `rebroadcast_after = "100ms"`).Through(proxy)).Sender()
-	submit(t, sender, payment("pay", to, 1))
-	chain.AwaitPending(h.Sender, 1)
-	proxy.SetDown(true)
-	awaitBlocked(t, sender, "provider")
-
-	proxy.Point(t, reset)
-	proxy.SetDown(false)
-	h.Eventually(t, "the reset is noticed", func() bool { return strings.Contains(*status(t, sender).BlockedDetail, "wrong chain") })
-	proxy.Point(t, chain)
-	chain.Mine(1)
-	await(t, sender, "pay", client.StateSucceeded)
-	reset.Expect(h.Sender, 0, to, 0)
 }

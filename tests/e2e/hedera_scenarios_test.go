@@ -258,3 +258,51 @@ func TestH13ThePriceRisesAboveWhatWasSigned(t *testing.T) {
 	}
 	o.Await(h.Sender, 1, o.to, 1)
 }
+
+func TestH13AnOperationThatIsPricedOutIsRaisedOrCancelled(t *testing.T) {
+	o := startHedera(t, quick, `max_fee_per_gas = "3000gwei"`)
+	sender := o.d.Sender()
+	o.PauseConsensus()
+	raised := o.pay("raised")
+	raised.MaxFeePerGas = client.NewWei(h.Tinybar(100))
+	submit(t, sender, raised)
+	o.awaitAdmitted(1)
+	o.SetGasPrice(200)
+	o.ResumeConsensus()
+	awaitBlocked(t, sender, "fee_ceiling")
+	h.Must(sender.Bump(patient(t), client.BumpRequest{ID: "raised", MaxFeePerGas: client.NewWei(h.Tinybar(250))}))(t)
+	await(t, sender, "raised", client.StateSucceeded)
+
+	o.SetGasPrice(400)
+	submit(t, sender, o.pay("cancelled"))
+	awaitBlocked(t, sender, "fee_ceiling")
+	cancel(t, sender, "cancelled")
+	expectEqual(t, "the no-op's offer", newest(await(t, sender, "cancelled", client.StateCancelled)).MaxFeePerGas.String(), h.Tinybar(600).String())
+	o.Await(h.Sender, 2, o.to, 1)
+}
+
+func TestOnHederaACancelWaitsForTheEnvelopeInFlight(t *testing.T) {
+	o := startHedera(t, quick)
+	sender := o.d.Sender()
+	o.PauseConsensus()
+	submit(t, sender, o.pay("pay"))
+	o.awaitAdmitted(1)
+	expectEqual(t, "the cause", cancel(t, sender, "pay").Cancelling, "requested")
+	o.ResumeConsensus()
+	await(t, sender, "pay", client.StateSucceeded)
+	o.Await(h.Sender, 1, o.to, 1)
+}
+
+func TestOnHederaAnotherExecutedHashDisplaces(t *testing.T) {
+	o := startHedera(t, quick)
+	sender := o.d.Sender()
+	o.SetNodeDown("0.0.3", true)
+	submit(t, sender, o.pay("taken"))
+	submit(t, sender, o.pay("later"))
+	o.sendElsewhere(senderKey, 0, 10)
+	o.Await(h.Sender, 1, o.to, 10)
+	o.SetNodeDown("0.0.3", false)
+	expectEqual(t, "what displaced it", *await(t, sender, "taken", client.StateDisplaced).DisplacedBy, o.signed(senderKey, 0, 10).Hash())
+	await(t, sender, "later", client.StateSucceeded)
+	o.Await(h.Sender, 2, o.to, 11)
+}

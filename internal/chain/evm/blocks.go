@@ -78,6 +78,16 @@ func (c *canonical) tip() (number uint64, hash common.Hash, ok bool) {
 	return c.first + uint64(len(c.headers)) - 1, c.headers[len(c.headers)-1].hash, true
 }
 
+// oldest returns the first block that is remembered. Its hash is zero when there is none.
+func (c *canonical) oldest() (number uint64, hash common.Hash) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if len(c.headers) > 0 {
+		hash = c.headers[0].hash
+	}
+	return c.first, hash
+}
+
 // push adds the block after the tip, or begins anew with it when it does not follow the tip.
 func (c *canonical) push(b *block) {
 	c.mu.Lock()
@@ -139,8 +149,17 @@ func (c *Chain) positions(ctx context.Context, p *provider, numbers []uint64) (m
 			calls = append(calls, blockByNumber(fetched[number], number))
 		}
 	}
-	if err := p.all(ctx, calls...); err != nil {
+	if len(calls) == 0 {
+		return positions, nil
+	}
+	// A node that is stuck on an orphaned block would vouch for it, so it must also show a block that we know.
+	var anchor *block
+	first, known := c.blocks.oldest()
+	if err := p.all(ctx, append(calls, blockByNumber(&anchor, first))...); err != nil {
 		return nil, err
+	}
+	if anchor == nil || anchor.Hash != known {
+		return nil, fmt.Errorf("%s does not have block %d as it was seen", p.host, first)
 	}
 	for number, result := range fetched {
 		if b := *result; b != nil && uint64(b.Number) == number {
@@ -152,15 +171,15 @@ func (c *Chain) positions(ctx context.Context, p *provider, numbers []uint64) (m
 
 // Standings implements actors.Forking.
 func (c *Chain) Standings(ctx context.Context, blocks []sender.Block) ([]sender.Block, error) {
-	p, err := c.provider(ctx)
-	if err != nil {
-		return nil, err
-	}
 	numbers := make([]uint64, len(blocks))
 	for i, b := range blocks {
 		numbers[i] = b.Number
 	}
-	positions, err := c.positions(ctx, p, numbers)
+	var positions map[uint64]position
+	err := c.withFailover(ctx, func(p *provider) (err error) {
+		positions, err = c.positions(ctx, p, numbers)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -4,19 +4,19 @@ package evm
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/common/lru"
 	"github.com/ethereum/go-ethereum/core/types"
 
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/sender"
-	"github.com/dispatcher/dispatcher/storage"
 )
 
 // Config describes one chain.
@@ -28,6 +28,8 @@ type Config struct {
 	Confirmations uint64
 	// LegacyFees signs legacy transactions even where blocks have a base fee.
 	LegacyFees bool
+	// NoMempool sends one transaction at a time, since the chain refuses an early nonce.
+	NoMempool bool
 	// MaxGas is the most gas that the chain allows one transaction.
 	MaxGas       uint64
 	PollInterval time.Duration
@@ -48,7 +50,8 @@ type Chain struct {
 
 	blocks        canonical
 	blockGasLimit atomic.Uint64
-	market        atomic.Pointer[sender.Market]
+	// sent tells a rebroadcast from a first send.
+	sent *lru.Cache[common.Hash, struct{}]
 }
 
 // link is the provider in use, or the reason why there is none. A provider is used only
@@ -60,7 +63,7 @@ type link struct {
 
 // New prepares the chain's connections. It makes no call.
 func New(config Config) (*Chain, error) {
-	c := &Chain{config: config, settled: make(chan struct{})}
+	c := &Chain{config: config, settled: make(chan struct{}), sent: lru.NewCache[common.Hash, struct{}](maxRememberedSends)}
 	for _, url := range config.URLs {
 		p, err := newProvider(url, config.BatchSize)
 		if err != nil {
@@ -83,74 +86,50 @@ func (c *Chain) setLink(p *provider, err error) {
 	c.settle.Do(func() { close(c.settled) })
 }
 
-func (c *Chain) provider(ctx context.Context) (*provider, error) {
-	select {
-	case <-c.settled:
-		link := c.link.Load()
-		return link.provider, link.err
-	case <-ctx.Done():
-		return nil, errors.New("the provider has not answered yet")
-	}
-}
-
 // Account implements actors.Chain.
-func (c *Chain) Account(ctx context.Context, address common.Address, read sender.ReadAccount) (sender.Account, error) {
-	p, err := c.provider(ctx)
+func (c *Chain) Account(ctx context.Context, address common.Address, read sender.ReadAccount) (account sender.Account, err error) {
+	providers, err := c.usable(ctx)
 	if err != nil {
-		return sender.Account{}, err
+		return account, err
+	}
+	if read.Exact {
+		providers = slices.Concat(providers[1:], providers[:1])
 	}
 	var latest, pending hexutil.Uint64
 	var balance *hexutil.Big
-	calls := []call{newCall(&latest, "eth_getTransactionCount", address, "latest")}
-	if read.Full {
-		calls = append(calls, newCall(&pending, "eth_getTransactionCount", address, "pending"), newCall(&balance, "eth_getBalance", address, "latest"))
-	}
-	err = p.all(ctx, calls...)
-	return sender.Account{Latest: uint64(latest), Pending: uint64(pending), Balance: balance.ToInt()}, err
-}
-
-// Broadcast implements actors.Chain.
-func (c *Chain) Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Verdict {
-	p, err := c.provider(ctx)
-	if err == nil && !p.identified.Load() {
-		if failed := c.identify(ctx, p); failed != nil {
-			err = errors.New(failed.Error()) // not the node's verdict on a transaction
+	var code hexutil.Bytes
+	err = c.firstToAnswer(providers, func(p *provider) error {
+		calls := []call{newCall(&latest, "eth_getTransactionCount", address, "latest")}
+		if read.Full {
+			calls = append(calls, newCall(&pending, "eth_getTransactionCount", address, "pending"),
+				newCall(&balance, "eth_getBalance", address, "latest"), newCall(&code, "eth_getCode", address, "latest"))
 		}
+		return p.all(ctx, calls...)
+	})
+	account = sender.Account{Latest: uint64(latest), Pending: uint64(pending), Balance: balance.ToInt()}
+	_, account.Delegated = types.ParseDelegation(code)
+	if err == nil && read.NoOpGas {
+		account.NoOpGas, err = chain.NoOpGas(ctx, address, c.Gas)
 	}
-	calls := make([]call, len(attempts))
-	for i, attempt := range attempts {
-		calls[i] = newCall(new(json.RawMessage), "eth_sendRawTransaction", hexutil.Bytes(attempt.Raw))
-		calls[i].Error = err
-	}
-	if err == nil {
-		p.each(ctx, calls)
-	}
-	verdicts := make([]sender.Verdict, len(attempts))
-	for i, attempt := range attempts {
-		verdicts[i] = judge(attempt.Hash, calls[i].Error)
-	}
-	return verdicts
-}
-
-// Precheck implements rpcgate.Upstream. The node's own verdict is the check.
-func (c *Chain) Precheck(context.Context, common.Address, *types.Transaction) error { return nil }
-
-// Relay implements rpcgate.Upstream.
-func (c *Chain) Relay(ctx context.Context, _ common.Address, tx sender.Transaction) sender.Verdict {
-	return c.Broadcast(ctx, []storage.Attempt{{Hash: tx.Hash, Raw: tx.Raw}})[0]
+	return account, err
 }
 
 // Read passes a call upstream. The node's own refusal is a *NodeError.
 func (c *Chain) Read(ctx context.Context, method string, params []json.RawMessage) (json.RawMessage, error) {
-	p, err := c.provider(ctx)
-	if err != nil {
-		return nil, err
-	}
 	var result json.RawMessage
 	read := newCall(&result, method)
 	for _, param := range params {
 		read.Args = append(read.Args, param)
 	}
-	err = p.one(ctx, read)
+	providers, err := c.usable(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// A stranger can make a read time out, so this counts against no provider.
+	for _, p := range providers {
+		if err = p.one(ctx, read); isAnswer(err) {
+			break
+		}
+	}
 	return result, err
 }

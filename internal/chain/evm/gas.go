@@ -1,11 +1,9 @@
 package evm
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math/big"
 	"regexp"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -22,10 +20,7 @@ import (
 func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error) {
 	intent := order.Intent
 	// The first poll brings the block gas limit. If it fails, so does an estimate.
-	_, _ = c.provider(ctx)
-	if err := c.checkCeiling(ctx, order.MaxFeePerGas); err != nil {
-		return 0, err
-	}
+	_, _ = c.usable(ctx)
 	most := c.config.MaxGas
 	if limit := c.blockGasLimit.Load(); limit > 0 {
 		most = min(most, limit)
@@ -34,28 +29,6 @@ func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order
 		return order.Gas, err
 	}
 	return c.estimate(ctx, from, intent, most)
-}
-
-// checkCeiling refuses a ceiling under which nothing can be mined now. The watcher's price
-// can be seconds old, so the node has the last word.
-func (c *Chain) checkCeiling(ctx context.Context, ceiling *big.Int) error {
-	market := c.market.Load()
-	if ceiling == nil || market == nil || ceiling.Cmp(cmp.Or(market.BaseFee, market.Tip)) >= 0 {
-		return nil
-	}
-	var latest block
-	read := newCall(&latest, "eth_getBlockByNumber", "latest", false)
-	if market.BaseFee == nil {
-		read = newCall(&latest.BaseFee, "eth_gasPrice")
-	}
-	p, err := c.provider(ctx)
-	if err == nil {
-		err = p.one(ctx, read)
-	}
-	if price := latest.BaseFee.ToInt(); err == nil && price != nil && ceiling.Cmp(price) < 0 {
-		return chain.CeilingTooLow(ceiling, price)
-	}
-	return err
 }
 
 // estimate leaves out the nonce: some nodes refuse one that lies ahead.
@@ -73,11 +46,15 @@ func (c *Chain) estimate(ctx context.Context, from common.Address, intent storag
 		// anvil estimates a transfer without looking at the balance.
 		calls = append(calls, newCall(&balance, "eth_getBalance", from, "latest"))
 	}
-	p, err := c.provider(ctx)
-	if err == nil {
-		err = p.all(ctx, calls...)
-	}
-	if refusal := wouldRevert(calls[0].Error); refusal != nil {
+	var refusal error
+	err := c.withFailover(ctx, func(p *provider) error {
+		err := p.all(ctx, calls...)
+		if refusal = wouldRevert(calls[0].Error); refusal != nil {
+			return nil
+		}
+		return err
+	})
+	if refusal != nil {
 		return 0, refusal
 	}
 	if err != nil {

@@ -33,6 +33,7 @@ type provider struct {
 	batchSize int
 	// identified is cleared by any failure to get an answer: what answers next at that URL may be another chain.
 	identified atomic.Bool
+	health     health
 }
 
 // NodeError is a node's own refusal of a call, as opposed to a failure to get an answer.

@@ -10,6 +10,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
+	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -31,7 +32,10 @@ type receipt struct {
 	// L1Fee is what an OP Stack rollup charges beside gas.
 	L1Fee           *hexutil.Big    `json:"l1Fee"`
 	ContractAddress *common.Address `json:"contractAddress"`
-	Logs            []struct {
+	// RevertReason is the hex that Besu and some rollups add. Otherwise explainReverts fills it in, or failure.
+	RevertReason string `json:"revertReason"`
+	failure      string
+	Logs         []struct {
 		Address common.Address `json:"address"`
 		Topics  []common.Hash  `json:"topics"`
 		Data    hexutil.Bytes  `json:"data"`
@@ -51,6 +55,11 @@ func (r *receipt) inclusion(at position) (sender.Inclusion, bool) {
 		Status: uint64(*r.Status), GasUsed: uint64(r.GasUsed), EffectiveGasPrice: price, Fee: fee.Add(fee, cmp.Or(r.L1Fee.ToInt(), new(big.Int))),
 		ContractAddress: r.ContractAddress,
 	}
+	if r.reverted() {
+		if stored.RevertReason, stored.RevertData = chain.DecodeRevert(r.RevertReason); stored.RevertData == nil {
+			stored.RevertReason = r.failure
+		}
+	}
 	size := 0
 	for _, log := range r.Logs {
 		size += logOverhead + len(log.Topics)*common.HashLength + len(log.Data)
@@ -62,24 +71,49 @@ func (r *receipt) inclusion(at position) (sender.Inclusion, bool) {
 	return sender.Inclusion{Receipt: stored, Final: at.final}, true
 }
 
-// Receipts implements actors.Chain. It fails unless the provider had a clear answer for every hash.
-func (c *Chain) Receipts(ctx context.Context, hashes []common.Hash) ([]sender.Inclusion, error) {
-	p, err := c.provider(ctx)
-	if err != nil {
-		return nil, err
+func (r *receipt) reverted() bool { return r.Status != nil && *r.Status == 0 }
+
+// Receipts implements actors.Chain. Each provider is asked for what those before it lacked.
+// It fails unless one of them had a clear answer for every hash.
+func (c *Chain) Receipts(ctx context.Context, hashes []common.Hash) (inclusions []sender.Inclusion, err error) {
+	providers, err := c.usable(ctx)
+	for i, p := range providers {
+		found, unclear := c.receiptsFrom(ctx, p, hashes)
+		if i == 0 || unclear == nil {
+			err = unclear
+		}
+		if i > 0 && len(found) > 0 {
+			c.demote(providers[0], "it lacked a receipt that another provider had")
+		}
+		inclusions = append(inclusions, found...)
+		hashes = slices.DeleteFunc(slices.Clone(hashes), func(hash common.Hash) bool {
+			return slices.ContainsFunc(found, func(in sender.Inclusion) bool { return in.Receipt.Hash == hash })
+		})
 	}
+	return inclusions, err
+}
+
+func (c *Chain) receiptsFrom(ctx context.Context, p *provider, hashes []common.Hash) ([]sender.Inclusion, error) {
 	receipts, unclear := receiptsByHash(ctx, p, hashes)
-	numbers := make([]uint64, len(receipts))
-	for i, r := range receipts {
-		numbers[i] = uint64(r.BlockNumber)
+	var numbers []uint64
+	var calls []call
+	blocks := map[common.Hash]*block{}
+	for _, r := range receipts {
+		if blocks[r.BlockHash] == nil {
+			blocks[r.BlockHash] = new(block)
+			numbers, calls = append(numbers, uint64(r.BlockNumber)), append(calls, blockByNumber(blocks[r.BlockHash], uint64(r.BlockNumber)))
+		}
 	}
 	positions, err := c.positions(ctx, p, numbers)
-	if err != nil {
+	if err = cmp.Or(err, p.all(ctx, calls...)); err != nil {
 		return nil, err
 	}
+	explainReverts(ctx, p, receipts)
 	var inclusions []sender.Inclusion
 	for _, r := range receipts {
-		if inclusion, ok := r.inclusion(positions[uint64(r.BlockNumber)]); ok {
+		// An index can outlive a reorg, so the block itself must list the transaction.
+		b := blocks[r.BlockHash]
+		if inclusion, ok := r.inclusion(positions[uint64(r.BlockNumber)]); ok && b.Hash == r.BlockHash && slices.Contains(b.Transactions, r.TransactionHash) {
 			inclusions = append(inclusions, inclusion)
 		} else {
 			unclear = fmt.Errorf("the receipt of %s is not from a block known to be canonical", r.TransactionHash)
@@ -107,14 +141,16 @@ func receiptsByHash(ctx context.Context, p *provider, hashes []common.Hash) ([]*
 
 // receiptsInBlock takes one call where the node has eth_getBlockReceipts, which also
 // needs no index. A receipt that it cannot get is left for the sender to search for.
-func receiptsInBlock(ctx context.Context, p *provider, b *block, hashes []common.Hash) []*receipt {
+func receiptsInBlock(ctx context.Context, p *provider, blockHash common.Hash, hashes []common.Hash) []*receipt {
 	var receipts []*receipt
-	if err := p.one(ctx, newCall(&receipts, "eth_getBlockReceipts", b.Hash)); err != nil || len(receipts) == 0 {
+	if err := p.one(ctx, newCall(&receipts, "eth_getBlockReceipts", blockHash)); err != nil || len(receipts) == 0 {
 		receipts, _ = receiptsByHash(ctx, p, hashes)
 	}
 	wanted := make(map[common.Hash]bool, len(hashes))
 	for _, hash := range hashes {
 		wanted[hash] = true
 	}
-	return slices.DeleteFunc(receipts, func(r *receipt) bool { return r == nil || !wanted[r.TransactionHash] })
+	receipts = slices.DeleteFunc(receipts, func(r *receipt) bool { return r == nil || !wanted[r.TransactionHash] || r.BlockHash != blockHash })
+	explainReverts(ctx, p, receipts)
+	return receipts
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -36,7 +38,7 @@ type watcher struct {
 	observer actors.Observer
 	head     sender.Head
 
-	current  int // index of the provider in use
+	current  *provider
 	failures int
 	polledAt time.Time
 	// seen is the last block number that the provider reported.
@@ -50,13 +52,21 @@ type watcher struct {
 
 // Follow implements actors.Chain.
 func (c *Chain) Follow(ctx context.Context, observer actors.Observer) {
-	w := &watcher{Chain: c, observer: observer}
+	w := &watcher{Chain: c, observer: observer, current: c.providers[0]}
+	var monitors sync.WaitGroup
+	defer monitors.Wait()
+	if len(c.providers) > 1 {
+		for _, p := range c.providers {
+			monitors.Go(func() { c.monitor(ctx, p) })
+		}
+	}
 	ticker := time.NewTicker(c.config.PollInterval)
 	defer ticker.Stop()
 	for {
 		if !observer.Idle() || w.failures > 0 || time.Since(w.polledAt) >= idleInterval {
 			w.polledAt = time.Now()
-			if err := w.poll(ctx, c.providers[w.current]); err == nil {
+			w.choose()
+			if err := w.poll(ctx, w.current); err == nil {
 				w.failures = 0
 			} else if ctx.Err() == nil {
 				w.fail(err)
@@ -70,7 +80,29 @@ func (c *Chain) Follow(ctx context.Context, observer actors.Observer) {
 	}
 }
 
+// choose moves to the best provider that is well, if any is known to be.
+func (w *watcher) choose() {
+	ranked := w.ranked()
+	// During an outage every provider gets its turn.
+	if len(ranked) == 0 || ranked[0] == w.current || w.head.Fault != "" {
+		return
+	}
+	w.current, w.seen = ranked[0], math.MaxUint64 // so its chain is compared with ours
+	if w.head.Up {
+		w.config.Logger.Info("another provider is in use", "chain", w.config.ID, "provider", w.current.host)
+		w.setLink(w.current, nil)
+	}
+}
+
 func (w *watcher) fail(err error) {
+	// One provider's failure is no outage while another is trusted.
+	for _, other := range w.ranked() {
+		if _, trusted := other.standing(); trusted && other != w.current {
+			w.demote(w.current, err.Error())
+			w.polledAt = time.Time{}
+			return
+		}
+	}
 	w.failures++
 	if w.head.Up && w.failures < failuresUntilDown && !errors.Is(err, chain.ErrWrongChain) {
 		return
@@ -78,7 +110,7 @@ func (w *watcher) fail(err error) {
 	if w.head.Fault == "" {
 		w.config.Logger.Warn("the chain's provider is failing", "chain", w.config.ID, "error", err)
 	}
-	w.current = (w.current + 1) % len(w.providers)
+	w.current = w.providers[(slices.Index(w.providers, w.current)+1)%len(w.providers)]
 	w.setLink(nil, err)
 	if w.head.Fault != err.Error() {
 		w.head.Up, w.head.Fault = false, err.Error()
@@ -166,7 +198,7 @@ func (w *watcher) step(ctx context.Context, p *provider, latest uint64) (receipt
 		}
 		watched := slices.DeleteFunc(b.Transactions, func(hash common.Hash) bool { return !w.observer.Watches(hash) })
 		if len(watched) > 0 {
-			receipts = append(receipts, receiptsInBlock(ctx, p, b, watched)...)
+			receipts = append(receipts, receiptsInBlock(ctx, p, b.Hash, watched)...)
 		}
 		w.blocks.push(b)
 		w.blockGasLimit.Store(uint64(b.GasLimit))
@@ -183,9 +215,6 @@ func (w *watcher) report(ctx context.Context, p *provider, before sender.Head, r
 	}
 	moved := w.head.Number != before.Number || w.head.Reorgs != before.Reorgs || !before.Up
 	err := errors.Join(w.readFinality(ctx, p, moved), w.readMarket(ctx, p, moved))
-	if err == nil {
-		w.market.Store(new(w.head.Market))
-	}
 	if err == nil && !w.head.Up {
 		if w.head.Fault != "" {
 			w.config.Logger.Info("the chain's provider is answering", "chain", w.config.ID, "provider", p.host)

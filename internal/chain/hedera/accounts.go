@@ -10,6 +10,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
 
+	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/mirror"
 	"github.com/dispatcher/dispatcher/sender"
 )
@@ -60,6 +61,11 @@ func (c *Chain) Account(ctx context.Context, address common.Address, read sender
 	account := sender.Account{Latest: seen.EthereumNonce, Pending: seen.EthereumNonce}
 	if read.Full {
 		account.Balance = wei(seen.Balance)
+	}
+	if read.NoOpGas {
+		if account.NoOpGas, err = chain.NoOpGas(ctx, address, c.Gas); err != nil {
+			return sender.Account{}, err
+		}
 	}
 	if read.Exact {
 		nonce, verdict := c.trueNonce(ctx, address, seen.ID, read.Node)

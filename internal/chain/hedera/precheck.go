@@ -104,7 +104,8 @@ func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order
 	if err == nil && order.MaxFeePerGas != nil {
 		var price *big.Int
 		if price, err = c.priceAbove(ctx, order.MaxFeePerGas); price != nil {
-			err = chain.CeilingTooLow(order.MaxFeePerGas, price)
+			err = chain.Invalid("max_fee_per_gas: max fee per gas less than block base fee: the ceiling is %s, and the chain asks %s",
+				amount.Gwei(order.MaxFeePerGas), amount.Gwei(price))
 		}
 	}
 	// An order that gives its gas is taken while the mirror is away, as on any chain.

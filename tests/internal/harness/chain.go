@@ -11,9 +11,11 @@ import (
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/ethclient"
 	"github.com/ethereum/go-ethereum/params"
+	"github.com/holiman/uint256"
 
 	"github.com/dispatcher/dispatcher/internal/devnet"
 )
@@ -79,6 +81,39 @@ func (c *Chain) Mine(blocks int) {
 			Check(c.t, c.Client.Client().CallContext(c.t.Context(), nil, "evm_mine"))
 		}
 	}
+}
+
+// MineUntil seals blocks until the condition holds.
+func (c *Chain) MineUntil(what string, condition func() bool) {
+	c.t.Helper()
+	Eventually(c.t, what, func() bool {
+		c.Mine(1)
+		return condition()
+	})
+}
+
+// Control calls one of anvil's own methods.
+func (c *Chain) Control(method string, args ...any) {
+	c.t.Helper()
+	Check(c.t, c.Client.Client().CallContext(c.t.Context(), nil, method, args...))
+}
+
+// MineAt has anvil seal a block with that base fee.
+func (c *Chain) MineAt(gwei int64) {
+	c.t.Helper()
+	c.Control("anvil_setNextBlockBaseFeePerGas", (*hexutil.Big)(big.NewInt(gwei*params.GWei)))
+	c.Mine(1)
+}
+
+// Delegate has the first test account send the key's EIP-7702 authorisation for that nonce.
+func (c *Chain) Delegate(key *ecdsa.PrivateKey, nonce uint64) *types.Transaction {
+	c.t.Helper()
+	authorization := Must(types.SignSetCode(key, types.SetCodeAuthorization{Address: NewAddress(), Nonce: nonce}))(c.t)
+	tx := &types.SetCodeTx{Nonce: c.Nonce(devnet.Address(0)), To: devnet.Address(0), Gas: 100_000, AuthList: []types.SetCodeAuthorization{authorization}}
+	tx.GasFeeCap, tx.GasTipCap = uint256.NewInt(10*params.GWei), uint256.NewInt(params.GWei)
+	signed := types.MustSignNewTx(devnet.Key(0), types.LatestSignerForChainID(new(big.Int).SetUint64(c.ID)), tx)
+	Check(c.t, c.SendTransaction(c.t.Context(), signed))
+	return signed
 }
 
 // Nonce is the address's count in the latest block.

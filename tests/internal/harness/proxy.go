@@ -18,6 +18,7 @@ type Proxy struct {
 
 	target atomic.Pointer[url.URL]
 	down   atomic.Bool
+	tamper atomic.Pointer[Tamper]
 
 	mu     sync.Mutex
 	bodies [][]byte
@@ -48,6 +49,10 @@ func NewProxy(t testing.TB, chain *Chain) *Proxy {
 		}
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		caught := p.record(body)
+		if tamper := p.tamper.Load(); tamper != nil {
+			p.serveTampered(w, r, body, *tamper)
+			return
+		}
 		if caught == nil {
 			forward.ServeHTTP(w, r)
 			return

@@ -10,6 +10,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
 
+	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/mirror"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -40,6 +41,11 @@ func (r *Reader) Receipt(ctx context.Context, hash common.Hash) (*storage.Receip
 		Hash: e.Hash, BlockNumber: header.Number, BlockHash: header.Hash, BlockTime: header.From.Time().Truncate(time.Second),
 		Status: e.status(), GasUsed: e.GasUsed, EffectiveGasPrice: price, Fee: new(big.Int).Mul(price, new(big.Int).SetUint64(e.GasUsed)),
 		ContractAddress: e.createdContract(e.rebuild()),
+	}
+	if !e.Succeeded() {
+		if stored.RevertReason, stored.RevertData = chain.DecodeRevert(e.ErrorMessage); stored.RevertData == nil {
+			stored.RevertReason = e.Status
+		}
 	}
 	size := 0
 	for _, log := range e.Logs {

@@ -12,6 +12,8 @@ import (
 	"github.com/ethereum/go-ethereum/crypto"
 	"github.com/ethereum/go-ethereum/rlp"
 	"github.com/holiman/uint256"
+
+	"github.com/dispatcher/dispatcher/mirror"
 )
 
 // rebuilt is the transaction that was signed, put together again from the mirror's fields.
@@ -36,6 +38,12 @@ func (e *execution) rebuild() rebuilt {
 		return rebuilt{tx: e.transaction(nil)}
 	}
 	return rebuilt{tx: e.transaction(cmp.Or(e.Address, e.To))}
+}
+
+// SignedTransaction returns the Ethereum transaction behind a result, if there was one.
+func SignedTransaction(result mirror.Result) (*types.Transaction, bool) {
+	e := execution{result}
+	return e.rebuild().tx, e.isSigned()
 }
 
 // isSigned is false for a call made through Hedera's own API.

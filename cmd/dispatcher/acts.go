@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+type cancelCommand struct {
+	operationFlags
+	Nonce *uint64 `help:"A nonce that no operation has, to fill it."`
+	Wait  string  `enum:"none,included,final" default:"none" help:"What to wait for: ${enum}."`
+	waitFlags
+	remote
+}
+
+func (c cancelCommand) Run(ctx context.Context) error {
+	if (c.Nonce == nil) == (c.operationFlags == operationFlags{}) {
+		return errors.New("give an operation's id or hash, or --nonce")
+	}
+	return c.run(ctx, c.WaitTimeout, func(ctx context.Context, s session) error {
+		operation, sender, err := c.target(ctx, s)
+		if err == nil {
+			operation, err = sender.Cancel(ctx, client.CancelRequest{ID: operation.ID, Nonce: c.Nonce, Wait: c.asWait(c.Wait), WaitTimeout: client.Duration(c.WaitTimeout)})
+		}
+		if err == nil {
+			err = show(c.JSON, operation, s.printOperation)
+		}
+		switch {
+		case err != nil:
+			return err
+		case operation.State == client.StateSucceeded || operation.State == client.StateReverted:
+			return fmt.Errorf("the cancel came too late: the operation is %s", operation.State)
+		case !operation.Final && c.Nonce == nil:
+			fmt.Fprintln(os.Stderr, "An attempt that is already out may still be mined. Only a final state says whether it ran.")
+		}
+		return nil
+	})
+}
+
+// target returns no operation for a bare nonce.
+func (c cancelCommand) target(ctx context.Context, s session) (client.Operation, client.Sender, error) {
+	if c.Nonce == nil {
+		return c.find(ctx, s)
+	}
+	status, err := s.only("several senders have that nonce")
+	return client.Operation{}, s.sender(status), err
+}
+
+type bumpCommand struct {
+	operationFlags
+	MaxFeePerGas ceilingFlag `placeholder:"AMOUNT" help:"Raise the operation's ceiling to this, at most the chain's."`
+	Wait         string      `enum:"none,included,final" default:"none" help:"What to wait for: ${enum}."`
+	waitFlags
+	remote
+}
+
+func (c bumpCommand) Run(ctx context.Context) error {
+	return c.run(ctx, c.WaitTimeout, func(ctx context.Context, s session) error {
+		operation, sender, err := c.find(ctx, s)
+		if err == nil {
+			operation, err = sender.Bump(ctx, client.BumpRequest{
+				ID: operation.ID, MaxFeePerGas: c.MaxFeePerGas.wei, Wait: c.asWait(c.Wait), WaitTimeout: client.Duration(c.WaitTimeout),
+			})
+		}
+		if err != nil {
+			return err
+		}
+		return show(c.JSON, operation, s.printOperation)
+	})
+}
+
+type (
+	pauseCommand  struct{ pauseFlags }
+	resumeCommand struct{ pauseFlags }
+	pauseFlags    struct {
+		All bool `help:"Every sender that --chain and --from leave, where that is more than one."`
+		remote
+	}
+)
+
+func (c pauseCommand) Run(ctx context.Context) error  { return c.apply(ctx, client.Sender.Pause) }
+func (c resumeCommand) Run(ctx context.Context) error { return c.apply(ctx, client.Sender.Resume) }
+
+func (c pauseFlags) apply(ctx context.Context, act func(client.Sender, context.Context) (client.Status, error)) error {
+	return c.run(ctx, 0, func(ctx context.Context, s session) error {
+		senders := s.configured()
+		if !c.All || len(senders) == 0 {
+			if _, err := s.only("there are several senders, and --all was not given"); err != nil {
+				return err
+			}
+		}
+		for i, status := range senders {
+			var err error
+			if senders[i], err = act(s.sender(status), ctx); err != nil {
+				return fmt.Errorf("%s on chain %d, after %d others: %w", status.Address, status.ChainID, i, err)
+			}
+		}
+		if !c.All {
+			return show(c.JSON, senders[0], func(t *table, _ client.Status) { s.printSenders(t, client.SenderList{Senders: senders}) })
+		}
+		return show(c.JSON, client.SenderList{Senders: senders}, s.printSenders)
+	})
+}

@@ -1,0 +1,105 @@
+package sender
+
+import (
+	"time"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// trace is the search for what used a slot's nonce.
+type trace struct {
+	traceAt     time.Time
+	traceBefore uint64
+	// traces counts those that came to an end.
+	traces int
+}
+
+// planTrace asks about the unexplained operation that has waited longest, so that one which
+// can never be explained does not keep the others open.
+func (m *Machine) planTrace() {
+	if m.nothingToTrace || !m.head.Up || !m.tracing.free(m.now) {
+		return
+	}
+	var next *slot
+	for s := range m.open.all {
+		if s.Nonce > m.chainNonce() {
+			break
+		}
+		if s.unexplained && s.IsOperation() && s.Taker == nil && !m.now.Before(s.traceAt) && (next == nil || s.traceAt.Before(next.traceAt)) {
+			next = s
+		}
+	}
+	if m.nothingToTrace = next == nil; next != nil {
+		next.traceAt = m.now.Add(min(m.config.RebroadcastAfter<<min(next.traces, 10), longestTracePause))
+		m.tracing.start(m.now)
+		m.effects.Trace = &Trace{Nonce: next.Nonce, Since: next.CreatedAt.Add(-longestCountLag), Before: next.traceBefore}
+	}
+}
+
+func (traced Traced) apply(m *Machine) {
+	m.tracing.finish(m.now, traced.Fault != "")
+	m.traceFault = traced.Fault
+	Mined{traced.Inclusions}.apply(m)
+	for _, use := range traced.Uses {
+		m.noteUse(use)
+	}
+	if s := m.slots[traced.Nonce]; s != nil && traced.Fault == "" {
+		if s.traceBefore = traced.Before; traced.Before > 0 {
+			s.traceAt = m.now
+		} else {
+			s.traces++
+		}
+	}
+}
+
+func (m *Machine) noteUse(use Use) {
+	s := m.slots[use.Nonce]
+	if s == nil || !s.IsOperation() || !s.isOpen() || s.Attempt(use.Taker.Hash) != nil {
+		return
+	}
+	taker := use.Taker
+	taker.SameIntent = !taker.Authorization && differingField(s.Intent, use.Intent) == ""
+	m.setTaker(s, &taker)
+	if use.Final {
+		m.displace(s)
+	}
+}
+
+func (m *Machine) setTaker(s *slot, taker *storage.Taker) {
+	m.edit(s)
+	m.update(s, func() { s.Taker = taker })
+	s.trace = trace{}
+}
+
+// displace needs the slot's Taker to be in a final block.
+func (m *Machine) displace(s *slot) {
+	m.record.OutsideNonces++
+	m.finalize(s, storage.Displaced, nil)
+}
+
+// countOutside counts the nonces up to end that were used with no entry of ours.
+func (m *Machine) countOutside(end uint64) {
+	start := m.record.CountedBelow
+	if end <= start {
+		return
+	}
+	ours := uint64(0)
+	if end-start <= uint64(len(m.slots)) {
+		for nonce := start; nonce < end; nonce++ {
+			if m.slots[nonce] != nil {
+				ours++
+			}
+		}
+	} else {
+		for nonce := range m.slots {
+			if start <= nonce && nonce < end {
+				ours++
+			}
+		}
+	}
+	// What the key did before the dispatcher had it is not outside activity.
+	if m.activated || start > 0 {
+		m.record.OutsideNonces += end - start - ours
+	}
+	m.record.CountedBelow, m.recordDirty = end, true
+}

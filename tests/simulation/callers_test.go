@@ -1,0 +1,186 @@
+package simulation
+
+import (
+	"fmt"
+	"math/big"
+	"time"
+
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+const patience = 5 * time.Second
+
+// callers are the workers and the operator.
+type callers struct {
+	requests sender.RequestID
+	// listeners take the replies to open requests.
+	listeners map[sender.RequestID]func(sender.Reply)
+	// plans is indexed by a payment's value, less one.
+	plans []*plan
+	byID  map[string]*plan
+	// unanswered counts the workers that are still trying.
+	unanswered int
+	// mend ends the fault that outlives the storm.
+	mend func()
+}
+
+// plan is a payment that a worker wants, and all that has been approved for it.
+type plan struct {
+	id, retryOf string
+	value       int64
+	gas         uint64
+	// ceiling is 0 for the chain's, and timeLimit 0 for none.
+	ceiling   int64
+	timeLimit time.Duration
+
+	approved              int64
+	cancelAsked, actAsked bool
+}
+
+func (w *world) newPlan(retryOf string) *plan {
+	p := &plan{value: int64(len(w.callers.plans) + 1), retryOf: retryOf, gas: 30_000, approved: chainCeiling}
+	p.id = fmt.Sprint("pay-", p.value)
+	if w.chance(0.2) {
+		p.ceiling = pick[int64](w, 12, 40, 200)
+		p.approved = p.ceiling
+	}
+	if w.chance(0.15) {
+		p.timeLimit = 2*time.Second + w.upTo(30*time.Second)
+	}
+	if w.chance(0.05) {
+		p.gas = pick[uint64](w, usualLeastGas-1, usualLeastGas)
+	}
+	w.callers.plans, w.callers.byID[p.id] = append(w.callers.plans, p), p
+	return p
+}
+
+func (w *world) planCallers() {
+	w.callers = callers{listeners: map[sender.RequestID]func(sender.Reply){}, byID: map[string]*plan{}}
+	at := time.Duration(0)
+	for range leastOperations + w.random.IntN(10) {
+		if w.chance(0.4) { // the others come in bursts
+			at = w.upTo(stormLength * 9 / 10)
+		}
+		p := w.newPlan("")
+		w.hire(at, p)
+		if w.chance(0.3) {
+			w.hire(at+w.upTo(pick(w, 50*time.Millisecond, 30*time.Second)), p)
+		}
+		if w.chance(0.25) {
+			w.after(at+w.upTo(pick(w, 200*time.Millisecond, 15*time.Second)), func() { w.meddle(p) })
+		}
+	}
+	w.after(w.upTo(stormLength), func() { w.fill(w.nonce() + w.random.Uint64N(3)) })
+	w.every(2*time.Second, func() {
+		if paused := w.paused.on(); w.status.Paused != paused {
+			w.ask(func(r sender.Request) sender.Event { return sender.SetPaused{Request: r, Paused: paused} }, func(sender.Reply) {})
+		}
+	})
+}
+
+// ask hears a refusal as unavailable if the reply does not come.
+func (w *world) ask(request func(sender.Request) sender.Event, listen func(sender.Reply)) {
+	w.callers.requests++
+	id := w.callers.requests
+	w.callers.listeners[id] = listen
+	event, delivered := request(sender.Request{Request: id, Expires: w.clock().Add(patience)}), false
+	w.post(func() {
+		// The driver gives each delivery an id of its own, so a repeat is a worker's retry.
+		if !delivered {
+			delivered = true
+			w.step(event)
+		}
+	})
+	w.after(patience+time.Second, func() {
+		w.hear(sender.Reply{Request: id, Refusal: &sender.Refusal{Code: sender.Unavailable, Message: "timeout"}})
+	})
+}
+
+func (w *world) hear(reply sender.Reply) {
+	if listen := w.callers.listeners[reply.Request]; listen != nil {
+		delete(w.callers.listeners, reply.Request)
+		if reply.Refusal != nil {
+			w.reach("refusal", string(reply.Refusal.Code))
+			w.note("refused: %s", reply.Refusal.Message)
+		}
+		listen(reply)
+	}
+}
+
+// hire has a worker submit the plan until it gets an answer that settles the matter.
+func (w *world) hire(delay time.Duration, p *plan) {
+	w.callers.unanswered++
+	w.after(delay, func() {
+		w.submit(p, p.value, func(reply sender.Reply) {
+			w.callers.unanswered--
+			switch refusal := reply.Refusal; {
+			case refusal == nil:
+				w.checkAnswer(p, reply.Entry)
+			case refusal.Code == sender.Conflict:
+				w.checkConflict(p, refusal)
+			case refusal.Code == sender.IntentMismatch, refusal.Code == sender.NotFound:
+				w.failf("%s was refused: %s", p.id, refusal.Message)
+			default:
+				w.hire(time.Second+w.upTo(4*time.Second), p)
+			}
+		})
+	})
+}
+
+func (w *world) submit(p *plan, value int64, listen func(sender.Reply)) {
+	order := sender.Order{ID: p.id, RetryOf: p.retryOf, Gas: p.gas, SignNow: p.value%7 == 0, Intent: storage.Intent{To: &recipient, Value: big.NewInt(value)}}
+	if p.ceiling > 0 {
+		order.MaxFeePerGas = big.NewInt(p.ceiling)
+	}
+	if p.timeLimit > 0 {
+		order.Deadline = w.clock().Add(p.timeLimit)
+	}
+	w.ask(func(r sender.Request) sender.Event { return sender.Submit{Request: r, Order: order} }, listen)
+}
+
+// meddle is what else people do to an operation, mistakes included.
+func (w *world) meddle(p *plan) {
+	_, exists := w.checker.nonces[p.id]
+	switch pick(w, "cancel", "cancel", "bump", "bump", "change the amount", "retry too early") {
+	case "cancel":
+		w.note("%s is to be cancelled", p.id)
+		p.cancelAsked, p.actAsked = true, true
+		w.ask(func(r sender.Request) sender.Event { return sender.Cancel{Request: r, ID: p.id} }, func(sender.Reply) {})
+	case "bump":
+		bump := sender.Bump{ID: p.id}
+		if ceiling := pick[int64](w, 0, 0, 500, chainCeiling+1); ceiling > 0 {
+			if bump.MaxFeePerGas = big.NewInt(ceiling); ceiling <= chainCeiling {
+				p.approved = max(p.approved, ceiling)
+			}
+		}
+		w.note("%s is to be bumped, up to %v", p.id, bump.MaxFeePerGas)
+		p.actAsked = true
+		w.ask(func(r sender.Request) sender.Event { bump.Request = r; return bump }, func(sender.Reply) {})
+	case "change the amount":
+		if exists {
+			w.submit(p, p.value+1000, func(reply sender.Reply) {
+				if reply.Refusal == nil {
+					w.failf("%s was accepted with another amount", p.id)
+				}
+			})
+		}
+	default:
+		retry := w.newPlan(p.id)
+		w.submit(retry, retry.value, func(sender.Reply) {})
+	}
+}
+
+// maybeRetry has two workers retry a failure, each under its own id.
+func (w *world) maybeRetry(event *storage.Entry) {
+	if w.stormy && event.State != storage.Succeeded && w.callers.byID[event.ID] != nil && w.chance(0.5) {
+		w.hire(0, w.newPlan(event.ID))
+		w.hire(w.upTo(pick(w, 50*time.Millisecond, 20*time.Second)), w.newPlan(event.ID))
+	}
+}
+
+func (w *world) fill(nonce uint64) {
+	w.note("nonce %d is to be filled", nonce)
+	w.checker.fillAsked[nonce] = true
+	w.ask(func(r sender.Request) sender.Event { return sender.Fill{Request: r, Nonce: nonce} }, func(sender.Reply) {})
+}

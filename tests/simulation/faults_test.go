@@ -1,0 +1,161 @@
+package simulation
+
+import (
+	"slices"
+	"time"
+)
+
+// condition counts the faults that keep something wrong.
+type condition int
+
+func (c condition) on() bool { return c > 0 }
+
+type conditions struct {
+	providerDown, lagging, miscounting, misjudging, losingSends, hidingReceipts condition
+	feeSpike, tipSpike, drained, dearData, halted, delegated, crowded           condition
+	signerDown, streamDown, slowStore, payerEmpty, paused, squatting            condition
+
+	spikeTo, countError int64
+	// squatted is the stranger's transaction that blocks pass by while squatting is on.
+	squatted *transaction
+}
+
+func (c *conditions) squatter() *transaction {
+	if c.squatting.on() {
+		return c.squatted
+	}
+	return nil
+}
+
+// fault does its harm, and returns the condition that it keeps on for a while, if any.
+type fault struct {
+	name string
+	// only lists the kinds of chain that have it, unless all do.
+	only []chainKind
+	// mayLast lets it outlive the storm, so that the sender has to name it.
+	mayLast bool
+	strike  func(*world) *condition
+}
+
+var (
+	onEVM     = []chainKind{withMempool, withSequencer}
+	onMempool = []chainKind{withMempool}
+	onHedera  = []chainKind{withEnvelopes}
+)
+
+func once(harm func(*world)) func(*world) *condition {
+	return func(w *world) *condition {
+		harm(w)
+		return nil
+	}
+}
+
+var faults = []fault{
+	{"the provider is down", nil, true, func(w *world) *condition { return &w.providerDown }},
+	{"the provider lags", nil, false, func(w *world) *condition { return &w.lagging }},
+	{"the provider miscounts", nil, false, func(w *world) *condition {
+		w.countError = pick[int64](w, -3, -1, 1, 2, 5, 40)
+		return &w.miscounting
+	}},
+	{"the provider misjudges sends", nil, false, func(w *world) *condition { return &w.misjudging }},
+	{"the provider loses sends", nil, false, func(w *world) *condition { return &w.losingSends }},
+	{"the provider hides receipts", nil, false, func(w *world) *condition { return &w.hidingReceipts }},
+	{"the base fee spikes", nil, true, func(w *world) *condition {
+		w.spikeTo = pick[int64](w, 25, 100, 1500, 5000)
+		return &w.feeSpike
+	}},
+	{"tips spike", onMempool, false, func(w *world) *condition { return &w.tipSpike }},
+	{"the balance is drained", nil, true, func(w *world) *condition { return &w.drained }},
+	{"a transfer needs more gas", nil, false, func(w *world) *condition { return &w.dearData }},
+	{"the chain halts", nil, false, func(w *world) *condition { return &w.halted }},
+	{"the sender is delegated", onMempool, true, func(w *world) *condition { return &w.delegated }},
+	{"the node is crowded", []chainKind{withMempool, withEnvelopes}, false, func(w *world) *condition { return &w.crowded }},
+	{"the signer is down", nil, true, func(w *world) *condition { return &w.signerDown }},
+	{"the event stream is down", nil, false, func(w *world) *condition { return &w.streamDown }},
+	{"the store is slow", nil, false, func(w *world) *condition { return &w.slowStore }},
+	{"the payer is empty", onHedera, true, func(w *world) *condition { return &w.payerEmpty }},
+	{"an operator pauses", nil, true, func(w *world) *condition { return &w.paused }},
+	{"a stranger's transaction sticks", onMempool, true, func(w *world) *condition {
+		w.squatted = w.strangerSends(w.pendingNonce(), 900)
+		return &w.squatting
+	}},
+	{"a stranger sends", nil, false, once(func(w *world) { w.strangerSends(w.pendingNonce(), pick[int64](w, 30, 300)) })},
+	{"a stranger outbids", onMempool, false, once(func(w *world) { w.strangerSends(w.nonce(), 3000) })},
+	{"an authorisation takes a nonce", onEVM, false, once(func(w *world) { w.takeNonce(authorization) })},
+	{"delegated code takes a nonce", onMempool, false, once(func(w *world) { w.takeNonce(creation) })},
+	{"the pool is emptied", onMempool, false, once(func(w *world) { clear(w.pooled) })},
+	{"receipts are purged", onHedera, false, once(func(w *world) { clear(w.receipts) })},
+	{"old bytes come back", nil, false, once((*world).resurface)},
+	{"a reorg", onEVM, false, once((*world).reorg)},
+	{"a crash", nil, false, once(func(w *world) {
+		if w.machine != nil {
+			w.crash()
+		}
+	})},
+}
+
+func (w *world) planFaults() {
+	possible := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return f.only != nil && !slices.Contains(f.only, w.kind) })
+	// A run that repeats a few faults goes deeper than one that has a little of each.
+	if w.chance(0.5) {
+		w.random.Shuffle(len(possible), func(i, j int) { possible[i], possible[j] = possible[j], possible[i] })
+		possible = possible[:5]
+	}
+	for range leastFaults + w.random.IntN(25) {
+		f, at := pick(w, possible...), w.upTo(stormLength-time.Second)
+		length := min(w.upTo(pick(w, 5*time.Second, 40*time.Second)), stormLength-time.Second-at)
+		w.after(at, func() { w.after(length, w.strike(f)) })
+	}
+	lasting := slices.DeleteFunc(possible, func(f fault) bool { return !f.mayLast })
+	if len(lasting) > 0 && w.chance(0.3) {
+		f := pick(w, lasting...)
+		w.after(stormLength/2+w.upTo(stormLength/4), func() { w.callers.mend = w.strike(f) })
+	}
+}
+
+// strike returns what ends the fault.
+func (w *world) strike(f fault) (end func()) {
+	w.faultCount++
+	w.reach("fault", f.name)
+	w.note("FAULT: %s", f.name)
+	kept := f.strike(w)
+	if kept == nil {
+		return func() {}
+	}
+	*kept++
+	return func() {
+		*kept--
+		w.note("OVER: %s", f.name)
+	}
+}
+
+func (w *world) strangerSends(nonce uint64, price int64) *transaction {
+	tx := w.intern(fields{origin: stranger, nonce: nonce, gas: 50_000, to: recipient, value: -int64(w.hashes), feeCap: price, tip: price / 2})
+	w.wild = append(w.wild, tx)
+	w.sendElsewhere(tx)
+	return tx
+}
+
+// sendElsewhere goes past the provider, as another relay or a peer would.
+func (w *world) sendElsewhere(tx *transaction) {
+	w.note("sent elsewhere: %s", tx)
+	if w.kind == withEnvelopes {
+		w.handle(tx, "elsewhere")
+	} else {
+		w.offer(tx)
+	}
+}
+
+func (w *world) takeNonce(by origin) {
+	delete(w.pooled, w.nonce())
+	w.execute(w.intern(fields{origin: by, nonce: w.nonce(), value: -int64(w.hashes)}))
+}
+
+// resurface lets a transaction that was replaced, evicted or cancelled be the one that the chain has.
+func (w *world) resurface() {
+	old := slices.DeleteFunc(slices.Clone(w.wild), func(tx *transaction) bool { return tx.nonce != w.nonce() })
+	if len(old) > 0 {
+		delete(w.pooled, w.nonce())
+		w.sendElsewhere(pick(w, old...))
+	}
+}

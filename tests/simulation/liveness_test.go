@@ -1,0 +1,147 @@
+package simulation
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+const (
+	// drainTime is how long a sender may take to drain, or to settle on a true reason.
+	drainTime = 6 * time.Minute
+	// steadyTime is how long a reason must stay true to count.
+	steadyTime = 15 * time.Second
+	// maxRounds bounds the reasons that one run may name, one after another.
+	maxRounds = 40
+)
+
+// calm ends the faults but for one that may last. Each time that the sender names a true
+// reason, its cause is removed as an operator would, and the sender must go on unaided.
+func (w *world) calm() {
+	w.stormy = false
+	w.note("THE STORM IS OVER")
+	for range maxRounds {
+		trueSince := w.now
+		settled := w.runUntil(drainTime, func() bool {
+			if !w.reasonIsTrue() {
+				trueSince = w.now
+			}
+			return w.isDrained() || w.now-trueSince >= steadyTime
+		})
+		switch {
+		case !settled:
+			w.failf("the sender neither drains nor names a true reason: %s", w.describe())
+		case w.isDrained():
+			w.checkDrained()
+			return
+		}
+		w.reach("confirmed reason", string(w.status.Blocked))
+		w.remedy()
+	}
+	w.failf("the sender never stops naming reasons: %s", w.describe())
+}
+
+func (w *world) describe() string {
+	s := w.status
+	return fmt.Sprintf("a backlog of %d from %s at nonce %d, with the chain at %d, is blocked by %q (%s)", s.Backlog, s.BlockingID, s.FirstUnresolved, w.nonce(), s.Blocked, s.BlockedDetail)
+}
+
+func (w *world) remedy() {
+	if mend := w.callers.mend; mend != nil {
+		w.callers.mend = nil
+		mend()
+		return
+	}
+	if w.status.Blocked != sender.BlockedByNonceGap {
+		w.failf("the cause of %s should be gone", w.status.Blocked)
+	}
+	for nonce := w.nonce(); nonce < w.firstOpen(false).Nonce; nonce++ {
+		w.fill(nonce)
+	}
+}
+
+// isLost reports whether a nonce went to something that leaves nothing to find, so that its operation must stay open.
+func (w *world) isLost(nonce uint64) bool {
+	e, final := w.finalUse(nonce)
+	return final && e.origin == creation
+}
+
+func (w *world) isDrained() bool {
+	if w.callers.unanswered > 0 || w.machine == nil {
+		return false
+	}
+	for nonce := range w.store.live {
+		if !w.isLost(nonce) {
+			return false
+		}
+	}
+	return w.status.Backlog == 0 || w.status.Blocked == sender.BlockedByUnexplainedNonce
+}
+
+func (w *world) checkDrained() {
+	if w.status.Backlog > 0 {
+		w.reach("confirmed reason", string(w.status.Blocked))
+	}
+	if len(w.checker.nonces) < leastOperations || w.faultCount < leastFaults {
+		w.failf("the run had only %d operations and %d faults", len(w.checker.nonces), w.faultCount)
+	}
+	for _, p := range w.callers.plans {
+		if nonce, reserved := w.checker.nonces[p.id]; reserved && w.store.finished[p.id] == nil && !w.isLost(nonce) {
+			w.failf("%s was lost", p.id)
+		}
+	}
+}
+
+func (w *world) newest(entry *storage.Entry) *transaction {
+	if len(entry.Attempts) == 0 {
+		return nil
+	}
+	return w.byHash[entry.Attempts[len(entry.Attempts)-1].Hash]
+}
+
+// firstOpen is the first operation that is not included.
+func (w *world) firstOpen(orLost bool) (first *storage.Entry) {
+	for nonce, entry := range w.store.live {
+		if (entry.State == storage.Reserved || entry.State == storage.Sent) && (orLost || !w.isLost(nonce)) && (first == nil || nonce < first.Nonce) {
+			first = entry
+		}
+	}
+	return first
+}
+
+// reasonIsTrue checks the sender's status against the world.
+func (w *world) reasonIsTrue() bool {
+	switch w.status.Blocked {
+	case sender.BlockedByPause:
+		return w.paused.on()
+	case sender.BlockedByProvider:
+		return w.providerDown.on()
+	default:
+	}
+	named, first := w.firstOpen(true), w.firstOpen(false)
+	if first == nil || w.status.FirstUnresolved != named.Nonce || w.status.BlockingID != named.ID || !w.status.PendingSince.Equal(named.CreatedAt) ||
+		w.newest(named) != w.byHash[w.status.BlockingHash] {
+		return false
+	}
+	newest, pooled := w.newest(first), w.pooled[w.nonce()]
+	switch w.status.Blocked {
+	case sender.BlockedBySigner:
+		return w.signerDown.on()
+	case sender.BlockedByPayerFunds:
+		return w.payerEmpty.on()
+	case sender.BlockedByFunds:
+		return newest != nil && !w.affordable(newest)
+	case sender.BlockedByFeeCeiling:
+		return newest != nil && w.feeSpike.on() && (!w.pays(newest) || pooled != nil && pooled.origin == ours && !w.pays(pooled))
+	case sender.BlockedByForeignPending:
+		return pooled != nil && pooled.origin == stranger && (pooled == w.squatter() || !w.pays(pooled) || !w.affordable(pooled))
+	case sender.BlockedByNonceGap:
+		// A narrow gap is the sender's own to fill.
+		const widestFilled = 16
+		return first.Nonce > w.pendingNonce()+widestFilled
+	default:
+		return false
+	}
+}

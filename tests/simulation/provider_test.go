@@ -1,0 +1,224 @@
+package simulation
+
+import (
+	"math/big"
+	"slices"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// The provider stands for a chain's adapter with its nodes. It may be wrong about counts, sends
+// and what is missing. As in the adapters, a block that it shows was canonical when it was read.
+
+var outcomeNames = [...]string{
+	sender.Unknown: "unknown", sender.Accepted: "accepted", sender.AlreadyKnown: "already known", sender.NonceUsed: "nonce too low",
+	sender.NonceGap: "nonce too high", sender.ReplacementUnderpriced: "replacement underpriced", sender.Underpriced: "underpriced",
+	sender.InsufficientFunds: "insufficient funds", sender.PoolFull: "full", sender.Invalid: "invalid", sender.Rejected: "rejected",
+	sender.PayerFunds: "the payer is empty", sender.Stale: "stale",
+}
+
+func (w *world) outage() string {
+	if w.providerDown.on() {
+		return "the provider is away"
+	}
+	return ""
+}
+
+// visible is how many blocks the provider has.
+func (w *world) visible() int {
+	lag := 0
+	if w.kind == withEnvelopes {
+		lag = 2
+	}
+	if w.lagging.on() {
+		lag += 8
+	}
+	return max(1, len(w.blocks)-lag)
+}
+
+func (w *world) visiblyFinal(block int) bool { return block < min(w.finalBelow, w.visible()) }
+
+func (w *world) head() sender.Head {
+	return sender.Head{
+		Up: !w.providerDown.on(), Fault: w.outage(), Number: uint64(w.visible() - 1), FinalBelow: uint64(min(w.finalBelow, w.visible())), Reorgs: w.reorgs,
+		Market: sender.Market{BaseFee: big.NewInt(w.baseFee()), Tip: big.NewInt(w.goingTip())},
+	}
+}
+
+func (w *world) inclusion(e execution) sender.Inclusion {
+	return sender.Inclusion{Receipt: w.receipt(e), Final: w.visiblyFinal(e.block)}
+}
+
+func (w *world) watch() {
+	if w.machine == nil {
+		return
+	}
+	if visible := w.visible(); !w.providerDown.on() && visible > w.watched {
+		var mined sender.Mined
+		for _, e := range w.executions[w.nonceBelow(w.watched):w.nonceBelow(visible)] {
+			mined.Inclusions = append(mined.Inclusions, w.inclusion(e))
+		}
+		if w.watched = visible; len(mined.Inclusions) > 0 && w.kind != withEnvelopes && !w.hidingReceipts.on() {
+			w.answer(w.machine, mined)
+		}
+	}
+	w.step(w.head())
+}
+
+func (w *world) performOnChain(effects sender.Effects) {
+	if attempts := effects.Broadcast; len(attempts) > 0 {
+		w.effect(func() sender.Event { return w.broadcast(attempts) })
+	}
+	if read := effects.ReadAccount; read != nil {
+		w.effect(func() sender.Event { return w.readAccount(*read) })
+	}
+	if hashes := effects.Peek; len(hashes) > 0 {
+		w.effect(func() sender.Event {
+			gone := func(hash common.Hash) bool { return w.pooled[w.byHash[hash].nonce] != w.byHash[hash] }
+			return sender.Peeked{Hashes: hashes, Pooled: slices.DeleteFunc(slices.Clone(hashes), gone), Fault: w.outage()}
+		})
+	}
+	if hashes := effects.Search; len(hashes) > 0 {
+		w.effect(func() sender.Event { return w.search(hashes) })
+	}
+	if trace := effects.Trace; trace != nil {
+		w.effect(func() sender.Event { return w.trace(trace.Nonce) })
+	}
+	if blocks := effects.CheckBlocks; len(blocks) > 0 {
+		w.effect(func() sender.Event { return w.checkBlocks(blocks) })
+	}
+	if wrap := effects.Wrap; wrap != nil {
+		w.effect(func() sender.Event { return w.wrap(*wrap) })
+	}
+	if attempts := effects.Follow; len(attempts) > 0 {
+		w.effect(func() sender.Event { return w.follow(attempts) })
+	}
+}
+
+func (w *world) broadcast(attempts []storage.Attempt) (answer sender.Broadcasted) {
+	for _, attempt := range attempts {
+		tx := w.byHash[attempt.Hash]
+		verdict := sender.Verdict{Hash: tx.hash, Outcome: w.send(tx, attempt.Envelope)}
+		if verdict.Message = outcomeNames[verdict.Outcome]; attempt.Envelope != nil {
+			verdict.Envelope = attempt.Envelope.ID
+		}
+		if verdict.Outcome == sender.Invalid {
+			w.checker.calledInvalid[tx.nonce] = true
+		}
+		w.note("sent %s: %s", tx, verdict.Message)
+		answer.Verdicts = append(answer.Verdicts, verdict)
+		taken := verdict.Outcome == sender.Accepted || verdict.Outcome == sender.AlreadyKnown
+		if !taken && (w.kind == withEnvelopes || w.kind == withSequencer && verdict.Outcome != sender.NonceUsed) {
+			break
+		}
+	}
+	return answer
+}
+
+func (w *world) send(tx *transaction, envelope *storage.Envelope) sender.Outcome {
+	if !slices.Contains(w.wild, tx) {
+		w.wild = append(w.wild, tx)
+	}
+	switch {
+	case w.kind == withEnvelopes:
+		outcome := w.admit(tx, envelope.ID)
+		if w.misjudging.on() {
+			return pick(w, sender.Unknown, sender.Stale, sender.Rejected)
+		}
+		return outcome
+	case w.providerDown.on():
+		return sender.Unknown
+	case w.losingSends.on():
+		return sender.Accepted
+	case w.misjudging.on():
+		if w.chance(0.5) {
+			w.offer(tx)
+		}
+		return pick(w, sender.Unknown, sender.NonceUsed, sender.NonceGap, sender.ReplacementUnderpriced, sender.Underpriced,
+			sender.InsufficientFunds, sender.PoolFull, sender.Invalid, sender.Rejected, sender.AlreadyKnown)
+	}
+	return w.offer(tx)
+}
+
+func (w *world) readAccount(read sender.ReadAccount) sender.AccountRead {
+	account := sender.Account{Latest: w.nonceBelow(w.visible()), Balance: big.NewInt(w.balance()), Delegated: w.delegated.on()}
+	if account.Pending = account.Latest; w.kind == withMempool && !w.lagging.on() {
+		account.Pending = w.pendingNonce()
+	}
+	if w.miscounting.on() {
+		account.Latest, account.Pending = w.miscount(account.Latest), w.miscount(account.Pending)
+	}
+	if read.NoOpGas {
+		account.NoOpGas = w.leastGas()
+	}
+	switch {
+	case !read.Exact || w.kind != withEnvelopes:
+	case w.payerEmpty.on():
+		account.WhyNotExact = sender.Verdict{Outcome: sender.PayerFunds, Message: outcomeNames[sender.PayerFunds]}
+	case w.lagging.on() && w.chance(0.3):
+		account.Exact, account.Pending = true, w.nonceBelow(w.visible())
+	default:
+		account.Exact, account.Pending = true, w.nonce()
+	}
+	w.note("read: latest %d, pending %d, exact %t %s", account.Latest, account.Pending, account.Exact, w.outage())
+	return sender.AccountRead{Ticket: read.Ticket, Account: account, Fault: w.outage()}
+}
+
+func (w *world) miscount(count uint64) uint64 { return uint64(max(0, int64(count)+w.countError)) }
+
+// seen returns what used the nonce, if the provider has that block.
+func (w *world) seen(nonce uint64) (execution, bool) {
+	if nonce >= w.nonceBelow(w.visible()) || w.providerDown.on() {
+		return execution{}, false
+	}
+	return w.executions[nonce], true
+}
+
+func (w *world) search(hashes []common.Hash) sender.Searched {
+	searched := sender.Searched{Hashes: hashes, Fault: w.outage()}
+	for _, hash := range hashes {
+		if e, ok := w.seen(w.byHash[hash].nonce); ok && e.hash == hash && !w.hidingReceipts.on() {
+			searched.Inclusions = append(searched.Inclusions, w.inclusion(e))
+		}
+	}
+	return searched
+}
+
+// trace reads blocks, so it finds even a transaction whose receipt is hidden.
+func (w *world) trace(nonce uint64) sender.Traced {
+	traced := sender.Traced{Nonce: nonce, Fault: w.outage()}
+	first, ok := w.seen(nonce)
+	for e := first; ok && e.block == first.block; e, ok = w.seen(e.nonce + 1) {
+		if e.origin == creation {
+			continue
+		}
+		w.note("traced %s to block %d", e.transaction, e.block)
+		taker := storage.Taker{Hash: e.hash, BlockNumber: uint64(e.block), BlockHash: w.blocks[e.block], Authorization: e.origin == authorization}
+		traced.Uses = append(traced.Uses, sender.Use{Nonce: e.nonce, Taker: taker, Intent: e.intent(), Final: w.visiblyFinal(e.block)})
+		if w.kind != withEnvelopes && !w.hidingReceipts.on() {
+			traced.Inclusions = append(traced.Inclusions, w.inclusion(e))
+		}
+	}
+	return traced
+}
+
+func (w *world) checkBlocks(asked []sender.Block) sender.BlocksChecked {
+	if w.providerDown.on() {
+		return sender.BlocksChecked{Fault: w.outage()}
+	}
+	checked := sender.BlocksChecked{Blocks: slices.Clone(asked)}
+	for i, block := range asked {
+		switch number := int(block.Number); {
+		case number >= w.visible():
+			checked.Fault = "a block is not known"
+		case w.blocks[number] != block.Hash:
+			checked.Blocks[i].Standing = sender.Orphaned
+		case w.visiblyFinal(number):
+			checked.Blocks[i].Standing = sender.Final
+		}
+	}
+	return checked
+}

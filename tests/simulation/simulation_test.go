@@ -1,0 +1,84 @@
+// Package simulation drives the real core against model chains, with a model store, signer and
+// clock. One seed fixes a whole run. Faults come first, under a safety checker; then they stop,
+// and the sender must drain or name a reason that the model confirms.
+package simulation
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first seed")
+	seedCount = flag.Uint64("seeds", 1000, "how many seeds to run")
+	shown     = flag.Int("history", 60, "how many lines of a failure's history to print")
+)
+
+const (
+	leastOperations = 20
+	leastFaults     = 5
+	// leastSeedsToCover is how many it takes to be sure of reaching the rarest state.
+	leastSeedsToCover = 1000
+	progressEvery     = 5000
+)
+
+func TestSimulation(t *testing.T) {
+	var (
+		next, failed atomic.Uint64
+		workers      sync.WaitGroup
+		mu           sync.Mutex
+		total        = tally{}
+		started      = time.Now()
+	)
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for n := next.Add(1); n <= *seedCount && failed.Load() == 0; n = next.Add(1) {
+				seed := *firstSeed + n - 1
+				w := run(seed, false)
+				if w.violation != "" && failed.Add(1) == 1 {
+					t.Error(explain(seed))
+				}
+				mu.Lock()
+				total.add(w.tally)
+				mu.Unlock()
+				if n%progressEvery == 0 {
+					fmt.Printf("%d of %d seeds, %s\n", n, *seedCount, time.Since(started).Round(time.Second))
+				}
+			}
+		})
+	}
+	workers.Wait()
+	if t.Failed() {
+		return
+	}
+	t.Logf("%d seeds from %d passed in %s\n%s", *seedCount, *firstSeed, time.Since(started).Round(time.Second), total)
+	for _, wanted := range everything() {
+		if total[wanted] == 0 && *seedCount >= leastSeedsToCover {
+			t.Errorf("never reached: %s", wanted)
+		}
+	}
+}
+
+// explain replays a seed, this time with its history.
+func explain(seed uint64) string {
+	w := run(seed, true)
+	return fmt.Sprintf("seed %d: %s\n%s\n%s\nTo replay it: go test ./tests/simulation -run TestSimulation -seed=%d -seeds=1 -history=1000",
+		seed, w.violation, w.history[0], strings.Join(w.history[max(1, len(w.history)-*shown):], "\n"), seed)
+}
+
+func TestASeedReplaysExactly(t *testing.T) {
+	for seed := range uint64(30) {
+		first, second, quiet := run(seed, true), run(seed, true), run(seed, false)
+		if len(first.history) < leastOperations || !slices.Equal(first.history, second.history) || !maps.Equal(first.tally, quiet.tally) {
+			t.Fatalf("seed %d took different courses", seed)
+		}
+	}
+}

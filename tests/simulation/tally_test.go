@@ -1,0 +1,57 @@
+package simulation
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// happening is a fault or a state that a run can reach.
+type happening struct{ kind, name string }
+
+func (h happening) String() string { return h.kind + ": " + h.name }
+
+type tally map[happening]int
+
+func (t tally) add(other tally) {
+	for h, count := range other {
+		t[h] += count
+	}
+}
+
+func (t tally) String() string {
+	var text strings.Builder
+	for _, h := range slices.SortedFunc(maps.Keys(t), func(a, b happening) int { return strings.Compare(a.String(), b.String()) }) {
+		fmt.Fprintf(&text, "%12d  %s\n", t[h], h)
+	}
+	return text.String()
+}
+
+// everything lists what a long run must reach.
+func everything() (all []happening) {
+	for kind, names := range map[string][]string{
+		"chain":     {string(withMempool), string(withSequencer), string(withEnvelopes)},
+		"message":   {"lost", "repeated", "delayed"},
+		"crash":     {"between commits", "the commit landed", "the commit was lost"},
+		"state":     {"reserved", "sent", "included", "reorged out", "succeeded", "reverted", "cancelled", "displaced"},
+		"cancelled": {"requested", "deadline", "invalid", "nonce_gap"},
+		"outcome":   {"a bump was mined", "an earlier attempt was mined", "a cancel lost the race", "displaced by an authorisation", "a retry ran"},
+		"refusal":   {"intent_mismatch", "invalid_request", "conflict", "not_found", "paused", "unavailable"},
+		"blocked": {
+			"insufficient_funds", "fee_ceiling", "signer", "provider", "payer_funds", "throttled",
+			"foreign_pending", "nonce_gap", "nonce_unexplained", "paused",
+		},
+		"confirmed reason": {
+			"insufficient_funds", "fee_ceiling", "signer", "provider", "payer_funds", "foreign_pending", "nonce_gap", "nonce_unexplained", "paused",
+		},
+	} {
+		for _, name := range names {
+			all = append(all, happening{kind, name})
+		}
+	}
+	for _, f := range faults {
+		all = append(all, happening{"fault", f.name})
+	}
+	return all
+}
