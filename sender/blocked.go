@@ -9,6 +9,15 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
+// The first of these that has an answer is shown.
+var (
+	whysOfReserved = []func(*Machine, *slot) (Reason, string){(*Machine).whyNotSettled, (*Machine).whyNotSigned, (*Machine).whyEarlierNonceIsMissing}
+	whysOfSent     = []func(*Machine, *slot) (Reason, string){
+		(*Machine).whyNotSigned, (*Machine).whyRunIsStopped, (*Machine).whyNotSettled, (*Machine).whyEarlierNonceIsMissing,
+		(*Machine).whyPricedOut, (*Machine).whyRefused, (*Machine).whyNotMined,
+	}
+)
+
 // whyBlocked explains why the first open slot does not move, if it is known not to. One whose
 // nonce is used holds up nothing, so it must not hide what stops the others.
 func (m *Machine) whyBlocked(first *slot) (Reason, string) {
@@ -21,16 +30,11 @@ func (m *Machine) whyBlocked(first *slot) (Reason, string) {
 }
 
 func (m *Machine) whyStuck(s *slot) (Reason, string) {
+	whys := whysOfSent
 	if s.State == storage.Reserved {
-		if reason, detail := m.whyNotSigned(s); reason != "" {
-			return reason, detail
-		}
-		return m.whyEarlierNonceIsMissing(s)
+		whys = whysOfReserved
 	}
-	for _, why := range [...]func(*Machine, *slot) (Reason, string){
-		(*Machine).whyNotSigned, (*Machine).whyRunIsStopped, (*Machine).whyNotSettled, (*Machine).whyEarlierNonceIsMissing,
-		(*Machine).whyPricedOut, (*Machine).whyRefused, (*Machine).whyNotMined,
-	} {
+	for _, why := range whys {
 		if reason, detail := why(m, s); reason != "" {
 			return reason, detail
 		}

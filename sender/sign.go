@@ -42,7 +42,7 @@ func (m *Machine) planSigning() {
 		if len(m.effects.Sign) == maxDrafts {
 			break
 		}
-		if (s.State == storage.Sent || s.Nonce >= end) && !(m.maySign(s) && m.addDraft(s)) {
+		if (s.State == storage.Sent || s.Nonce >= end) && (!m.maySign(s) || !m.addDraft(s)) {
 			unwanted = append(unwanted, s)
 		}
 	}

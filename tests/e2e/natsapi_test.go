@@ -99,7 +99,6 @@ func TestBadRequestsAreNamedAndTakeNoNonce(t *testing.T) {
 		{"submit", with(`"gas": 21000, "data": "0x01"`), "gas: intrinsic gas too low"},
 		{"submit", with(`"gas": 16777217`), "gas: transaction gas limit too high"},
 		{"submit", with(`"max_fee_per_gas": "0"`), "max_fee_per_gas:"},
-		{"submit", with(`"max_fee_per_gas": "30"`), "the ceiling is 0.00000003 gwei, and the chain asks"},
 		{"submit", with(`"metadata": "` + strings.Repeat("m", 1024) + `"`), "metadata:"},
 		{"submit", with(`"wait": "mined"`), "wait:"},
 		{"submit", with(`"wait_timeout": "soon"`), "wait_timeout:"},

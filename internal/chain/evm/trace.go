@@ -69,7 +69,10 @@ func (t tracer) run(ctx context.Context) (sender.Traced, error) {
 		return t.scan(ctx, t.Before)
 	}
 	used, _, _ := t.blocks.tip()
-	if count, err := t.count(ctx, used); err != nil || count <= t.Nonce {
+	switch count, err := t.count(ctx, used); {
+	case err != nil && isAnswer(err):
+		return t.scan(ctx, used+1)
+	case err != nil || count <= t.Nonce:
 		return sender.Traced{}, err
 	}
 	var unused, countBefore uint64
