@@ -21,7 +21,7 @@ const (
 )
 
 // Router forwards requests to the owner of their sender, and repeats them while there is none.
-// Every request can be repeated safely.
+// No repeat pays twice.
 type Router struct {
 	conn   *nats.Conn
 	member string
@@ -122,7 +122,7 @@ func (r *Router) forward(ctx context.Context, req request) (response, error) {
 			failure = ErrUnknownOutcome
 		case answer.Refusal == nil:
 			return answer, nil
-		case answer.Refusal.Code == sender.Unavailable && errors.Is(failure, ErrUnknownOutcome):
+		case errors.Is(failure, ErrUnknownOutcome) && (answer.Refusal.Code == sender.Unavailable || req.Verb == verbAct):
 			return response{}, failure // this try changed nothing, but an earlier one may have
 		default:
 			return response{}, answer.Refusal

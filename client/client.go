@@ -1,6 +1,6 @@
 // Package client is the Go client of the dispatcher's NATS API, and its wire types.
 //
-// Every request is safe to repeat. So the client repeats one that times out, or finds the
+// No repeat of a request pays twice. So the client repeats one that times out, or finds the
 // dispatcher away or unavailable, until its context ends. Give contexts a deadline.
 package client
 
@@ -126,12 +126,35 @@ func (s Sender) Status(ctx context.Context) (Status, error) {
 // Cancel has a no-op take an operation's nonce, or fill a bare one. An attempt that is already
 // out may still win, so only the operation's final state says whether it ran.
 func (s Sender) Cancel(ctx context.Context, cancel CancelRequest) (Operation, error) {
-	return request[Operation](ctx, s.client, s.prefix+"cancel", cancel, waitTime(cancel.Wait, cancel.WaitTimeout))
+	then := GetRequest{ID: cancel.ID, Wait: cancel.Wait, WaitTimeout: cancel.WaitTimeout}
+	if cancel.Nonce != nil {
+		then.ID = fmt.Sprint("dispatcher/fill-", *cancel.Nonce)
+	}
+	cancel.Wait = ""
+	return act(ctx, s, "cancel", cancel, then)
 }
 
-// Bump replaces an operation's attempt with one that offers more.
+// Bump replaces an operation's attempt with one that offers more. If the reply is lost, the
+// repeat may raise the fees once more, under the same ceiling.
 func (s Sender) Bump(ctx context.Context, bump BumpRequest) (Operation, error) {
-	return request[Operation](ctx, s.client, s.prefix+"bump", bump, waitTime(bump.Wait, bump.WaitTimeout))
+	then := GetRequest{ID: bump.ID, Wait: bump.Wait, WaitTimeout: bump.WaitTimeout}
+	bump.Wait = ""
+	return act(ctx, s, "bump", bump, then)
+}
+
+// act waits in a request of its own, so that a reconnect during the wait does not repeat the act.
+func act[Request any](ctx context.Context, s Sender, verb string, body Request, then GetRequest) (Operation, error) {
+	operation, unsure, err := repeat[Operation](ctx, s.client, s.prefix+verb, body, 0)
+	switch {
+	case unsure && errors.Is(err, Conflict):
+		// The conflict may be with what an earlier try did.
+		if operation, notFound := s.Get(ctx, then); notFound == nil {
+			return operation, nil
+		}
+	case err == nil && then.Wait != "":
+		return s.Get(ctx, then)
+	}
+	return operation, err
 }
 
 // Pause stops signing and rebroadcast, and refuses new ids. What is already out may still be mined.
@@ -151,30 +174,37 @@ func waitTime(wait Wait, timeout Duration) time.Duration {
 	return time.Duration(timeout)
 }
 
-func request[Reply, Request any](ctx context.Context, c *Client, subject string, body Request, wait time.Duration) (reply Reply, err error) {
+func request[Reply, Request any](ctx context.Context, c *Client, subject string, body Request, wait time.Duration) (Reply, error) {
+	reply, _, err := repeat[Reply](ctx, c, subject, body, wait)
+	return reply, err
+}
+
+// repeat also reports whether an earlier try may have been carried out.
+func repeat[Reply, Request any](ctx context.Context, c *Client, subject string, body Request, wait time.Duration) (reply Reply, unsure bool, err error) {
 	data, err := json.Marshal(body)
 	if err != nil {
-		return reply, err
+		return reply, false, err
 	}
 	var lastFailure error
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		answer, err := c.try(ctx, subject, data, wait)
 		if err == nil {
 			err = json.Unmarshal(answer, &reply)
-			return reply, err
+			return reply, unsure, err
 		}
 		if !worthRepeating(err) {
-			return reply, err
+			return reply, unsure, err
 		}
+		unsure = unsure || !errors.Is(err, nats.ErrNoResponders)
 		if lastFailure == nil || ctx.Err() == nil {
 			lastFailure = err
 		}
 		select {
 		case <-ctx.Done():
 			if errors.Is(lastFailure, ctx.Err()) {
-				return reply, ctx.Err()
+				return reply, unsure, ctx.Err()
 			}
-			return reply, fmt.Errorf("%w (gave up: %w)", lastFailure, ctx.Err())
+			return reply, unsure, fmt.Errorf("%w (gave up: %w)", lastFailure, ctx.Err())
 		case <-time.After(pause):
 		}
 	}

@@ -185,6 +185,8 @@ const (
 type Verdict struct {
 	Hash    common.Hash
 	Outcome Outcome
+	// Unsure is set for a refusal when another node gave no answer, and so may have the transaction.
+	Unsure bool
 	// Envelope is the id of the envelope that carried the transaction, if one did.
 	Envelope string
 	// Message is for people and wallets. The machine does not read it.

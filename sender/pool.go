@@ -125,7 +125,7 @@ func (m *Machine) precheck(relay Relay, s *slot) *Refusal {
 
 // isReplaceable lets a wallet on a chain with no mempool mend a transaction that is refused, and so lies nowhere.
 func (m *Machine) isReplaceable(s *slot) bool {
-	return !s.IsOperation() && !m.config.Envelopes && (!m.config.NoMempool || s.refusals > 0 && s.verdict.Outcome != Unknown)
+	return !s.IsOperation() && !m.config.Envelopes && (!m.config.NoMempool || s.refusals > 0 && s.verdict.Outcome != Unknown && !s.verdict.Unsure)
 }
 
 // acceptRelay holds the reply until the wallet has stopped reusing its last pending count.
@@ -151,9 +151,9 @@ func (m *Machine) answerRelays(hash common.Hash, refusal *Refusal) {
 func (m *Machine) judgeWallet(s *slot, verdict Verdict) (kept bool) {
 	waiting := m.relays[verdict.Hash] != nil
 	switch {
-	case verdict.Outcome == Invalid && !waiting:
+	case verdict.Outcome == Invalid && !waiting && !verdict.Unsure:
 		m.noteDrop(s.Nonce, verdict.Hash, droppedInvalid, verdict.Message)
-	case !waiting || verdict.pooled() || verdict.Outcome == Unknown:
+	case !waiting || verdict.pooled() || verdict.Outcome == Unknown || verdict.Unsure:
 		m.answerRelays(verdict.Hash, nil)
 		return true
 	default:

@@ -58,7 +58,7 @@ func (m *Machine) wantsReplacement(s *slot) bool {
 // wantsBump reports whether a higher price could help. It cannot while the chain stands
 // still or the node objects to something else, and a stranger is not outbid unasked.
 func (m *Machine) wantsBump(s *slot) bool {
-	if !s.searchAt.IsZero() || s.sentAt.IsZero() || m.head.Number <= s.sentAtBlock || m.now.Sub(s.sentAt) < m.config.BumpAfter {
+	if !s.searchAt.IsZero() || s.sentAt.IsZero() || m.head.Number == s.sentAtBlock || m.now.Sub(s.sentAt) < m.config.BumpAfter {
 		return false
 	}
 	if s.verdict.Outcome == Underpriced || s.rival == foreignRival && s.deliberate() {

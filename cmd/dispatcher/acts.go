@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/dispatcher/dispatcher/client"
 )
@@ -32,12 +33,21 @@ func (c cancelCommand) Run(ctx context.Context) error {
 		switch {
 		case err != nil:
 			return err
-		case operation.State == client.StateSucceeded || operation.State == client.StateReverted:
+		case ran(operation):
 			return fmt.Errorf("the cancel came too late: the operation is %s", operation.State)
+		case !operation.Final && c.Wait == string(client.WaitFinal):
+			return fmt.Errorf("the wait ended while the operation is %s, so it may still run", operation.State)
 		case !operation.Final && c.Nonce == nil:
 			fmt.Fprintln(os.Stderr, "An attempt that is already out may still be mined. Only a final state says whether it ran.")
 		}
 		return nil
+	})
+}
+
+// ran reports whether the operation's receipt, final or not, is that of the operation itself.
+func ran(operation client.Operation) bool {
+	return operation.Receipt != nil && slices.ContainsFunc(operation.Attempts, func(a client.Attempt) bool {
+		return a.Hash == operation.Receipt.Hash && a.Kind != "cancel"
 	})
 }
 

@@ -79,9 +79,10 @@ func (c *checker) setCeiling(key string, given *string, target **big.Int) {
 	if given == nil {
 		return
 	}
-	var err error
-	if *target, err = amount.ParseCeiling(*given); err != nil {
+	if ceiling, err := amount.ParseCeiling(*given); err != nil {
 		c.failf(key, "%s", err)
+	} else {
+		*target = ceiling
 	}
 }
 

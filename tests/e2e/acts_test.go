@@ -205,6 +205,7 @@ func TestActsOnTheCommandLine(t *testing.T) {
 	run(1, "above the chain's ceiling", "bump", "pay", "--max-fee-per-gas", "501gwei")
 	run(0, "paused", "pause")
 	run(0, "may still be mined", "cancel", "pay")
+	run(1, "may still run", "cancel", "pay", "--wait", "final", "--wait-timeout", "10ms")
 	run(1, "holds nothing up", "cancel", "--nonce", "7")
 	run(1, "or --nonce", "cancel")
 	run(0, `"paused": false`, "resume", "--json")

@@ -231,3 +231,50 @@ func TestARejectionIsNotAnOutage(t *testing.T) {
 	awaitBlocked(t, sender, "insufficient_funds")
 	expectEqual(t, "whether a provider lost its rank", strings.Contains(d.Output(), "loses its rank"), false)
 }
+
+func TestAWalletIsNotRefusedWhatASilentProviderMayHave(t *testing.T) {
+	t.Parallel()
+	for name, tables := range map[string]string{"pool on": poolOn, "pool off": ""} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			chain, to := h.Geth(t, h.Manual), h.NewAddress()
+			silent, full := h.NewProxy(t, chain), h.NewProxy(t, chain)
+			for proxy, words := range map[*h.Proxy]string{silent: "upstream timeout", full: "txpool is full"} {
+				proxy.SetTamper(func(call h.Call, node func(h.Call) h.Answer) h.Answer {
+					if answer := node(call); call.Sent() == nil {
+						return answer
+					}
+					return h.Refusal(words)
+				})
+			}
+			gate := h.Dial(t, h.Configure(t, h.ChainSetup{ID: chain.ID, URLs: []string{silent.URL, full.URL}}).With(tables).Start().URL())
+			err := gate.SendTransaction(t.Context(), gate.Transfer(walletKey, 0, to, oneWei, 10))
+			if full.Calls("eth_sendRawTransaction") == 0 {
+				t.Fatal("the second provider was not asked")
+			}
+			if tables == poolOn {
+				h.Check(t, err)
+			} else {
+				expectError(t, err, "may have the transaction")
+			}
+		})
+	}
+}
+
+func TestAWrongHeadIsLeftBehind(t *testing.T) {
+	t.Parallel()
+	chain, other, to := h.Geth(t, h.Manual), h.Geth(t, h.Manual), h.NewAddress()
+	chain.Mine(170) // both base fees have then reached their floor
+	other.Mine(210)
+	proxy := h.NewProxy(t, chain)
+	sender := h.Start(t, h.On(chain, `rebroadcast_after = "300ms"`).Through(proxy)).Sender()
+	h.Eventually(t, "the sender has read its account", func() bool { return status(t, sender).Balance != nil })
+	proxy.Point(t, other)
+	polls := proxy.Calls("eth_blockNumber")
+	h.Eventually(t, "the other chain's head is read", func() bool { return proxy.Calls("eth_blockNumber") > polls+1 })
+	proxy.Point(t, chain)
+	submit(t, sender, payment("pay", to, 1))
+	chain.AwaitPending(h.Sender, 1)
+	chain.Mine(1)
+	await(t, sender, "pay", client.StateSucceeded)
+}

@@ -17,6 +17,8 @@ const (
 	maxRememberedSends = 50_000
 	// orderedTime bounds one broadcast on a chain with no mempool, so that the sender hears its verdicts as they come.
 	orderedTime = 400 * time.Millisecond
+	// standbyPatience bounds a send to another provider when the best has answered.
+	standbyPatience = time.Second
 )
 
 // Broadcast implements actors.Chain. A first send goes to the best provider. One that it does
@@ -26,28 +28,46 @@ func (c *Chain) Broadcast(ctx context.Context, attempts []storage.Attempt) []sen
 	if err != nil {
 		return unanswered(attempts, err)
 	}
-	verdicts := c.sendTo(ctx, providers[0], attempts)
+	best := providers[0]
+	verdicts := c.sendTo(ctx, best, attempts)
 	for _, other := range providers[1:] {
-		var again []storage.Attempt
-		var places []int
-		for i, verdict := range verdicts {
-			if verdict.Outcome == sender.Unknown || c.sent.Contains(verdict.Hash) {
-				again, places = append(again, attempts[i]), append(places, i)
-			}
-		}
-		if len(again) == 0 {
-			break
-		}
-		for i, second := range c.sendTo(ctx, other, again) {
-			verdicts[places[i]] = c.weigh(providers[0], verdicts[places[i]], second)
-		}
+		c.sendAgain(ctx, best, other, attempts, verdicts)
 	}
 	if len(c.providers) > 1 {
 		for _, verdict := range verdicts {
-			c.sent.Add(verdict.Hash, struct{}{})
+			var taker *provider
+			if isPooled(verdict) {
+				taker = best
+			}
+			c.sent.Add(verdict.Hash, taker)
 		}
 	}
 	return verdicts
+}
+
+// sendAgain gives another provider the rebroadcasts and what has no answer, and updates their verdicts.
+func (c *Chain) sendAgain(ctx context.Context, best, other *provider, attempts []storage.Attempt, verdicts []sender.Verdict) {
+	var again []storage.Attempt
+	var places []int
+	needed := false
+	for i, verdict := range verdicts {
+		if verdict.Outcome == sender.Unknown || c.sent.Contains(verdict.Hash) {
+			again, places = append(again, attempts[i]), append(places, i)
+			needed = needed || verdict.Outcome == sender.Unknown
+		}
+	}
+	if len(again) == 0 {
+		return
+	}
+	// A deadline would count as the provider's failure.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if !needed {
+		defer time.AfterFunc(standbyPatience, cancel).Stop()
+	}
+	for i, second := range c.sendTo(ctx, other, again) {
+		verdicts[places[i]] = c.weigh(best, verdicts[places[i]], second)
+	}
 }
 
 func isPooled(v sender.Verdict) bool {
@@ -56,14 +76,18 @@ func isPooled(v sender.Verdict) bool {
 
 // weigh chooses between the best provider's verdict and another's.
 func (c *Chain) weigh(best *provider, first, second sender.Verdict) sender.Verdict {
-	switch {
+	switch taker, _ := c.sent.Get(first.Hash); {
 	case first.Outcome == sender.Unknown && isPooled(second):
 		c.demote(best, first.Message)
-	case isPooled(first) && second.Outcome == sender.Accepted:
-		c.demote(best, "a transaction that it had accepted was new to another provider")
+	case first.Outcome == sender.Accepted && second.Outcome == sender.Accepted && taker == best:
+		c.demote(best, "a transaction that it had accepted was new to it and to another provider")
 	}
-	// A rival in any pool matters, since it may be a stranger's.
-	if first.Outcome == sender.Unknown || isPooled(second) && first.Outcome != sender.ReplacementUnderpriced {
+	switch {
+	case first.Outcome == sender.Unknown:
+		second.Unsure = !isPooled(second)
+		return second
+	// A rival in the best provider's pool matters, since it may be a stranger's.
+	case isPooled(second) && first.Outcome != sender.ReplacementUnderpriced:
 		return second
 	}
 	return first
@@ -135,5 +159,9 @@ func (c *Chain) Precheck(context.Context, common.Address, *types.Transaction) er
 
 // Relay implements rpcgate.Upstream.
 func (c *Chain) Relay(ctx context.Context, _ common.Address, tx sender.Transaction) sender.Verdict {
-	return c.Broadcast(ctx, []storage.Attempt{{Hash: tx.Hash, Raw: tx.Raw}})[0]
+	verdict := c.Broadcast(ctx, []storage.Attempt{{Hash: tx.Hash, Raw: tx.Raw}})[0]
+	if verdict.Unsure {
+		verdict.Outcome, verdict.Message = sender.Unknown, "one provider was silent, and another refused it"
+	}
+	return verdict
 }

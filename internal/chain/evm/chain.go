@@ -50,8 +50,8 @@ type Chain struct {
 
 	blocks        canonical
 	blockGasLimit atomic.Uint64
-	// sent tells a rebroadcast from a first send.
-	sent *lru.Cache[common.Hash, struct{}]
+	// sent tells a rebroadcast from a first send. It holds the provider that last took the transaction, if one did.
+	sent *lru.Cache[common.Hash, *provider]
 }
 
 // link is the provider in use, or the reason why there is none. A provider is used only
@@ -63,7 +63,7 @@ type link struct {
 
 // New prepares the chain's connections. It makes no call.
 func New(config Config) (*Chain, error) {
-	c := &Chain{config: config, settled: make(chan struct{}), sent: lru.NewCache[common.Hash, struct{}](maxRememberedSends)}
+	c := &Chain{config: config, settled: make(chan struct{}), sent: lru.NewCache[common.Hash, *provider](maxRememberedSends)}
 	for _, url := range config.URLs {
 		p, err := newProvider(url, config.BatchSize)
 		if err != nil {

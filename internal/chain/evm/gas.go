@@ -50,7 +50,7 @@ func (c *Chain) estimate(ctx context.Context, from common.Address, intent storag
 	err := c.withFailover(ctx, func(p *provider) error {
 		err := p.all(ctx, calls...)
 		if refusal = wouldRevert(calls[0].Error); refusal != nil {
-			return nil
+			return nil //nolint:nilerr // a revert is an answer, so no other provider is asked
 		}
 		return err
 	})

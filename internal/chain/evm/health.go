@@ -127,13 +127,8 @@ func (c *Chain) monitor(ctx context.Context, p *provider) {
 	ticker := time.NewTicker(probeInterval)
 	defer ticker.Stop()
 	for {
-		height, err := c.probeHeight(ctx, p)
-		p.noteProbe(height, err)
-		if err == nil {
-			for _, other := range c.providers {
-				other.noteRivalHeight(height)
-			}
-		}
+		p.noteProbe(c.probeHeight(ctx, p))
+		c.compareHeights()
 		select {
 		case <-ctx.Done():
 			return
@@ -184,10 +179,27 @@ func (p *provider) noteProbe(height uint64, err error) {
 	}
 }
 
-func (p *provider) noteRivalHeight(height uint64) {
-	p.health.mu.Lock()
-	defer p.health.mu.Unlock()
-	if h := &p.health; h.owed == 0 && height > h.height {
-		h.owed, h.owedSince = height, time.Now()
+// compareHeights holds each provider to the highest block that one shows now. A debt to a
+// height that none shows any more is lowered, or one wrong answer would count for good.
+func (c *Chain) compareHeights() {
+	var highest uint64
+	for _, p := range c.providers {
+		p.health.mu.Lock()
+		if p.health.failures < failuresUntilDown {
+			highest = max(highest, p.health.height)
+		}
+		p.health.mu.Unlock()
+	}
+	for _, p := range c.providers {
+		p.health.mu.Lock()
+		switch h := &p.health; {
+		case h.height >= highest:
+			h.owed = 0
+		case h.owed == 0:
+			h.owed, h.owedSince = highest, time.Now()
+		default:
+			h.owed = min(h.owed, highest)
+		}
+		p.health.mu.Unlock()
 	}
 }

@@ -25,7 +25,10 @@ func (c *Chain) Probe(ctx context.Context) []chain.Probe {
 				err = p.one(ctx, newCall(&head, "eth_blockNumber"))
 			}
 			if err == nil && c.config.FinalityTag != "" {
-				_, err = c.taggedBlock(ctx, p)
+				var tagged *block
+				if tagged, err = c.taggedBlock(ctx, p); err == nil && tagged == nil {
+					err = fmt.Errorf("%s has no %q block, so nothing can become final: wait for one, or set confirmations to a number of blocks", p.host, c.config.FinalityTag)
+				}
 			}
 			probes[i] = chain.Probe{Finding: fmt.Sprintf("%s is at block %d", p.host, uint64(head)), Err: err}
 		})

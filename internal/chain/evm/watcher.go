@@ -43,6 +43,7 @@ type watcher struct {
 	polledAt time.Time
 	// seen is the last block number that the provider reported.
 	seen       uint64
+	belowSince time.Time
 	baseFee    *big.Int
 	marketAt   time.Time
 	finalityAt time.Time
@@ -124,8 +125,8 @@ func (w *watcher) poll(ctx context.Context, p *provider) error {
 		return err
 	}
 	latest := uint64(reported)
-	// A head that falls back is a lagging node, a reorg, or a chain that was reset.
-	if !p.identified.Load() || w.failures > 0 || latest < w.seen {
+	// A head that falls back or leaps is a lagging node, a reorg, or another chain.
+	if !p.identified.Load() || w.failures > 0 || latest < w.seen || latest-w.seen > maxBlocksPerStep {
 		if err := w.identify(ctx, p); err != nil {
 			return err
 		}
@@ -134,6 +135,7 @@ func (w *watcher) poll(ctx context.Context, p *provider) error {
 		}
 	}
 	w.seen = latest
+	w.doubtOwnHead(latest)
 	for {
 		before := w.head
 		receipts, more, err := w.step(ctx, p, latest)
@@ -143,6 +145,19 @@ func (w *watcher) poll(ctx context.Context, p *provider) error {
 		if err := w.report(ctx, p, before, receipts); err != nil || !more {
 			return err
 		}
+	}
+}
+
+// doubtOwnHead begins anew when the provider stays below every remembered block, since those may have been the mistake.
+func (w *watcher) doubtOwnHead(latest uint64) {
+	switch {
+	case !w.blocks.at(latest).forgotten:
+		w.belowSince = time.Time{}
+	case w.belowSince.IsZero():
+		w.belowSince = time.Now()
+	case time.Since(w.belowSince) >= lagPatience:
+		w.abandon(0)
+		w.taggedAhead = nil
 	}
 }
 
