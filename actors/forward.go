@@ -1,155 +1,109 @@
 package actors
 
 import (
+	"context"
 	"errors"
-	"math/big"
 	"time"
 
-	"github.com/ethereum/go-ethereum/common"
-	"github.com/fxamacker/cbor/v2"
+	"github.com/nats-io/nats.go"
 
 	"github.com/dispatcher/dispatcher/sender"
-	"github.com/dispatcher/dispatcher/storage"
 )
 
-// A request fails with a *sender.Refusal, which changed nothing, or with one of these.
-var (
-	// ErrNoOwner means that no owner took the request, so it changed nothing.
-	ErrNoOwner = errors.New("storage is not taking commits")
-	// ErrUnknownOutcome means that the request may have been carried out, or may yet be.
-	ErrUnknownOutcome = errors.New("the sender's owner did not answer in time, so the outcome is unknown")
-)
-
-// Stage is how far an operation must come before a request for it is answered.
-type Stage uint8
-
-// The stages of an operation.
 const (
-	StageReserved Stage = iota
-	StageSent
-	StageIncluded
-	StageFinal
+	// patience is how long a request is tried, unless its context ends sooner. It outlasts JetStream's longest election.
+	patience   = 12 * time.Second
+	retryPause = 50 * time.Millisecond
+	// replyGrace lets the owner's own timeout arrive before the router's.
+	replyGrace = time.Second
 )
 
-func (s Stage) reachedBy(state storage.State) bool {
-	switch state {
-	case storage.Reserved:
-		return s == StageReserved
-	case storage.Sent:
-		return s <= StageSent
-	case storage.Included:
-		return s <= StageIncluded
-	default:
-		return true
+// forward sends a request to its sender's owner.
+func (r *Router) forward(ctx context.Context, req request) (response, error) {
+	return r.persist(ctx, req, func(req request, layout *layout) (response, error) {
+		route := layout.places[req.Key.Shard(len(layout.places))].route
+		if req.Tenure = route.token; route.token == 0 && req.Verb != verbStatus {
+			return response{NoOwner: true}, nil
+		}
+		return r.try(ctx, route, req)
+	})
+}
+
+// gather asks every member about its shards, and merges the answers. A location ends it early.
+func (r *Router) gather(ctx context.Context, req request) (response, error) {
+	return r.persist(ctx, req, func(req request, layout *layout) (merged response, err error) {
+		shards := map[string][]int{}
+		for shard, p := range layout.places {
+			shards[p.instance] = append(shards[p.instance], shard)
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		type result struct {
+			response
+			error
+		}
+		results := make(chan result, len(shards))
+		for _, owned := range shards {
+			part := req
+			part.Shards = owned
+			go func() {
+				answer, err := r.try(ctx, layout.places[owned[0]].route, part)
+				results <- result{answer, err}
+			}()
+		}
+		for range shards {
+			part := <-results
+			if part.Location != (Location{}) {
+				return part.response, nil
+			}
+			merged.add(part.response)
+			err = errors.Join(err, part.error)
+		}
+		return merged, err
+	})
+}
+
+// persist repeats a request through takeovers.
+func (r *Router) persist(ctx context.Context, req request, try func(request, *layout) (response, error)) (response, error) {
+	deadline, waitEnd, failure := time.Now().Add(patience), time.Now().Add(req.Wait.Timeout), ErrNoOwner
+	for {
+		if end, ok := ctx.Deadline(); ok && end.Before(deadline) {
+			deadline = end.Add(-min(replyGrace, time.Until(end)/2))
+		}
+		req.Patience, req.Wait.Timeout = time.Until(deadline), max(0, time.Until(waitEnd))
+		if req.Patience <= 0 || ctx.Err() != nil {
+			return response{}, failure
+		}
+		layout, began := r.roster.layout.Load(), time.Now()
+		answer, err := try(req, layout)
+		switch {
+		case errors.Is(err, nats.ErrNoResponders) || answer.NoOwner:
+		case err != nil || answer.UnknownOutcome:
+			failure = ErrUnknownOutcome
+		case answer.Refusal == nil:
+			return answer, nil
+		case errors.Is(failure, ErrUnknownOutcome) && (answer.Refusal.Code == sender.Unavailable || req.Verb == verbAct):
+			return response{}, failure // this try changed nothing, but an earlier one may have
+		default:
+			return response{}, answer.Refusal
+		}
+		deadline = deadline.Add(min(time.Since(began), req.Wait.Timeout)) // waiting on purpose costs no patience
+		pause(ctx, retryPause, layout.outdated)
 	}
 }
 
-// Wait delays an answer until the operation reaches Stage. After Timeout it is answered as it stands.
-type Wait struct {
-	Stage   Stage
-	Timeout time.Duration
+func (r *Router) try(ctx context.Context, route *route, req request) (answer response, err error) {
+	data, err := encoding.Marshal(req)
+	if err != nil {
+		return response{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, req.Patience+req.Wait.Timeout+replyGrace)
+	defer cancel()
+	defer context.AfterFunc(route.valid, cancel)()
+	msg, err := r.conn.RequestWithContext(ctx, forwardSubject(route.instance), data)
+	if err != nil {
+		return response{}, err
+	}
+	err = decoding.Unmarshal(msg.Data, &answer)
+	return answer, err
 }
-
-// Location is where a transaction is held: in an entry, or among a wallet's dropped transactions.
-type Location struct {
-	Key   storage.Key
-	Entry *storage.Entry
-	Drop  *storage.Drop
-}
-
-// Page is part of a sender's operations, highest nonce first.
-type Page struct {
-	Entries []*storage.Entry
-	More    bool
-}
-
-// PoolQuery selects signed transactions that are not yet included.
-type PoolQuery struct {
-	Chain uint64
-	// From narrows the query to one address.
-	From *common.Address
-	// Senders are those whose operations count. All wallet transactions do.
-	Senders []common.Address
-	// CountOnly leaves Pool.Transactions empty.
-	CountOnly bool
-}
-
-// Pool answers a PoolQuery.
-type Pool struct {
-	Pending, Queued int
-	Transactions    []Pooled
-}
-
-// Pooled is the newest attempt of an entry. It is Queued when it lies beyond a gap.
-type Pooled struct {
-	From   common.Address
-	Raw    []byte
-	Queued bool
-}
-
-// Act is a deliberate change to one nonce. Exactly one of its first three fields is set.
-type Act struct {
-	// Cancel and Bump are ids.
-	Cancel, Bump string
-	// Fill is a nonce that no operation has.
-	Fill *uint64
-	// OnlyUnsigned leaves the operation to be cancelled alone if it has an attempt.
-	OnlyUnsigned bool
-	// MaxFeePerGas, when set, is the bumped operation's new ceiling.
-	MaxFeePerGas *big.Int
-}
-
-type verb uint8
-
-const (
-	verbSubmit verb = iota + 1
-	verbRelay
-	verbCountPending
-	verbGet
-	verbLocate
-	verbList
-	verbStatus
-	verbStatuses
-	verbPool
-	verbAct
-	verbSetPaused
-)
-
-// request and response are what passes between a router and a member.
-type request struct {
-	Verb verb
-	Key  storage.Key
-	// Patience is the time left for the request, apart from its Wait.
-	Patience    time.Duration
-	Wait        Wait                `cbor:",omitzero"`
-	Order       *sender.Order       `cbor:",omitempty"`
-	Transaction *sender.Transaction `cbor:",omitempty"`
-	ID          string              `cbor:",omitempty"`
-	Hash        common.Hash         `cbor:",omitzero"`
-	Query       *storage.Query      `cbor:",omitempty"`
-	Pool        *PoolQuery          `cbor:",omitempty"`
-	Act         *Act                `cbor:",omitempty"`
-	Paused      bool                `cbor:",omitempty"`
-	Wallets     bool                `cbor:",omitempty"`
-}
-
-type response struct {
-	Refusal        *sender.Refusal `cbor:",omitempty"`
-	NoOwner        bool            `cbor:",omitempty"`
-	UnknownOutcome bool            `cbor:",omitempty"`
-
-	Location Location        `cbor:",omitzero"`
-	Page     Page            `cbor:",omitzero"`
-	Statuses []sender.Status `cbor:",omitempty"`
-	Pool     Pool            `cbor:",omitzero"`
-	Nonce    uint64          `cbor:",omitempty"`
-	Hold     time.Duration   `cbor:",omitempty"`
-}
-
-func forwardSubject(member string) string { return "dispatcher.forward." + member }
-
-// The options are constants, so building the modes cannot fail.
-var (
-	encoding, _ = cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.EncMode()
-	decoding, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid}.DecMode()
-)

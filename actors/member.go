@@ -1,16 +1,17 @@
-// Package actors runs senders. A Member owns shards: it claims and loads each, runs an actor
-// for every active sender in it, and commits their changes in groups. A Router is how
-// entrances reach the owner, over NATS, even within one process.
+// Package actors runs senders. Members find each other by heartbeats over NATS, and place shards
+// by rendezvous hashing. A Member claims and loads each of its shards, runs an actor for every active
+// sender in it, and commits their changes in groups. A Router is how entrances reach the owner, over
+// NATS, even within one process. Safety rests on the store's fence alone.
 package actors
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"crypto/rand"
 	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/nats-io/nats.go"
@@ -21,9 +22,19 @@ import (
 
 // Config is what a member runs with.
 type Config struct {
-	// Name is one NATS subject token.
+	// Name places shards, and must differ between members.
 	Name string
-	// Conn carries forwarded requests. Callers must have no access to its account.
+	// Clustered is set when other members may share Conn's account.
+	Clustered bool
+	// Cluster is recorded in the store, which then refuses any other. See CheckManifest.
+	Cluster string
+	// Settings are compared with those of other members.
+	Settings []Setting
+	// WitnessFile, when set, lets a member see after a restart that the store has gone back.
+	WitnessFile string
+	// Retention is the store's.
+	Retention time.Duration
+	// Conn carries heartbeats and forwarded requests. Callers must have no access to its account.
 	Conn    *nats.Conn
 	Storage storage.Storage
 	// MaxRetained is the most operations, live and finished, that the store may hold.
@@ -48,29 +59,52 @@ type ChainConfig struct {
 
 // Member is one dispatcher process's share of the senders.
 type Member struct {
-	config   Config
-	system   *actor.ActorSystem
-	chains   map[uint64]*watchedChain
-	shards   []*shard
-	view     *view
-	requests atomic.Uint64
-	wallets  atomic.Int64
+	config Config
+	system *actor.ActorSystem
+	chains map[uint64]*watchedChain
+	shards []*shard
+	// configured lists each shard's configured senders.
+	configured [][]storage.Key
+	view       *view
+	roster     *roster
+	witness    *witness
+	requests   atomic.Uint64
+	wallets    atomic.Int64
 
-	subscription *nats.Subscription
-	inFlight     atomic.Int64
-	stop         context.CancelFunc
-	tasks        tasks
+	subscriptions []*nats.Subscription
+	inFlight      atomic.Int64
+	startFailures chan error
+	stop          context.CancelFunc
+	tasks         tasks
 }
 
-// Start claims and loads every shard, and resumes their unfinished work.
+// Start joins the cluster, and returns once the member's shards are loaded and their unfinished work has resumed.
 func Start(ctx context.Context, config Config) (*Member, error) {
-	m := &Member{config: config, chains: map[uint64]*watchedChain{}, view: newView()}
+	shards := config.Storage.Shards()
+	witness, err := openWitness(config.WitnessFile, shards)
+	if err != nil {
+		return nil, err
+	}
+	m := &Member{
+		config: config, chains: map[uint64]*watchedChain{}, configured: make([][]storage.Key, shards),
+		view: newView(), witness: witness, startFailures: make(chan error, 1),
+	}
+	m.roster = newRoster(config.Conn, heartbeat{
+		Name: config.Name, Instance: rand.Text(), StartedAt: time.Now().Round(0), Standing: joining, StorageUp: true, Tenures: map[int]uint64{}, Settings: config.Settings,
+	}, shards, witness)
 	// Proto.Actor logs whole messages, and ours hold signed bytes.
 	m.system = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
 		return slog.New(slog.DiscardHandler)
 	}))
+	for number := range shards {
+		m.shards = append(m.shards, &shard{member: m, number: number})
+	}
 	for _, chain := range config.Chains {
 		m.chains[chain.ID] = newWatchedChain(m, chain)
+		for _, signer := range chain.Signers {
+			key := storage.Key{Chain: chain.ID, Address: signer.Address()}
+			m.configured[key.Shard(shards)] = append(m.configured[key.Shard(shards)], key)
+		}
 	}
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	m.stop = stop
@@ -82,58 +116,94 @@ func Start(ctx context.Context, config Config) (*Member, error) {
 }
 
 func (m *Member) start(ctx, running context.Context) error {
-	m.shards = make([]*shard, m.config.Storage.Shards())
-	tenures := make([]*tenure, len(m.shards))
-	for number := range m.shards {
-		m.shards[number] = &shard{member: m, number: number}
-		var err error
-		if tenures[number], err = m.shards[number].claim(ctx, running, m.config.ClearPool); err != nil {
-			return fmt.Errorf("loading shard %d: %w", number, err)
+	for subject, handler := range map[string]nats.MsgHandler{
+		heartbeatSubject: m.roster.hear, forwardSubject(m.roster.self.Instance): func(msg *nats.Msg) { m.accept(running, msg) },
+	} {
+		subscription, err := m.config.Conn.Subscribe(subject, handler)
+		if err != nil {
+			return err
 		}
+		m.subscriptions = append(m.subscriptions, subscription)
 	}
-	for number, shard := range m.shards {
-		shard.install(tenures[number])
-		m.tasks.Go(func() { shard.run(running, tenures[number]) })
-	}
+	m.tasks.Go(func() { m.roster.beat(running) })
 	for _, chain := range m.chains {
 		m.tasks.Go(func() { chain.Chain.Follow(running, chain) })
 	}
-	var err error
-	m.subscription, err = m.config.Conn.Subscribe(forwardSubject(m.config.Name), func(msg *nats.Msg) { m.accept(running, msg) })
-	return err
+	if m.config.Clustered {
+		if err := m.roster.listen(ctx); err != nil {
+			return err
+		}
+	}
+	if _, err := m.readManifest(ctx, time.Time{}); err != nil {
+		return err
+	}
+	m.roster.update(func(self *heartbeat) { self.Standing = serving })
+	m.tasks.Go(func() { m.watchStorage(running) })
+	for _, shard := range m.shards {
+		m.tasks.Go(func() { shard.run(running) })
+	}
+	for layout := m.roster.layout.Load(); !m.Ready(); layout = m.roster.layout.Load() {
+		select {
+		case <-layout.outdated:
+		case err := <-m.startFailures:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// Router returns the way to every sender's owner. It works until Close.
+func (m *Member) Router() *Router { return &Router{m.config.Conn, m.roster} }
+
+// HandOver asks the other members to take this one's shards, and serves each until it has been taken or ctx ends.
+func (m *Member) HandOver(ctx context.Context) {
+	m.roster.update(func(self *heartbeat) { self.Standing = leaving })
+	for ctx.Err() == nil {
+		layout := m.roster.layout.Load()
+		if !slices.ContainsFunc(m.shards, func(s *shard) bool { return s.tenure.Load() != nil && layout.places[s.number].home != "" }) {
+			return
+		}
+		pause(ctx, tickInterval, layout.outdated)
+	}
 }
 
 // Close stops all work and waits for it. Nothing needs saving: what was acknowledged is committed.
 func (m *Member) Close() {
-	if m.subscription != nil {
-		if err := m.subscription.Unsubscribe(); err != nil && !errors.Is(err, nats.ErrConnectionClosed) {
-			m.config.Logger.Warn("forwarding did not stop cleanly", "error", err)
-		}
-	}
 	m.stop()
 	m.tasks.closeAndWait()
+	m.roster.update(func(self *heartbeat) { self.Standing = gone })
+	for _, subscription := range m.subscriptions {
+		_ = subscription.Unsubscribe() // it fails only with the connection, which ends it too
+	}
+	_ = m.config.Conn.FlushTimeout(time.Second) // without the goodbye, the others merely wait longer
 	m.system.Shutdown()
+	if err := m.witness.close(); err != nil {
+		m.config.Logger.Warn("the witness file did not close cleanly", "error", err)
+	}
 }
 
-// Ready reports whether every shard is loaded.
+// Ready reports whether every shard that belongs with this member is loaded.
 func (m *Member) Ready() bool {
-	return !slices.ContainsFunc(m.shards, func(s *shard) bool { return s.tenure.Load() == nil })
+	places := m.roster.layout.Load().places
+	return !slices.ContainsFunc(m.shards, func(s *shard) bool { return places[s.number].mine && s.tenure.Load() == nil })
 }
 
-// Statuses describes the member's senders and active wallets, as last committed.
-func (m *Member) Statuses() []sender.Status {
-	statuses := m.view.statuses()
-	for i := range statuses {
-		statuses[i] = m.withStorageFault(statuses[i])
+// Statuses describes the senders and active wallets that the member answers for, as last committed.
+func (m *Member) Statuses() []Status {
+	var hosted []int
+	for shard, p := range m.roster.layout.Load().places {
+		if p.instance == m.roster.self.Instance {
+			hosted = append(hosted, shard)
+		}
 	}
-	return statuses
+	return m.statuses(hosted)
 }
 
-func (m *Member) withStorageFault(status sender.Status) sender.Status {
-	if m.shardOf(status.Key).serving() == nil {
-		status.Blocked, status.BlockedDetail = sender.BlockedByStorage, ErrNoOwner.Error()
-	}
-	return status
+func (m *Member) holdsKey(key storage.Key) bool {
+	chain := m.chains[key.Chain]
+	return chain != nil && chain.signers[key.Address] != nil
 }
 
 func (m *Member) shardOf(key storage.Key) *shard { return m.shards[key.Shard(len(m.shards))] }

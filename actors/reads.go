@@ -18,12 +18,11 @@ import (
 // looks in the view first, and then cannot miss an operation that finishes meanwhile.
 
 const (
-	maxListedWallets = 1000
 	// maxAnswerBytes bounds a page of operations and the pool's contents.
 	maxAnswerBytes = 2 << 20
 )
 
-func (m *Member) get(ctx context.Context, key storage.Key, id string, wait Wait) (*storage.Entry, error) {
+func (m *Member) get(ctx context.Context, t *tenure, key storage.Key, id string, wait Wait) (*storage.Entry, error) {
 	timeout := time.NewTimer(wait.Timeout)
 	defer timeout.Stop()
 	for {
@@ -35,6 +34,8 @@ func (m *Member) get(ctx context.Context, key storage.Key, id string, wait Wait)
 			select {
 			case <-changed:
 				continue
+			case <-t.ctx.Done():
+				return nil, ErrNoOwner
 			case <-timeout.C:
 			case <-ctx.Done():
 			}
@@ -47,9 +48,6 @@ func (m *Member) finished(ctx context.Context, key storage.Key, id string) (*sto
 	entry, err := m.config.Storage.FindByID(ctx, key, id)
 	if !errors.Is(err, storage.ErrNotFound) {
 		return entry, err
-	}
-	if m.shardOf(key).serving() == nil {
-		return nil, ErrNoOwner // a commit whose outcome is unknown may hold it
 	}
 	return nil, &sender.Refusal{Code: sender.NotFound, Message: fmt.Sprintf("id: no operation %q is known for this sender", id)}
 }
@@ -110,49 +108,21 @@ func (m *Member) list(ctx context.Context, key storage.Key, query storage.Query)
 		if err != nil {
 			return Page{}, err
 		}
-		size += len(encoded)
+		// As JSON a page can be thrice as large, and an operator's own server may take only 1 MiB.
+		if size += len(encoded); len(page.Entries) > 0 && int64(3*size) > m.config.Conn.MaxPayload() {
+			page.More = true
+			break
+		}
 		page.Entries = append(page.Entries, bare)
 	}
 	return page, nil
 }
 
-func (m *Member) status(key storage.Key) ([]sender.Status, error) {
-	status, ok := m.view.status(key)
-	if !ok {
-		return nil, unknownSender(key)
-	}
-	return []sender.Status{m.withStorageFault(status)}, nil
-}
-
-func (m *Member) oldestFirst(withWallets bool) []sender.Status {
-	statuses := m.Statuses()
-	slices.SortFunc(statuses, func(a, b sender.Status) int {
-		return cmp.Or(
-			cmp.Compare(min(b.Backlog, 1), min(a.Backlog, 1)),
-			a.PendingSince.Compare(b.PendingSince),
-			cmp.Compare(a.Key.Chain, b.Key.Chain),
-			a.Key.Address.Cmp(b.Key.Address),
-		)
-	})
-	var listed []sender.Status
-	wallets := 0
-	for _, status := range statuses {
-		if !status.HoldsKey {
-			if !withWallets || status.Backlog == 0 || wallets == maxListedWallets {
-				continue
-			}
-			wallets++
-		}
-		listed = append(listed, status)
-	}
-	return listed
-}
-
-func (m *Member) pool(query PoolQuery) (Pool, error) {
+func (m *Member) pool(query PoolQuery, shards []int) (Pool, error) {
 	var pool Pool
 	size := 0
 	for _, found := range m.view.entries(func(key storage.Key) bool {
-		return key.Chain == query.Chain && (query.From == nil || key.Address == *query.From)
+		return key.Chain == query.Chain && (query.From == nil || key.Address == *query.From) && slices.Contains(shards, m.shardOf(key).number)
 	}) {
 		entry := found.Entry
 		if entry.State != storage.Sent || entry.Executed || entry.IsOperation() && !slices.Contains(query.Senders, found.Key.Address) {

@@ -89,7 +89,8 @@ func startMember(t *testing.T, store *unreliable, nodeURL string) *actors.Router
 	check(t, err)
 	chain, err := evm.New(evm.Config{
 		ID: devnet.EVMChainID, URLs: []string{nodeURL}, Confirmations: 1, MaxGas: params.MaxTxGas,
-		PollInterval: 20 * time.Millisecond, BatchSize: 100, Bind: store.BindChain, Logger: log,
+		PollInterval: 20 * time.Millisecond, BatchSize: 100, Logger: log,
+		Bind: func(_ context.Context, seen storage.Chain) (storage.Chain, error) { return seen, nil },
 	})
 	check(t, err)
 	member, err := actors.Start(t.Context(), actors.Config{
@@ -101,7 +102,7 @@ func startMember(t *testing.T, store *unreliable, nodeURL string) *actors.Router
 	})
 	check(t, err)
 	t.Cleanup(member.Close)
-	return actors.NewRouter(conn, "a")
+	return member.Router()
 }
 
 func TestCommitsWithAnUnknownOutcomePayOnce(t *testing.T) {

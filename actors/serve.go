@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -13,8 +14,12 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// maxRequests bounds the requests that a member has in hand, and so its actors' mailboxes.
-const maxRequests = 20_000
+const (
+	// maxRequests bounds the requests that a member has in hand, and so its actors' mailboxes.
+	maxRequests = 20_000
+	// maxStaleness is how long after its successor's claim an owner may still show an operation as it knew it.
+	maxStaleness = time.Second
+)
 
 func (m *Member) accept(running context.Context, msg *nats.Msg) {
 	if m.inFlight.Add(1) > maxRequests {
@@ -47,7 +52,9 @@ func (m *Member) respond(msg *nats.Msg, answer response, err error) {
 	if err == nil {
 		err = msg.Respond(data)
 	}
-	if err != nil && !errors.Is(err, nats.ErrConnectionClosed) {
+	if errors.Is(err, nats.ErrMaxPayload) {
+		m.respond(msg, response{}, fmt.Errorf("the answer has %d bytes, more than the NATS server's max_payload: ask for less", len(data)))
+	} else if err != nil && !errors.Is(err, nats.ErrConnectionClosed) {
 		m.config.Logger.Error("a forwarded request could not be answered", "error", err)
 	}
 }
@@ -55,42 +62,87 @@ func (m *Member) respond(msg *nats.Msg, answer response, err error) {
 func (m *Member) serve(running context.Context, req request) (answer response, err error) {
 	ctx, cancel := context.WithTimeout(running, req.Patience+req.Wait.Timeout)
 	defer cancel()
+	switch req.Verb {
+	case verbStatus:
+		answer.Statuses, err = m.status(req.Key)
+	case verbStatuses:
+		answer.Statuses = oldestFirst(m.statuses(req.Shards), req.Wallets)
+	case verbLocate:
+		if answer.Location, err = m.locate(ctx, req.Key.Chain, req.Hash); err == nil && answer.Location == (Location{}) {
+			err = m.checkOwned(req.Shards)
+		}
+	case verbPool:
+		if err = m.checkOwned(req.Shards); err == nil {
+			answer.Pool, err = m.pool(*req.Pool, req.Shards)
+		}
+	default:
+		t := m.shardOf(req.Key).serving()
+		if t == nil || t.token != req.Tenure {
+			return answer, ErrNoOwner
+		}
+		return t.serveConfirmed(ctx, req)
+	}
+	return answer, err
+}
+
+func (m *Member) checkOwned(shards []int) error {
+	if slices.ContainsFunc(shards, func(shard int) bool { return m.shards[shard].tenure.Load() == nil }) {
+		return ErrNoOwner
+	}
+	return nil
+}
+
+// serveConfirmed gives no answer from the memory of a deposed owner. A refusal, or a word that
+// something does not exist, could make a caller pay again, so the claim is proved after it.
+func (t *tenure) serveConfirmed(ctx context.Context, req request) (response, error) {
+	answer, err := t.serve(ctx, req)
+	// The wait may have used up ctx.
+	ctx, cancel := context.WithTimeout(t.ctx, stalledAfter)
+	defer cancel()
+	refusal, refused := errors.AsType[*sender.Refusal](err)
+	switch {
+	case refused && refusal.Code != sender.Unavailable, err == nil && req.Verb == verbLocateFor && answer.Location == Location{}:
+		return answer, cmp.Or(t.confirm(ctx, 0), err)
+	case err == nil && t.confirm(ctx, maxStaleness) != nil:
+		return answer, ErrUnknownOutcome
+	}
+	return answer, err
+}
+
+func (t *tenure) serve(ctx context.Context, req request) (answer response, err error) {
+	m := t.member
 	asked := sender.Request{Request: sender.RequestID(m.requests.Add(1)), Expires: time.Now().Add(req.Patience)}
 	var reply sender.Reply
 	switch req.Verb {
 	case verbSubmit:
-		answer.Location.Entry, err = m.operate(ctx, req, asked, sender.Submit{Request: asked, Order: *req.Order})
+		answer.Location.Entry, err = t.operate(ctx, req, asked, sender.Submit{Request: asked, Order: *req.Order})
 	case verbAct:
-		answer.Location.Entry, err = m.act(ctx, req, asked)
+		answer.Location.Entry, err = t.act(ctx, req, asked)
 	case verbSetPaused:
-		if _, err = m.askConfigured(req.Key, asked, sender.SetPaused{Request: asked, Paused: req.Paused}); err == nil {
+		if _, err = t.requestOfConfigured(req.Key, asked, sender.SetPaused{Request: asked, Paused: req.Paused}); err == nil {
 			answer.Statuses, err = m.status(req.Key)
 		}
 	case verbRelay:
-		reply, err = m.ask(req.Key, asked, sender.Relay{Request: asked, Transaction: *req.Transaction})
+		reply, err = t.request(req.Key, asked, sender.Relay{Request: asked, Transaction: *req.Transaction})
 		answer.Hold = reply.Hold
 	case verbCountPending:
-		reply, err = m.ask(req.Key, asked, sender.CountPending{Request: asked})
+		reply, err = t.request(req.Key, asked, sender.CountPending{Request: asked})
 		answer.Nonce = reply.Nonce
 	case verbGet:
-		answer.Location.Entry, err = m.get(ctx, req.Key, req.ID, req.Wait)
-	case verbLocate:
-		answer.Location, err = m.locate(ctx, req.Key.Chain, req.Hash)
+		answer.Location.Entry, err = m.get(ctx, t, req.Key, req.ID, req.Wait)
+	case verbLocateFor:
+		if answer.Location, err = m.locate(ctx, req.Key.Chain, req.Hash); answer.Location.Key != req.Key {
+			answer.Location = Location{}
+		}
 	case verbList:
 		answer.Page, err = m.list(ctx, req.Key, *req.Query)
-	case verbStatus:
-		answer.Statuses, err = m.status(req.Key)
-	case verbStatuses:
-		answer.Statuses = m.oldestFirst(req.Wallets)
-	case verbPool:
-		answer.Pool, err = m.pool(*req.Pool)
 	default:
 		err = fmt.Errorf("the sender's owner does not know request type %d", req.Verb)
 	}
 	return answer, err
 }
 
-func (m *Member) act(ctx context.Context, req request, asked sender.Request) (*storage.Entry, error) {
+func (t *tenure) act(ctx context.Context, req request, asked sender.Request) (*storage.Entry, error) {
 	act := req.Act
 	var event sender.Event = sender.Cancel{Request: asked, ID: act.Cancel, OnlyUnsigned: act.OnlyUnsigned}
 	if act.Fill != nil {
@@ -98,9 +150,9 @@ func (m *Member) act(ctx context.Context, req request, asked sender.Request) (*s
 	} else if act.Bump != "" {
 		event = sender.Bump{Request: asked, ID: act.Bump, MaxFeePerGas: act.MaxFeePerGas}
 	}
-	entry, err := m.operate(ctx, req, asked, event)
+	entry, err := t.operate(ctx, req, asked, event)
 	if refusal, ok := errors.AsType[*sender.Refusal](err); ok && refusal.Code == sender.NotFound {
-		if entry, err = m.finished(ctx, req.Key, cmp.Or(act.Cancel, act.Bump)); err == nil {
+		if entry, err = t.member.finished(ctx, req.Key, cmp.Or(act.Cancel, act.Bump)); err == nil {
 			return nil, sender.AlreadyFinal(entry)
 		}
 	}
@@ -108,34 +160,31 @@ func (m *Member) act(ctx context.Context, req request, asked sender.Request) (*s
 }
 
 // operate makes a request that is answered with an operation, and then waits for that.
-func (m *Member) operate(ctx context.Context, req request, asked sender.Request, event sender.Event) (*storage.Entry, error) {
-	reply, err := m.askConfigured(req.Key, asked, event)
+func (t *tenure) operate(ctx context.Context, req request, asked sender.Request, event sender.Event) (*storage.Entry, error) {
+	reply, err := t.requestOfConfigured(req.Key, asked, event)
 	if err != nil {
 		return nil, err
 	}
 	if !req.Wait.Stage.reachedBy(reply.Entry.State) {
 		// The operation exists, so a failed wait is no refusal.
-		if entry, err := m.get(ctx, req.Key, reply.Entry.ID, req.Wait); err == nil {
+		if entry, err := t.member.get(ctx, t, req.Key, reply.Entry.ID, req.Wait); err == nil {
 			return entry, nil
 		}
 	}
 	return withoutSignedBytes(reply.Entry, nil), nil
 }
 
-func (m *Member) askConfigured(key storage.Key, asked sender.Request, event sender.Event) (sender.Reply, error) {
-	if chain := m.chains[key.Chain]; chain == nil || chain.signers[key.Address] == nil {
-		return sender.Reply{}, unknownSender(key)
+// requestOfConfigured is for a sender that the entrance has in its configuration.
+func (t *tenure) requestOfConfigured(key storage.Key, asked sender.Request, event sender.Event) (sender.Reply, error) {
+	if !t.member.holdsKey(key) {
+		return sender.Reply{}, fmt.Errorf("the sender's owner, member %q, does not have its key in its configuration", t.member.config.Name)
 	}
-	return m.ask(key, asked, event)
+	return t.request(key, asked, event)
 }
 
-func (m *Member) ask(key storage.Key, asked sender.Request, event sender.Event) (sender.Reply, error) {
-	if m.chains[key.Chain] == nil {
-		return sender.Reply{}, unknownSender(key)
-	}
-	t := m.shardOf(key).serving()
-	if t == nil {
-		return sender.Reply{}, ErrNoOwner
+func (t *tenure) request(key storage.Key, asked sender.Request, event sender.Event) (sender.Reply, error) {
+	if t.member.chains[key.Chain] == nil {
+		return sender.Reply{}, fmt.Errorf("the sender's owner, member %q, does not have chain %d in its configuration", t.member.config.Name, key.Chain)
 	}
 	replies, err := t.ask(key, asked.Request, event)
 	if err != nil {
@@ -154,8 +203,4 @@ func (m *Member) ask(key storage.Key, asked sender.Request, event sender.Event) 
 	case <-timeout.C:
 	}
 	return sender.Reply{}, ErrUnknownOutcome
-}
-
-func unknownSender(key storage.Key) error {
-	return &sender.Refusal{Code: sender.UnknownSender, Message: fmt.Sprintf("sender: %s is not configured on chain %d", key.Address, key.Chain)}
 }

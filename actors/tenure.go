@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,7 +28,10 @@ const (
 // silently loses the messages of an actor that stops.
 type tenure struct {
 	member *Member
+	shard  int
 	claim  storage.Claim
+	epoch  time.Time
+	token  uint64
 	loaded []storage.Live
 	ctx    context.Context
 	end    context.CancelCauseFunc
@@ -38,6 +42,9 @@ type tenure struct {
 	queue           []pendingCommit
 	wake            chan struct{}
 	committingSince atomic.Pointer[time.Time]
+	// proofs wait for the next commit. provedAt is when the last one began that succeeded.
+	proofs   []chan struct{}
+	provedAt atomic.Pointer[time.Time]
 }
 
 type pendingCommit struct {
@@ -45,10 +52,31 @@ type pendingCommit struct {
 	actor  *senderActor
 }
 
-func newTenure(running context.Context, s *shard, claim storage.Claim, loaded []storage.Live) *tenure {
-	t := &tenure{member: s.member, claim: claim, loaded: loaded, actors: map[storage.Key]*senderActor{}, wake: make(chan struct{}, 1)}
-	t.ctx, t.end = context.WithCancelCause(running)
+func newTenure(ctx context.Context, end context.CancelCauseFunc, s *shard, claim storage.Claim, epoch time.Time, loaded []storage.Live) *tenure {
+	t := &tenure{
+		member: s.member, shard: s.number, claim: claim, epoch: epoch, loaded: loaded, ctx: ctx, end: end,
+		actors: map[storage.Key]*senderActor{}, wake: make(chan struct{}, 1),
+	}
+	t.provedAt.Store(new(time.Now()))
 	return t
+}
+
+func (t *tenure) isOver() bool { return t == nil || t.ctx.Err() != nil }
+
+// start spawns the loaded senders. One whose chain this member lacks is only shown.
+func (t *tenure) start() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, live := range t.loaded {
+		if t.member.chains[live.Key.Chain] != nil {
+			t.spawn(live)
+		} else if len(live.Entries) > 0 {
+			_, status := sender.New(sender.Config{Key: live.Key, HoldsKey: live.Sender.NextNonce > 0}, live)
+			status.Blocked, status.BlockedDetail = sender.BlockedByProvider, "its owner's configuration lacks the chain"
+			t.member.view.setStatus(status)
+		}
+	}
+	t.loaded = nil
 }
 
 // run commits and ticks until the tenure ends, and returns why it did.
@@ -65,47 +93,17 @@ func (t *tenure) run() error {
 			}
 		case <-ticker.C:
 			ticks++
-			t.tick(func(a *senderActor) bool { return ticks%quietTickEvery == 0 || a.busy.Load() })
+			interval := time.Duration(math.MaxInt64)
+			t.tick(func(a *senderActor) bool {
+				if interval = min(interval, idleProofInterval); a.busy.Load() {
+					interval = busyProofInterval
+				}
+				return ticks%quietTickEvery == 0 || a.busy.Load()
+			})
+			t.proveIfOlder(interval)
 		}
 	}
 	return context.Cause(t.ctx)
-}
-
-func (t *tenure) enqueue(a *senderActor, change storage.Change) {
-	t.mu.Lock()
-	t.queue = append(t.queue, pendingCommit{change, a})
-	t.mu.Unlock()
-	select {
-	case t.wake <- struct{}{}:
-	default:
-	}
-}
-
-func (t *tenure) commitQueued() error {
-	t.mu.Lock()
-	group := t.queue
-	t.queue = nil
-	t.mu.Unlock()
-	if len(group) == 0 {
-		return nil
-	}
-	changes := make([]storage.Change, len(group))
-	for i, pending := range group {
-		changes[i] = pending.change
-	}
-	ctx, cancel := context.WithTimeout(t.ctx, commitTimeout)
-	defer cancel()
-	t.committingSince.Store(new(time.Now()))
-	if err := t.claim.Commit(ctx, changes); err != nil {
-		return err
-	}
-	t.committingSince.Store(nil)
-	// The view comes first, so that the watcher knows a hash before it is broadcast.
-	t.member.view.apply(changes)
-	for _, pending := range group {
-		pending.actor.send(committed{})
-	}
-	return nil
 }
 
 // spawn needs t.mu.

@@ -17,7 +17,7 @@ type view struct {
 	mu      sync.RWMutex
 	senders map[storage.Key]*senderView
 	// attempts and drops find a sender by hash, on each chain.
-	attempts   map[uint64]map[common.Hash]place
+	attempts   map[uint64]map[common.Hash]holding
 	drops      map[chainHash]storage.Key
 	operations int
 }
@@ -27,7 +27,7 @@ type chainHash struct {
 	hash  common.Hash
 }
 
-type place struct {
+type holding struct {
 	address common.Address
 	nonce   uint64
 }
@@ -42,7 +42,7 @@ type senderView struct {
 }
 
 func newView() *view {
-	return &view{senders: map[storage.Key]*senderView{}, attempts: map[uint64]map[common.Hash]place{}, drops: map[chainHash]storage.Key{}}
+	return &view{senders: map[storage.Key]*senderView{}, attempts: map[uint64]map[common.Hash]holding{}, drops: map[chainHash]storage.Key{}}
 }
 
 func (v *view) sender(key storage.Key) *senderView {
@@ -54,7 +54,7 @@ func (v *view) sender(key storage.Key) *senderView {
 		}
 		v.senders[key] = s
 		if v.attempts[key.Chain] == nil {
-			v.attempts[key.Chain] = map[common.Hash]place{}
+			v.attempts[key.Chain] = map[common.Hash]holding{}
 		}
 	}
 	return s
@@ -91,7 +91,7 @@ func (v *view) applyChange(change storage.Change) {
 			v.operations++
 		}
 		for _, attempt := range entry.Attempts {
-			v.attempts[key.Chain][attempt.Hash] = place{key.Address, entry.Nonce}
+			v.attempts[key.Chain][attempt.Hash] = holding{key.Address, entry.Nonce}
 		}
 	}
 }
@@ -122,9 +122,7 @@ func (v *view) replace(selected func(storage.Key) bool, loaded []storage.Live) {
 	for key, s := range v.senders {
 		if selected(key) {
 			v.applyChange(storage.Change{Key: key, Delete: slices.Collect(maps.Keys(s.entries))})
-			if !s.status.HoldsKey {
-				delete(v.senders, key)
-			}
+			delete(v.senders, key)
 		}
 	}
 	for _, live := range loaded {

@@ -22,6 +22,8 @@ const (
 	firstPause    = 50 * time.Millisecond
 	longestPause  = time.Second
 	reconnectWait = 250 * time.Millisecond
+	// pingInterval leaves a frozen server after three of these.
+	pingInterval = time.Second
 )
 
 // Client is safe for concurrent use.
@@ -36,9 +38,10 @@ type Client struct {
 	connection context.Context
 }
 
-// Connect connects to the dispatcher's embedded NATS server, and reconnects for as long as it is open.
+// Connect connects to the dispatcher's NATS server, and reconnects for as long as it is open.
+// For a cluster, give every member's URL, with commas between them.
 func Connect(url, caller, token string, options ...nats.Option) (*Client, error) {
-	defaults := []nats.Option{nats.UserInfo(caller, token), nats.MaxReconnects(-1), nats.ReconnectWait(reconnectWait)}
+	defaults := []nats.Option{nats.UserInfo(caller, token), nats.MaxReconnects(-1), nats.ReconnectWait(reconnectWait), nats.PingInterval(pingInterval)}
 	conn, err := nats.Connect(url, append(defaults, options...)...)
 	if err != nil {
 		return nil, err
@@ -89,6 +92,12 @@ func (c *Client) Close() {
 func (c *Client) Senders(ctx context.Context) ([]Status, error) {
 	list, err := request[SenderList](ctx, c, "dispatcher.v1.senders", struct{}{}, 0)
 	return list.Senders, err
+}
+
+// Members lists the dispatchers of the cluster, as the one that answers sees them.
+func (c *Client) Members(ctx context.Context) ([]Member, error) {
+	list, err := request[SenderList](ctx, c, "dispatcher.v1.senders", struct{}{}, 0)
+	return list.Members, err
 }
 
 // Sender returns the handle of one address on one chain.

@@ -213,9 +213,28 @@ type Status struct {
 	Paused        bool    `json:"paused"`
 	// OutsideNonces counts the nonces that another user of the key has taken.
 	OutsideNonces uint64 `json:"outside_nonces"`
+	// UnknownNonces is set while the sender is paused after a restore, if the chain has used nonces that the store does not know.
+	UnknownNonces *NonceRange `json:"unknown_nonces,omitempty"`
+}
+
+// NonceRange includes both of its ends.
+type NonceRange struct {
+	First uint64 `json:"first"`
+	Last  uint64 `json:"last"`
+}
+
+// Member is one dispatcher of a cluster.
+type Member struct {
+	Name string `json:"name"`
+	// State is "serving", "joining", "leaving", "no_storage", or "silent" for one that went without a goodbye.
+	State  string `json:"state"`
+	Shards []int  `json:"shards"`
+	// Differs names the parts of its configuration in which it departs from most members.
+	Differs []string `json:"differs"`
 }
 
 // SenderList is the reply of the senders subject.
 type SenderList struct {
 	Senders []Status `json:"senders"`
+	Members []Member `json:"members,omitempty"`
 }

@@ -5,17 +5,26 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
 
+	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
 // hides reports whether the address's unmined transactions are kept from this session.
 func (s *session) hides(address common.Address) bool {
 	return s.Directory.HoldsKey(s.chain.ID, address) && !s.caller.Sees(address)
+}
+
+// locateBriefly is for reads that go on without the pool.
+func (s *session) locateBriefly(ctx context.Context, hash common.Hash) (actors.Location, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	return s.Router.Locate(ctx, s.chain.ID, hash)
 }
 
 // minedInstead returns the hash of the bump or original that was mined in place of an operation's attempt.
@@ -74,7 +83,7 @@ func (s *session) transactionByHash(ctx context.Context, args params) (json.RawM
 		}
 		return tx, nil
 	}
-	found, err := s.Router.Locate(ctx, s.chain.ID, hash)
+	found, err := s.locateBriefly(ctx, hash)
 	if err != nil || found.Entry == nil {
 		return nil, unlessIndexing(readErr)
 	}
@@ -97,7 +106,7 @@ func (s *session) transactionReceipt(ctx context.Context, args params) (json.Raw
 	if receipt != nil {
 		return receipt, nil
 	}
-	found, _ := s.Router.Locate(ctx, s.chain.ID, hash) // reads go on without the pool
+	found, _ := s.locateBriefly(ctx, hash)
 	if mined, ok := s.minedInstead(ctx, found.Entry, hash); ok {
 		return s.readByHash(ctx, "eth_getTransactionReceipt", mined)
 	}

@@ -76,7 +76,8 @@ func serve(t *testing.T, network *localhedera.Network, store storage.Storage, on
 	check(t, err)
 	chain, err := hedera.New(hedera.Config{
 		ID: localhedera.ChainID, Mirror: mirror.Options{URL: network.MirrorURL()}, Nodes: network.Nodes(), Payer: payer,
-		MaxGas: 15_000_000, PollInterval: 100 * time.Millisecond, Bind: store.BindChain, Logger: log,
+		MaxGas: 15_000_000, PollInterval: 100 * time.Millisecond, Logger: log,
+		Bind: func(_ context.Context, seen storage.Chain) (storage.Chain, error) { return seen, nil },
 	})
 	check(t, err)
 	t.Cleanup(chain.Close)
@@ -87,7 +88,7 @@ func serve(t *testing.T, network *localhedera.Network, store storage.Storage, on
 	check(t, err)
 	t.Cleanup(member.Close)
 	gate := httptest.NewServer(rpcgate.New(rpcgate.Config{
-		Chains: []rpcgate.Chain{{ID: localhedera.ChainID, Upstream: chain}}, Router: actors.NewRouter(conn, "a"), Directory: directory,
+		Chains: []rpcgate.Chain{{ID: localhedera.ChainID, Upstream: chain}}, Router: member.Router(), Directory: directory,
 		Pool: true, FallbackAfter: 2 * time.Second, OnFallback: onFallback, Logger: log,
 	}))
 	t.Cleanup(gate.Close)

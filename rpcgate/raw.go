@@ -99,7 +99,7 @@ func (s *session) decode(raw []byte) (*types.Transaction, common.Address, error)
 
 // acceptOwnAttempt sends nothing: the sender's actor broadcasts its attempts itself.
 func (s *session) acceptOwnAttempt(ctx context.Context, from common.Address, hash common.Hash) error {
-	found, err := s.Router.Locate(ctx, s.chain.ID, hash)
+	found, err := s.Router.LocateFor(ctx, s.key(from), hash)
 	if err == nil && found.Entry == nil {
 		return fmt.Errorf("the dispatcher holds the key of %s and owns its nonces: use eth_sendTransaction or the NATS API", from)
 	}
@@ -135,7 +135,7 @@ func (s *session) relayUnrecorded(ctx context.Context, from common.Address, tx s
 }
 
 func (s *session) isKnown(ctx context.Context, hash common.Hash) (bool, error) {
-	if found, err := s.Router.Locate(ctx, s.chain.ID, hash); err == nil && found.Entry != nil {
+	if found, err := s.locateBriefly(ctx, hash); err == nil && found.Entry != nil {
 		return true, nil
 	}
 	tx, err := s.readByHash(ctx, "eth_getTransactionByHash", hash)

@@ -129,6 +129,9 @@ func (set SetPaused) apply(m *Machine) {
 		return
 	}
 	m.record.Paused, m.recordDirty = set.Paused, true
+	if !set.Paused && m.awaitsReview() {
+		m.record.Rollback.Resumed = true
+	}
 	m.reply(Reply{Request: set.Request.Request})
 }
 

@@ -41,7 +41,7 @@ func (traced Traced) apply(m *Machine) {
 	m.traceFault = traced.Fault
 	Mined{traced.Inclusions}.apply(m)
 	for _, use := range traced.Uses {
-		m.noteUse(use)
+		m.noteUse(use, traced.Inclusions)
 	}
 	if s := m.slots[traced.Nonce]; s != nil && traced.Fault == "" {
 		if s.traceBefore = traced.Before; traced.Before > 0 {
@@ -52,9 +52,13 @@ func (traced Traced) apply(m *Machine) {
 	}
 }
 
-func (m *Machine) noteUse(use Use) {
+func (m *Machine) noteUse(use Use, inclusions []Inclusion) {
 	s := m.slots[use.Nonce]
 	if s == nil || !s.IsOperation() || !s.isOpen() || s.Attempt(use.Taker.Hash) != nil {
+		return
+	}
+	if m.mayBeForgottenAttempt(s, use) {
+		m.adopt(s, use, inclusions)
 		return
 	}
 	taker := use.Taker

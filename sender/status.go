@@ -49,6 +49,9 @@ type Status struct {
 	// OutsideNonces counts the nonces that another user of the key has taken.
 	OutsideNonces uint64
 
+	// The chain has used the nonces from UnknownFrom up to UnknownBelow, and a store that went back does not know them.
+	UnknownFrom, UnknownBelow uint64
+
 	Paused        bool
 	Blocked       Reason
 	BlockedDetail string
@@ -71,6 +74,8 @@ func (m *Machine) status() Status {
 		status.UnfinalizedSince = s.CreatedAt
 	}
 	switch {
+	case m.awaitsReview():
+		m.describeRollback(&status)
 	case m.record.Paused:
 		status.Blocked, status.BlockedDetail = BlockedByPause, "nothing is signed or sent until the sender is resumed"
 	case m.head.Fault != "":

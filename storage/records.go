@@ -67,13 +67,24 @@ type Sender struct {
 	Settled uint64 `cbor:"6,keyasint,omitempty"`
 	Paused  bool   `cbor:"7,keyasint,omitempty"`
 	// OutsideNonces counts the nonces below CountedBelow that another user of the key took.
-	OutsideNonces uint64 `cbor:"8,keyasint,omitempty"`
-	CountedBelow  uint64 `cbor:"9,keyasint,omitempty"`
+	OutsideNonces uint64   `cbor:"8,keyasint,omitempty"`
+	CountedBelow  uint64   `cbor:"9,keyasint,omitempty"`
+	Rollback      Rollback `cbor:"10,keyasint,omitzero"`
+}
+
+// Rollback is the last loss of commits for which a sender was paused.
+type Rollback struct {
+	// Epoch is the manifest's.
+	Epoch time.Time `cbor:"1,keyasint"`
+	// KnownBelow is the sender's next nonce as it was found. Operations below it may have attempts that were forgotten.
+	KnownBelow uint64 `cbor:"2,keyasint,omitempty"`
+	// Resumed is set once an operator has ended that pause.
+	Resumed bool `cbor:"3,keyasint,omitempty"`
 }
 
 // IsZero reports whether there is nothing to store.
 func (s Sender) IsZero() bool {
-	return s.NextNonce == 0 && s.Mark == 0 && len(s.Dropped) == 0 && s.WrongCount == 0 && !s.Paused && s.CountedBelow == 0
+	return s.NextNonce == 0 && s.Mark == 0 && len(s.Dropped) == 0 && s.WrongCount == 0 && !s.Paused && s.CountedBelow == 0 && s.Rollback.Epoch.IsZero()
 }
 
 // Drop records why an acknowledged wallet transaction is no longer sent.
@@ -247,11 +258,4 @@ type Notice struct {
 	State    State  `cbor:"2,keyasint"`
 	// Receipt is set only when a reorg has since taken it from the entry.
 	Receipt *Receipt `cbor:"3,keyasint,omitempty"`
-}
-
-// Chain identifies a chain that the store holds data for.
-type Chain struct {
-	ID uint64 `cbor:"1,keyasint"`
-	// Genesis is the hash of block 0, or zero when the provider does not serve it.
-	Genesis common.Hash `cbor:"2,keyasint"`
 }

@@ -27,9 +27,11 @@ type Storage interface {
 	Shards() int
 	// Claim fences every earlier owner of the shard and returns its live senders.
 	Claim(ctx context.Context, shard int) (Claim, []Live, error)
+	// Load returns the shard's live senders and fences nobody. Each sender is as of one commit.
+	Load(ctx context.Context, shard int) ([]Live, error)
 
 	// FindByID returns a finished operation, or ErrNotFound. It sees everything finished
-	// under this process's claims, and everything finished before they were made.
+	// under this process's claims, and in a shard, everything finished before it was claimed or loaded.
 	FindByID(ctx context.Context, key Key, id string) (*Entry, error)
 	// FindByHash is FindByID for the hash of any of an operation's attempts.
 	FindByHash(ctx context.Context, chain uint64, hash common.Hash) (Key, *Entry, error)
@@ -37,13 +39,12 @@ type Storage interface {
 	FindRetry(ctx context.Context, key Key, id string) (*Entry, error)
 	// List returns a sender's finished operations, highest nonce first.
 	List(ctx context.Context, key Key, query Query) ([]*Entry, error)
-	// Retained counts finished operations. It does no I/O.
+	// Retained counts finished operations. It does no I/O, and may be a minute behind other processes.
 	Retained() int
 
-	// Chains lists the chains that the store has been bound to.
-	Chains(ctx context.Context) ([]Chain, error)
-	// BindChain records the chain unless its ID is known, and returns what is recorded.
-	BindChain(ctx context.Context, chain Chain) (Chain, error)
+	// Manifest returns the manifest, after an atomic change unless that is nil. The change may
+	// be called again. A store that has no manifest, or has come back without one, gets a new one.
+	Manifest(ctx context.Context, change func(*Manifest) error) (Manifest, error)
 
 	Close() error
 }
@@ -56,6 +57,9 @@ type Claim interface {
 	// After any error the outcome is unknown and the claim is spent: claim the shard
 	// again to learn what was stored.
 	Commit(ctx context.Context, changes []Change) error
+	// Commits counts the shard's commits that had changes, under every claim. A store that
+	// has lost some shows a lower count, and fails the next commit of a claim that made them.
+	Commits() uint64
 }
 
 // Live is a sender's unfinished state, with its entries in nonce order.

@@ -11,16 +11,16 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/dispatcher/dispatcher/actors"
-	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/natsd"
 	"github.com/dispatcher/dispatcher/storage"
-	"github.com/dispatcher/dispatcher/storage/jetstream"
 )
 
 const checkProbeTimeout = 15 * time.Second
@@ -39,6 +39,12 @@ func (r *report) line(subject, finding string, err error) {
 	fmt.Printf("ok    %s: %s\n", subject, finding)
 }
 
+func (r *report) warn(subject string, warnings []string) {
+	for _, warning := range warnings {
+		fmt.Printf("warn  %s: %s\n", subject, warning)
+	}
+}
+
 func (c checkCommand) Run(ctx context.Context) error {
 	settings, err := c.load()
 	if err != nil {
@@ -46,15 +52,11 @@ func (c checkCommand) Run(ctx context.Context) error {
 	}
 	var r report
 	r.line("configuration", cmp.Or(c.Config, "the relay's settings"), nil)
-	stored, finding, err := inspectStore(ctx, settings)
-	r.line("store", finding, err)
+	n := &node{settings: settings}
+	stored, finding, err := n.checkStore(ctx, &r)
+	r.line("store", finding, errors.Join(err, n.close()))
 
-	chains, err := newChains(settings, func(_ context.Context, seen storage.Chain) (storage.Chain, error) {
-		if i := slices.IndexFunc(stored, func(known storage.Chain) bool { return known.ID == seen.ID }); i >= 0 {
-			return stored[i], nil
-		}
-		return seen, nil
-	})
+	chains, err := newChains(settings, binder(stored, func(_ context.Context, seen storage.Chain) (storage.Chain, error) { return seen, nil }))
 	if err != nil {
 		return err
 	}
@@ -73,35 +75,100 @@ func (c checkCommand) Run(ctx context.Context) error {
 	return nil
 }
 
-// inspectStore creates nothing and expires nothing.
-func inspectStore(ctx context.Context, settings config.Config) (chains []storage.Chain, finding string, err error) {
-	if settings.Storage.Backend == config.Memory {
+// checkStore changes nothing, and joins no cluster.
+func (n *node) checkStore(ctx context.Context, r *report) (chains []storage.Chain, finding string, err error) {
+	s := n.settings
+	if s.Storage.Backend == config.Memory {
 		return nil, "memory, which forgets every id at a restart", nil
 	}
-	if _, err := os.Stat(settings.DataDir); errors.Is(err, fs.ErrNotExist) {
-		return nil, settings.DataDir + " does not exist yet, and serve will create it", tryCreating(settings.DataDir)
+	unopened, err := n.checkNATS(ctx, r)
+	if err != nil || unopened != "" && s.Storage.Backend == config.JetStream {
+		return nil, unopened, err
 	}
-	folder, err := openDataFolder(settings)
-	if errors.Is(err, errFolderInUse) {
-		return nil, settings.DataDir + " is in use by a running dispatcher, and was not opened", nil
+	cluster := s.Storage.ClusterID
+	if cluster == "" && s.Storage.URL != "" && n.conn != nil {
+		ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+		defer cancel()
+		if cluster, err = natsd.ClusterID(ctx, n.conn, 0, slog.Default()); err != nil {
+			return nil, "", err
+		}
 	}
-	if err != nil {
-		return nil, "", err
+	// Where there is no id yet, serve would make a new one.
+	if _, missing := os.Stat(s.DataDir); s.Storage.URL != "" && (n.conn != nil || missing != nil && !s.Clustered()) {
+		cluster = cmp.Or(cluster, "a new one")
 	}
-	defer func() { err = errors.Join(err, folder.release()) }()
-	server, err := natsd.Start(natsd.Config{StoreDir: folder.path, Directory: access.NewDirectory(nil, nil), Logger: slog.Default()})
-	if err != nil {
-		return nil, "", err
+	found, err := n.inspectStore(ctx)
+	r.warn("store", found.Warnings)
+	if finding = s.Storage.Backend; n.server != nil && s.Storage.URL == "" {
+		finding += " in " + s.DataDir
 	}
-	defer server.Close()
-	conn, err := server.ConnectInternal()
-	if err != nil {
-		return nil, "", err
+	return found.Manifest.Chains, finding, cmp.Or(err, actors.CheckManifest(found.Manifest, cluster), checkStoredChains(s, found.Manifest.Chains))
+}
+
+// checkNATS opens n.conn, or says why it has not.
+func (n *node) checkNATS(ctx context.Context, r *report) (unopened string, err error) {
+	s := n.settings
+	if _, missing := os.Stat(s.DataDir); errors.Is(missing, fs.ErrNotExist) {
+		unopened, err = s.DataDir+" does not exist yet, and serve will create it", tryCreating(s.DataDir)
+	} else if err = n.openFolder(); errors.Is(err, errFolderInUse) {
+		unopened, err = s.DataDir+" is in use by a running dispatcher, and was not opened", nil
 	}
-	if chains, err = jetstream.Inspect(ctx, conn, jetstreamOptions(settings)); err != nil {
-		return nil, "", err
+	switch {
+	case err != nil:
+		return "", err
+	case s.External != nil:
+		return "", n.checkExternal(ctx, r)
+	case s.Cluster != nil:
+		checkPeers(ctx, s.Cluster, r, strings.Contains(unopened, "in use"))
+		return cmp.Or(unopened, s.DataDir+" is a cluster member's, and only serve opens it"), nil
+	case unopened != "":
+		return unopened, nil
 	}
-	return chains, "jetstream in " + settings.DataDir, checkStoredChains(settings, chains)
+	return "", n.openNATS(ctx, "")
+}
+
+func checkPeers(ctx context.Context, cluster *natsd.Cluster, r *report, running bool) {
+	peers := cluster.Probe(ctx)
+	if running { // a list that all members share leads to this one too
+		peers = slices.DeleteFunc(peers, func(peer natsd.Peer) bool { return peer.Node == cluster.Node })
+	}
+	var names []string
+	for _, peer := range peers {
+		if peer.Err != nil {
+			r.warn("cluster", []string{peer.Err.Error()})
+		} else {
+			names = append(names, peer.Node)
+		}
+	}
+	if len(cluster.Peers) == 1 {
+		r.warn("cluster", []string{"two members cannot outlast the loss of one: run three"})
+	}
+	r.line("cluster", fmt.Sprintf("this is %q, and these peers answer: %q", cluster.Node, names), cluster.Admit(peers))
+}
+
+func (n *node) checkExternal(ctx context.Context, r *report) error {
+	external, keepsStore := n.settings.External, n.settings.Storage.Backend == config.JetStream
+	if err := n.openNATS(ctx, ""); err != nil {
+		return err
+	}
+	r.warn("NATS", external.Warnings(n.conn, keepsStore))
+	for _, login := range slices.Compact([]natsd.Login{external.Login, external.API}) {
+		conn, err := n.connectExternal(login)
+		if err == nil {
+			js, _ := jetstream.New(conn) // it fails only for a wrong option
+			_, err = js.AccountInfo(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	r.line("NATS", fmt.Sprintf("%s has version %s, and JetStream", n.conn.ConnectedAddr(), n.conn.ConnectedServerVersion()), nil)
+	for _, url := range external.MonitorURLs {
+		if name, err := natsd.CheckSync(ctx, url); keepsStore {
+			r.line("NATS", name+" syncs every write", err)
+		}
+	}
+	return nil
 }
 
 // tryCreating makes and removes a folder where the first missing part of the path would go.

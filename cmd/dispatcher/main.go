@@ -10,21 +10,24 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+	"github.com/redis/go-redis/v9/logging"
 )
 
 type commands struct {
-	Serve  serveCommand  `cmd:"" help:"Run the service."`
-	Check  checkCommand  `cmd:"" help:"Check a configuration, and probe its chains, keys and store."`
-	Dev    devCommand    `cmd:"" help:"Run local chains and a dispatcher with funded test senders. Nothing is kept."`
-	Devnet devnetCommand `cmd:"" help:"Run the local chains alone."`
-	Send   sendCommand   `cmd:"" help:"Send a payment or a contract call."`
-	Get    getCommand    `cmd:"" help:"Show an operation."`
-	List   listCommand   `cmd:"" help:"List operations, newest first."`
-	Cancel cancelCommand `cmd:"" help:"Cancel an operation, or fill a bare nonce, with a no-op."`
-	Bump   bumpCommand   `cmd:"" help:"Raise an operation's fees now."`
-	Pause  pauseCommand  `cmd:"" help:"Stop a sender's signing and rebroadcast, and refuse new ids."`
-	Resume resumeCommand `cmd:"" help:"End a pause."`
-	Status statusCommand `cmd:"" help:"Show senders, oldest backlog first."`
+	Serve   serveCommand   `cmd:"" help:"Run the service."`
+	Check   checkCommand   `cmd:"" help:"Check a configuration, and probe its chains, keys and store."`
+	Backup  backupCommand  `cmd:"" help:"Copy the store to a file, also while it is in use."`
+	Restore restoreCommand `cmd:"" help:"Fill an empty store from a backup. Its senders start paused."`
+	Dev     devCommand     `cmd:"" help:"Run local chains and a dispatcher with funded test senders. Nothing is kept."`
+	Devnet  devnetCommand  `cmd:"" help:"Run the local chains alone."`
+	Send    sendCommand    `cmd:"" help:"Send a payment or a contract call."`
+	Get     getCommand     `cmd:"" help:"Show an operation."`
+	List    listCommand    `cmd:"" help:"List operations, newest first."`
+	Cancel  cancelCommand  `cmd:"" help:"Cancel an operation, or fill a bare nonce, with a no-op."`
+	Bump    bumpCommand    `cmd:"" help:"Raise an operation's fees now."`
+	Pause   pauseCommand   `cmd:"" help:"Stop a sender's signing and rebroadcast, and refuse new ids."`
+	Resume  resumeCommand  `cmd:"" help:"End a pause."`
+	Status  statusCommand  `cmd:"" help:"Show senders, oldest backlog first."`
 }
 
 func main() {
@@ -40,6 +43,9 @@ func run() error {
 	// A second signal ends a stop that hangs.
 	context.AfterFunc(ctx, stop)
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+
+	// Its failures reach us as errors, and it would print each one again.
+	logging.Disable()
 
 	if len(os.Args) == 1 {
 		os.Args = append(os.Args, "--help")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -112,8 +113,23 @@ func (s session) printOperations(t *table, page client.Page) {
 	}
 }
 
+func printMembers(t *table, members []client.Member) {
+	t.row("MEMBER", "STATE", "SHARDS", "CONFIGURATION")
+	for _, m := range members {
+		configuration := "-"
+		if len(m.Differs) > 0 {
+			configuration = "differs in: " + strings.Join(m.Differs, ", ")
+		}
+		t.row(m.Name, m.State, cmp.Or(strings.Trim(fmt.Sprint(m.Shards), "[]"), "-"), configuration)
+	}
+	t.row()
+}
+
 func (s session) printSenders(t *table, list client.SenderList) {
-	t.row("CHAIN", "SENDER", "BALANCE", "CHAIN NONCE", "NEXT", "BACKLOG", "OLDEST", "HELD BY", "BLOCKED")
+	if len(list.Members) > 1 {
+		printMembers(t, list.Members)
+	}
+	t.row("CHAIN", "SENDER", "OWNER", "BALANCE", "CHAIN NONCE", "NEXT", "BACKLOG", "OLDEST", "HELD BY", "BLOCKED")
 	for _, status := range list.Senders {
 		oldest, holder, blocked := "-", "-", "-"
 		if status.Backlog > 0 {
@@ -126,7 +142,7 @@ func (s session) printSenders(t *table, list client.SenderList) {
 		if status.Blocked != nil {
 			blocked = *status.Blocked + ": " + orDash(status.BlockedDetail)
 		}
-		t.row(fmt.Sprint(status.ChainID), status.Address.String(), s.coins(status.ChainID, status.Balance), fmt.Sprint(status.ChainNonce), fmt.Sprint(status.NextNonce),
+		t.row(fmt.Sprint(status.ChainID), status.Address.String(), status.Owner, s.coins(status.ChainID, status.Balance), fmt.Sprint(status.ChainNonce), fmt.Sprint(status.NextNonce),
 			fmt.Sprint(status.Backlog), oldest, holder, blocked)
 	}
 }

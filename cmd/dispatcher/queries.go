@@ -136,7 +136,11 @@ func (c listCommand) Run(ctx context.Context) error {
 type statusCommand struct{ remote }
 
 func (c statusCommand) Run(ctx context.Context) error {
-	return c.run(ctx, 0, func(_ context.Context, s session) error {
-		return show(c.JSON, client.SenderList{Senders: s.senders}, s.printSenders)
+	return c.run(ctx, 0, func(ctx context.Context, s session) error {
+		members, err := s.Members(ctx)
+		if err != nil {
+			return err
+		}
+		return show(c.JSON, client.SenderList{Senders: s.senders, Members: members}, s.printSenders)
 	})
 }

@@ -18,12 +18,14 @@ const remoteTimeout = 15 * time.Second
 
 // remote is what the commands that call a running dispatcher have in common.
 type remote struct {
-	NATS   string          `name:"nats" env:"DISPATCHER_NATS" default:"nats://127.0.0.1:4222" help:"The dispatcher's NATS URL."`
-	Caller string          `env:"DISPATCHER_CALLER" default:"dev" help:"The caller's name."`
-	Token  string          `env:"DISPATCHER_TOKEN" default:"dev" help:"The caller's token. Prefer the variable: others can read a command line."`
-	Chain  uint64          `placeholder:"ID" help:"The chain's id."`
-	From   *client.Address `placeholder:"ADDRESS" help:"The sender."`
-	JSON   bool            `name:"json" help:"Print JSON, for scripts."`
+	NATS        string          `name:"nats" env:"DISPATCHER_NATS" default:"nats://127.0.0.1:4222" help:"The dispatcher's NATS URL, or several with commas between them."`
+	Caller      string          `env:"DISPATCHER_CALLER" default:"dev" help:"The caller's name."`
+	Token       string          `env:"DISPATCHER_TOKEN" default:"dev" help:"The caller's token. Prefer the variable: others can read a command line."`
+	Credentials string          `name:"nats-credentials" env:"DISPATCHER_NATS_CREDENTIALS" placeholder:"FILE" help:"A .creds file, for your own NATS."`
+	CA          string          `name:"nats-ca" env:"DISPATCHER_NATS_CA" placeholder:"FILE" help:"The certificate authority of your own NATS."`
+	Chain       uint64          `placeholder:"ID" help:"The chain's id."`
+	From        *client.Address `placeholder:"ADDRESS" help:"The sender."`
+	JSON        bool            `name:"json" help:"Print JSON, for scripts."`
 }
 
 // session is a connection, and the senders that --chain and --from select.
@@ -33,7 +35,14 @@ type session struct {
 }
 
 func (r remote) run(ctx context.Context, wait time.Duration, command func(context.Context, session) error) error {
-	c, err := client.Connect(r.NATS, r.Caller, r.Token)
+	var options []nats.Option
+	if r.Credentials != "" {
+		options = append(options, nats.UserCredentials(r.Credentials))
+	}
+	if r.CA != "" {
+		options = append(options, nats.RootCAs(r.CA))
+	}
+	c, err := client.Connect(r.NATS, r.Caller, r.Token, options...)
 	if errors.Is(err, nats.ErrAuthorization) {
 		return fmt.Errorf("%w: the dispatcher does not know caller %q with that token: set DISPATCHER_CALLER and DISPATCHER_TOKEN", client.Unauthorized, r.Caller)
 	}

@@ -34,6 +34,6 @@ func (c serveCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	slog.Info("ready", "rpc", s.rpcURL, "nats", s.natsURL, "admin", s.adminURL, "storage", settings.Storage.Backend, "pool", settings.Pool.Enabled)
+	slog.Info("ready", "node", settings.Node, "rpc", s.rpcURL, "nats", s.natsURL, "admin", s.adminURL, "storage", settings.Storage.Backend, "pool", settings.Pool.Enabled)
 	return s.wait(ctx)
 }

@@ -8,12 +8,12 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
-	"regexp"
-	"slices"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/net/netutil"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/access"
@@ -36,17 +36,16 @@ const (
 
 // service is a running dispatcher.
 type service struct {
-	settings                  config.Config
+	node
 	directory                 *access.Directory
 	rpcURL, natsURL, adminURL string
 	admin                     *admin.Handler
+	member                    *actors.Member
 	failed                    chan error
-	// closers run in reverse order.
-	closers []func() error
 }
 
 func startService(ctx context.Context, settings config.Config) (*service, error) {
-	s := &service{settings: settings, directory: settings.Directory(), admin: admin.New(), failed: make(chan error, 1)}
+	s := &service{node: node{settings: settings}, directory: settings.Directory(), admin: admin.New(), failed: make(chan error, 1)}
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
@@ -59,85 +58,91 @@ func (s *service) wait(ctx context.Context) (err error) {
 	case <-ctx.Done():
 	case err = <-s.failed:
 	}
+	// The entrances stay open meanwhile, and forward to the new owners.
+	handOver, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	defer cancel()
+	s.admin.Stopping()
+	s.member.HandOver(handOver)
 	return errors.Join(err, s.close())
 }
 
-func (s *service) close() (err error) {
-	for _, closer := range slices.Backward(s.closers) {
-		err = errors.Join(err, closer())
-	}
-	return err
-}
-
-func (s *service) onClose(closer func()) {
-	s.closers = append(s.closers, func() error { closer(); return nil })
-}
-
-func (s *service) start(ctx context.Context) error {
-	folder, err := openDataFolder(s.settings)
-	if err != nil {
+func (s *service) start(ctx context.Context) (err error) {
+	if err := s.openFolder(); err != nil {
 		return err
 	}
-	s.closers = append(s.closers, folder.release)
 	if s.adminURL, err = s.listen(ctx, "admin", s.settings.AdminListen, s.admin); err != nil {
 		return err
 	}
-	server, err := natsd.Start(natsd.Config{Listen: s.settings.NATSListen, StoreDir: folder.path, Directory: s.directory, Logger: slog.Default()})
+	if err := s.openNATS(ctx, s.settings.NATSListen); err != nil {
+		return err
+	}
+	if s.server != nil && s.settings.NATSListen != "" {
+		s.natsURL = s.server.URL()
+	}
+	member := actors.Config{
+		Name: s.settings.Node, Clustered: s.settings.Clustered(), Settings: s.settings.Settings(), WitnessFile: filepath.Join(s.folder.path, "acknowledged"),
+		Retention: s.settings.Storage.Retention, MaxRetained: s.settings.Storage.MaxRetained, ClearPool: s.settings.Pool.ClearOnRestart, Logger: slog.Default(),
+	}
+	if member.Cluster, err = s.clusterID(ctx); err != nil {
+		return err
+	}
+	stored, err := s.vetStore(ctx, member.Cluster)
 	if err != nil {
 		return err
 	}
-	s.onClose(server.Close)
-	if s.settings.NATSListen != "" {
-		s.natsURL = server.URL()
+	if member.Storage, err = s.openStore(ctx); err != nil {
+		return err
 	}
-	conn, err := server.ConnectInternal()
+	chains, err := s.connectChains(ctx, member.Storage, stored)
 	if err != nil {
 		return err
 	}
-	store, err := openStore(ctx, s.settings, conn)
+	events, callers, err := s.openCallers(ctx)
 	if err != nil {
 		return err
 	}
-	s.closers = append(s.closers, store.Close)
-	chains, err := s.connectChains(ctx, store)
-	if err != nil {
+	member.Chains, member.Events = actorChains(s.settings, chains), events
+	if member.Conn, err = s.connectInternal(); err != nil {
 		return err
 	}
-
-	// Storage has a connection of its own, so that a flood of requests cannot delay a commit.
-	if conn, err = server.ConnectInternal(); err != nil {
+	if s.member, err = actors.Start(ctx, member); err != nil {
 		return err
 	}
-	name := memberName()
-	router := actors.NewRouter(conn, name)
-	api := &natsapi.API{Router: router, Directory: s.directory, Member: name, ChainKinds: map[uint64]string{}, Logger: slog.Default()}
-	for _, c := range s.settings.Chains {
-		api.ChainKinds[c.ID] = c.Kind()
+	s.onClose(s.member.Close)
+	if s.settings.Storage.Backend == config.JetStream {
+		s.serveBackups(ctx, member.Storage)
 	}
-	events, err := s.serveCallers(ctx, server, api)
-	if err != nil {
+	if err := s.serveCallers(ctx, callers); err != nil {
 		return err
 	}
-	member, err := actors.Start(ctx, actors.Config{
-		Name: name, Conn: conn, Storage: store, MaxRetained: s.settings.Storage.MaxRetained, ClearPool: s.settings.Pool.ClearOnRestart,
-		Chains: actorChains(s.settings, chains), Events: events, Logger: slog.Default(),
-	})
-	if err != nil {
-		return err
-	}
-	s.onClose(member.Close)
-	return s.serveHTTP(ctx, member, router, chains)
+	return s.serveHTTP(ctx, chains)
 }
 
-func (s *service) connectChains(ctx context.Context, store storage.Storage) ([]connection, error) {
-	stored, err := store.Chains(ctx)
+// vetStore refuses a store that is not this member's to use, before anything in it changes.
+func (s *service) vetStore(ctx context.Context, cluster string) ([]storage.Chain, error) {
+	if external := s.settings.External; external != nil {
+		logWarnings(external.Warnings(s.conn, s.settings.Storage.Backend == config.JetStream))
+		for _, url := range external.MonitorURLs {
+			if _, err := natsd.CheckSync(ctx, url); err != nil && s.settings.Storage.Backend == config.JetStream {
+				slog.Warn(err.Error())
+			}
+		}
+	}
+	if err := s.awaitRestore(ctx); err != nil {
+		return nil, err
+	}
+	found, err := s.inspectStore(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkStoredChains(s.settings, stored); err != nil {
-		return nil, err
-	}
-	chains, err := newChains(s.settings, store.BindChain)
+	logWarnings(found.Warnings)
+	return found.Manifest.Chains, cmp.Or(actors.CheckManifest(found.Manifest, cluster), checkStoredChains(s.settings, found.Manifest.Chains))
+}
+
+func (s *service) connectChains(ctx context.Context, store storage.Storage, stored []storage.Chain) ([]connection, error) {
+	chains, err := newChains(s.settings, binder(stored, func(ctx context.Context, seen storage.Chain) (storage.Chain, error) {
+		return storage.BindChain(ctx, store, seen)
+	}))
 	if err != nil {
 		return nil, err
 	}
@@ -158,28 +163,55 @@ func (s *service) connectChains(ctx context.Context, store storage.Storage) ([]c
 	return chains, nil
 }
 
-// serveCallers puts the API and an event stream into each caller's account.
-func (s *service) serveCallers(ctx context.Context, server *natsd.Server, api *natsapi.API) (*natsapi.Events, error) {
+// openCallers puts an event stream into each account that callers use, and returns the connections to those.
+func (s *service) openCallers(ctx context.Context) (events *natsapi.Events, conns []*nats.Conn, err error) {
 	store := s.settings.Storage
 	// An operation has two events unless a reorg adds more.
-	events := &natsapi.Events{Retention: store.Retention, MaxEvents: 3 * int64(store.MaxRetained), InMemory: store.Backend == config.Memory}
-	requests, end := context.WithCancel(context.WithoutCancel(ctx))
-	s.onClose(end)
-	for _, caller := range s.settings.Callers {
-		conn, err := server.ConnectFor(caller.Name)
+	events = &natsapi.Events{Retention: store.Retention, MaxEvents: 3 * int64(store.MaxRetained), InMemory: store.Backend == config.Memory, Replicas: s.replicas()}
+	if external := s.settings.External; external != nil {
+		conn, err := s.connectExternal(external.API)
 		if err != nil {
-			return nil, err
+			return nil, nil, fmt.Errorf("nats.api: %w", err)
 		}
-		if err := errors.Join(events.Add(ctx, caller, conn), api.Serve(requests, conn)); err != nil {
-			return nil, err
+		return events, []*nats.Conn{conn}, events.Add(ctx, &access.Caller{Name: "*", AllSenders: true}, conn)
+	}
+	if s.settings.Cluster != nil {
+		if err := s.server.ShareAccounts(s.conn); err != nil {
+			return nil, nil, err
 		}
 	}
-	return events, nil
+	for _, caller := range s.settings.Callers {
+		conn, err := s.server.ConnectFor(caller.Name)
+		if err == nil {
+			err = events.Add(ctx, caller, conn)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		conns = append(conns, conn)
+	}
+	return events, conns, nil
 }
 
-func (s *service) serveHTTP(ctx context.Context, member *actors.Member, router *actors.Router, chains []connection) (err error) {
+func (s *service) serveCallers(ctx context.Context, conns []*nats.Conn) error {
+	api := &natsapi.API{Router: s.member.Router(), Directory: s.directory, ChainKinds: map[uint64]string{}, Logger: slog.Default()}
+	for _, c := range s.settings.Chains {
+		api.ChainKinds[c.ID] = c.Kind()
+	}
+	requests, end := context.WithCancel(context.WithoutCancel(ctx))
+	s.onClose(func() { api.Drain(end) })
+	for _, conn := range conns {
+		if err := api.Serve(requests, conn); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *service) serveHTTP(ctx context.Context, chains []connection) (err error) {
+	member := s.member
 	gate := rpcgate.Config{
-		Router: router, Directory: s.directory, Logger: slog.Default(),
+		Router: member.Router(), Directory: s.directory, Logger: slog.Default(),
 		Pool: s.settings.Pool.Enabled, ReplyHold: s.settings.Pool.ReplyHold, FallbackAfter: s.settings.Pool.FallbackAfter,
 	}
 	var ids []uint64
@@ -219,10 +251,4 @@ func (s *service) listen(ctx context.Context, name, address string, handler http
 		return nil
 	})
 	return "http://" + listener.Addr().String(), nil
-}
-
-// memberName is the host's name, as one NATS subject token.
-func memberName() string {
-	host, _ := os.Hostname()
-	return regexp.MustCompile(`[^A-Za-z0-9_-]`).ReplaceAllString(cmp.Or(host, "dispatcher"), "-")
 }

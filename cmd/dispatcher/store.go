@@ -2,64 +2,58 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"log/slog"
 	"slices"
+	"sync"
+	"time"
 
-	"github.com/gofrs/flock"
-	"github.com/nats-io/nats.go"
-
+	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/jetstream"
 	"github.com/dispatcher/dispatcher/storage/memory"
+	"github.com/dispatcher/dispatcher/storage/postgres"
+	"github.com/dispatcher/dispatcher/storage/redis"
 )
 
-var errFolderInUse = errors.New("is in use by another dispatcher")
+// inspectTimeout outlasts an election of JetStream.
+const inspectTimeout = 20 * time.Second
 
-// dataFolder is a folder that this process alone uses until release.
-type dataFolder struct {
-	path    string
-	release func() error
+func (n *node) openStore(ctx context.Context) (store storage.Storage, err error) {
+	switch s := n.settings.Storage; s.Backend {
+	case config.Memory:
+		store = memory.New(memory.Options{Shards: s.Shards, Retention: s.Retention})
+	case config.Redis:
+		store, err = redis.Open(ctx, redis.Options{URL: s.URL, Shards: s.Shards, Retention: s.Retention})
+	case config.Postgres:
+		store, err = postgres.Open(ctx, postgres.Options{URL: s.URL, Shards: s.Shards, Retention: s.Retention})
+	default:
+		store, err = jetstream.Open(ctx, n.conn, jetstream.Options{Shards: s.Shards, Retention: s.Retention, Replicas: n.replicas(), Dir: n.folder.path})
+	}
+	if err == nil {
+		n.closers = append(n.closers, store.Close)
+	}
+	return store, err
 }
 
-func openDataFolder(settings config.Config) (dataFolder, error) {
-	if settings.Storage.Backend == config.Memory {
-		// The NATS server wants a folder even when every stream is in memory.
-		path, err := os.MkdirTemp("", "dispatcher-")
-		return dataFolder{path, func() error { return os.RemoveAll(path) }}, err
+// inspectStore creates nothing and expires nothing.
+func (n *node) inspectStore(ctx context.Context) (storage.Inspection, error) {
+	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+	defer cancel()
+	switch s := n.settings.Storage; s.Backend {
+	case config.Memory:
+		return storage.Inspection{}, nil
+	case config.Redis:
+		return redis.Inspect(ctx, redis.Options{URL: s.URL, Shards: s.Shards})
+	case config.Postgres:
+		return postgres.Inspect(ctx, postgres.Options{URL: s.URL, Shards: s.Shards})
+	default:
+		return jetstream.Inspect(ctx, n.conn, jetstream.Options{Shards: s.Shards, Replicas: n.replicas()})
 	}
-	path := settings.DataDir
-	if err := os.MkdirAll(path, 0o700); err != nil {
-		return dataFolder{}, fmt.Errorf("data_dir: %w", err)
-	}
-	// The system drops the lock with the process, however that ends.
-	lock := flock.New(filepath.Join(path, "lock"))
-	locked, err := lock.TryLock()
-	if err != nil {
-		return dataFolder{}, fmt.Errorf("data_dir: %w", err)
-	}
-	if !locked {
-		return dataFolder{}, fmt.Errorf("the data folder %s %w: stop that one, or set another data_dir", path, errFolderInUse)
-	}
-	return dataFolder{path, lock.Unlock}, nil
 }
 
-func openStore(ctx context.Context, settings config.Config, conn *nats.Conn) (storage.Storage, error) {
-	s := settings.Storage
-	if s.Backend == config.Memory {
-		return memory.New(memory.Options{Shards: s.Shards, Retention: s.Retention}), nil
-	}
-	return jetstream.Open(ctx, conn, jetstreamOptions(settings))
-}
-
-func jetstreamOptions(settings config.Config) jetstream.Options {
-	return jetstream.Options{Shards: settings.Storage.Shards, Retention: settings.Storage.Retention, Dir: settings.DataDir}
-}
-
-// checkStoredChains lets chains come and go, but refuses a folder that has none in common with the configuration.
+// checkStoredChains lets chains come and go, but refuses a store that has none in common with the configuration.
 func checkStoredChains(settings config.Config, stored []storage.Chain) error {
 	var ids []uint64
 	for _, chain := range stored {
@@ -71,6 +65,32 @@ func checkStoredChains(settings config.Config, stored []storage.Chain) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	return fmt.Errorf("the data folder %s was written for another chain (ids %d): set another data_dir, or keep one of those chains in the configuration",
-		settings.DataDir, ids)
+	return fmt.Errorf("the store was written for another chain (ids %d): set another data_dir or storage.url, or keep one of those chains in the configuration", ids)
+}
+
+// binder asks the store only about a chain that is not known, so that reads go on while the store is down.
+func binder(known []storage.Chain, bind chain.Binder) chain.Binder {
+	var mu sync.Mutex
+	return func(ctx context.Context, seen storage.Chain) (storage.Chain, error) {
+		mu.Lock()
+		i := slices.IndexFunc(known, func(c storage.Chain) bool { return c.ID == seen.ID })
+		bound := slices.Clone(known)
+		mu.Unlock()
+		if i >= 0 {
+			return bound[i], nil
+		}
+		recorded, err := bind(ctx, seen)
+		if err == nil {
+			mu.Lock()
+			defer mu.Unlock()
+			known = append(known, recorded)
+		}
+		return recorded, err
+	}
+}
+
+func logWarnings(warnings []string) {
+	for _, warning := range warnings {
+		slog.Warn(warning)
+	}
 }

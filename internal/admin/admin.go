@@ -47,6 +47,9 @@ func (h *Handler) Started(member *actors.Member, collector prometheus.Collector)
 	h.member.Store(member)
 }
 
+// Stopping makes the handler not ready, so that a load balancer turns to the other members.
+func (h *Handler) Stopping() { h.member.Store(nil) }
+
 func ok(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
 
 // Senders returns the member's senders as the collector takes them.

@@ -1,9 +1,11 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"math/big"
 	"net"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -128,6 +130,27 @@ var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 func isSecretReference(text string) bool {
 	return strings.HasPrefix(text, "env:") || strings.HasPrefix(text, "file:")
+}
+
+// maybeSecret is for a value that holds a password only in some set-ups.
+func (c *checker) maybeSecret(key, text string) string {
+	if isSecretReference(text) {
+		return c.secret(key, text)
+	}
+	return text
+}
+
+// file returns the path of a file that a library reads by itself, or "" if none is given.
+func (c *checker) file(key string, given *string) string {
+	if given == nil {
+		return ""
+	}
+	path := c.resolve(strings.TrimPrefix(*given, "file:"))
+	if _, err := os.Stat(path); err != nil {
+		// The text may be a pasted secret.
+		c.failf(key, "names no file that can be read: %s", errors.Unwrap(err))
+	}
+	return path
 }
 
 // secret reads env:NAME or file:PATH. It returns "" after a mistake.

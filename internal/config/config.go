@@ -10,6 +10,7 @@ import (
 	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/natsd"
 	"github.com/dispatcher/dispatcher/internal/signer"
 )
 
@@ -17,21 +18,31 @@ import (
 type Config struct {
 	DataDir                            string
 	RPCListen, AdminListen, NATSListen string
-	Storage                            Storage
-	Pool                               Pool
-	Chains                             []Chain
-	Callers                            []*access.Caller
+	Node                               string
+	// Cluster joins embedded servers, and External replaces them. At most one is set.
+	Cluster  *natsd.Cluster
+	External *natsd.External
+	Storage  Storage
+	Pool     Pool
+	Chains   []Chain
+	Callers  []*access.Caller
 }
 
 // The storage backends.
 const (
 	JetStream = "jetstream"
 	Memory    = "memory"
+	Redis     = "redis"
+	Postgres  = "postgres"
 )
 
 // Storage is the [storage] table.
 type Storage struct {
-	Backend     string
+	Backend string
+	// URL is set for a store that lies outside NATS.
+	URL, ClusterID string
+	// Replicas is 0 for the default.
+	Replicas    int
 	Retention   time.Duration
 	MaxRetained int
 	Shards      int
@@ -97,7 +108,7 @@ func (c Chain) CancelCeiling() *big.Int {
 // Default returns the settings that a file need not give.
 func Default() Config {
 	return Config{
-		DataDir: "data", RPCListen: "127.0.0.1:8545", AdminListen: "127.0.0.1:9545", NATSListen: "127.0.0.1:4222",
+		DataDir: "data", Node: hostNode(), RPCListen: "127.0.0.1:8545", AdminListen: "127.0.0.1:9545", NATSListen: "127.0.0.1:4222",
 		Storage: Storage{Backend: JetStream, Retention: 168 * time.Hour, MaxRetained: 10_000_000, Shards: 16},
 		Pool: Pool{
 			MaxAge: 3 * time.Hour, ReplyHold: 300 * time.Millisecond, ReorderWindow: 2 * time.Second, FallbackAfter: 5 * time.Second, MaxPerWallet: 4096,

@@ -16,12 +16,16 @@ import (
 
 // file is the TOML as written. A nil field was left out.
 type file struct {
-	DataDir *string  `toml:"data_dir"`
-	RPC     listener `toml:"rpc"`
-	Admin   listener `toml:"admin"`
-	NATS    listener `toml:"nats"`
+	DataDir *string      `toml:"data_dir"`
+	RPC     listener     `toml:"rpc"`
+	Admin   listener     `toml:"admin"`
+	NATS    natsTable    `toml:"nats"`
+	Cluster clusterTable `toml:"cluster"`
 	Storage struct {
 		Backend     *string `toml:"backend"`
+		URL         *string `toml:"url"`
+		ClusterID   *string `toml:"cluster_id"`
+		Replicas    *int64  `toml:"replicas"`
 		Retention   *string `toml:"retention"`
 		MaxRetained *int64  `toml:"max_retained"`
 		Shards      *int64  `toml:"shards"`

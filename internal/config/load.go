@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -22,6 +23,7 @@ import (
 
 const (
 	maxShards      = 1024
+	maxReplicas    = 5
 	maxBatchSize   = 1000
 	maxBumpPercent = 1000
 	shortestTime   = 10 * time.Millisecond
@@ -56,9 +58,10 @@ func (c *checker) check(f file) Config {
 		}
 	}
 	config.DataDir = c.resolve(config.DataDir)
-	c.listeners(f, &config)
 	c.storage(f, &config.Storage)
 	c.pool(f, &config.Pool)
+	c.cluster(f, &config)
+	c.listeners(f, &config)
 
 	if len(f.Chains) == 0 {
 		c.failf("chains", "add at least one [[chains]] table")
@@ -81,6 +84,9 @@ func (c *checker) listeners(f file, config *Config) {
 	c.setListen("admin.listen", f.Admin.Listen, &config.AdminListen)
 	c.setListen("nats.listen", f.NATS.Listen, &config.NATSListen)
 	keys, addresses := []string{"rpc.listen", "admin.listen", "nats.listen"}, []string{config.RPCListen, config.AdminListen, config.NATSListen}
+	if config.Cluster != nil {
+		keys, addresses = append(keys, "cluster.listen"), append(addresses, config.Cluster.Listen)
+	}
 	for i, address := range addresses {
 		if first := slices.Index(addresses, address); first < i && !strings.HasSuffix(address, ":0") {
 			c.failf(keys[i], "%s is also %s", address, keys[first])
@@ -89,7 +95,26 @@ func (c *checker) listeners(f file, config *Config) {
 }
 
 func (c *checker) storage(f file, s *Storage) {
-	s.Backend = c.choice("storage.backend", f.Storage.Backend, JetStream, Memory)
+	s.Backend = c.choice("storage.backend", f.Storage.Backend, JetStream, Memory, Redis, Postgres)
+	key, given := "storage.url", f.Storage.URL
+	// As in the Hedera relay. A backend that the file names is not overridden: that would swap the store.
+	if f.Storage.Backend == nil && c.flag("REDIS_ENABLED") {
+		s.Backend, given = Redis, cmp.Or(given, new("redis://127.0.0.1:6379"))
+	}
+	if s.Backend == Redis && f.Storage.URL == nil && strings.TrimSpace(c.getenv("REDIS_URL")) != "" {
+		given = new("env:REDIS_URL")
+	}
+	switch outside := s.Backend == Redis || s.Backend == Postgres; {
+	case outside && given == nil:
+		c.failf(key, "is required by the %s backend", s.Backend)
+	case outside:
+		if s.URL, s.ClusterID = c.maybeSecret(key, *given), *cmp.Or(f.Storage.ClusterID, new("")); *given == "" {
+			c.failf(key, "is empty")
+		}
+	case given != nil || f.Storage.ClusterID != nil:
+		c.failf(key, `and cluster_id belong to the backends "redis" and "postgres", not %q`, s.Backend)
+	}
+	setNumber(c, "storage.replicas", f.Storage.Replicas, maxReplicas, &s.Replicas)
 	c.setDuration("storage.retention", f.Storage.Retention, time.Second, &s.Retention)
 	setNumber(c, "storage.max_retained", f.Storage.MaxRetained, math.MaxInt32, &s.MaxRetained)
 	setNumber(c, "storage.shards", f.Storage.Shards, maxShards, &s.Shards)

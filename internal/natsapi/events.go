@@ -3,7 +3,9 @@ package natsapi
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/natsd"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -18,7 +21,7 @@ const (
 	eventPrefix = "dispatcher.events.v1."
 	// maxUnacknowledged stays well below the 10,000 messages that a stream queues before it drops them.
 	maxUnacknowledged = 2000
-	ackTimeout        = 15 * time.Second
+	ackTimeout        = 5 * time.Second
 	// maxEventMemory bounds a stream that is kept in memory.
 	maxEventMemory = 256 << 20
 )
@@ -29,6 +32,7 @@ type Events struct {
 	Retention time.Duration
 	MaxEvents int64
 	InMemory  bool
+	Replicas  int
 
 	streams []callerStream
 }
@@ -36,6 +40,7 @@ type Events struct {
 type callerStream struct {
 	caller *access.Caller
 	js     jetstream.JetStream
+	config jetstream.StreamConfig
 }
 
 // Add creates the caller's stream in the connection's account. All calls must precede Publish.
@@ -46,15 +51,19 @@ func (e *Events) Add(ctx context.Context, caller *access.Caller, conn *nats.Conn
 	}
 	config := jetstream.StreamConfig{
 		Name: client.EventStream, Subjects: []string{eventPrefix + ">"}, Storage: jetstream.FileStorage,
-		MaxAge: e.Retention, MaxMsgs: e.MaxEvents, DenyDelete: true, DenyPurge: true,
+		MaxAge: e.Retention, MaxMsgs: e.MaxEvents, DenyDelete: true, DenyPurge: true, Replicas: e.Replicas,
 	}
 	if e.InMemory {
 		config.Storage, config.MaxBytes = jetstream.MemoryStorage, maxEventMemory
 	}
-	if _, err := js.CreateOrUpdateStream(ctx, config); err != nil {
+	err = natsd.AwaitQuorum(ctx, slog.Default(), func(ctx context.Context) error {
+		_, err := js.CreateOrUpdateStream(ctx, config)
+		return err
+	})
+	if err != nil {
 		return fmt.Errorf("creating the event stream of caller %q: %w", caller.Name, err)
 	}
-	e.streams = append(e.streams, callerStream{caller, js})
+	e.streams = append(e.streams, callerStream{caller, js, config})
 	return nil
 }
 
@@ -82,10 +91,24 @@ func (e *Events) Publish(ctx context.Context, key storage.Key, events []*storage
 		select {
 		case <-ack.Ok():
 		case err := <-ack.Err():
+			if errors.Is(err, jetstream.ErrNoStreamResponse) {
+				e.recreateMissing(ctx)
+			}
 			return err
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 	return nil
+}
+
+// recreateMissing is for a server that has come back empty. A failure shows at the next Publish.
+func (e *Events) recreateMissing(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	for _, stream := range e.streams {
+		if _, err := stream.js.Stream(ctx, client.EventStream); errors.Is(err, jetstream.ErrStreamNotFound) {
+			_, _ = stream.js.CreateStream(ctx, stream.config)
+		}
+	}
 }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/client"
-	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -85,12 +85,19 @@ func receipt(r *storage.Receipt) *client.Receipt {
 	}
 }
 
-func (a *API) describe(s sender.Status) client.Status {
+func member(m actors.MemberStatus) client.Member {
+	return client.Member{Name: m.Name, State: m.State, Shards: append([]int{}, m.Shards...), Differs: append([]string{}, m.Differs...)}
+}
+
+func (a *API) describe(s actors.Status) client.Status {
 	status := client.Status{
-		ChainID: s.Key.Chain, Kind: a.ChainKinds[s.Key.Chain], Address: client.Address(s.Key.Address), Wallet: !s.HoldsKey, Owner: a.Member,
+		ChainID: s.Key.Chain, Kind: a.ChainKinds[s.Key.Chain], Address: client.Address(s.Key.Address), Wallet: !s.HoldsKey && s.BlockingID == "", Owner: s.Owner,
 		ChainNonce: s.ChainNonce, NextNonce: s.NextNonce, Balance: client.NewWei(s.Balance), Backlog: s.Backlog,
 		BlockingID: orNull(s.BlockingID), BlockingHash: orNull(s.BlockingHash),
 		Blocked: orNull(string(s.Blocked)), BlockedDetail: orNull(s.BlockedDetail), Paused: s.Paused, OutsideNonces: s.OutsideNonces,
+	}
+	if s.UnknownBelow > s.UnknownFrom {
+		status.UnknownNonces = &client.NonceRange{First: s.UnknownFrom, Last: s.UnknownBelow - 1}
 	}
 	if s.Backlog > 0 {
 		status.FirstUnresolvedNonce = &s.FirstUnresolved

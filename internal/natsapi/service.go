@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/nats-io/nats.go"
@@ -32,14 +33,14 @@ const (
 
 // API answers requests on any number of connections.
 type API struct {
-	Router    *actors.Router
-	Directory *access.Directory
-	// Member is shown as every sender's owner.
-	Member     string
+	Router     *actors.Router
+	Directory  *access.Directory
 	ChainKinds map[uint64]string
 	Logger     *slog.Logger
 
 	inFlight atomic.Int64
+	services []micro.Service
+	conns    []*nats.Conn
 }
 
 // call is a request whose token has been checked.
@@ -59,6 +60,7 @@ func (a *API) Serve(ctx context.Context, conn *nats.Conn) error {
 	if err != nil {
 		return err
 	}
+	a.services, a.conns = append(a.services, service), append(a.conns, conn)
 	for _, endpoint := range []struct {
 		name, subject string
 		handle        handler
@@ -79,6 +81,24 @@ func (a *API) Serve(ctx context.Context, conn *nats.Conn) error {
 		}
 	}
 	return conn.Flush()
+}
+
+// Drain stops taking requests, and lets those in hand be answered. It calls end for any that go on waiting,
+// whose callers are then told to ask again.
+func (a *API) Drain(end context.CancelFunc) {
+	const patience, poll = 100 * time.Millisecond, 5 * time.Millisecond
+	for _, service := range a.services {
+		_ = service.Stop() // it fails only with the connection, which stops it too
+	}
+	for range 2 {
+		for _, conn := range a.conns {
+			_ = conn.FlushTimeout(patience)
+		}
+		for until := time.Now().Add(patience); a.inFlight.Load() > 0 && time.Now().Before(until); {
+			time.Sleep(poll)
+		}
+		end()
+	}
 }
 
 func asJSON[Reply any](verb func(context.Context, call) (Reply, error)) handler {
@@ -148,7 +168,9 @@ func (a *API) reply(conn *nats.Conn, subject string, body []byte, failure error)
 	if err == nil {
 		err = conn.PublishMsg(msg)
 	}
-	if err != nil && !errors.Is(err, nats.ErrConnectionClosed) {
+	if errors.Is(err, nats.ErrMaxPayload) && failure == nil {
+		a.reply(conn, subject, nil, fmt.Errorf("the reply has %d bytes, more than the NATS server's max_payload", len(body)))
+	} else if err != nil && !errors.Is(err, nats.ErrConnectionClosed) {
 		a.Logger.Warn("a reply could not be sent", "error", err)
 	}
 }

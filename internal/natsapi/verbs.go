@@ -159,11 +159,11 @@ func (a *API) get(ctx context.Context, c call) (client.Operation, error) {
 		return client.Operation{}, refusef(client.InvalidRequest, "id: give either id or hash")
 	}
 	if body.Hash != nil {
-		found, err := a.Router.Locate(ctx, key.Chain, *body.Hash)
+		found, err := a.Router.LocateFor(ctx, key, *body.Hash)
 		if err != nil {
 			return client.Operation{}, err
 		}
-		if found.Entry == nil || found.Key != key || !found.Entry.IsOperation() {
+		if found.Entry == nil || !found.Entry.IsOperation() {
 			return client.Operation{}, refusef(client.NotFound, "hash: no operation of this sender has the attempt %s", body.Hash)
 		}
 		body.ID = found.Entry.ID
@@ -222,6 +222,6 @@ func (a *API) senders(ctx context.Context, c call) (client.SenderList, error) {
 		return client.SenderList{}, err
 	}
 	statuses, err := a.Router.Statuses(ctx, c.caller.Role == access.Operate)
-	statuses = slices.DeleteFunc(statuses, func(s sender.Status) bool { return s.HoldsKey && !c.caller.Sees(s.Key.Address) })
-	return client.SenderList{Senders: each(statuses, a.describe)}, err
+	statuses = slices.DeleteFunc(statuses, func(s actors.Status) bool { return (s.HoldsKey || s.BlockingID != "") && !c.caller.Sees(s.Key.Address) })
+	return client.SenderList{Senders: each(statuses, a.describe), Members: each(a.Router.Members(), member)}, err
 }

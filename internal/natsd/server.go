@@ -1,4 +1,4 @@
-// Package natsd runs the embedded NATS server.
+// Package natsd runs the embedded NATS server, or reaches the operator's own.
 //
 // Storage and forwarding live in one account that no caller can join. Each caller has an
 // account of its own, in which the dispatcher serves the API and keeps that caller's
@@ -6,6 +6,7 @@
 package natsd
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common/lru"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
@@ -22,13 +24,10 @@ import (
 )
 
 const (
-	internalAccount = "dispatcher"
 	// maxPayload holds the largest page of operations.
 	maxPayload     = 8 << 20
 	maxConnections = 10_000
-	// maxConsumers is for each caller.
-	maxConsumers = 1000
-	startTimeout = 30 * time.Second
+	startTimeout   = 30 * time.Second
 	// maxStore is no limit in effect. The server's default is a share of the disk that is free
 	// at the start, which refuses writes while there is still room.
 	maxStore = 1 << 50
@@ -37,39 +36,30 @@ const (
 // Config describes the server.
 type Config struct {
 	// Listen is the callers' address. When it is empty, only this process can connect.
-	Listen    string
-	StoreDir  string
+	Listen   string
+	StoreDir string
+	// Cluster is nil for a single node.
+	Cluster   *Cluster
 	Directory *access.Directory
 	Logger    *slog.Logger
 }
 
 // Server is a running NATS server.
 type Server struct {
-	server *server.Server
-	auth   *authenticator
-	log    *slog.Logger
+	server   *server.Server
+	auth     *authenticator
+	log      *slog.Logger
+	accounts []string
 
 	mu    sync.Mutex
 	conns []*nats.Conn
 }
 
-func callerAccount(name string) string { return "caller-" + name }
-
 // Start starts the server and recovers its streams.
 func Start(config Config) (*Server, error) {
 	auth := &authenticator{directory: config.Directory, secret: rand.Text()}
-	options := &server.Options{
-		NoSigs: true, DontListen: config.Listen == "", MaxPayload: maxPayload, MaxConn: maxConnections,
-		JetStream: true, StoreDir: config.StoreDir, JetStreamMaxStore: maxStore, DisableJetStreamBanner: true,
-		// The default syncs every two minutes, and loses acknowledged writes with the power.
-		SyncAlways:                 true,
-		CustomClientAuthentication: auth,
-		Accounts:                   []*server.Account{server.NewAccount(internalAccount)},
-	}
-	for _, caller := range config.Directory.Callers() {
-		options.Accounts = append(options.Accounts, server.NewAccount(callerAccount(caller.Name)))
-	}
-	if err := setAddress(options, config.Listen); err != nil {
+	options, err := serverOptions(config, auth)
+	if err != nil {
 		return nil, err
 	}
 	embedded, err := server.NewServer(options)
@@ -77,57 +67,59 @@ func Start(config Config) (*Server, error) {
 		return nil, fmt.Errorf("starting the NATS server: %w", err)
 	}
 	auth.server = embedded
-	log := &logger{log: config.Logger, fatal: make(chan error, 1)}
+	log := &logger{log: config.Logger, fatal: make(chan error, 1), noted: lru.NewCache[string, time.Time](maxNoted)}
 	embedded.SetLogger(log, false, false)
-	s := &Server{server: embedded, auth: auth, log: config.Logger}
-	if err := s.start(options.Accounts, log.fatal); err != nil {
+	s := &Server{server: embedded, auth: auth, log: config.Logger, accounts: accountNames(config)}
+	if err = s.start(log.fatal); err == nil && config.Cluster != nil {
+		err = s.serveAccounts()
+	}
+	if err != nil {
 		s.Close()
 		return nil, fmt.Errorf("starting the NATS server: %w", err)
 	}
 	return s, nil
 }
 
-func setAddress(options *server.Options, listen string) error {
-	if listen == "" {
-		return nil
+func serverOptions(config Config, auth *authenticator) (*server.Options, error) {
+	options := &server.Options{}
+	err := declareAccounts(options, accountNames(config))
+	options.NoSigs, options.MaxPayload, options.MaxConn, options.CustomClientAuthentication = true, maxPayload, maxConnections, auth
+	options.JetStream, options.StoreDir, options.JetStreamMaxStore, options.DisableJetStreamBanner = true, config.StoreDir, maxStore, true
+	// The default syncs every two minutes, and loses acknowledged writes with the power.
+	options.SyncAlways = true
+	listen := config.Listen
+	if config.Cluster != nil {
+		// Routes wait for the listener of clients.
+		listen, err = cmp.Or(listen, "127.0.0.1:0"), errors.Join(err, config.Cluster.apply(options))
 	}
-	host, port, err := net.SplitHostPort(listen)
-	if err != nil {
-		return err
+	if options.DontListen = listen == ""; err == nil && listen != "" {
+		options.Host, options.Port, err = splitAddress(listen)
 	}
-	options.Host = host
-	if options.Port, err = strconv.Atoi(port); options.Port == 0 {
-		options.Port = server.RANDOM_PORT
-	}
-	return err
+	return options, err
 }
 
-func (s *Server) start(accounts []*server.Account, fatal <-chan error) error {
+func splitAddress(listen string) (host string, port int, err error) {
+	host, digits, err := net.SplitHostPort(listen)
+	if err != nil {
+		return "", 0, err
+	}
+	port, err = strconv.Atoi(digits)
+	return host, cmp.Or(port, server.RANDOM_PORT), err
+}
+
+func (s *Server) start(fatal <-chan error) error {
 	s.server.Start()
-	select {
-	case err := <-fatal:
-		return err
-	default:
-	}
-	if !s.server.ReadyForConnections(startTimeout) {
-		return errors.New("it did not become ready")
-	}
-	limits := map[string]server.JetStreamAccountLimits{"": {
-		MaxMemory: -1, MaxStore: -1, MaxStreams: -1, MaxConsumers: maxConsumers, MaxAckPending: -1, MemoryMaxStreamBytes: -1, StoreMaxStreamBytes: -1,
-	}}
-	for _, declared := range accounts {
-		account, err := s.server.LookupAccount(declared.Name)
-		if err != nil {
+	for deadline := time.Now().Add(startTimeout); time.Now().Before(deadline); {
+		select {
+		case err := <-fatal:
 			return err
+		default:
 		}
-		if account == s.server.SystemAccount() {
-			continue
-		}
-		if err := account.EnableJetStream(limits, nil); err != nil {
-			return fmt.Errorf("account %s: %w", declared.Name, err)
+		if s.server.ReadyForConnections(100 * time.Millisecond) {
+			return nil
 		}
 	}
-	return nil
+	return errors.New("it did not become ready")
 }
 
 // URL is where callers connect.
@@ -142,11 +134,7 @@ func (s *Server) ConnectFor(caller string) (*nats.Conn, error) {
 }
 
 func (s *Server) connect(account string) (*nats.Conn, error) {
-	conn, err := nats.Connect("", nats.InProcessServer(s.server), nats.UserInfo(account, s.auth.secret),
-		nats.CustomInboxPrefix(ownInbox), nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			s.log.Warn("a NATS connection of the dispatcher reported an error", "account", account, "error", err)
-		}))
+	conn, err := nats.Connect("", append(connectOptions(s.log), nats.InProcessServer(s.server), nats.UserInfo(account, s.auth.secret))...)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to account %s: %w", account, err)
 	}
@@ -165,30 +153,4 @@ func (s *Server) Close() {
 	}
 	s.server.Shutdown()
 	s.server.WaitForShutdown()
-}
-
-// logger passes on warnings and errors. Traces, which hold message bodies, are never on.
-type logger struct {
-	log   *slog.Logger
-	fatal chan error
-}
-
-func (l *logger) Noticef(string, ...any) {}
-func (l *logger) Debugf(string, ...any)  {}
-func (l *logger) Tracef(string, ...any)  {}
-
-func (l *logger) Warnf(format string, args ...any) {
-	l.log.Warn("NATS: " + fmt.Sprintf(format, args...))
-}
-
-func (l *logger) Errorf(format string, args ...any) {
-	l.log.Error("NATS: " + fmt.Sprintf(format, args...))
-}
-
-func (l *logger) Fatalf(format string, args ...any) {
-	select {
-	case l.fatal <- fmt.Errorf(format, args...):
-	default:
-		l.Errorf(format, args...)
-	}
 }

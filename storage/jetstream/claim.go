@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/internal/codec"
 	"github.com/dispatcher/dispatcher/storage/internal/live"
 )
 
@@ -15,8 +16,9 @@ import (
 // however large the backlog.
 const (
 	minReplayCost = 4 << 20
-	// messageCost is the cost of fetching a message, in bytes of decoding.
-	messageCost = 4 << 10
+	// messageCost is the cost of fetching a message, in bytes of decoding. It also bounds the
+	// messages that a takeover replays.
+	messageCost = 32 << 10
 )
 
 var errClaimSpent = errors.New("an earlier commit under this claim failed")
@@ -26,6 +28,7 @@ type record struct {
 	Changes []change `cbor:"1,keyasint,omitempty"`
 	// Archived is the last archive message that this shard relies on.
 	Archived uint64 `cbor:"2,keyasint,omitempty"`
+	Commits  uint64 `cbor:"3,keyasint,omitempty"`
 }
 
 type change struct {
@@ -37,10 +40,10 @@ type change struct {
 
 type claim struct {
 	store    *store
-	shard    int
 	journal  journal
 	table    live.Table
 	archived uint64
+	commits  uint64
 	spent    bool
 
 	snapshotBytes int
@@ -48,29 +51,48 @@ type claim struct {
 }
 
 func (s *store) Claim(ctx context.Context, shard int) (storage.Claim, []storage.Live, error) {
-	c := &claim{
-		store: s, shard: shard,
-		journal: journal{js: s.js, stream: s.journal, subject: shardSubject(shard), writer: rand.Text()},
-		table:   live.Table{},
-	}
-	if err := c.journal.claim(ctx); err != nil {
+	c, err := s.load(ctx, shard, (*journal).claim)
+	if err != nil {
 		return nil, nil, err
 	}
+	return c, c.table.Senders(), nil
+}
+
+func (s *store) Load(ctx context.Context, shard int) ([]storage.Live, error) {
+	for {
+		switch c, err := s.load(ctx, shard, (*journal).seekEnd); {
+		case err == nil:
+			return c.table.Senders(), nil
+		case !errors.Is(err, storage.ErrFenced): // which here means that the owner has trimmed the log
+			return nil, err
+		}
+	}
+}
+
+// load replays the shard up to the position that seek takes.
+func (s *store) load(ctx context.Context, shard int, seek func(*journal, context.Context) error) (*claim, error) {
+	c := &claim{store: s, journal: journal{stream: s.journal, subject: shardSubject(shard), writer: rand.Text()}, table: live.Table{}}
+	if err := seek(&c.journal, ctx); err != nil {
+		return nil, err
+	}
 	err := c.journal.replay(ctx, func(kind recordKind, body []byte) error {
-		r, err := decode[record](body, "a record of "+c.journal.subject)
+		r, err := codec.Decode[record](body, "a record of "+c.journal.subject)
 		if err == nil {
 			c.apply(kind, r, len(body))
 		}
 		return err
 	})
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if err := s.catchUp(ctx, c.archived); err != nil {
-		return nil, nil, err
+	m, err := s.Manifest(ctx, nil)
+	if err != nil {
+		return nil, err
 	}
-	return c, c.table.Senders(), nil
+	return c, s.catchUp(ctx, m.Epoch, c.archived)
 }
+
+func (c *claim) Commits() uint64 { return c.commits }
 
 func (c *claim) apply(kind recordKind, r record, size int) {
 	c.replayCost += size + messageCost
@@ -80,7 +102,7 @@ func (c *claim) apply(kind recordKind, r record, size int) {
 	for _, ch := range r.Changes {
 		c.table.Apply(storage.Change{Key: ch.Key, Sender: ch.Sender, Put: ch.Put, Delete: ch.Remove})
 	}
-	c.archived = r.Archived
+	c.archived, c.commits = r.Archived, r.Commits
 }
 
 func (c *claim) Commit(ctx context.Context, changes []storage.Change) error {
@@ -103,7 +125,7 @@ func (c *claim) commit(ctx context.Context, changes []storage.Change) error {
 	if err != nil {
 		return err
 	}
-	r := record{Archived: max(archived, c.archived)}
+	r := record{Archived: max(archived, c.archived), Commits: c.commits + uint64(min(len(changes), 1))}
 	for _, ch := range changes {
 		remove := slices.Clone(ch.Delete)
 		for _, entry := range ch.Finish {
@@ -115,7 +137,7 @@ func (c *claim) commit(ctx context.Context, changes []storage.Change) error {
 }
 
 func (c *claim) snapshot(ctx context.Context) error {
-	r := record{Archived: c.archived}
+	r := record{Archived: c.archived, Commits: c.commits}
 	for _, sender := range c.table.Senders() {
 		r.Changes = append(r.Changes, change{Key: sender.Key, Sender: sender.Sender, Put: sender.Entries})
 	}
@@ -123,16 +145,16 @@ func (c *claim) snapshot(ctx context.Context) error {
 		return err
 	}
 	if err := c.journal.trim(ctx); err != nil {
-		c.store.log.Warn("the journal was not trimmed; the next snapshot tries again", "subject", c.journal.subject, "error", err)
+		c.store.options.Logger.Debug("the journal was not trimmed; the next snapshot tries again", "subject", c.journal.subject, "error", err)
 	}
 	return nil
 }
 
 func (c *claim) write(ctx context.Context, kind recordKind, r record) error {
-	body := encode(r)
+	body := codec.Encode(r)
 	if err := c.journal.write(ctx, kind, body); err != nil {
 		return err
 	}
 	c.apply(kind, r, len(body))
-	return c.store.witness.note(c.shard, c.journal.last)
+	return nil
 }

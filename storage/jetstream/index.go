@@ -2,7 +2,6 @@ package jetstream
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/internal/codec"
 )
 
 // The index's keys. A place is an archive sequence and an offset in that message, so
@@ -41,16 +41,18 @@ const (
 )
 
 type progress struct {
-	Store    string `cbor:"1,keyasint"`
-	Applied  uint64 `cbor:"2,keyasint"`
-	Retained int64  `cbor:"3,keyasint"`
+	Epoch    time.Time `cbor:"1,keyasint"`
+	Applied  uint64    `cbor:"2,keyasint"`
+	Retained int64     `cbor:"3,keyasint"`
 }
 
 // index is the local copy of the archive. Reads are safe at any time; writes need a lock.
 type index struct {
 	db       *pebble.DB
 	progress progress
+	// These repeat parts of progress for those who do not hold the lock.
 	retained atomic.Int64
+	applied  atomic.Uint64
 }
 
 func openIndex(dir string, log *slog.Logger) (*index, error) {
@@ -72,34 +74,36 @@ func openIndex(dir string, log *slog.Logger) (*index, error) {
 	x := &index{db: db}
 	data, err := x.get([]byte{progressTag})
 	if err == nil {
-		x.progress, err = decode[progress](data, "the index's progress")
+		x.progress, err = codec.Decode[progress](data, "the index's progress")
 	}
 	if err != nil && !errors.Is(err, storage.ErrNotFound) {
 		return nil, errors.Join(err, db.Close())
 	}
 	x.retained.Store(x.progress.Retained)
+	x.applied.Store(x.progress.Applied)
 	return x, nil
 }
 
 func (x *index) close() error { return errors.Join(x.db.Flush(), x.db.Close()) }
 
-func (x *index) reset(storeID string) error {
+func (x *index) reset(epoch time.Time) error {
 	batch := x.db.NewBatch()
 	if err := batch.DeleteRange([]byte{0}, []byte{math.MaxUint8}, nil); err != nil {
 		return err
 	}
-	if err := x.commit(batch, progress{Store: storeID}); err != nil {
+	if err := x.commit(batch, progress{Epoch: epoch}); err != nil {
 		return err
 	}
 	return x.db.Flush()
 }
 
 func (x *index) commit(batch *pebble.Batch, next progress) error {
-	if err := errors.Join(batch.Set([]byte{progressTag}, encode(next), nil), batch.Commit(pebble.NoSync), batch.Close()); err != nil {
+	if err := errors.Join(batch.Set([]byte{progressTag}, codec.Encode(next), nil), batch.Commit(pebble.NoSync), batch.Close()); err != nil {
 		return fmt.Errorf("writing the index: %w", err)
 	}
 	x.progress = next
 	x.retained.Store(next.Retained)
+	x.applied.Store(next.Applied)
 	return nil
 }
 
@@ -110,7 +114,7 @@ func (x *index) apply(sequence uint64, message []byte) error {
 	next.Applied = sequence
 	for offset := 0; offset < len(message); {
 		var record archived
-		rest, err := decoding.UnmarshalFirst(message[offset:], &record)
+		rest, err := codec.Decoding.UnmarshalFirst(message[offset:], &record)
 		if err != nil {
 			return fmt.Errorf("%w: message %d of %s cannot be read: %w", storage.ErrDamaged, sequence, archiveStream, err)
 		}
@@ -118,8 +122,8 @@ func (x *index) apply(sequence uint64, message []byte) error {
 		data := message[offset : len(message)-len(rest)]
 		offset += len(data)
 
-		known, err := x.FindByID(context.Background(), record.Key, record.Entry.ID)
-		if err == nil && known.Nonce == record.Entry.Nonce {
+		known, err := x.find(idKey(record.Key, record.Entry.ID))
+		if err == nil && known.Entry.Nonce == record.Entry.Nonce {
 			continue
 		}
 		if err != nil && !errors.Is(err, storage.ErrNotFound) {
@@ -152,7 +156,7 @@ func (x *index) removeOldest(finalBefore time.Time) (removed int, keepFrom uint6
 
 	batch := x.db.NewBatch()
 	for records.First(); records.Valid() && removed < expiryStep; records.Next() {
-		record, err := decode[archived](records.Value(), "a record of the index")
+		record, err := codec.Decode[archived](records.Value(), "a record of the index")
 		if err != nil {
 			return 0, 0, err
 		}

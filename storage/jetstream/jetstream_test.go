@@ -19,6 +19,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/natsd"
 	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/internal/codec"
 	"github.com/dispatcher/dispatcher/storage/storagetest"
 )
 
@@ -104,8 +105,8 @@ func expectDamage(t *testing.T, err error, words string) {
 }
 
 func TestConformance(t *testing.T) {
-	storagetest.Run(t, func(t *testing.T, options storagetest.Options) func() storage.Storage {
-		return newFolder(t, options.Shards, options.Retention).open
+	storagetest.Run(t, func(t *testing.T, options storagetest.Options) storagetest.Subject {
+		return storagetest.Subject{Open: newFolder(t, options.Shards, options.Retention).open}
 	})
 }
 
@@ -115,7 +116,7 @@ func TestSnapshotsBoundTheJournal(t *testing.T) {
 	for i := range uint64(20 * entries) {
 		put(t, c, entry(i%entries, size))
 	}
-	info, err := s.journal.Info(t.Context())
+	info, err := s.journal.handle.Info(t.Context())
 	check(t, err)
 	if most := uint64(minReplayCost + 2*entries*size); info.State.Bytes > most {
 		t.Fatalf("the journal holds %d bytes, want at most %d", info.State.Bytes, most)
@@ -130,8 +131,8 @@ func TestARecordThatWasCutShortDoesNotCount(t *testing.T) {
 	for _, kind := range []recordKind{commitRecord, snapshotRecord} {
 		_, s, c := claimed(t)
 		put(t, c, entry(0, 0))
-		body := encode(record{Changes: []change{{Key: key, Remove: []uint64{0}}}})
-		_, err := c.journal.append(t.Context(), encode(part{Kind: kind, Previous: c.journal.last, More: true, Body: body}))
+		body := codec.Encode(record{Changes: []change{{Key: key, Remove: []uint64{0}}}})
+		_, err := c.journal.append(t.Context(), codec.Encode(part{Kind: kind, Previous: c.journal.last, More: true, Body: body}))
 		check(t, err)
 		next, _, err := s.Claim(t.Context(), 0)
 		check(t, err)
@@ -143,7 +144,7 @@ func TestARecordThatWasCutShortDoesNotCount(t *testing.T) {
 
 func TestAnAppendWhoseAckWasLostIsRecognised(t *testing.T) {
 	_, s, c := claimed(t)
-	data := encode(part{Kind: claimRecord, Writer: c.journal.writer, Previous: c.journal.last})
+	data := codec.Encode(part{Kind: claimRecord, Writer: c.journal.writer, Previous: c.journal.last})
 	first, err := c.journal.append(t.Context(), data)
 	check(t, err)
 	again, err := c.journal.append(t.Context(), data)
@@ -157,13 +158,13 @@ func TestAMissingRecordIsReported(t *testing.T) {
 	_, s, c := claimed(t)
 	put(t, c, entry(0, 0))
 	put(t, c, entry(1, 0))
-	check(t, s.journal.Purge(t.Context(), natsjs.WithPurgeSubject(c.journal.subject), natsjs.WithPurgeKeep(1)))
+	check(t, s.journal.handle.Purge(t.Context(), natsjs.WithPurgeSubject(c.journal.subject), natsjs.WithPurgeKeep(1)))
 	_, _, err := s.Claim(t.Context(), 0)
 	expectDamage(t, err, "lacks a message")
 	check(t, s.Close())
 }
 
-func TestADamagedEndIsReported(t *testing.T) {
+func TestADamagedEndShowsInTheCountOfCommits(t *testing.T) {
 	for name, damage := range map[string]func(block []byte, at int) []byte{
 		"a flipped bit": func(block []byte, at int) []byte {
 			block[at] ^= 1
@@ -184,13 +185,11 @@ func TestADamagedEndIsReported(t *testing.T) {
 			check(t, err)
 			check(t, os.WriteFile(filepath.Join(messages, "1.blk"), damage(block, bytes.Index(block, []byte("pay-1"))), 0o600))
 
-			for range 2 {
-				_, err = f.tryOpen()
-				expectDamage(t, err, "was acknowledged")
-			}
-			check(t, os.Remove(witnessPath(f.dir)))
 			accepted := f.open()
-			expectLive(t, accepted, 1)
+			next, _, err := accepted.Claim(t.Context(), 0)
+			if check(t, err); next.Commits() != c.Commits()-1 {
+				t.Fatalf("%d of %d commits are counted", next.Commits(), c.Commits())
+			}
 			check(t, accepted.Close())
 		})
 	}
@@ -209,7 +208,8 @@ func TestTheIndexIsRebuiltFromTheArchive(t *testing.T) {
 
 func TestAMissingStreamIsNotRecreated(t *testing.T) {
 	for _, stream := range []string{journalStream, archiveStream} {
-		f, s, _ := claimed(t)
+		f, s, c := claimed(t)
+		check(t, c.Commit(t.Context(), []storage.Change{{Key: key, Finish: []*storage.Entry{entry(0, 0)}}}))
 		check(t, s.js.DeleteStream(t.Context(), stream))
 		check(t, s.Close())
 		_, err := f.tryOpen()
@@ -219,10 +219,11 @@ func TestAMissingStreamIsNotRecreated(t *testing.T) {
 
 func TestANewerFormatIsRefused(t *testing.T) {
 	f, s, _ := claimed(t)
-	m, err := s.readManifest(t.Context())
+	_, err := s.Manifest(t.Context(), func(m *storage.Manifest) error {
+		m.Format++
+		return nil
+	})
 	check(t, err)
-	m.Format++
-	check(t, s.writeManifest(t.Context(), m))
 	check(t, s.Close())
 	if _, err := f.tryOpen(); err == nil || !strings.Contains(err.Error(), "data format 2") {
 		t.Fatalf("got %v", err)

@@ -6,17 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"time"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/internal/codec"
 )
 
-const (
-	appendTimeout = 2 * time.Second
-	appendPause   = 20 * time.Millisecond
-)
+const maxStaleReads = 10
 
 type recordKind uint8
 
@@ -44,8 +41,7 @@ type part struct {
 
 // journal is a position at the end of one shard's log.
 type journal struct {
-	js      natsjs.JetStream
-	stream  natsjs.Stream
+	stream  stream
 	subject string
 	writer  string
 	last    uint64
@@ -64,17 +60,25 @@ func (j *journal) advance(p part, sequence uint64) {
 	}
 }
 
-// claim appends a record at the end of the log, wherever that is, which fails every other writer's guard.
+// seekEnd moves to the end of the log, wherever that is.
+func (j *journal) seekEnd(ctx context.Context) error {
+	msg, err := j.stream.last(ctx, j.subject)
+	if errors.Is(err, natsjs.ErrMsgNotFound) {
+		j.last, j.base = 0, 0
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	p, err := j.parse(msg)
+	j.advance(p, msg.Sequence)
+	return err
+}
+
+// claim appends a record at the end of the log, which fails every other writer's guard.
 func (j *journal) claim(ctx context.Context) error {
 	for {
-		msg, err := j.stream.GetLastMsgForSubject(ctx, j.subject)
-		if err == nil {
-			var p part
-			if p, err = j.parse(msg); err == nil {
-				j.advance(p, msg.Sequence)
-			}
-		}
-		if err != nil && !errors.Is(err, natsjs.ErrMsgNotFound) {
+		if err := j.seekEnd(ctx); err != nil {
 			return err
 		}
 		if err := j.write(ctx, claimRecord, nil); !errors.Is(err, storage.ErrFenced) {
@@ -88,7 +92,7 @@ func (j *journal) write(ctx context.Context, kind recordKind, body []byte) error
 	for {
 		size := min(len(body), maxMessageBytes)
 		p := part{Kind: kind, Writer: j.writer, Previous: j.last, Base: j.base, First: first, More: size < len(body), Body: body[:size]}
-		sequence, err := j.append(ctx, encode(p))
+		sequence, err := j.append(ctx, codec.Encode(p))
 		if err != nil {
 			return err
 		}
@@ -106,35 +110,34 @@ func (j *journal) write(ctx context.Context, kind recordKind, body []byte) error
 // append repeats a guarded publish until its outcome is known. An append that timed out can
 // still land, so only the message that follows ours in the log tells who won.
 func (j *journal) append(ctx context.Context, data []byte) (uint64, error) {
-	for {
-		attempt, cancel := context.WithTimeout(ctx, appendTimeout)
-		ack, err := j.js.Publish(attempt, j.subject, data, natsjs.WithExpectLastSequencePerSubject(j.last))
-		cancel()
-		if err == nil {
-			return ack.Sequence, nil
+	unexplained := 0
+	sequence, err := persist(ctx, func(ctx context.Context) (uint64, error) {
+		sequence, err := j.stream.publish(ctx, j.subject, data, natsjs.WithExpectLastSequencePerSubject(j.last))
+		if !isWrongSequence(err) {
+			return sequence, err
 		}
-		if isWrongSequence(err) {
-			if next, err := j.next(ctx, j.last+1); err == nil {
-				if bytes.Equal(next.Data, data) {
-					return next.Sequence, nil
-				}
-				return 0, storage.ErrFenced
+		next, err := j.stream.next(ctx, j.subject, j.last+1)
+		switch {
+		case errors.Is(err, natsjs.ErrMsgNotFound):
+			// The read was stale, or the log has gone back.
+			if unexplained++; unexplained < maxStaleReads {
+				return 0, errUnsettled
 			}
+		case err != nil:
+			return 0, err
+		case bytes.Equal(next.Data, data):
+			return next.Sequence, nil
 		}
-		select {
-		case <-ctx.Done():
-			return 0, fmt.Errorf("appending to %s: %w", j.subject, err)
-		case <-time.After(appendPause):
-		}
+		return 0, storage.ErrFenced
+	})
+	if err != nil {
+		return 0, fmt.Errorf("appending to %s: %w", j.subject, err)
 	}
-}
-
-func (j *journal) next(ctx context.Context, from uint64) (*natsjs.RawStreamMsg, error) {
-	return j.stream.GetMsg(ctx, from, natsjs.WithGetMsgSubject(j.subject))
+	return sequence, nil
 }
 
 func (j *journal) parse(msg *natsjs.RawStreamMsg) (part, error) {
-	return decode[part](msg.Data, fmt.Sprintf("message %d of %s", msg.Sequence, j.subject))
+	return codec.Decode[part](msg.Data, fmt.Sprintf("message %d of %s", msg.Sequence, j.subject))
 }
 
 // replay passes each whole record, from the last snapshot to this position, to apply.
@@ -143,7 +146,7 @@ func (j *journal) replay(ctx context.Context, apply func(kind recordKind, body [
 	var previous uint64
 	var body []byte
 	for from := max(j.base, 1); from <= j.last; from = previous + 1 {
-		msg, err := j.next(ctx, from)
+		msg, err := j.stream.next(ctx, j.subject, from)
 		if err != nil {
 			return fmt.Errorf("reading %s from %d: %w", j.subject, from, err)
 		}
@@ -174,7 +177,7 @@ func (j *journal) replay(ctx context.Context, apply func(kind recordKind, body [
 
 // explainGap tells damage from a later owner that trimmed the log while we read it.
 func (j *journal) explainGap(ctx context.Context, before uint64) error {
-	last, err := j.stream.GetLastMsgForSubject(ctx, j.subject)
+	last, err := j.stream.last(ctx, j.subject)
 	if err != nil {
 		return err
 	}
@@ -187,5 +190,7 @@ func (j *journal) explainGap(ctx context.Context, before uint64) error {
 // trim removes what the last snapshot has replaced. The log's last message always stays:
 // an empty subject would accept a guard of 0 again.
 func (j *journal) trim(ctx context.Context) error {
-	return j.stream.Purge(ctx, natsjs.WithPurgeSubject(j.subject), natsjs.WithPurgeSequence(j.base))
+	ctx, cancel := context.WithTimeout(ctx, firstTry)
+	defer cancel()
+	return j.stream.handle.Purge(ctx, natsjs.WithPurgeSubject(j.subject), natsjs.WithPurgeSequence(j.base))
 }

@@ -12,26 +12,47 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/internal/codec"
 )
 
-func (x *index) Retained() int { return int(x.retained.Load()) }
+var errRebuilding = errors.New("the index of finished operations is being rebuilt")
 
-func (x *index) FindByID(_ context.Context, key storage.Key, id string) (*storage.Entry, error) {
-	record, err := x.find(idKey(key, id))
+func (a *archive) Retained() int { return int(a.index.retained.Load()) }
+
+// whole refuses the answer of an index that was not whole throughout, since it may have missed an id.
+func whole[T any](a *archive, read func() (T, error)) (T, error) {
+	before := a.rebuilds.Load()
+	found, err := read()
+	if before%2 == 1 || a.rebuilds.Load() != before {
+		err = errRebuilding
+	}
+	return found, err
+}
+
+func (a *archive) find(key []byte) (archived, error) {
+	return whole(a, func() (archived, error) { return a.index.find(key) })
+}
+
+func (a *archive) FindByID(_ context.Context, key storage.Key, id string) (*storage.Entry, error) {
+	record, err := a.find(idKey(key, id))
 	return record.Entry, err
 }
 
-func (x *index) FindRetry(_ context.Context, key storage.Key, id string) (*storage.Entry, error) {
-	record, err := x.find(retryKey(key, id))
+func (a *archive) FindRetry(_ context.Context, key storage.Key, id string) (*storage.Entry, error) {
+	record, err := a.find(retryKey(key, id))
 	return record.Entry, err
 }
 
-func (x *index) FindByHash(_ context.Context, chain uint64, hash common.Hash) (storage.Key, *storage.Entry, error) {
-	record, err := x.find(hashKey(chain, hash))
+func (a *archive) FindByHash(_ context.Context, chain uint64, hash common.Hash) (storage.Key, *storage.Entry, error) {
+	record, err := a.find(hashKey(chain, hash))
 	return record.Key, record.Entry, err
 }
 
-func (x *index) List(ctx context.Context, key storage.Key, query storage.Query) (entries []*storage.Entry, err error) {
+func (a *archive) List(ctx context.Context, key storage.Key, query storage.Query) ([]*storage.Entry, error) {
+	return whole(a, func() ([]*storage.Entry, error) { return a.index.list(ctx, key, query) })
+}
+
+func (x *index) list(ctx context.Context, key storage.Key, query storage.Query) (entries []*storage.Entry, err error) {
 	below := uint64(math.MaxUint64)
 	if query.Below != nil {
 		below = *query.Below
@@ -73,7 +94,7 @@ func (x *index) recordAt(place []byte) (archived, error) {
 	if err != nil {
 		return archived{}, err
 	}
-	return decode[archived](data, "a record of the index")
+	return codec.Decode[archived](data, "a record of the index")
 }
 
 // get uses an iterator because DB.Get skips the bloom filters of the last level, where most keys are.

@@ -9,6 +9,7 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,13 +21,17 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/internal/manifest"
 )
 
 const (
-	journalStream  = "DISPATCHER_JOURNAL"
-	archiveStream  = "DISPATCHER_ARCHIVE"
-	journalPrefix  = "dispatcher.journal."
-	archiveSubject = "dispatcher.archive"
+	journalStream   = "DISPATCHER_JOURNAL"
+	archiveStream   = "DISPATCHER_ARCHIVE"
+	journalPrefix   = "dispatcher.journal."
+	manifestSubject = journalPrefix + "manifest"
+	archiveSubject  = "dispatcher.archive"
+	// maxMessageBytes keeps every message below the 1 MiB that a NATS server accepts by default.
+	maxMessageBytes = 512 << 10
 )
 
 // Options configures a store.
@@ -35,7 +40,9 @@ type Options struct {
 	Shards int
 	// Retention is how long an operation is kept after it became final.
 	Retention time.Duration
-	// Dir is a folder for this process's own files, such as its index of finished operations.
+	// Replicas is how many servers keep a new store. The default is 1.
+	Replicas int
+	// Dir is a folder for this process's own index of finished operations.
 	Dir string
 	// Logger defaults to slog's default.
 	Logger *slog.Logger
@@ -44,17 +51,27 @@ type Options struct {
 type store struct {
 	*archive
 	js      natsjs.JetStream
-	journal natsjs.Stream
-	witness witness
-	shards  int
+	journal stream
+	options Options
 }
 
 // Open opens the store in the connection's account, creating it if there is none.
 func Open(ctx context.Context, conn *nats.Conn, options Options) (storage.Storage, error) {
-	if options.Logger == nil {
-		options.Logger = slog.Default()
-	}
+	options.Logger = cmp.Or(options.Logger, slog.Default())
 	js, err := natsjs.New(conn)
+	if err != nil {
+		return nil, err
+	}
+	s := &store{js: js, options: options}
+	if s.journal, err = openStream(ctx, js, journalStream); errors.Is(err, natsjs.ErrStreamNotFound) {
+		if err = s.createStreams(ctx); err == nil {
+			s.journal, err = openStream(ctx, js, journalStream)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	m, err := s.Manifest(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -62,90 +79,93 @@ func Open(ctx context.Context, conn *nats.Conn, options Options) (storage.Storag
 	if err != nil {
 		return nil, err
 	}
-	s := &store{js: js, shards: options.Shards}
-	if err := s.open(ctx, index, options); err != nil {
+	if s.archive, err = s.openArchive(ctx, index, m.Epoch); err != nil {
 		return nil, errors.Join(err, index.close())
 	}
 	return s, nil
 }
 
-func (s *store) open(ctx context.Context, index *index, options Options) error {
-	m, err := s.readManifest(ctx)
-	if errors.Is(err, errNoStore) {
-		if index.progress.Store != "" {
-			return fmt.Errorf("%w: stream %s is missing, but the index in %s shows that it existed: restore the data from a backup",
-				storage.ErrDamaged, journalStream, options.Dir)
+// createStreams can be interrupted and repeated: the journal comes last, and then its manifest.
+func (s *store) createStreams(ctx context.Context) error {
+	for _, names := range [][2]string{{archiveStream, archiveSubject}, {journalStream, journalPrefix + ">"}} {
+		created, err := persist(ctx, func(ctx context.Context) (natsjs.Stream, error) {
+			return s.js.CreateStream(ctx, natsjs.StreamConfig{
+				Name: names[0], Subjects: names[1:], Storage: natsjs.FileStorage, DenyDelete: true, Replicas: s.options.Replicas,
+			})
+		})
+		if err != nil {
+			return fmt.Errorf("creating stream %s: %w", names[0], err)
 		}
-		m, err = s.create(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	if err := s.check(ctx, m, options); err != nil {
-		return err
-	}
-	if s.witness, err = openWitness(options.Dir); err != nil {
-		return err
-	}
-	if s.archive, err = openArchive(ctx, s.js, index, m.ID, options); err != nil {
-		return errors.Join(err, s.witness.Close())
+		if names[0] == archiveStream && created.CachedInfo().State.LastSeq > 0 {
+			if _, err := openStream(ctx, s.js, journalStream); errors.Is(err, natsjs.ErrStreamNotFound) {
+				return fmt.Errorf("%w: stream %s is missing: restore the data from a backup", storage.ErrDamaged, journalStream)
+			}
+		}
 	}
 	return nil
 }
 
-func (s *store) check(ctx context.Context, m manifest, options Options) error {
-	if err := m.check(options.Shards); err != nil {
-		return err
-	}
-	return checkEnds(ctx, s.journal, options.Dir)
+func (s *store) Manifest(ctx context.Context, change func(*storage.Manifest) error) (storage.Manifest, error) {
+	return manifest.Update(ctx, s.readManifest, s.options.Shards, change)
 }
 
-func (s *store) Close() error { return errors.Join(s.archive.Close(), s.witness.Close()) }
-
-// create can be interrupted and repeated: the store exists once its manifest does.
-func (s *store) create(ctx context.Context) (manifest, error) {
-	for name, subject := range map[string]string{archiveStream: archiveSubject, journalStream: journalPrefix + ">"} {
-		stream, err := s.js.CreateStream(ctx, natsjs.StreamConfig{
-			Name: name, Subjects: []string{subject}, Storage: natsjs.FileStorage, DenyDelete: true,
+func (s *store) readManifest(ctx context.Context) ([]byte, manifest.Swap, error) {
+	msg, err := s.journal.last(ctx, manifestSubject)
+	switch {
+	case errors.Is(err, natsjs.ErrStreamNotFound):
+		// The server has come back empty. The new epoch tells the members so.
+		msg, err = &natsjs.RawStreamMsg{}, s.createStreams(ctx)
+	case errors.Is(err, natsjs.ErrMsgNotFound):
+		msg, err = s.explainMissingManifest(ctx)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return msg.Data, func(data []byte) (bool, error) {
+		_, err := persist(ctx, func(ctx context.Context) (uint64, error) {
+			return s.journal.publish(ctx, manifestSubject, data, natsjs.WithExpectLastSequencePerSubject(msg.Sequence))
 		})
-		if err != nil {
-			return manifest{}, fmt.Errorf("creating stream %s: %w", name, err)
+		if isWrongSequence(err) {
+			return false, nil
 		}
-		if stream.CachedInfo().State.LastSeq > 0 {
-			if m, err := s.readManifest(ctx); !errors.Is(err, errNoStore) {
-				return m, err // another process created the store meanwhile
-			}
-			return manifest{}, fmt.Errorf("%w: stream %s has records, but the journal has no manifest: restore the data from a backup",
-				storage.ErrDamaged, name)
-		}
-	}
-	if err := s.writeManifest(ctx, newManifest(s.shards)); err != nil && !isWrongSequence(err) {
-		return manifest{}, err
-	}
-	return s.readManifest(ctx)
+		return err == nil, err
+	}, nil
 }
 
-// Inspect checks the manifest and the journal's end, and lists the store's chains. It changes nothing.
-// It returns no chains when there is no store yet.
-func Inspect(ctx context.Context, conn *nats.Conn, options Options) ([]storage.Chain, error) {
+// explainMissingManifest tells a new store from one that has lost its first records.
+func (s *store) explainMissingManifest(ctx context.Context) (*natsjs.RawStreamMsg, error) {
+	if state, err := s.journal.state(ctx); err != nil || state.Msgs == 0 {
+		return &natsjs.RawStreamMsg{}, err
+	}
+	msg, err := s.journal.last(ctx, manifestSubject) // another process may have made it meanwhile
+	if errors.Is(err, natsjs.ErrMsgNotFound) {
+		err = fmt.Errorf("%w: stream %s has records, but no manifest: restore the data from a backup", storage.ErrDamaged, journalStream)
+	}
+	return msg, err
+}
+
+// Inspect reads the manifest, and changes nothing.
+func Inspect(ctx context.Context, conn *nats.Conn, options Options) (found storage.Inspection, err error) {
 	js, err := natsjs.New(conn)
 	if err != nil {
-		return nil, err
+		return found, err
 	}
-	s := &store{js: js}
-	m, err := s.readManifest(ctx)
-	if errors.Is(err, errNoStore) {
-		return nil, nil
+	var msg *natsjs.RawStreamMsg
+	journal, err := openStream(ctx, js, journalStream)
+	if err == nil {
+		msg, err = journal.last(ctx, manifestSubject)
+	}
+	if errors.Is(err, natsjs.ErrStreamNotFound) || errors.Is(err, natsjs.ErrMsgNotFound) {
+		return found, nil
 	}
 	if err != nil {
-		return nil, err
+		return found, err
 	}
-	return m.Chains, s.check(ctx, m, options)
+	if replicas := journal.handle.CachedInfo().Config.Replicas; replicas < options.Replicas {
+		found.Warnings = append(found.Warnings, fmt.Sprintf("stream %s has %d replicas, not %d: raise them on the server", journalStream, replicas, options.Replicas))
+	}
+	found.Manifest, err = manifest.Parse(msg.Data, options.Shards)
+	return found, err
 }
 
-func (s *store) Shards() int { return s.shards }
-
-func isWrongSequence(err error) bool {
-	var api *natsjs.APIError
-	return errors.As(err, &api) && api.ErrorCode == natsjs.JSErrCodeStreamWrongLastSequence
-}
+func (s *store) Shards() int { return s.options.Shards }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/internal/live"
+	"github.com/dispatcher/dispatcher/storage/internal/manifest"
 )
 
 // Options configures a store.
@@ -38,20 +39,21 @@ type senderID struct {
 }
 
 type shard struct {
-	owner *claim
-	table live.Table
+	owner   *claim
+	commits uint64
+	table   live.Table
 }
 
 type store struct {
 	retention time.Duration
 
-	mu      sync.Mutex
-	shards  []shard
-	chains  []storage.Chain
-	queue   []finished // in the order they were finished, which is the order they expire
-	byID    map[storage.Key]map[string]*storage.Entry
-	byHash  map[chainHash]finished
-	retries map[senderID]*storage.Entry
+	mu       sync.Mutex
+	shards   []shard
+	manifest []byte
+	queue    []finished // in the order they were finished, which is the order they expire
+	byID     map[storage.Key]map[string]*storage.Entry
+	byHash   map[chainHash]finished
+	retries  map[senderID]*storage.Entry
 }
 
 // New returns an empty store.
@@ -89,17 +91,26 @@ func (s *store) lock() {
 func (s *store) Shards() int { return len(s.shards) }
 
 type claim struct {
-	store *store
-	shard *shard
+	store   *store
+	shard   *shard
+	commits uint64
 }
 
 func (s *store) Claim(_ context.Context, number int) (storage.Claim, []storage.Live, error) {
 	s.lock()
 	defer s.mu.Unlock()
 	shard := &s.shards[number]
-	shard.owner = &claim{s, shard}
+	shard.owner = &claim{s, shard, shard.commits}
 	return shard.owner, shard.table.Senders(), nil
 }
+
+func (s *store) Load(_ context.Context, number int) ([]storage.Live, error) {
+	s.lock()
+	defer s.mu.Unlock()
+	return s.shards[number].table.Senders(), nil
+}
+
+func (c *claim) Commits() uint64 { return c.commits }
 
 func (c *claim) Commit(_ context.Context, changes []storage.Change) error {
 	c.store.lock()
@@ -107,6 +118,8 @@ func (c *claim) Commit(_ context.Context, changes []storage.Change) error {
 	if c.shard.owner != c {
 		return storage.ErrFenced
 	}
+	c.commits += uint64(min(len(changes), 1))
+	c.shard.commits = c.commits
 	for _, change := range changes {
 		c.shard.table.Apply(change)
 		for _, entry := range change.Finish {
@@ -177,22 +190,14 @@ func (s *store) Retained() int {
 	return len(s.queue)
 }
 
-func (s *store) Chains(context.Context) ([]storage.Chain, error) {
+func (s *store) Manifest(ctx context.Context, change func(*storage.Manifest) error) (storage.Manifest, error) {
 	s.lock()
 	defer s.mu.Unlock()
-	return slices.Clone(s.chains), nil
-}
-
-func (s *store) BindChain(_ context.Context, chain storage.Chain) (storage.Chain, error) {
-	s.lock()
-	defer s.mu.Unlock()
-	for _, known := range s.chains {
-		if known.ID == chain.ID {
-			return known, nil
-		}
+	swap := func(data []byte) (bool, error) {
+		s.manifest = data
+		return true, nil
 	}
-	s.chains = append(s.chains, chain)
-	return chain, nil
+	return manifest.Update(ctx, func(context.Context) ([]byte, manifest.Swap, error) { return s.manifest, swap, nil }, len(s.shards), change)
 }
 
 func (s *store) Close() error { return nil }

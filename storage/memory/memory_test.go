@@ -9,8 +9,8 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	storagetest.Run(t, func(_ *testing.T, options storagetest.Options) func() storage.Storage {
+	storagetest.Run(t, func(_ *testing.T, options storagetest.Options) storagetest.Subject {
 		store := memory.New(memory.Options{Shards: options.Shards, Retention: options.Retention})
-		return func() storage.Storage { return store }
+		return storagetest.Subject{Open: func() storage.Storage { return store }}
 	})
 }

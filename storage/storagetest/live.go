@@ -16,7 +16,8 @@ func entriesComeBackWhole(f *fixture) {
 	expectSame(f, len(live), 0)
 	record := storage.Sender{
 		NextNonce: 4, Mark: 1, WrongCount: 2, MarkedAt: epoch, Settled: 3, Paused: true, OutsideNonces: 5, CountedBelow: 6,
-		Dropped: []storage.Drop{{Hash: common.Hash{1}, Nonce: 2, Reason: "expired", Detail: "old", At: epoch}},
+		Rollback: storage.Rollback{Epoch: epoch, KnownBelow: 7, Resumed: true},
+		Dropped:  []storage.Drop{{Hash: common.Hash{1}, Nonce: 2, Reason: "expired", Detail: "old", At: epoch}},
 	}
 	wallet := &storage.Entry{Nonce: 1<<64 - 2, State: storage.Sent, CreatedAt: epoch, Attempts: operation(9).Attempts}
 	replaced, kept := operation(1), operation(3)
@@ -71,9 +72,10 @@ func racingOwnersLoseNothing(f *fixture) {
 	taken := make([][]uint64, owners)
 	var racing sync.WaitGroup
 	for owner := range owners {
+		store := f.elsewhere()
 		racing.Go(func() {
 			for range claimsEach {
-				claim, live, err := f.store.Claim(f.Context(), 0)
+				claim, live, err := store.Claim(f.Context(), 0)
 				var next uint64
 				if len(live) > 0 {
 					next = live[0].Sender.NextNonce
@@ -118,12 +120,12 @@ func largeCommitsAreKept(f *fixture) {
 func chainsAreBoundOnce(f *fixture) {
 	first, second := storage.Chain{ID: 1, Genesis: common.Hash{1}}, storage.Chain{ID: 2}
 	for _, binding := range [][2]storage.Chain{{first, first}, {second, second}, {{ID: 1, Genesis: common.Hash{2}}, first}} {
-		bound, err := f.store.BindChain(f.Context(), binding[0])
+		bound, err := storage.BindChain(f.Context(), f.store, binding[0])
 		f.check(err)
 		expectSame(f, bound, binding[1])
 	}
 	f.reopen()
-	chains, err := f.store.Chains(f.Context())
+	manifest, err := f.store.Manifest(f.Context(), nil)
 	f.check(err)
-	expectSame(f, chains, []storage.Chain{first, second})
+	expectSame(f, manifest.Chains, []storage.Chain{first, second})
 }

@@ -21,9 +21,18 @@ type Options struct {
 	Retention time.Duration
 }
 
-// Backend makes an empty store, and returns a function that opens it. The suite closes
-// what it opens. A durable backend must open its data anew at each call.
-type Backend func(t *testing.T, options Options) (open func() storage.Storage)
+// Backend makes an empty store.
+type Backend func(t *testing.T, options Options) Subject
+
+// Subject is a store to check. The suite closes what it opens.
+type Subject struct {
+	// Open opens the store. A durable backend must open its data anew at each call.
+	Open func() storage.Storage
+	// Elsewhere opens it as another process would, beside what is open. It is nil where none can.
+	Elsewhere func() storage.Storage
+	// LoseReply loses the server's reply to the next request that holds these bytes. It is nil where there is no network.
+	LoseReply func(to []byte)
+}
 
 // Run checks the backend.
 func Run(t *testing.T, backend Backend) {
@@ -37,12 +46,15 @@ func Run(t *testing.T, backend Backend) {
 		"finished operations are found":         finishedOperationsAreFound,
 		"finished operations are listed":        finishedOperationsAreListed,
 		"finished operations expire, not early": finishedOperationsExpire,
+		"a successor sees all":                  aSuccessorSeesAllThatWasCommitted,
+		"a lost reply loses nothing":            aLostReplyLosesNothing,
+		"the manifest changes atomically":       theManifestChangesAtomically,
 		"a chain is bound once":                 chainsAreBoundOnce,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f := &fixture{T: t, open: backend(t, Options{Shards: 2, Retention: retention})}
-			f.store = f.open()
+			f := &fixture{T: t, Subject: backend(t, Options{Shards: 2, Retention: retention})}
+			f.store = f.Open()
 			t.Cleanup(func() { f.check(f.store.Close()) })
 			test(f)
 		})
@@ -59,7 +71,7 @@ var (
 
 type fixture struct {
 	*testing.T
-	open  func() storage.Storage
+	Subject
 	store storage.Storage
 }
 
@@ -73,7 +85,16 @@ func (f *fixture) check(err error) {
 func (f *fixture) reopen() {
 	f.Helper()
 	f.check(f.store.Close())
-	f.store = f.open()
+	f.store = f.Open()
+}
+
+func (f *fixture) elsewhere() storage.Storage {
+	if f.Elsewhere == nil {
+		return f.store
+	}
+	store := f.Elsewhere()
+	f.Cleanup(func() { f.check(store.Close()) })
+	return store
 }
 
 func (f *fixture) claim(shard int) (storage.Claim, []storage.Live) {

@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"time"
@@ -90,7 +91,8 @@ func NewPayer(account, keyText, format string) (*Payer, error) {
 func (p *Payer) newID() hiero.TransactionID {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	start := time.Now().Round(0).Add(-backdating)
+	// The members of a cluster share the payer, and their clocks may be coarse.
+	start := time.Now().Round(0).Add(-backdating - rand.N(time.Millisecond))
 	if !start.After(p.lastStart) {
 		start = p.lastStart.Add(time.Nanosecond)
 	}

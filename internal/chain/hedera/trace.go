@@ -39,5 +39,8 @@ func (c *Chain) Trace(ctx context.Context, address common.Address, trace sender.
 		}
 		return traced.Before == 0
 	})
+	if last := len(traced.Uses) - 1; err == nil && last >= 0 && traced.Uses[last].Nonce == trace.Nonce {
+		traced.Inclusions, err = c.Receipts(ctx, []common.Hash{traced.Uses[last].Taker.Hash})
+	}
 	return traced, err
 }

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"fmt"
@@ -33,11 +34,17 @@ const (
 // Sender is the default sender's address.
 var Sender = devnet.Address(SenderIndex)
 
+// Overlay, when set before the first command, is a file for `go build -overlay`.
+var Overlay string
+
 // build makes the binary once for each suite, with the race detector if the suite has it.
 var build = sync.OnceValues(func() (string, error) {
 	path, args := filepath.Join(Root(), "bin", "test", "dispatcher"), []string{"build"}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		path, args = path+"-race", append(args, "-race")
+	}
+	if Overlay != "" {
+		path, args = path+"-altered", append(args, "-overlay", Overlay)
 	}
 	cmd := exec.CommandContext(context.Background(), "go", append(args, "-o", path, "./cmd/dispatcher")...)
 	cmd.Dir = Root()
@@ -52,7 +59,7 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), Must(build())(t), args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "DISPATCHER_") || strings.HasPrefix(v, "ENABLE_TX_POOL=") || strings.HasPrefix(v, "HEDERA_")
+		return strings.HasPrefix(v, "DISPATCHER_") || strings.HasPrefix(v, "ENABLE_TX_POOL=") || strings.HasPrefix(v, "HEDERA_") || strings.HasPrefix(v, "REDIS_")
 	})
 	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0")
 	return cmd
@@ -87,6 +94,8 @@ type Dispatcher struct {
 	// Tables is further TOML, and Env further variables.
 	Tables string
 	Env    []string
+	// Cluster is the body of [cluster]. External, when set, is that of [nats].
+	Cluster, External string
 
 	Folder           string
 	RPC, NATS, Admin string
@@ -120,11 +129,14 @@ func (d *Dispatcher) WithCaller(name string, settings ...string) *Dispatcher {
 	return d.With(fmt.Sprintf("[[callers]]\nname = %q\ntoken = \"env:%s\"\n%s", name, variable, strings.Join(settings, "\n")))
 }
 
-// Spawn writes the configuration and runs serve or check on it.
-func (d *Dispatcher) Spawn(command string) *Process {
+// Spawn writes the configuration and runs a command on it.
+func (d *Dispatcher) Spawn(command string, args ...string) *Process {
 	d.t.Helper()
 	var text strings.Builder
-	fmt.Fprintf(&text, "[rpc]\nlisten = %q\n[nats]\nlisten = %q\n[admin]\nlisten = %q\n", d.RPC, d.NATS, d.Admin)
+	fmt.Fprintf(&text, "[rpc]\nlisten = %q\n[nats]\n%s\n[admin]\nlisten = %q\n", d.RPC, cmp.Or(d.External, fmt.Sprintf("listen = %q", d.NATS)), d.Admin)
+	if d.Cluster != "" {
+		text.WriteString("[cluster]\n" + d.Cluster + "\n")
+	}
 	var ids []string
 	for _, chain := range d.Chains {
 		ids = append(ids, strconv.FormatUint(chain.ID, 10))
@@ -145,7 +157,7 @@ func (d *Dispatcher) Spawn(command string) *Process {
 	fmt.Fprintf(&text, "[[callers]]\nname = %q\ntoken = \"env:TOKEN\"\nsenders = [\"*\"]\n%s", Caller, d.Tables)
 	path := filepath.Join(d.Folder, "dispatcher.toml")
 	Check(d.t, os.WriteFile(path, []byte(text.String()), 0o600))
-	cmd := Command(d.t, command, "--config", path)
+	cmd := Command(d.t, append([]string{command, "--config", path}, args...)...)
 	cmd.Env = append(cmd.Env, env...)
 	return Spawn(d.t, cmd)
 }
@@ -154,6 +166,12 @@ func (d *Dispatcher) Spawn(command string) *Process {
 func (d *Dispatcher) Start() *Dispatcher {
 	d.t.Helper()
 	d.Process = d.Spawn("serve")
+	return d.AwaitReady()
+}
+
+// AwaitReady waits for /readyz.
+func (d *Dispatcher) AwaitReady() *Dispatcher {
+	d.t.Helper()
 	Eventually(d.t, "the dispatcher is ready", func() bool {
 		if d.Exited() {
 			d.t.Fatal("the dispatcher exited")

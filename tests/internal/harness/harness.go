@@ -166,6 +166,9 @@ func (p *Process) Stop(signal os.Signal) int {
 	return p.Wait()
 }
 
+// Signal sends the signal, and does not wait.
+func (p *Process) Signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }
+
 // Wait returns the exit code.
 func (p *Process) Wait() int {
 	<-p.exited

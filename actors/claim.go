@@ -1,0 +1,101 @@
+package actors
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+const (
+	// A claim that a silent connection swallows is given up early. One that needs longer gets it on later tries.
+	firstClaimTimeout   = 15 * time.Second
+	longestClaimTimeout = 2 * time.Minute
+)
+
+// claim fences the shard's earlier owners, and loads it for a tenure that lasts as long as ctx.
+func (s *shard) claim(ctx context.Context, end context.CancelCauseFunc) (*tenure, error) {
+	m := s.member
+	claiming, cancel := context.WithTimeout(ctx, min(firstClaimTimeout<<min(s.failures, 4), longestClaimTimeout))
+	defer cancel()
+	seen := m.witness.seen()
+	claim, senders, err := m.config.Storage.Claim(claiming, s.number)
+	if err != nil {
+		// A store that has come back empty may need its manifest before it can be claimed.
+		_, _ = m.readManifest(claiming, time.Time{})
+		return nil, fmt.Errorf("loading shard %d: %w", s.number, err)
+	}
+	var lostIn time.Time
+	if claim.Commits() < seen.Commits[s.number] {
+		lostIn = seen.Epoch
+	}
+	manifest, err := m.readManifest(claiming, lostIn)
+	if err != nil {
+		return nil, err
+	}
+	if !manifest.Epoch.Equal(seen.Epoch) {
+		return nil, errNewEpoch
+	}
+	if err := s.checkChains(senders); err != nil {
+		return nil, err
+	}
+	t := newTenure(ctx, end, s, claim, manifest.Epoch, s.withConfigured(senders))
+	var changes []storage.Change
+	for i := range t.loaded {
+		if change, needed := s.prepare(&t.loaded[i], manifest); needed {
+			changes = append(changes, change)
+		}
+	}
+	if len(changes) == 0 {
+		return t, m.witness.note(t.epoch, s.number, claim.Commits())
+	}
+	return t, t.commit(claiming, changes)
+}
+
+// checkChains lets a member of a cluster lack a chain, as it may during a roll-out.
+func (s *shard) checkChains(senders []storage.Live) error {
+	for _, live := range senders {
+		if !s.member.config.Clustered && s.member.chains[live.Key.Chain] == nil && slices.ContainsFunc(live.Entries, (*storage.Entry).IsOperation) {
+			return fmt.Errorf("%s has unfinished operations on chain %d, which is not configured: put that chain back until they are final",
+				live.Key.Address, live.Key.Chain)
+		}
+	}
+	return nil
+}
+
+// withConfigured adds the shard's configured senders that have nothing stored.
+func (s *shard) withConfigured(senders []storage.Live) []storage.Live {
+	stored := map[storage.Key]bool{}
+	for _, live := range senders {
+		stored[live.Key] = true
+	}
+	for _, key := range s.member.configured[s.number] {
+		if !stored[key] {
+			senders = append(senders, storage.Live{Key: key})
+		}
+	}
+	return senders
+}
+
+// prepare makes the changes to a sender that must be stored before it is served.
+func (s *shard) prepare(live *storage.Live, manifest storage.Manifest) (change storage.Change, needed bool) {
+	config, record := s.member.config, &live.Sender
+	if manifest.RolledBack && s.member.holdsKey(live.Key) && !record.Rollback.Epoch.Equal(manifest.Epoch) {
+		// A sender with no record may be new, or wholly lost. After the retention, its ids would be forgotten anyway.
+		harmless := record.IsZero() && time.Since(manifest.Epoch) > config.Retention
+		record.Rollback = storage.Rollback{Epoch: manifest.Epoch, KnownBelow: record.NextNonce, Resumed: harmless}
+		record.Paused, needed = record.Paused || !harmless, true
+	}
+	change = storage.Change{Key: live.Key, Sender: *record}
+	if config.ClearPool && !s.loadedOnce {
+		live.Entries = slices.DeleteFunc(live.Entries, func(entry *storage.Entry) bool {
+			if !entry.IsOperation() {
+				change.Delete = append(change.Delete, entry.Nonce)
+			}
+			return !entry.IsOperation()
+		})
+	}
+	return change, needed || len(change.Delete) > 0
+}

@@ -1,0 +1,91 @@
+package actors
+
+import (
+	"context"
+	"time"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+func (t *tenure) enqueue(a *senderActor, change storage.Change) {
+	t.mu.Lock()
+	t.queue = append(t.queue, pendingCommit{change, a})
+	t.mu.Unlock()
+	t.wakeWriter()
+}
+
+func (t *tenure) wakeWriter() {
+	select {
+	case t.wake <- struct{}{}:
+	default:
+	}
+}
+
+// proveIfOlder has the claim proved by a commit, unless one has done so within that time.
+// The channel, if there is one, closes when that has succeeded.
+func (t *tenure) proveIfOlder(age time.Duration) <-chan struct{} {
+	if time.Since(*t.provedAt.Load()) < age {
+		return nil
+	}
+	proved := make(chan struct{})
+	t.mu.Lock()
+	t.proofs = append(t.proofs, proved)
+	t.mu.Unlock()
+	t.wakeWriter()
+	return proved
+}
+
+// confirm keeps a deposed owner from answering with what it knew longer ago than age.
+func (t *tenure) confirm(ctx context.Context, age time.Duration) error {
+	if proved := t.proveIfOlder(age); proved != nil {
+		select {
+		case <-proved:
+		case <-t.ctx.Done():
+		case <-ctx.Done():
+			return ErrNoOwner
+		}
+	}
+	if t.isOver() {
+		return ErrNoOwner
+	}
+	return nil
+}
+
+func (t *tenure) commit(ctx context.Context, changes []storage.Change) error {
+	began := time.Now()
+	t.committingSince.Store(&began)
+	if err := t.claim.Commit(ctx, changes); err != nil {
+		return err
+	}
+	t.committingSince.Store(nil)
+	t.provedAt.Store(&began)
+	return t.member.witness.note(t.epoch, t.shard, t.claim.Commits())
+}
+
+func (t *tenure) commitQueued() error {
+	t.mu.Lock()
+	group, proofs := t.queue, t.proofs
+	t.queue, t.proofs = nil, nil
+	t.mu.Unlock()
+	if len(group)+len(proofs) == 0 {
+		return nil
+	}
+	changes := make([]storage.Change, len(group))
+	for i, pending := range group {
+		changes[i] = pending.change
+	}
+	ctx, cancel := context.WithTimeout(t.ctx, commitTimeout)
+	defer cancel()
+	if err := t.commit(ctx, changes); err != nil {
+		return err
+	}
+	for _, proved := range proofs {
+		close(proved)
+	}
+	// The view comes first, so that the watcher knows a hash before it is broadcast.
+	t.member.view.apply(changes)
+	for _, pending := range group {
+		pending.actor.send(committed{})
+	}
+	return nil
+}

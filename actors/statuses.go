@@ -1,0 +1,75 @@
+package actors
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+const maxListedWallets = 1000
+
+// Statuses are answered with or without a claim, so that an outage of the store can be seen.
+
+func (m *Member) describe(status sender.Status) Status {
+	if m.shardOf(status.Key).serving() == nil {
+		status.Blocked, status.BlockedDetail = sender.BlockedByStorage, ErrNoOwner.Error()
+	}
+	return Status{status, m.config.Name}
+}
+
+func (m *Member) status(key storage.Key) ([]Status, error) {
+	status, ok := m.view.status(key)
+	switch {
+	case ok:
+	case m.holdsKey(key):
+		status = sender.Status{Key: key, HoldsKey: true}
+	case m.shardOf(key).tenure.Load() == nil:
+		return nil, ErrNoOwner
+	default:
+		return nil, &sender.Refusal{Code: sender.UnknownSender, Message: fmt.Sprintf(
+			"sender: %s has nothing stored, and is not configured on chain %d at its owner, member %q", key.Address, key.Chain, m.config.Name)}
+	}
+	return []Status{m.describe(status)}, nil
+}
+
+func (m *Member) statuses(shards []int) (statuses []Status) {
+	for _, status := range m.view.statuses() {
+		if slices.Contains(shards, m.shardOf(status.Key).number) {
+			statuses = append(statuses, m.describe(status))
+		}
+	}
+	for _, shard := range shards {
+		for _, key := range m.configured[shard] {
+			if _, loaded := m.view.status(key); !loaded {
+				statuses = append(statuses, m.describe(sender.Status{Key: key, HoldsKey: true}))
+			}
+		}
+	}
+	return statuses
+}
+
+func oldestFirst(statuses []Status, withWallets bool) (listed []Status) {
+	slices.SortFunc(statuses, func(a, b Status) int {
+		return cmp.Or(
+			cmp.Compare(min(b.Backlog, 1), min(a.Backlog, 1)),
+			a.PendingSince.Compare(b.PendingSince),
+			cmp.Compare(a.Key.Chain, b.Key.Chain),
+			a.Key.Address.Cmp(b.Key.Address),
+		)
+	})
+	wallets := 0
+	for _, status := range statuses {
+		// One with an operation is a sender whose owner lacks its key.
+		if !status.HoldsKey && status.BlockingID == "" {
+			if !withWallets || status.Backlog == 0 || wallets == maxListedWallets {
+				continue
+			}
+			wallets++
+		}
+		listed = append(listed, status)
+	}
+	return listed
+}

@@ -1,0 +1,216 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/internal/backup"
+	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+const (
+	// backupSocket is how the owner of a data folder reaches a journal that only the running process can.
+	backupSocket = "backup.sock"
+	// restoringSubject has a subscriber while a restore is under way.
+	restoringSubject = "dispatcher.restoring"
+)
+
+var errNothingKept = errors.New("the memory backend keeps nothing to back up or restore")
+
+type backupCommand struct {
+	File string `arg:"" help:"The file to write. It holds unmined signed transactions."`
+	configFlag
+}
+
+func (c backupCommand) Run(ctx context.Context) (err error) {
+	n := &node{}
+	if n.settings, err = c.load(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, n.close()) }()
+	var summary backup.Summary
+	err = writeWhole(c.File, func(file *os.File) error {
+		if err := n.backUp(ctx, file); err != nil {
+			return err
+		}
+		if summary, err = backup.Verify(io.NewSectionReader(file, 0, 1<<62)); err != nil {
+			return fmt.Errorf("the backup is not whole, and the running dispatcher's log may say why: %w", err)
+		}
+		return nil
+	})
+	if err == nil {
+		fmt.Printf("%s holds %s.\n", c.File, summary)
+	}
+	return err
+}
+
+func (n *node) backUp(ctx context.Context, w io.Writer) error {
+	switch n.settings.Storage.Backend {
+	case config.Memory:
+		return errNothingKept
+	case config.JetStream:
+		if _, err := os.Stat(n.settings.DataDir); err != nil && n.settings.External == nil {
+			return fmt.Errorf("data_dir: %w", err)
+		}
+		err := n.openFolder()
+		if errors.Is(err, errFolderInUse) {
+			return n.fetchBackup(ctx, w)
+		}
+		if err == nil {
+			err = n.openNATS(ctx, "")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	found, err := n.inspectStore(ctx)
+	if err != nil {
+		return err
+	}
+	if found.Manifest.Format == 0 {
+		return errors.New("there is no store to back up")
+	}
+	if err := actors.CheckManifest(found.Manifest, ""); err != nil {
+		return err
+	}
+	store, err := n.openStore(ctx)
+	if err != nil {
+		return err
+	}
+	return backup.Write(ctx, store, w)
+}
+
+func (n *node) fetchBackup(ctx context.Context, w io.Writer) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", filepath.Join(n.settings.DataDir, backupSocket))
+	if err != nil {
+		return fmt.Errorf("the running dispatcher cannot be asked for a backup: %w", err)
+	}
+	n.closers = append(n.closers, conn.Close)
+	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
+	_, err = io.Copy(w, conn)
+	return err
+}
+
+// serveBackups writes a backup to each who connects, one at a time.
+func (n *node) serveBackups(ctx context.Context, store storage.Storage) {
+	path := filepath.Join(n.folder.path, backupSocket)
+	_ = os.Remove(path) // a killed process leaves it behind
+	listener, err := new(net.ListenConfig).Listen(ctx, "unix", path)
+	if err == nil {
+		err = os.Chmod(path, 0o600)
+	}
+	if err != nil {
+		slog.Warn("`dispatcher backup` will work only while this process is stopped", "error", err)
+		return
+	}
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			release := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })
+			if err := errors.Join(backup.Write(ctx, store, conn), conn.Close()); err != nil {
+				slog.Warn("a backup failed", "error", err)
+			}
+			release()
+		}
+	}()
+	n.closers = append(n.closers, func() error {
+		stop()
+		err := listener.Close()
+		<-stopped
+		return err
+	})
+}
+
+type restoreCommand struct {
+	File    string `arg:"" optional:"" help:"A file that backup wrote."`
+	InPlace bool   `help:"The store was put back by other means, such as pg_restore or a copy of the folder: only pause its senders."`
+	configFlag
+}
+
+func (c restoreCommand) Run(ctx context.Context) (err error) {
+	if (c.File != "") == c.InPlace {
+		return errors.New("give a backup file, or --in-place")
+	}
+	n := &node{}
+	if n.settings, err = c.load(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, n.close()) }()
+	restore, what := backup.MarkRestored, "The store is marked as restored"
+	if !c.InPlace {
+		file, err := os.Open(c.File)
+		if err != nil {
+			return err
+		}
+		n.closers = append(n.closers, file.Close)
+		summary, err := backup.Verify(file)
+		if err != nil {
+			return fmt.Errorf("%s: %w", c.File, err)
+		}
+		what = "Restored " + summary.String()
+		restore = func(ctx context.Context, store storage.Storage) error {
+			return backup.Restore(ctx, store, io.NewSectionReader(file, 0, 1<<62))
+		}
+	}
+	store, err := n.openForRestore(ctx)
+	if err == nil {
+		err = restore(ctx, store)
+	}
+	if err == nil {
+		fmt.Printf("%s.\nEvery configured sender starts paused. `dispatcher status` names the nonces that the store does not know; check them, then `dispatcher resume`.\n", what)
+	}
+	return err
+}
+
+func (n *node) openForRestore(ctx context.Context) (storage.Storage, error) {
+	if n.settings.Storage.Backend == config.Memory {
+		return nil, errNothingKept
+	}
+	if err := n.openFolder(); err != nil {
+		return nil, err
+	}
+	if n.settings.Storage.Backend == config.JetStream {
+		if err := n.openNATS(ctx, ""); err != nil {
+			return nil, err
+		}
+		// An embedded journal needs the other members' servers, and this keeps those members off the store.
+		if _, err := n.conn.Subscribe(restoringSubject, func(msg *nats.Msg) { _ = msg.Respond(nil) }); err != nil {
+			return nil, err
+		}
+		if n.settings.Cluster != nil {
+			fmt.Println("Start the other members now. They wait until the restore has ended.")
+		}
+		if _, err := n.clusterID(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return n.openStore(ctx)
+}
+
+// awaitRestore returns once no other process of the cluster is restoring.
+func (n *node) awaitRestore(ctx context.Context) error {
+	for logged := false; ctx.Err() == nil; logged = true {
+		// A subscriber to all subjects, such as a monitor, turns "no responders" into a timeout.
+		if _, err := n.conn.Request(restoringSubject, nil, time.Second); err != nil {
+			return nil //nolint:nilerr // nobody answered; a store that is half restored is refused anyway
+		}
+		if !logged {
+			slog.Info("waiting for a restore to end")
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,148 @@
+// Package backup copies a store of any backend to a file, and that file into an empty store of any other.
+//
+// The file is gzip around a sequence of CBOR items: a header, records, and a record that marks the end.
+package backup
+
+import (
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+const (
+	signature     = "dispatcher backup"
+	formatVersion = 1
+	// step is the most entries in one record, and so in one commit of a restore.
+	step = 200
+)
+
+// The options are constants, so building the modes cannot fail.
+var (
+	encoding, _ = cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.EncMode()
+	decoding, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid}.DecMode()
+)
+
+type header struct {
+	Signature string          `cbor:"1,keyasint"`
+	Format    int             `cbor:"2,keyasint"`
+	TakenAt   time.Time       `cbor:"3,keyasint"`
+	Chains    []storage.Chain `cbor:"4,keyasint,omitempty"`
+}
+
+type record struct {
+	Key      storage.Key      `cbor:"1,keyasint"`
+	Sender   storage.Sender   `cbor:"2,keyasint"`
+	Live     []*storage.Entry `cbor:"3,keyasint,omitempty"`
+	Finished []*storage.Entry `cbor:"4,keyasint,omitempty"`
+	End      bool             `cbor:"5,keyasint,omitempty"`
+}
+
+// Summary describes a backup.
+type Summary struct {
+	TakenAt        time.Time
+	Live, Finished int
+}
+
+func (s Summary) String() string {
+	return fmt.Sprintf("%d finished operations and %d unfinished entries, as of %s", s.Finished, s.Live, s.TakenAt.Format(time.RFC3339))
+}
+
+// Write copies a store that may be in use. Each sender is as of one commit after TakenAt.
+func Write(ctx context.Context, store storage.Storage, w io.Writer) error {
+	manifest, err := store.Manifest(ctx, nil)
+	if err != nil {
+		return err
+	}
+	zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
+	out := encoding.NewEncoder(zipped)
+	if err := out.Encode(header{signature, formatVersion, time.Now().UTC(), manifest.Chains}); err != nil {
+		return err
+	}
+	for shard := range store.Shards() {
+		senders, err := store.Load(ctx, shard)
+		if err != nil {
+			return err
+		}
+		for _, live := range senders {
+			if err := writeSender(ctx, store, live, out); err != nil {
+				return err
+			}
+		}
+	}
+	return errors.Join(out.Encode(record{End: true}), zipped.Close())
+}
+
+// writeSender leaves out what has finished since the live entries were read, so that no operation is in both or in neither.
+func writeSender(ctx context.Context, store storage.Storage, live storage.Live, out *cbor.Encoder) error {
+	isLive := map[uint64]bool{}
+	for entries := range slices.Chunk(live.Entries, step) {
+		for _, entry := range entries {
+			isLive[entry.Nonce] = entry.IsOperation()
+		}
+		if err := out.Encode(record{Key: live.Key, Sender: live.Sender, Live: entries}); err != nil {
+			return err
+		}
+	}
+	for below := live.Sender.NextNonce; ; {
+		page, err := store.List(ctx, live.Key, storage.Query{Below: &below, Limit: step})
+		if err != nil {
+			return err
+		}
+		finished := slices.DeleteFunc(slices.Clone(page), func(entry *storage.Entry) bool { return isLive[entry.Nonce] })
+		if err := out.Encode(record{Key: live.Key, Sender: live.Sender, Finished: finished}); err != nil || len(page) == 0 {
+			return err
+		}
+		below = page[len(page)-1].Nonce
+	}
+}
+
+// Verify reads a whole backup.
+func Verify(r io.Reader) (summary Summary, err error) {
+	err = read(r, func(h header) error {
+		summary.TakenAt = h.TakenAt
+		return nil
+	}, func(r record) error {
+		summary.Live, summary.Finished = summary.Live+len(r.Live), summary.Finished+len(r.Finished)
+		return nil
+	})
+	return summary, err
+}
+
+func read(r io.Reader, begin func(header) error, each func(record) error) error {
+	var h header
+	zipped, err := gzip.NewReader(r)
+	in := decoding.NewDecoder(zipped)
+	if err != nil || in.Decode(&h) != nil || h.Signature != signature {
+		return errors.New("it is not a file that `dispatcher backup` wrote")
+	}
+	if h.Format != formatVersion {
+		return fmt.Errorf("it has format %d and this dispatcher reads format %d: run the newer dispatcher that wrote it", h.Format, formatVersion)
+	}
+	if err := begin(h); err != nil {
+		return err
+	}
+	for ended := false; ; {
+		var r record
+		// Reading to the end has gzip compare its checksum.
+		switch err := in.Decode(&r); {
+		case errors.Is(err, io.EOF) && ended:
+			return nil
+		case err != nil:
+			return fmt.Errorf("it is damaged or cut short: %w", err)
+		case r.End:
+			ended = true
+		default:
+			if err := each(r); err != nil {
+				return err
+			}
+		}
+	}
+}

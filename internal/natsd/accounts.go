@@ -1,0 +1,88 @@
+package natsd
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+)
+
+const (
+	internalAccount = "dispatcher"
+	callerPrefix    = "caller-"
+	accountsSubject = "dispatcher.accounts"
+	// maxConsumers is for each caller.
+	maxConsumers = 1000
+)
+
+func callerAccount(name string) string { return callerPrefix + name }
+
+// accountNames includes callers that only the folder knows: during a roll-out, a member keeps copies of their streams.
+func accountNames(config Config) []string {
+	names := []string{internalAccount}
+	for _, caller := range config.Directory.Callers() {
+		names = append(names, callerAccount(caller.Name))
+	}
+	folders, _ := os.ReadDir(filepath.Join(config.StoreDir, server.JetStreamStoreDir)) // a new folder has none
+	for _, folder := range folders {
+		if config.Cluster != nil && strings.HasPrefix(folder.Name(), callerPrefix) && !slices.Contains(names, folder.Name()) {
+			names = append(names, folder.Name())
+		}
+	}
+	return names
+}
+
+// declareAccounts goes through the configuration's syntax, the only way to give an account
+// JetStream before a cluster's streams are recovered.
+func declareAccounts(options *server.Options, names []string) error {
+	var text strings.Builder
+	for _, name := range names {
+		fmt.Fprintf(&text, "%q { jetstream { max_consumers: %d } }\n", name, maxConsumers)
+	}
+	return options.ProcessConfigString("accounts {\n" + text.String() + "}")
+}
+
+// ShareAccounts has the peers open this member's accounts, so that a new caller's stream
+// can have its copies before every member knows that caller.
+func (s *Server) ShareAccounts(conn *nats.Conn) error {
+	answers, err := conn.SubscribeSync(conn.NewInbox())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = answers.Unsubscribe() }()
+	if err := conn.PublishRequest(accountsSubject, answers.Subject, []byte(strings.Join(s.accounts, " "))); err != nil {
+		return err
+	}
+	for range s.server.NumRemotes() + 1 { // this server answers too
+		if _, err := answers.NextMsg(time.Second); err != nil {
+			break // a peer that is itself starting
+		}
+	}
+	return nil
+}
+
+func (s *Server) serveAccounts() error {
+	conn, err := s.ConnectInternal()
+	if err != nil {
+		return err
+	}
+	_, err = conn.Subscribe(accountsSubject, func(msg *nats.Msg) {
+		for name := range strings.FieldsSeq(string(msg.Data)) {
+			if account, _ := s.server.LookupOrRegisterAccount(name); !account.JetStreamEnabled() {
+				err := account.EnableJetStream(map[string]server.JetStreamAccountLimits{"": {
+					MaxMemory: -1, MaxStore: -1, MaxStreams: -1, MaxConsumers: maxConsumers, MaxAckPending: -1, MemoryMaxStreamBytes: -1, StoreMaxStreamBytes: -1,
+				}}, nil)
+				if err != nil {
+					s.log.Warn("a peer's account could not be opened", "account", name, "error", err)
+				}
+			}
+		}
+		_ = msg.Respond(nil) // the peer goes on without it
+	})
+	return err
+}

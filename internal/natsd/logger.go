@@ -1,0 +1,49 @@
+package natsd
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common/lru"
+)
+
+const (
+	// repeatPause is the least time between equal lines: a server complains of an absent peer every second.
+	repeatPause = time.Minute
+	maxNoted    = 256
+)
+
+// logger passes on warnings and errors. Traces, which hold message bodies, are never on.
+type logger struct {
+	log   *slog.Logger
+	fatal chan error
+	noted *lru.Cache[string, time.Time]
+}
+
+func (l *logger) Noticef(string, ...any) {}
+func (l *logger) Debugf(string, ...any)  {}
+func (l *logger) Tracef(string, ...any)  {}
+
+func (l *logger) Warnf(format string, args ...any) {
+	l.write(slog.LevelWarn, fmt.Sprintf(format, args...))
+}
+func (l *logger) Errorf(format string, args ...any) {
+	l.write(slog.LevelError, fmt.Sprintf(format, args...))
+}
+
+func (l *logger) write(level slog.Level, line string) {
+	if at, _ := l.noted.Get(line); time.Since(at) >= repeatPause {
+		l.noted.Add(line, time.Now())
+		l.log.Log(context.Background(), level, "NATS: "+line)
+	}
+}
+
+func (l *logger) Fatalf(format string, args ...any) {
+	select {
+	case l.fatal <- fmt.Errorf(format, args...):
+	default:
+		l.Errorf(format, args...)
+	}
+}

@@ -1,0 +1,71 @@
+package natsd
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const identityStream = "DISPATCHER_CLUSTER"
+
+// AwaitQuorum repeats a request of JetStream's API for as long as too few servers are up to answer it.
+func AwaitQuorum(ctx context.Context, log *slog.Logger, request func(context.Context) error) error {
+	const (
+		noPeers, noLeader, noResources, offline jetstream.ErrorCode = 10005, 10008, 10023, 10118
+
+		try, reportEvery = time.Second, 10 * time.Second
+	)
+	for reported := time.Now(); ; {
+		once, cancel := context.WithTimeout(ctx, try)
+		err := request(once)
+		cancel()
+		api, refused := errors.AsType[*jetstream.APIError](err)
+		if !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, nats.ErrNoResponders) && !errors.Is(err, nats.ErrReconnectBufExceeded) &&
+			(!refused || api.ErrorCode != noPeers && api.ErrorCode != noLeader && api.ErrorCode != noResources && api.ErrorCode != offline) {
+			return err
+		}
+		if time.Since(reported) >= reportEvery {
+			reported = time.Now()
+			log.Warn("waiting for JetStream: a new cluster needs all of its servers up, and after that most of them", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for JetStream: %w", err)
+		case <-time.After(try / 20):
+		}
+	}
+}
+
+// ClusterID returns what tells these servers' dispatchers from all others. It is kept as the
+// description of an empty stream. Unless replicas is 0, the first to ask creates it.
+func ClusterID(ctx context.Context, conn *nats.Conn, replicas int, log *slog.Logger) (id string, err error) {
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return "", err
+	}
+	err = AwaitQuorum(ctx, log, func(ctx context.Context) error {
+		stream, err := js.Stream(ctx, identityStream)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			if replicas == 0 {
+				return nil
+			}
+			stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
+				Name: identityStream, Description: rand.Text(), Subjects: []string{"dispatcher.cluster"}, MaxMsgs: 1, Replicas: replicas,
+			})
+		}
+		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			return context.DeadlineExceeded // another member was first, so look again
+		}
+		if err == nil {
+			id = stream.CachedInfo().Config.Description
+		}
+		return err
+	})
+	return id, err
+}

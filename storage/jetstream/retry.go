@@ -1,0 +1,105 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	natsjs "github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// A request is lost without a word when a stream changes its leader, so the first try is given up early.
+	firstTry   = 100 * time.Millisecond
+	longestTry = time.Second
+	// slowTries is how many tries are short before a slow server gets all the time that it needs.
+	slowTries  = 16
+	retryPause = 10 * time.Millisecond
+)
+
+// errUnsettled asks persist for another try.
+var errUnsettled = errors.New("the server has not settled the request")
+
+// persist repeats a request, which must be safe to repeat, until the stream answers it or ctx ends.
+func persist[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
+	for timeouts, pause := 0, retryPause; ; pause = min(pause+retryPause, firstTry) {
+		patience := min(firstTry<<min(timeouts, 4), longestTry)
+		if timeouts >= slowTries {
+			patience *= 10
+		}
+		try, cancel := context.WithTimeout(ctx, patience)
+		answer, err := request(try)
+		cancel()
+		if errors.Is(err, context.DeadlineExceeded) {
+			timeouts++
+		} else if !isPassing(err) {
+			return answer, err
+		}
+		select {
+		case <-ctx.Done():
+			return answer, err
+		case <-time.After(pause):
+		}
+	}
+}
+
+func isPassing(err error) bool {
+	const (
+		noLeader      natsjs.ErrorCode = 10008
+		streamOffline natsjs.ErrorCode = 10118
+		writeInFlight natsjs.ErrorCode = 10164
+	)
+	if api, ok := errors.AsType[*natsjs.APIError](err); ok {
+		return api.ErrorCode == noLeader || api.ErrorCode == streamOffline || api.ErrorCode == writeInFlight
+	}
+	return errors.Is(err, errUnsettled) || errors.Is(err, nats.ErrNoResponders) || errors.Is(err, natsjs.ErrNoStreamResponse) ||
+		errors.Is(err, nats.ErrReconnectBufExceeded)
+}
+
+func isWrongSequence(err error) bool {
+	api, ok := errors.AsType[*natsjs.APIError](err)
+	return ok && api.ErrorCode == natsjs.JSErrCodeStreamWrongLastSequence
+}
+
+// stream is a handle whose requests persist.
+type stream struct {
+	js     natsjs.JetStream
+	handle natsjs.Stream
+}
+
+func openStream(ctx context.Context, js natsjs.JetStream, name string) (stream, error) {
+	handle, err := persist(ctx, func(ctx context.Context) (natsjs.Stream, error) { return js.Stream(ctx, name) })
+	return stream{js, handle}, err
+}
+
+// state asks anew, through a handle of its own: Stream.Info is not safe beside a handle's other calls.
+func (s stream) state(ctx context.Context) (natsjs.StreamState, error) {
+	fresh, err := openStream(ctx, s.js, s.handle.CachedInfo().Config.Name)
+	if err != nil {
+		return natsjs.StreamState{}, err
+	}
+	return fresh.handle.CachedInfo().State, nil
+}
+
+// next returns the subject's first message at or after that sequence.
+func (s stream) next(ctx context.Context, subject string, from uint64) (*natsjs.RawStreamMsg, error) {
+	return persist(ctx, func(ctx context.Context) (*natsjs.RawStreamMsg, error) {
+		return s.handle.GetMsg(ctx, from, natsjs.WithGetMsgSubject(subject))
+	})
+}
+
+func (s stream) last(ctx context.Context, subject string) (*natsjs.RawStreamMsg, error) {
+	return persist(ctx, func(ctx context.Context) (*natsjs.RawStreamMsg, error) {
+		return s.handle.GetLastMsgForSubject(ctx, subject)
+	})
+}
+
+// publish makes one try. The library's own retries would wait 250 ms for a new leader.
+func (s stream) publish(ctx context.Context, subject string, data []byte, options ...natsjs.PublishOpt) (uint64, error) {
+	ack, err := s.js.Publish(ctx, subject, data, append(options, natsjs.WithRetryAttempts(0))...)
+	if err != nil {
+		return 0, err
+	}
+	return ack.Sequence, nil
+}

@@ -1,0 +1,104 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"math"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/internal/codec"
+)
+
+// expiryStep is the most operations deleted in one transaction.
+const expiryStep = 2000
+
+func (s *store) Retained() int { return int(s.retained.Load()) }
+
+func (s *store) countRetained(ctx context.Context) error {
+	var count int64
+	err := s.pool.QueryRow(ctx, `SELECT count(*) FROM dispatcher_operations WHERE finished`).Scan(&count)
+	if err == nil {
+		s.retained.Store(count)
+	}
+	return err
+}
+
+func decodeFound(data []byte, err error) (*storage.Entry, error) {
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, storage.ErrNotFound
+	}
+	if err != nil {
+		return nil, err
+	}
+	return codec.Decode[*storage.Entry](data, "a finished operation")
+}
+
+func (s *store) findBy(ctx context.Context, sql string, key storage.Key, id string) (*storage.Entry, error) {
+	if !utf8.ValidString(id) || strings.ContainsRune(id, 0) {
+		return nil, storage.ErrNotFound // text cannot hold it, so no operation has it
+	}
+	var data []byte
+	err := s.pool.QueryRow(ctx, sql, key.Chain, hexText(key.Address[:]), id).Scan(&data)
+	return decodeFound(data, err)
+}
+
+func (s *store) FindByID(ctx context.Context, key storage.Key, id string) (*storage.Entry, error) {
+	return s.findBy(ctx, `SELECT record FROM dispatcher_operations WHERE chain_id = $1 AND sender = $2 AND id = $3 AND finished`, key, id)
+}
+
+func (s *store) FindRetry(ctx context.Context, key storage.Key, id string) (*storage.Entry, error) {
+	// The sum keeps the planner from walking the sender's nonces in search of one.
+	return s.findBy(ctx, `SELECT record FROM dispatcher_operations WHERE chain_id = $1 AND sender = $2 AND retry_of = $3 AND finished
+		ORDER BY nonce + 0 DESC LIMIT 1`, key, id)
+}
+
+func (s *store) FindByHash(ctx context.Context, chain uint64, hash common.Hash) (storage.Key, *storage.Entry, error) {
+	var address string
+	var data []byte
+	err := s.pool.QueryRow(ctx, `SELECT sender, record FROM dispatcher_attempts JOIN dispatcher_operations USING (chain_id, sender, nonce)
+		WHERE chain_id = $1 AND hash = $2 AND finished`, chain, hash.Hex()).Scan(&address, &data)
+	entry, err := decodeFound(data, err)
+	return storage.Key{Chain: chain, Address: common.HexToAddress(address)}, entry, err
+}
+
+func (s *store) List(ctx context.Context, key storage.Key, query storage.Query) ([]*storage.Entry, error) {
+	below := uint64(math.MaxUint64)
+	if query.Below != nil {
+		below = *query.Below
+	}
+	rows, _ := s.pool.Query(ctx, `SELECT record FROM dispatcher_operations
+		WHERE chain_id = $1 AND sender = $2 AND finished AND nonce < $3 AND ($4 = '' OR state = $4)
+			AND created_at >= coalesce($5::timestamptz, '-infinity') AND created_at < coalesce($6::timestamptz, 'infinity')
+		ORDER BY nonce DESC LIMIT $7`,
+		key.Chain, hexText(key.Address[:]), whole(below), string(query.State), bound(query.Since), bound(query.Until), query.Limit)
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (*storage.Entry, error) {
+		var data []byte
+		err := row.Scan(&data)
+		return decodeFound(data, err)
+	})
+}
+
+// bound rounds up to the microseconds that are stored, which keeps both comparisons exact.
+func bound(t time.Time) pgtype.Timestamptz {
+	return pgtype.Timestamptz{Time: t.Add(time.Microsecond - 1).Truncate(time.Microsecond), Valid: !t.IsZero()}
+}
+
+func (s *store) expire(ctx context.Context, finalBefore time.Time) error {
+	for {
+		done, err := s.pool.Exec(ctx, `DELETE FROM dispatcher_operations WHERE ctid = ANY (ARRAY(
+			SELECT ctid FROM dispatcher_operations WHERE finished AND final_at < $1 LIMIT $2 FOR UPDATE SKIP LOCKED))`, finalBefore, expiryStep)
+		if err != nil {
+			return err
+		}
+		if done.RowsAffected() < expiryStep {
+			return s.countRetained(ctx)
+		}
+	}
+}

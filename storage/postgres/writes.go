@@ -1,0 +1,97 @@
+package postgres
+
+import (
+	"encoding/hex"
+	"math/big"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/internal/codec"
+)
+
+// writes are the statements of one commit.
+type writes struct {
+	pgx.Batch
+	shard int
+	// finished counts, once they have run, the operations that they have finished.
+	finished int64
+}
+
+func hexText(data []byte) string { return "0x" + hex.EncodeToString(data) }
+
+func numeric(value *big.Int) pgtype.Numeric { return pgtype.Numeric{Int: value, Valid: value != nil} }
+
+func whole(value uint64) pgtype.Numeric { return numeric(new(big.Int).SetUint64(value)) }
+
+func (w *writes) change(change storage.Change) {
+	chain, sender, record := change.Key.Chain, hexText(change.Key.Address[:]), change.Sender
+	w.Queue(`INSERT INTO dispatcher_senders (chain_id, sender, shard, next_nonce, paused, record) VALUES ($1, $2, $3, $4, $5, $6)
+		ON CONFLICT (chain_id, sender) DO UPDATE SET next_nonce = $4, paused = $5, record = $6`,
+		chain, sender, w.shard, whole(record.NextNonce), record.Paused, codec.Encode(record))
+
+	var deleted, operations []pgtype.Numeric
+	for _, nonce := range change.Delete {
+		deleted = append(deleted, whole(nonce))
+	}
+	if len(deleted) > 0 {
+		w.Queue(`DELETE FROM dispatcher_operations WHERE chain_id = $1 AND sender = $2 AND nonce = ANY ($3) AND NOT finished`, chain, sender, deleted)
+	}
+	for _, entry := range change.Put {
+		if entry.IsOperation() {
+			operations = append(operations, whole(entry.Nonce))
+			w.operation(chain, sender, entry, false)
+			continue
+		}
+		w.Queue(`INSERT INTO dispatcher_wallet_transactions (chain_id, sender, nonce, state, hash, created_at, record) VALUES ($1, $2, $3, $4, $5, $6, $7)
+			ON CONFLICT (chain_id, sender, nonce) DO UPDATE SET state = $4, hash = $5, created_at = $6, record = $7`,
+			chain, sender, whole(entry.Nonce), string(entry.State), entry.Attempts[len(entry.Attempts)-1].Hash.Hex(), entry.CreatedAt, codec.Encode(entry))
+	}
+	// An operation can take the nonce of a wallet transaction that was dropped in the same commit.
+	if gone := slices.Concat(deleted, operations); len(gone) > 0 {
+		w.Queue(`DELETE FROM dispatcher_wallet_transactions WHERE chain_id = $1 AND sender = $2 AND nonce = ANY ($3)`, chain, sender, gone)
+	}
+	for _, entry := range change.Finish {
+		w.operation(chain, sender, entry, true)
+	}
+	if record.IsZero() {
+		w.Queue(`DELETE FROM dispatcher_senders WHERE chain_id = $1 AND sender = $2
+			AND NOT EXISTS (SELECT FROM dispatcher_wallet_transactions WHERE chain_id = $1 AND sender = $2)
+			AND NOT EXISTS (SELECT FROM dispatcher_operations WHERE chain_id = $1 AND sender = $2 AND NOT finished)`, chain, sender)
+	}
+}
+
+// operation goes by the id, so a second operation for a nonce breaks the unique constraint. A
+// second nonce for an id is made to break NOT NULL. Either fails the commit.
+func (w *writes) operation(chain uint64, sender string, e *storage.Entry, finished bool) {
+	var recipient, mined *string
+	var fee *big.Int
+	if e.Intent.To != nil {
+		recipient = new(hexText(e.Intent.To[:]))
+	}
+	if e.Receipt != nil {
+		mined, fee = new(e.Receipt.Hash.Hex()), e.Receipt.Fee
+	}
+	w.Queue(`INSERT INTO dispatcher_operations AS o
+			(chain_id, sender, nonce, id, state, caller, recipient, value, retry_of, mined_hash, fee, created_at, final_at, finished, record)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, ''), $10, $11, $12, $13, $14, $15)
+		ON CONFLICT (chain_id, sender, id) DO UPDATE SET nonce = CASE WHEN o.nonce = $3 THEN o.nonce END,
+			state = $5, mined_hash = $10, fee = $11, final_at = $13, finished = $14, record = $15
+		WHERE NOT o.finished OR o.nonce <> $3`,
+		chain, sender, whole(e.Nonce), e.ID, string(e.State), e.Caller, recipient, numeric(e.Intent.Value), e.RetryOf, mined, numeric(fee),
+		e.CreatedAt, pgtype.Timestamptz{Time: e.FinalAt, Valid: !e.FinalAt.IsZero()}, finished, codec.Encode(e),
+	).Exec(func(done pgconn.CommandTag) error {
+		if finished {
+			w.finished += done.RowsAffected()
+		}
+		return nil
+	})
+	for _, attempt := range e.Attempts {
+		w.Queue(`INSERT INTO dispatcher_attempts (chain_id, sender, nonce, hash, kind, max_fee_per_gas, max_priority_fee_per_gas, created_at)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING`,
+			chain, sender, whole(e.Nonce), attempt.Hash.Hex(), string(attempt.Kind), numeric(attempt.Fees.Cap), numeric(attempt.Fees.Tip), attempt.CreatedAt)
+	}
+}

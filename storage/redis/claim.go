@@ -1,0 +1,161 @@
+package redis
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/internal/codec"
+)
+
+// loadStep is how many senders are read in one transaction.
+const loadStep = 500
+
+// commitScript takes the owner, the count of commits, and then commands, each led by its length.
+// Redis checks its memory only at a script's first write, so the count goes first: that write can be refused.
+var commitScript = goredis.NewScript(`
+local shard = redis.call('HMGET', KEYS[1], 'owner', 'commits')
+if shard[1] ~= ARGV[1] or shard[2] ~= ARGV[2] then return redis.error_reply('FENCED by a later claim') end
+if #ARGV > 2 then redis.call('HINCRBY', KEYS[1], 'commits', 1) end
+local at = 3
+while at <= #ARGV do
+	local last = at + tonumber(ARGV[at])
+	if ARGV[at + 1] ~= 'FORGET' then
+		redis.call(unpack(ARGV, at + 1, last))
+	elseif redis.call('EXISTS', ARGV[at + 2]) == 0 then
+		redis.call('HDEL', ARGV[at + 3], ARGV[at + 4])
+	end
+	at = last + 1
+end
+return redis.call('ZCARD', KEYS[2])`)
+
+// commands is a script's arguments, in the form that the client takes.
+type commands []any
+
+func (c *commands) add(command ...any) { *c = append(append(*c, len(command)), command...) }
+
+type claim struct {
+	store   *store
+	shard   int
+	owner   string
+	commits uint64
+}
+
+func (s *store) Claim(ctx context.Context, shard int) (storage.Claim, []storage.Live, error) {
+	c := &claim{store: s, shard: shard, owner: rand.Text()}
+	tx := s.client.TxPipeline()
+	tx.HSet(ctx, shardKey(shard), "owner", c.owner)
+	commits := tx.HIncrBy(ctx, shardKey(shard), "commits", 0)
+	if _, err := tx.Exec(ctx); err != nil {
+		return nil, nil, err
+	}
+	c.commits = uint64(commits.Val())
+	live, err := s.Load(ctx, shard)
+	if err != nil {
+		return nil, nil, err
+	}
+	// What was read is whole only if nobody else has committed meanwhile.
+	return c, live, c.Commit(ctx, nil)
+}
+
+func (s *store) Load(ctx context.Context, shard int) ([]storage.Live, error) {
+	names, err := s.client.HKeys(ctx, sendersKey(shard)).Result()
+	if err != nil {
+		return nil, err
+	}
+	var senders []storage.Live
+	for step := range slices.Chunk(names, loadStep) {
+		loaded, err := s.loadSenders(ctx, shard, step)
+		if err != nil {
+			return nil, err
+		}
+		senders = append(senders, loaded...)
+	}
+	return senders, nil
+}
+
+func (s *store) loadSenders(ctx context.Context, shard int, names []string) (senders []storage.Live, err error) {
+	tx := s.client.TxPipeline()
+	keys, records, entries := make([]storage.Key, len(names)), make([]*goredis.StringCmd, len(names)), make([]*goredis.StringSliceCmd, len(names))
+	for i, name := range names {
+		if keys[i], _, err = parseName(name); err != nil {
+			return nil, err
+		}
+		records[i], entries[i] = tx.HGet(ctx, sendersKey(shard), name), tx.HVals(ctx, pendingKey(keys[i]))
+	}
+	_, _ = tx.Exec(ctx) // each command has its own error, and a sender that has gone since is none
+	for i, key := range keys {
+		if errors.Is(records[i].Err(), goredis.Nil) {
+			continue
+		}
+		if err := cmp.Or(records[i].Err(), entries[i].Err()); err != nil {
+			return nil, err
+		}
+		live := storage.Live{Key: key}
+		if live.Sender, err = codec.Decode[storage.Sender]([]byte(records[i].Val()), "the record of "+names[i]); err != nil {
+			return nil, err
+		}
+		for _, data := range entries[i].Val() {
+			entry, err := codec.Decode[*storage.Entry]([]byte(data), "an entry of "+names[i])
+			if err != nil {
+				return nil, err
+			}
+			live.Entries = append(live.Entries, entry)
+		}
+		slices.SortFunc(live.Entries, func(a, b *storage.Entry) int { return cmp.Compare(a.Nonce, b.Nonce) })
+		senders = append(senders, live)
+	}
+	return senders, nil
+}
+
+func (c *claim) Commits() uint64 { return c.commits }
+
+func (c *claim) Commit(ctx context.Context, changes []storage.Change) error {
+	args := commands{c.owner, c.commits}
+	for _, change := range changes {
+		c.write(&args, change)
+	}
+	retained, err := commitScript.Run(ctx, c.store.client, []string{shardKey(c.shard), expiryKey}, args...).Int64()
+	if err != nil {
+		c.owner = "" // spent
+		if strings.Contains(err.Error(), "FENCED") {
+			return storage.ErrFenced
+		}
+		return err
+	}
+	c.commits += uint64(min(len(changes), 1))
+	c.store.retained.Store(retained)
+	return nil
+}
+
+func (c *claim) write(args *commands, change storage.Change) {
+	key := change.Key
+	args.add("HSET", sendersKey(c.shard), senderName(key), codec.Encode(change.Sender))
+	for _, entry := range change.Put {
+		args.add("HSET", pendingKey(key), entry.Nonce, codec.Encode(entry))
+	}
+	for _, nonce := range change.Delete {
+		args.add("HDEL", pendingKey(key), nonce)
+	}
+	for _, entry := range change.Finish {
+		args.add("HDEL", pendingKey(key), entry.Nonce)
+		args.add("HSET", finishedKey(key), entry.ID, codec.Encode(entry))
+		args.add("ZADD", noncesKey(key), 0, summary(entry))
+		args.add("ZADD", expiryKey, entry.FinalAt.UnixMicro(), operationName(key, entry.ID))
+		for _, attempt := range entry.Attempts {
+			args.add("HSET", hashesKey, hashName(key.Chain, attempt.Hash), operationName(key, entry.ID))
+		}
+		if entry.RetryOf != "" {
+			args.add("HSET", retriesKey(key), entry.RetryOf, entry.ID)
+		}
+	}
+	if change.Sender.IsZero() {
+		args.add("FORGET", pendingKey(key), sendersKey(c.shard), senderName(key))
+	}
+}

@@ -1,0 +1,73 @@
+package redis
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// The keys. A sender is written "<chain id>:<address>", and an operation "<sender>:<id>".
+//
+//	dispatcher:manifest           string
+//	dispatcher:shard:<n>          hash: owner, commits
+//	dispatcher:senders:<n>        hash: sender -> record
+//	dispatcher:pending:<sender>   hash: nonce -> live entry
+//	dispatcher:finished:<sender>  hash: id -> finished entry
+//	dispatcher:retries:<sender>   hash: id -> id of its retry
+//	dispatcher:nonces:<sender>    sorted set of summaries, in the order of their text
+//	dispatcher:hashes             hash: "<chain id>:<hash>" -> operation
+//	dispatcher:expiry             sorted set of operations, by the microsecond at which they became final
+const (
+	manifestKey = "dispatcher:manifest"
+	hashesKey   = "dispatcher:hashes"
+	expiryKey   = "dispatcher:expiry"
+)
+
+func shardKey(shard int) string   { return "dispatcher:shard:" + strconv.Itoa(shard) }
+func sendersKey(shard int) string { return "dispatcher:senders:" + strconv.Itoa(shard) }
+
+func pendingKey(key storage.Key) string  { return "dispatcher:pending:" + senderName(key) }
+func finishedKey(key storage.Key) string { return "dispatcher:finished:" + senderName(key) }
+func retriesKey(key storage.Key) string  { return "dispatcher:retries:" + senderName(key) }
+func noncesKey(key storage.Key) string   { return "dispatcher:nonces:" + senderName(key) }
+
+func senderName(key storage.Key) string { return fmt.Sprintf("%d:0x%x", key.Chain, key.Address[:]) }
+
+func operationName(key storage.Key, id string) string { return senderName(key) + ":" + id }
+
+func hashName(chain uint64, hash common.Hash) string { return fmt.Sprintf("%d:%s", chain, hash) }
+
+// parseName reads the name of a sender or of an operation.
+func parseName(name string) (key storage.Key, id string, err error) {
+	chain, rest, _ := strings.Cut(name, ":")
+	address, id, _ := strings.Cut(rest, ":")
+	if key.Chain, err = strconv.ParseUint(chain, 10, 64); err != nil || key.Address.UnmarshalText([]byte(address)) != nil {
+		return key, "", fmt.Errorf("%w: %q names no sender", storage.ErrDamaged, name)
+	}
+	return key, id, nil
+}
+
+// sortable pads a nonce, so that text order is number order.
+func sortable(nonce uint64) string { return fmt.Sprintf("%020d", nonce) }
+
+// summary lets a listing choose operations without reading them.
+func summary(entry *storage.Entry) string {
+	return fmt.Sprintf("%s %s %d %s", sortable(entry.Nonce), entry.State, entry.CreatedAt.UnixNano(), entry.ID)
+}
+
+// matchSummary returns the operation's id, and whether the query selects it.
+func matchSummary(text string, query storage.Query) (id string, matches bool, err error) {
+	var nonce uint64
+	var state storage.State
+	var createdAt int64
+	parts := strings.SplitN(text, " ", 4)
+	if _, err := fmt.Sscanf(text, "%d %s %d", &nonce, &state, &createdAt); err != nil || len(parts) < 4 {
+		return "", false, fmt.Errorf("%w: %q is no summary of an operation", storage.ErrDamaged, text)
+	}
+	return parts[3], query.Matches(nonce, state, time.Unix(0, createdAt)), nil
+}

@@ -1,0 +1,136 @@
+// Package redis keeps the store in one Redis server, or in the primary of a replicated one.
+//
+// A commit is one script, which changes nothing unless its claim still stands. It is as durable
+// as the server makes it: Inspect names the settings under which it can be lost.
+package redis
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/internal/expiry"
+	"github.com/dispatcher/dispatcher/storage/internal/manifest"
+)
+
+const (
+	dialTimeout = 2 * time.Second
+	// callTimeout bounds a call whose context does not.
+	callTimeout    = 15 * time.Second
+	maxConnections = 32
+)
+
+// Options configures a store.
+type Options struct {
+	// URL is a redis://, rediss:// or unix:// URL. Its database holds one store.
+	URL string
+	// Shards must be the number that the store was created with.
+	Shards int
+	// Retention is how long an operation is kept after it became final.
+	Retention time.Duration
+	// Logger defaults to slog's default.
+	Logger *slog.Logger
+}
+
+type store struct {
+	client     *goredis.Client
+	shards     int
+	retained   atomic.Int64
+	stopExpiry func()
+}
+
+func connect(options Options) (*store, error) {
+	parsed, err := goredis.ParseURL(options.URL)
+	if err != nil {
+		// The parser's error quotes the URL, and with it the password.
+		return nil, errors.New("the URL is not one of Redis, such as redis://127.0.0.1:6379/0")
+	}
+	// A script that is sent again after a lost reply would only fail its fence.
+	parsed.MaxRetries, parsed.DialerRetries, parsed.ContextTimeoutEnabled = -1, 1, true
+	parsed.DialTimeout, parsed.ReadTimeout = cmp.Or(parsed.DialTimeout, dialTimeout), cmp.Or(parsed.ReadTimeout, callTimeout)
+	parsed.PoolSize = cmp.Or(parsed.PoolSize, maxConnections)
+	parsed.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	return &store{client: goredis.NewClient(parsed), shards: options.Shards}, nil
+}
+
+// Open opens the store, creating it if there is none.
+func Open(ctx context.Context, options Options) (storage.Storage, error) {
+	s, err := connect(options)
+	if err != nil {
+		return nil, err
+	}
+	if _, err = s.Manifest(ctx, nil); err == nil {
+		err = s.countRetained(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.client.Close())
+	}
+	s.stopExpiry = expiry.Start(options.Retention, cmp.Or(options.Logger, slog.Default()), s.expire)
+	return s, nil
+}
+
+// Inspect reads the manifest and the server's settings, and changes nothing.
+func Inspect(ctx context.Context, options Options) (found storage.Inspection, err error) {
+	s, err := connect(options)
+	if err != nil {
+		return found, err
+	}
+	defer func() { err = errors.Join(err, s.client.Close()) }()
+	data, _, err := s.readManifest(ctx)
+	if err != nil {
+		return found, fmt.Errorf("reaching Redis at %s: %w", s.client.Options().Addr, err)
+	}
+	found.Warnings = s.warnings(ctx)
+	found.Manifest, err = manifest.Parse(data, options.Shards)
+	return found, err
+}
+
+func (s *store) warnings(ctx context.Context) (warnings []string) {
+	settings, err := s.client.ConfigGet(ctx, "*").Result()
+	if err != nil {
+		return []string{"Redis does not show its settings: make sure of appendonly yes, appendfsync always and maxmemory-policy noeviction"}
+	}
+	if settings["appendonly"] != "yes" {
+		warnings = append(warnings, "Redis is not durable, and forgets acknowledged ids when it is killed: set appendonly yes and appendfsync always")
+	} else if settings["appendfsync"] != "always" || settings["no-appendfsync-on-rewrite"] == "yes" {
+		warnings = append(warnings, "Redis is not durable, and forgets acknowledged ids when the power fails: set appendfsync always and no-appendfsync-on-rewrite no")
+	}
+	if policy := settings["maxmemory-policy"]; policy != "noeviction" {
+		warnings = append(warnings, fmt.Sprintf("Redis may evict under the policy %s, and an evicted id pays again: set maxmemory-policy noeviction", policy))
+	}
+	return warnings
+}
+
+var swapScript = goredis.NewScript(`
+if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
+redis.call('SET', KEYS[1], ARGV[2])
+return 1`)
+
+func (s *store) readManifest(ctx context.Context) ([]byte, manifest.Swap, error) {
+	before, err := s.client.Get(ctx, manifestKey).Bytes()
+	if errors.Is(err, goredis.Nil) {
+		before, err = nil, nil
+	}
+	return before, func(after []byte) (bool, error) {
+		return swapScript.Run(ctx, s.client, []string{manifestKey}, before, after).Bool()
+	}, err
+}
+
+func (s *store) Manifest(ctx context.Context, change func(*storage.Manifest) error) (storage.Manifest, error) {
+	return manifest.Update(ctx, s.readManifest, s.shards, change)
+}
+
+func (s *store) Shards() int { return s.shards }
+
+func (s *store) Close() error {
+	s.stopExpiry()
+	return s.client.Close()
+}
