@@ -3,7 +3,7 @@ GOLANGCI_DIR := .tools/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI := $(GOLANGCI_DIR)/bin/golangci-lint
 CLIENTS := tests/clients/node_modules/.package-lock.json
 
-.PHONY: build dev test lint simulate bench clients clean
+.PHONY: build dev test lint simulate chaos chaos-unfenced bench clients clean
 
 build:
 	go build -o bin/dispatcher ./cmd/dispatcher
@@ -27,8 +27,16 @@ SEEDS ?= 100000
 simulate:
 	cd tests/simulation && go test -v -run='^TestSimulation$$' -timeout=0 -seed=$(SEED) -seeds=$(SEEDS)
 
+FAULTS ?= 200
+chaos:
+	cd tests/chaos && go test -v -run='^TestChaos$$' -timeout=0 -parallel=3 -faults=$(FAULTS) -seed=$(SEED)
+
+# Passes only if the run fails on every backend.
+chaos-unfenced:
+	cd tests/chaos && test 3 = "$$(go test -v -run='^TestChaos$$' -timeout=0 -parallel=3 -faults=24 -unfenced | tee /dev/stderr | grep -c -e '--- FAIL: TestChaos/')"
+
 bench: clients
-	go test -run='^$$' -bench=. -benchtime=1x -timeout=30m -p=1 ./tests/bench ./storage/jetstream
+	go test -run='^$$' -bench=. -benchtime=1x -timeout=60m -p=1 ./tests/bench ./storage/jetstream
 
 clients:
 	@if command -v npm >/dev/null; then $(MAKE) --silent $(CLIENTS); fi

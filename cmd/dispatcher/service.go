@@ -25,6 +25,7 @@ import (
 	"github.com/dispatcher/dispatcher/metrics"
 	"github.com/dispatcher/dispatcher/rpcgate"
 	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/jetstream"
 )
 
 const (
@@ -111,6 +112,9 @@ func (s *service) start(ctx context.Context) (err error) {
 	s.onClose(s.member.Close)
 	if s.settings.Storage.Backend == config.JetStream {
 		s.serveBackups(ctx, member.Storage)
+		if s.settings.Cluster != nil {
+			s.admin.ShowJournalLeader(func() bool { return s.server.Leads(jetstream.JournalStream) })
+		}
 	}
 	if err := s.serveCallers(ctx, callers); err != nil {
 		return err

@@ -47,6 +47,18 @@ func (h *Handler) Started(member *actors.Member, collector prometheus.Collector)
 	h.member.Store(member)
 }
 
+// ShowJournalLeader adds the gauge of an embedded cluster.
+func (h *Handler) ShowJournalLeader(leads func() bool) {
+	h.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "dispatcher_journal_leader", Help: "1 on the member whose server leads the journal. Its loss pauses every shard for an election.",
+	}, func() float64 {
+		if leads() {
+			return 1
+		}
+		return 0
+	}))
+}
+
 // Stopping makes the handler not ready, so that a load balancer turns to the other members.
 func (h *Handler) Stopping() { h.member.Store(nil) }
 

@@ -125,6 +125,11 @@ func (s *Server) start(fatal <-chan error) error {
 // URL is where callers connect.
 func (s *Server) URL() string { return s.server.ClientURL() }
 
+// Leads reports whether this server is the leader of one of the store's streams.
+func (s *Server) Leads(stream string) bool {
+	return s.server.JetStreamIsStreamLeader(internalAccount, stream)
+}
+
 // ConnectInternal returns a connection to the account of storage and forwarding.
 func (s *Server) ConnectInternal() (*nats.Conn, error) { return s.connect(internalAccount) }
 

@@ -183,8 +183,10 @@ func (a *archive) keepFollowing(ctx context.Context) {
 		case <-ticker.C:
 		}
 		round, cancel := context.WithTimeout(ctx, longestTry)
-		if state, err := a.stream.state(round); err == nil {
-			_ = a.exclusively(round, func() error { return a.follow(round, state.LastSeq) })
+		if fresh, err := openStream(round, a.stream.js, archiveStream); err == nil {
+			info := fresh.handle.CachedInfo()
+			_ = a.exclusively(round, func() error { return a.follow(round, info.State.LastSeq) })
+			joinLeaders(round, a.stream.js, info.Cluster)
 		}
 		cancel()
 	}

@@ -179,7 +179,7 @@ func TestADamagedEndShowsInTheCountOfCommits(t *testing.T) {
 			check(t, s.Close())
 			f.server.Close()
 			// Without its summary, as after kill -9, the server reads the block again.
-			messages := filepath.Join(f.dir, "jetstream", "dispatcher", "streams", journalStream, "msgs")
+			messages := filepath.Join(f.dir, "jetstream", "dispatcher", "streams", JournalStream, "msgs")
 			check(t, os.Remove(filepath.Join(messages, "index.db")))
 			block, err := os.ReadFile(filepath.Join(messages, "1.blk"))
 			check(t, err)
@@ -207,7 +207,7 @@ func TestTheIndexIsRebuiltFromTheArchive(t *testing.T) {
 }
 
 func TestAMissingStreamIsNotRecreated(t *testing.T) {
-	for _, stream := range []string{journalStream, archiveStream} {
+	for _, stream := range []string{JournalStream, archiveStream} {
 		f, s, c := claimed(t)
 		check(t, c.Commit(t.Context(), []storage.Change{{Key: key, Finish: []*storage.Entry{entry(0, 0)}}}))
 		check(t, s.js.DeleteStream(t.Context(), stream))

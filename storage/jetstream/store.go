@@ -24,8 +24,10 @@ import (
 	"github.com/dispatcher/dispatcher/storage/internal/manifest"
 )
 
+// JournalStream is the stream whose leader orders all commits.
+const JournalStream = "DISPATCHER_JOURNAL"
+
 const (
-	journalStream   = "DISPATCHER_JOURNAL"
 	archiveStream   = "DISPATCHER_ARCHIVE"
 	journalPrefix   = "dispatcher.journal."
 	manifestSubject = journalPrefix + "manifest"
@@ -63,9 +65,9 @@ func Open(ctx context.Context, conn *nats.Conn, options Options) (storage.Storag
 		return nil, err
 	}
 	s := &store{js: js, options: options}
-	if s.journal, err = openStream(ctx, js, journalStream); errors.Is(err, natsjs.ErrStreamNotFound) {
+	if s.journal, err = openStream(ctx, js, JournalStream); errors.Is(err, natsjs.ErrStreamNotFound) {
 		if err = s.createStreams(ctx); err == nil {
-			s.journal, err = openStream(ctx, js, journalStream)
+			s.journal, err = openStream(ctx, js, JournalStream)
 		}
 	}
 	if err != nil {
@@ -87,7 +89,7 @@ func Open(ctx context.Context, conn *nats.Conn, options Options) (storage.Storag
 
 // createStreams can be interrupted and repeated: the journal comes last, and then its manifest.
 func (s *store) createStreams(ctx context.Context) error {
-	for _, names := range [][2]string{{archiveStream, archiveSubject}, {journalStream, journalPrefix + ">"}} {
+	for _, names := range [][2]string{{archiveStream, archiveSubject}, {JournalStream, journalPrefix + ">"}} {
 		created, err := persist(ctx, func(ctx context.Context) (natsjs.Stream, error) {
 			return s.js.CreateStream(ctx, natsjs.StreamConfig{
 				Name: names[0], Subjects: names[1:], Storage: natsjs.FileStorage, DenyDelete: true, Replicas: s.options.Replicas,
@@ -97,8 +99,8 @@ func (s *store) createStreams(ctx context.Context) error {
 			return fmt.Errorf("creating stream %s: %w", names[0], err)
 		}
 		if names[0] == archiveStream && created.CachedInfo().State.LastSeq > 0 {
-			if _, err := openStream(ctx, s.js, journalStream); errors.Is(err, natsjs.ErrStreamNotFound) {
-				return fmt.Errorf("%w: stream %s is missing: restore the data from a backup", storage.ErrDamaged, journalStream)
+			if _, err := openStream(ctx, s.js, JournalStream); errors.Is(err, natsjs.ErrStreamNotFound) {
+				return fmt.Errorf("%w: stream %s is missing: restore the data from a backup", storage.ErrDamaged, JournalStream)
 			}
 		}
 	}
@@ -139,7 +141,7 @@ func (s *store) explainMissingManifest(ctx context.Context) (*natsjs.RawStreamMs
 	}
 	msg, err := s.journal.last(ctx, manifestSubject) // another process may have made it meanwhile
 	if errors.Is(err, natsjs.ErrMsgNotFound) {
-		err = fmt.Errorf("%w: stream %s has records, but no manifest: restore the data from a backup", storage.ErrDamaged, journalStream)
+		err = fmt.Errorf("%w: stream %s has records, but no manifest: restore the data from a backup", storage.ErrDamaged, JournalStream)
 	}
 	return msg, err
 }
@@ -151,7 +153,7 @@ func Inspect(ctx context.Context, conn *nats.Conn, options Options) (found stora
 		return found, err
 	}
 	var msg *natsjs.RawStreamMsg
-	journal, err := openStream(ctx, js, journalStream)
+	journal, err := openStream(ctx, js, JournalStream)
 	if err == nil {
 		msg, err = journal.last(ctx, manifestSubject)
 	}
@@ -162,7 +164,7 @@ func Inspect(ctx context.Context, conn *nats.Conn, options Options) (found stora
 		return found, err
 	}
 	if replicas := journal.handle.CachedInfo().Config.Replicas; replicas < options.Replicas {
-		found.Warnings = append(found.Warnings, fmt.Sprintf("stream %s has %d replicas, not %d: raise them on the server", journalStream, replicas, options.Replicas))
+		found.Warnings = append(found.Warnings, fmt.Sprintf("stream %s has %d replicas, not %d: raise them on the server", JournalStream, replicas, options.Replicas))
 	}
 	found.Manifest, err = manifest.Parse(msg.Data, options.Shards)
 	return found, err

@@ -21,7 +21,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dispatcher/dispatcher/client"
-	"github.com/dispatcher/dispatcher/internal/devnet"
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
 
@@ -49,7 +48,8 @@ func BenchmarkAnvil(b *testing.B) {
 		var results []result
 		for range *runs {
 			b.Run(fmt.Sprint("senders=", senders), func(b *testing.B) {
-				r := measure(b, senders)
+				chain := h.Anvil(b, "--gas-limit", "1000000000")
+				r := measure(b, chain, startSingle(b, chain, nil, senders))
 				b.ReportMetric(r.perSecond, "confirmed/s")
 				b.ReportMetric(r.cpuMillis, "cpu-ms/op")
 				b.ReportMetric(r.peakMB, "peak-MB")
@@ -76,35 +76,50 @@ func summary(results []result, decimals int, figure func(result) float64) string
 	return fmt.Sprintf("%.[1]*[2]f (%.[1]*[3]f-%.[1]*[4]f)", decimals, values[len(values)/2], values[0], values[len(values)-1])
 }
 
-// measure times from the first submit, just after a block, to the last final event.
-func measure(b *testing.B, senders int) result {
+func startSingle(b *testing.B, chain *h.Chain, store *h.Server, senders int) *h.Dispatcher {
+	d := h.Configure(b, h.On(chain, fmt.Sprint("max_in_flight = ", *transfers)))
+	if d.Keys = testKeys(senders); store != nil {
+		d.With(store.Table(store.Address))
+	}
+	return d.Start()
+}
+
+// usage is the members' CPU seconds together, and the peak memory of the largest.
+func usage(b *testing.B, members []*h.Dispatcher) (cpu, peakMB float64) {
+	for _, d := range members {
+		process := h.Must(procfs.NewProc(d.PID()))(b)
+		cpu, peakMB = cpu+h.Must(process.Stat())(b).CPUTime(), max(peakMB, float64(h.Must(process.NewStatus())(b).VmHWM)/1e6)
+	}
+	return cpu, peakMB
+}
+
+// measure times from the first submit, just after a block, to the last final event. Senders take turns among the members.
+func measure(b *testing.B, chain *h.Chain, members ...*h.Dispatcher) result {
 	ctx, cancel := context.WithTimeout(b.Context(), runTimeout)
 	defer cancel()
-	chain, to := h.Anvil(b, "--gas-limit", "1000000000"), h.NewAddress()
-	d := h.Configure(b, h.On(chain, fmt.Sprint("max_in_flight = ", *transfers)))
-	d.Keys = nil
-	for i := range senders {
-		d.Keys = append(d.Keys, devnet.Key(i))
+	var clients []*client.Client
+	for _, d := range members {
+		clients = append(clients, d.Connect())
 	}
-	c := d.Start().Connect()
 	var handles []client.Sender
-	for _, key := range d.Keys {
-		handles = append(handles, c.Sender(chain.ID, client.Address(h.Address(key))))
+	for i, key := range members[0].Keys {
+		handles = append(handles, clients[i%len(clients)].Sender(chain.ID, client.Address(h.Address(key))))
 	}
-	process := h.Must(procfs.NewProc(d.PID()))(b)
-	block := h.Must(chain.BlockNumber(ctx))(b)
+	to, block := h.NewAddress(), h.Must(chain.BlockNumber(ctx))(b)
 	h.Eventually(b, "a block is mined", func() bool { return h.Must(chain.BlockNumber(ctx))(b) > block })
 
-	start, cpuBefore := time.Now(), h.Must(process.Stat())(b).CPUTime()
+	start := time.Now()
+	cpuBefore, _ := usage(b, members)
 	group, running := errgroup.WithContext(ctx)
-	group.Go(func() error { return awaitOutcomes(running, c, *transfers) })
+	group.Go(func() error { return awaitOutcomes(running, clients[0], *transfers) })
 	group.Go(func() error { return submitTransfers(running, handles, to, *transfers) })
 	h.Check(b, group.Wait())
-	elapsed, cpu := time.Since(start), h.Must(process.Stat())(b).CPUTime()-cpuBefore
+	elapsed := time.Since(start)
+	cpu, peakMB := usage(b, members)
 
-	checkLanded(b, chain, d, to, *transfers)
+	checkLanded(b, chain, members[0], to, *transfers)
 	count := float64(*transfers)
-	return result{count / elapsed.Seconds(), 1000 * cpu / count, float64(h.Must(process.NewStatus())(b).VmHWM) / 1e6}
+	return result{count / elapsed.Seconds(), 1000 * (cpu - cpuBefore) / count, peakMB}
 }
 
 func awaitOutcomes(ctx context.Context, c *client.Client, count int) error {

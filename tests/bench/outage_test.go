@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dispatcher/dispatcher/client"
@@ -59,7 +58,7 @@ func drain(b *testing.B, mempool, outage bool) result {
 	elapsed := time.Since(start)
 
 	checkLanded(b, chain, d, to, backlog)
-	peak := h.Must(h.Must(procfs.NewProc(d.PID()))(b).NewStatus())(b).VmHWM
+	_, peakMB := usage(b, []*h.Dispatcher{d})
 	d.Kill()
-	return result{perSecond: backlog / elapsed.Seconds(), peakMB: float64(peak) / 1e6}
+	return result{perSecond: backlog / elapsed.Seconds(), peakMB: peakMB}
 }

@@ -1,0 +1,222 @@
+// Package chaos runs three members under load from three worker processes, on an EVM chain and on
+// Hedera, while it kills, freezes and partitions them and restarts their store.
+package chaos
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"math/big"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/devnet"
+	"github.com/dispatcher/dispatcher/internal/devnet/hedera"
+	h "github.com/dispatcher/dispatcher/tests/internal/harness"
+)
+
+var (
+	faultCount = flag.Int("faults", 0, "faults on each backend; the default is one of each kind")
+	seed       = flag.Uint64("seed", 1, "chooses the faults, their members and their lengths")
+	unfenced   = flag.Bool("unfenced", false, "build the binary without its fences, which must make the run fail")
+)
+
+func TestMain(m *testing.M) {
+	if text := os.Getenv(workerVariable); text == "" {
+		m.Run()
+	} else if err := runWorker(text); err != nil {
+		fmt.Println(err)
+		os.Exit(1)
+	}
+}
+
+func TestChaos(t *testing.T) {
+	if *unfenced {
+		removeFences(t)
+	}
+	for _, backend := range h.Backends {
+		t.Run(backend, func(t *testing.T) {
+			if *faultCount > 0 {
+				t.Parallel()
+			}
+			r, random := start(t, backend), rand.New(rand.NewPCG(*seed, 0))
+			kinds, struck := faultsOf(r.cluster), map[string]int{}
+			for i, f := range plan(random, kinds, max(*faultCount, len(kinds))) {
+				member, length := random.IntN(len(h.Names)), time.Duration(random.Int64N(int64(longestFault)))
+				t.Logf("%s fault %d: %s, member %s, %s", time.Now().Format(time.TimeOnly), i+1, f.name, h.Names[member], length.Round(time.Millisecond))
+				r.suffer(f, member, length)
+				struck[f.name]++
+			}
+			t.Logf("%v: %s", struck, r.finish())
+		})
+	}
+}
+
+func TestARollingRestartFailsNoRequest(t *testing.T) {
+	r := start(t, "jetstream")
+	for member := range h.Names {
+		r.suffer(cleanStop, member, 0)
+	}
+	t.Log(r.finish())
+}
+
+type run struct {
+	*testing.T
+	evm     *h.Chain
+	hedera  h.Network
+	cluster *h.Cluster
+	client  *client.Client
+	workers []*h.Process
+	// before is what the recipient had on the EVM chain.
+	before *big.Int
+
+	mu sync.Mutex
+	// finals holds each operation's final event.
+	finals map[account]map[string]client.State
+}
+
+func start(t *testing.T, backend string) *run {
+	r := &run{T: t, evm: h.Geth(t, 500*time.Millisecond), finals: map[account]map[string]client.State{}}
+	r.hedera = h.Hedera(t, hedera.Config{Finality: 300 * time.Millisecond, MirrorLag: time.Second, BlockTime: 500 * time.Millisecond})
+	r.hedera.SetBalance(recipient, 0)
+	r.before = r.evm.Balance(recipient)
+	r.cluster = h.ConfigureCluster(t, h.Store(t, backend), true, h.On(r.evm), r.hedera.Setup()).
+		With("[pool]\nenabled = true\nfallback_after = \"1m\"\nreply_hold = \"0s\"")
+	var j job
+	for _, d := range r.cluster.Members {
+		d.Keys = []*ecdsa.PrivateKey{devnet.Key(senders[0]), devnet.Key(senders[1])}
+		j.NATS, j.RPC = append(j.NATS, d.NATS), append(j.RPC, d.RPC)
+	}
+	r.client = r.cluster.Start().Connect()
+	var consuming sync.WaitGroup
+	consuming.Go(r.consume)
+	t.Cleanup(consuming.Wait)
+	for j.Number = range h.Names {
+		cmd := exec.CommandContext(t.Context(), os.Args[0])
+		cmd.Env = append(os.Environ(), workerVariable+"="+string(h.Must(json.Marshal(j))(t)))
+		r.workers = append(r.workers, h.Spawn(t, cmd))
+	}
+	r.awaitProgress()
+	return r
+}
+
+func (r *run) consume() {
+	for r.Context().Err() == nil {
+		// It fails only while the stream has no leader.
+		_ = r.client.Events(r.Context(), "chaos", func(event client.Operation) error {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			from := account{event.ChainID, [20]byte(event.From)}
+			if r.finals[from] == nil {
+				r.finals[from] = map[string]client.State{}
+			}
+			if event.Final {
+				r.finals[from][event.ID] = event.State
+			}
+			return nil
+		})
+	}
+}
+
+func (r *run) suffer(f fault, member int, length time.Duration) {
+	end := f.strike(r.T, r.cluster, member)
+	time.Sleep(length)
+	end()
+	for _, d := range r.cluster.Members {
+		if d.Exited() {
+			d.Process = d.Spawn("serve")
+		}
+	}
+	for _, d := range r.cluster.Members {
+		d.AwaitReady()
+	}
+	r.awaitProgress()
+}
+
+// awaitProgress waits until every worker has had another nonce, and every sender's owner can commit.
+func (r *run) awaitProgress() {
+	for _, worker := range r.workers {
+		seen := len(worker.Output())
+		h.Eventually(r, "a worker makes progress", func() bool {
+			if worker.Exited() {
+				readHistories(r.T, r.workers)
+				r.Fatal("a worker exited")
+			}
+			return strings.Contains(worker.Output()[seen:], `"`+take+`"`)
+		})
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), h.Patience)
+	defer cancel()
+	for _, chain := range chains {
+		for _, index := range senders {
+			if _, err := r.client.Sender(chain, client.Address(devnet.Address(index))).Get(ctx, client.GetRequest{ID: "none"}); !errors.Is(err, client.NotFound) {
+				r.Fatalf("VIOLATION: a sender stays out of service: %v", err)
+			}
+		}
+	}
+}
+
+// finish stops the load, and judges the run by what callers were told and by the chains.
+func (r *run) finish() string {
+	for _, worker := range r.workers {
+		h.Check(r, worker.Signal(syscall.SIGTERM))
+	}
+	for _, worker := range r.workers {
+		worker.Wait()
+	}
+	histories, calls, payments, owed := readHistories(r.T, r.workers), 0, 0, map[uint64]int64{}
+	if want := len(chains) * (len(senders) + len(r.workers)); len(histories) != want {
+		r.Fatalf("%d accounts were used, want %d", len(histories), want)
+	}
+	for of, its := range histories {
+		if result := its.check(); result != porcupine.Ok {
+			r.Fatalf("VIOLATION: the history of %v is not linearizable: %s", of, result)
+		}
+		calls, payments = calls+len(its.calls), payments+len(its.nonces)
+		for id := range its.nonces {
+			owed[of.Chain] += tinybar(id)
+		}
+		r.checkAccount(of, its)
+	}
+	received := new(big.Int).Sub(r.evm.Balance(recipient), r.before)
+	if received.Cmp(h.Tinybar(owed[devnet.EVMChainID])) != 0 || r.hedera.Balance(recipient) != owed[hedera.ChainID] {
+		r.Fatalf("VIOLATION: the recipient has %s wei and %d tinybar, and is owed %v", received, r.hedera.Balance(recipient), owed)
+	}
+	return fmt.Sprintf("%d calls, %d payments", calls, payments)
+}
+
+func (r *run) checkAccount(of account, its *history) {
+	used, want := r.evm.Nonce, uint64(len(its.nonces))
+	if of.Chain == hedera.ChainID {
+		used = r.hedera.Nonce
+	}
+	h.Eventually(r, fmt.Sprintf("the chain shows the %d payments of %v", want, of), func() bool { return used(of.Address) == want })
+	for _, d := range r.cluster.Members {
+		gate := h.Dial(r, fmt.Sprintf("http://%s/%d", d.RPC, of.Chain))
+		if next := h.Must(gate.PendingNonceAt(r.Context(), of.Address))(r); next != want {
+			r.Fatalf("VIOLATION: a member counts %d for %v, want %d", next, of, want)
+		}
+	}
+	if _, isWallet := its.nonces["wallet-0"]; isWallet {
+		return
+	}
+	h.Eventually(r, fmt.Sprintf("every final event of %v arrives", of), func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return !slices.ContainsFunc(slices.Collect(maps.Keys(its.nonces)), func(id string) bool { return r.finals[of][id] != client.StateSucceeded })
+	})
+}
