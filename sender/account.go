@@ -12,9 +12,11 @@ type counts struct {
 	// activated is set once the node's counts have been read since the machine was made.
 	activated bool
 	latest    uint64
-	pending   uint64
-	balance   *big.Int
-	delegated bool
+	// latestBlock is where latest was read.
+	latestBlock uint64
+	pending     uint64
+	balance     *big.Int
+	delegated   bool
 	// noOpGas is 0 until a no-op has needed it.
 	noOpGas      uint64
 	wantsNoOpGas bool
@@ -178,6 +180,7 @@ func (read AccountRead) apply(m *Machine) {
 		m.mirrorMovedAt = m.now
 	}
 	m.latest, m.balance, m.delegated, m.readAt = account.Latest, account.Balance, account.Delegated, m.now
+	m.latestBlock = account.Block
 	if m.mending {
 		m.mend(account)
 	}

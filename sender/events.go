@@ -117,6 +117,8 @@ type Vetted struct {
 type Account struct {
 	// Latest is the transaction count in the latest block.
 	Latest uint64
+	// Block is that block's number, where a watcher brings receipts.
+	Block uint64
 	// Pending and Balance are read only when the effect asks for them.
 	Pending uint64
 	Balance *big.Int

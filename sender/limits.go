@@ -9,6 +9,8 @@ const (
 	retryPause = time.Second
 	// searchGrace leaves the watcher time to bring a receipt before the sender asks for it.
 	searchGrace = 3 * time.Second
+	// watcherPatience extends that while the watcher is known to be behind.
+	watcherPatience = 20 * time.Second
 	// askPatience is how long the reply to a bump or a cancel waits for its attempt.
 	askPatience = 2 * time.Second
 	// stallPatience is the least time that a pooled attempt waits before that shows as a block.

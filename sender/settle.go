@@ -142,6 +142,12 @@ func (m *Machine) noticeUsedNonces(grace time.Duration) {
 	}
 }
 
+// awaitsWatcher reports whether the slot's receipt may be in a block that the watcher has yet to read.
+// A watcher is late when the node is overloaded, and a search or a rebroadcast would add to that.
+func (m *Machine) awaitsWatcher(s *slot) bool {
+	return m.head.Number < m.latestBlock && !s.searchAt.IsZero() && m.now.Sub(s.searchAt) < watcherPatience
+}
+
 func (m *Machine) planSearch() {
 	if m.nothingToSearch || !m.head.Up || !m.searching.free(m.now) {
 		return
@@ -151,7 +157,7 @@ func (m *Machine) planSearch() {
 		if s.Nonce >= end || len(m.effects.Search) >= maxSearches {
 			break
 		}
-		if s.searchAt.IsZero() || m.now.Before(s.searchAt) || s.Taker != nil {
+		if s.searchAt.IsZero() || m.now.Before(s.searchAt) || s.Taker != nil || m.awaitsWatcher(s) {
 			continue
 		}
 		s.searchAt = m.now.Add(m.config.RebroadcastAfter)

@@ -30,7 +30,7 @@ func (Tick) apply(m *Machine) {
 			continue
 		}
 		// Eviction is silent, and a count that says the nonce is used may be wrong.
-		if !m.config.Envelopes && !m.now.Before(s.sendAt) {
+		if !m.config.Envelopes && !m.now.Before(s.sendAt) && (s.Nonce >= m.latest || !m.awaitsWatcher(s)) {
 			m.toSend.set(s, true)
 		}
 		if m.wantsReplacement(s) {

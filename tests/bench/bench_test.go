@@ -125,6 +125,9 @@ func measure(b *testing.B, chain *h.Chain, members ...*h.Dispatcher) result {
 func awaitOutcomes(ctx context.Context, c *client.Client, count int) error {
 	done, succeeded := errors.New("done"), map[string]bool{}
 	err := c.Events(ctx, "bench", func(event client.Operation) error {
+		if !event.Final {
+			return nil
+		}
 		if event.State != client.StateSucceeded {
 			return fmt.Errorf("%s is %s", event.ID, event.State)
 		}

@@ -148,7 +148,11 @@ func (w *world) readAccount(read sender.ReadAccount) sender.AccountRead {
 	if account.Pending = account.Latest; w.kind == withMempool && !w.lagging.on() {
 		account.Pending = w.pendingNonce()
 	}
+	if w.kind != withEnvelopes {
+		account.Block = uint64(w.visible() - 1)
+	}
 	if w.miscounting.on() {
+		account.Block = w.miscount(account.Block)
 		account.Latest, account.Pending = w.miscount(account.Latest), w.miscount(account.Pending)
 	}
 	if read.NoOpGas {

@@ -95,18 +95,18 @@ func (c *Chain) Account(ctx context.Context, address common.Address, read sender
 	if read.Exact {
 		providers = slices.Concat(providers[1:], providers[:1])
 	}
-	var latest, pending hexutil.Uint64
+	var latest, pending, block hexutil.Uint64
 	var balance *hexutil.Big
 	var code hexutil.Bytes
 	err = c.firstToAnswer(providers, func(p *provider) error {
 		calls := []call{newCall(&latest, "eth_getTransactionCount", address, "latest")}
 		if read.Full {
 			calls = append(calls, newCall(&pending, "eth_getTransactionCount", address, "pending"),
-				newCall(&balance, "eth_getBalance", address, "latest"), newCall(&code, "eth_getCode", address, "latest"))
+				newCall(&balance, "eth_getBalance", address, "latest"), newCall(&code, "eth_getCode", address, "latest"), newCall(&block, "eth_blockNumber"))
 		}
 		return p.all(ctx, calls...)
 	})
-	account = sender.Account{Latest: uint64(latest), Pending: uint64(pending), Balance: balance.ToInt()}
+	account = sender.Account{Latest: uint64(latest), Block: uint64(block), Pending: uint64(pending), Balance: balance.ToInt()}
 	_, account.Delegated = types.ParseDelegation(code)
 	if err == nil && read.NoOpGas {
 		account.NoOpGas, err = chain.NoOpGas(ctx, address, c.Gas)
