@@ -129,15 +129,9 @@ func (m *Member) start(ctx, running context.Context) error {
 	for _, chain := range m.chains {
 		m.tasks.Go(func() { chain.Chain.Follow(running, chain) })
 	}
-	if m.config.Clustered {
-		if err := m.roster.listen(ctx); err != nil {
-			return err
-		}
-	}
-	if _, err := m.readManifest(ctx, time.Time{}); err != nil {
+	if err := m.join(ctx); err != nil {
 		return err
 	}
-	m.roster.update(func(self *heartbeat) { self.Standing = serving })
 	m.tasks.Go(func() { m.watchStorage(running) })
 	for _, shard := range m.shards {
 		m.tasks.Go(func() { shard.run(running) })

@@ -43,6 +43,8 @@ type heartbeat struct {
 	StartedAt time.Time
 	Standing  standing
 	StorageUp bool
+	// StoreEpoch is the one that it last read from its own store. It tells members on different stores apart.
+	StoreEpoch time.Time
 	// Tenures holds a token for each shard that it owns.
 	Tenures map[int]uint64
 	// Periodic is set on the timer's beats. Only they carry the rest.
@@ -148,10 +150,10 @@ func (r *roster) notePeer(beat heartbeat) {
 		p = &peer{}
 		r.peers[beat.Instance] = p
 	}
-	if beat.Periodic {
+	if !beat.Periodic {
+		beat.Settings, beat.Seen = p.Settings, p.Seen
+	} else if beat.Standing > joining && r.self.Standing > joining {
 		r.witness.hear(beat.Seen)
-	} else {
-		beat.Settings = p.Settings
 	}
 	if !beat.StorageUp {
 		p.upSince = time.Time{}
@@ -176,29 +178,55 @@ func (r *roster) noteEcho() {
 
 // listen learns who is there, and refuses a name that is taken.
 func (r *roster) listen(ctx context.Context) error {
+	r.mu.Lock()
+	r.echoes, r.listened = 0, make(chan struct{})
+	listened := r.listened
+	r.mu.Unlock()
 	select {
-	case <-r.listened:
+	case <-listened:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, p := range r.peers {
-		if p.Name == r.self.Name {
-			return fmt.Errorf("a running member is already named %q: give each its own cluster.node", p.Name)
-		}
+	if p := r.findPeer(func(p *peer) bool { return p.Name == r.self.Name }); p != "" {
+		return fmt.Errorf("a running member is already named %q: give each its own cluster.node", p)
 	}
 	return nil
 }
 
-// peerHasStorage reports whether another member has been able to use the store for that long.
-func (r *roster) peerHasStorage(atLeast time.Duration) bool {
+// findPeer returns the name of one that matches, or "".
+func (r *roster) findPeer(matches func(*peer) bool) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, p := range r.peers {
-		if p.Standing == serving && !p.upSince.IsZero() && time.Since(p.upSince) >= atLeast {
-			return true
+		if matches(p) {
+			return p.Name
 		}
 	}
-	return false
+	return ""
+}
+
+// seniorOnAnotherStore names a member that came before this one, and reads another epoch from its store.
+func (r *roster) seniorOnAnotherStore() string {
+	return r.findPeer(func(p *peer) bool {
+		senior := p.Standing > joining || p.StartedAt.Before(r.self.StartedAt)
+		return senior && p.StorageUp && !p.StoreEpoch.Equal(r.self.StoreEpoch)
+	})
+}
+
+// hearAgain gives the witness what peers said while this member was joining.
+func (r *roster) hearAgain() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, p := range r.peers {
+		if p.Standing > joining {
+			r.witness.hear(p.Seen)
+		}
+	}
+}
+
+// peerHasStorage reports whether another member has been able to use the store for that long.
+func (r *roster) peerHasStorage(atLeast time.Duration) bool {
+	return r.findPeer(func(p *peer) bool {
+		return p.Standing == serving && !p.upSince.IsZero() && time.Since(p.upSince) >= atLeast
+	}) != ""
 }

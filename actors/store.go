@@ -17,6 +17,8 @@ const (
 	asideAfter = 3 * time.Second
 	// asideForClaims is how long it stays aside when the store answers and yet cannot be claimed.
 	asideForClaims = 30 * time.Second
+	// meetingRounds outlast a peer's probe that times out.
+	meetingRounds = 10
 )
 
 var errNewEpoch = errors.New("the store has lost commits, so its shards are loaded anew")
@@ -60,13 +62,52 @@ func (m *Member) readManifest(ctx context.Context, lostIn time.Time) (storage.Ma
 	return manifest, m.witness.adopt(manifest.Epoch, manifest.RolledBack)
 }
 
+// join makes the member one that takes shards.
+func (m *Member) join(ctx context.Context) error {
+	if m.config.Clustered {
+		if err := m.meetPeers(ctx); err != nil {
+			return err
+		}
+	}
+	// The peers' epoch is needed to judge the manifest, and their counts need the manifest's epoch.
+	m.roster.hearAgain()
+	manifest, err := m.readManifest(ctx, time.Time{})
+	if err != nil {
+		return err
+	}
+	m.roster.hearAgain()
+	m.roster.update(func(self *heartbeat) { self.Standing, self.StoreEpoch = serving, manifest.Epoch })
+	return nil
+}
+
+// meetPeers refuses a store that is not theirs, since it would not know their ids. On a shared
+// store, epochs differ only until each member has read it again.
+func (m *Member) meetPeers(ctx context.Context) error {
+	for round := 1; ; round++ {
+		manifest, err := m.config.Storage.Manifest(ctx, nil)
+		if err != nil {
+			return err
+		}
+		m.roster.update(func(self *heartbeat) { self.StoreEpoch = manifest.Epoch })
+		if err := m.roster.listen(ctx); err != nil {
+			return err
+		}
+		switch peer := m.roster.seniorOnAnotherStore(); {
+		case peer == "":
+			return nil
+		case round == meetingRounds:
+			return fmt.Errorf("member %q uses another store: give every member the same storage.backend, and a storage.url of the same server and database", peer)
+		}
+	}
+}
+
 // watchStorage lets the member step aside while only it cannot use the store.
 func (m *Member) watchStorage(ctx context.Context) {
 	var downSince, asideUntil time.Time
 	for pause(ctx, probeInterval, nil); ctx.Err() == nil; pause(ctx, probeInterval, nil) {
 		probe, cancel := context.WithTimeout(ctx, probeTimeout)
 		started := time.Now()
-		_, err := m.readManifest(probe, time.Time{})
+		manifest, err := m.readManifest(probe, time.Time{})
 		cancel()
 		up := err == nil && !slices.ContainsFunc(m.shards, func(s *shard) bool { return s.failing.Load() })
 		if up {
@@ -79,6 +120,9 @@ func (m *Member) watchStorage(ctx context.Context) {
 			asideUntil = time.Now().Add(asideForClaims)
 		}
 		m.roster.update(func(self *heartbeat) {
+			if err == nil {
+				self.StoreEpoch = manifest.Epoch
+			}
 			switch self.StorageUp = up; {
 			case self.Standing == serving && stepAside:
 				m.config.Logger.Warn("this member gives up its shards, because only others can use the store", "error", err)

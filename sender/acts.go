@@ -128,10 +128,10 @@ func (set SetPaused) apply(m *Machine) {
 		m.refuse(set.Request.Request, expired())
 		return
 	}
-	m.record.Paused, m.recordDirty = set.Paused, true
 	if !set.Paused && m.awaitsReview() {
 		m.record.Rollback.Resumed = true
 	}
+	m.record.Paused, m.recordDirty = set.Paused, true
 	m.reply(Reply{Request: set.Request.Request})
 }
 

@@ -20,6 +20,8 @@ type Manifest struct {
 	RolledBack bool      `cbor:"6,keyasint,omitempty"`
 	// Restoring is the time of the backup that is being restored, until all of it is in.
 	Restoring time.Time `cbor:"7,keyasint,omitzero"`
+	// ExpiredBelow is for a backend that keeps history in a log: records before that position were removed on purpose.
+	ExpiredBelow uint64 `cbor:"8,keyasint,omitempty"`
 }
 
 // MarkRolledBack begins an epoch that is later than its own and than seen, whatever the clock says.

@@ -165,7 +165,7 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 			return backup.Restore(ctx, store, io.NewSectionReader(file, 0, 1<<62))
 		}
 	}
-	store, err := n.openForRestore(ctx)
+	store, err := n.openForRestore(ctx, c.InPlace)
 	if err == nil {
 		err = restore(ctx, store)
 	}
@@ -175,7 +175,7 @@ func (c restoreCommand) Run(ctx context.Context) (err error) {
 	return err
 }
 
-func (n *node) openForRestore(ctx context.Context) (storage.Storage, error) {
+func (n *node) openForRestore(ctx context.Context, mustExist bool) (storage.Storage, error) {
 	if n.settings.Storage.Backend == config.Memory {
 		return nil, errNothingKept
 	}
@@ -196,6 +196,13 @@ func (n *node) openForRestore(ctx context.Context) (storage.Storage, error) {
 		if _, err := n.clusterID(ctx); err != nil {
 			return nil, err
 		}
+	}
+	found, err := n.inspectStore(ctx)
+	if err == nil && mustExist && found.Manifest.Format == 0 {
+		err = errors.New("there is no store to mark: correct data_dir or storage.url")
+	}
+	if err != nil {
+		return nil, err
 	}
 	return n.openStore(ctx)
 }

@@ -62,9 +62,9 @@ func (f dataFolder) checkMembership(settings config.Config) error {
 		return err
 	}
 	node, fingerprint, _ := strings.Cut(strings.TrimSpace(string(recorded)), " ")
-	_, noStreams := os.Stat(filepath.Join(f.path, "jetstream"))
+	streams, _ := os.ReadDir(filepath.Join(f.path, "jetstream")) // a new folder has none
 	switch cluster := settings.Cluster; {
-	case settings.External != nil, cluster == nil && node == "", node == "" && noStreams != nil:
+	case settings.External != nil, cluster == nil && node == "", node == "" && len(streams) == 0:
 		return nil
 	case cluster == nil:
 		return fmt.Errorf("the data folder %s belongs to member %q of a cluster: put [cluster] back, or restore a backup into a new data_dir", f.path, node)

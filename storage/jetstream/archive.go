@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,8 @@ type archived struct {
 type archive struct {
 	index    *index
 	stream   stream
+	journal  stream
+	log      *slog.Logger
 	manifest func(context.Context, func(*storage.Manifest) error) (storage.Manifest, error)
 
 	// writing orders writes to the index. It is a channel so that a wait for it can be given up.
@@ -49,7 +52,7 @@ func (s *store) openArchive(ctx context.Context, index *index, epoch time.Time) 
 	if err != nil {
 		return nil, fmt.Errorf("opening stream %s: %w", archiveStream, err)
 	}
-	a := &archive{index: index, stream: stream, manifest: s.Manifest, writing: make(chan struct{}, 1)}
+	a := &archive{index: index, stream: stream, journal: s.journal, log: s.options.Logger, manifest: s.Manifest, writing: make(chan struct{}, 1)}
 	last := stream.handle.CachedInfo().State.LastSeq
 	if index.progress.Applied > last || !index.progress.Epoch.Equal(epoch) {
 		err = a.rebuild(ctx, epoch)
@@ -97,7 +100,7 @@ func (a *archive) add(ctx context.Context, changes []storage.Change) (last uint6
 		}
 		err = a.exclusively(ctx, func() error {
 			if last <= known {
-				return a.rebuild(ctx, a.index.progress.Epoch) // the stream has gone back
+				return errors.Join(a.reportLoss(ctx, 0), fmt.Errorf("stream %s has gone back to message %d", archiveStream, last))
 			}
 			if err := a.follow(ctx, last-1); err != nil {
 				return err
@@ -144,12 +147,16 @@ func (a *archive) rebuild(ctx context.Context, epoch time.Time) error {
 }
 
 func (a *archive) follow(ctx context.Context, through uint64) error {
-	for a.index.progress.Applied < through {
+	for misses := 0; a.index.progress.Applied < through; {
 		wanted := a.index.progress.Applied + 1
 		msg, err := a.stream.next(ctx, archiveSubject, wanted)
 		switch {
 		case errors.Is(err, natsjs.ErrMsgNotFound), err == nil && msg.Sequence != wanted:
-			err = a.skipExpired(ctx, wanted)
+			// A leader that has just been cut off answers from what it had.
+			if err = a.skipFront(ctx, wanted); errors.Is(err, storage.ErrDamaged) && misses < maxStaleReads {
+				misses, err = misses+1, nil
+				time.Sleep(firstTry)
+			}
 		case err == nil:
 			err = a.index.apply(wanted, msg.Data)
 		}
@@ -160,8 +167,8 @@ func (a *archive) follow(ctx context.Context, through uint64) error {
 	return nil
 }
 
-// skipExpired accepts a missing message only at the front of the stream, where expiry removes them.
-func (a *archive) skipExpired(ctx context.Context, missing uint64) error {
+// skipFront accepts a missing message only at the front of the stream, where expiry removes them.
+func (a *archive) skipFront(ctx context.Context, missing uint64) error {
 	state, err := a.stream.state(ctx)
 	if err != nil {
 		return err
@@ -169,7 +176,27 @@ func (a *archive) skipExpired(ctx context.Context, missing uint64) error {
 	if missing >= state.FirstSeq {
 		return fmt.Errorf("%w: stream %s lacks message %d: restore the data from a backup", storage.ErrDamaged, archiveStream, missing)
 	}
+	if err := a.reportLoss(ctx, state.FirstSeq); err != nil {
+		return err
+	}
 	return a.index.apply(state.FirstSeq-1, nil)
+}
+
+// reportLoss begins a new epoch, which pauses the senders, because the archive has lost its end
+// or, unless expiry explains that, all that came before the message first.
+func (a *archive) reportLoss(ctx context.Context, first uint64) error {
+	lost := false
+	_, err := a.manifest(ctx, func(m *storage.Manifest) error {
+		if lost = first > m.ExpiredBelow || first == 0 && m.Epoch.Equal(a.index.progress.Epoch); lost {
+			m.MarkRolledBack(time.Time{})
+			m.ExpiredBelow = max(m.ExpiredBelow, first)
+		}
+		return nil
+	})
+	if err == nil && lost {
+		a.log.Error("acknowledged records are missing, and a retry could pay again. Every configured sender is paused until it is resumed", "stream", archiveStream)
+	}
+	return err
 }
 
 // keepFollowing leaves its failures to the next claim or commit, which has them too and reports them.
@@ -190,35 +217,6 @@ func (a *archive) keepFollowing(ctx context.Context) {
 		}
 		cancel()
 	}
-}
-
-// expire works in short steps, so that commits go on beside it.
-func (a *archive) expire(ctx context.Context, finalBefore time.Time) error {
-	for {
-		var removed int
-		var keepFrom uint64
-		var epoch time.Time
-		err := a.exclusively(ctx, func() (err error) {
-			epoch = a.index.progress.Epoch
-			removed, keepFrom, err = a.index.removeOldest(finalBefore)
-			return err
-		})
-		if err != nil || removed == 0 {
-			return err
-		}
-		if err := a.purge(ctx, epoch, keepFrom); err != nil {
-			return err
-		}
-	}
-}
-
-// purge leaves the stream alone if the sequence is one of an earlier epoch.
-func (a *archive) purge(ctx context.Context, epoch time.Time, keepFrom uint64) error {
-	m, err := a.manifest(ctx, nil)
-	if err != nil || !m.Epoch.Equal(epoch) {
-		return err
-	}
-	return a.stream.handle.Purge(ctx, natsjs.WithPurgeSequence(keepFrom))
 }
 
 func (a *archive) Close() error {

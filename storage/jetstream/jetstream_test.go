@@ -229,3 +229,44 @@ func TestANewerFormatIsRefused(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 }
+
+func TestAnArchiveThatLosesRecordsBeginsANewEpoch(t *testing.T) {
+	finish := func(c storage.Claim, e *storage.Entry) error {
+		return c.Commit(t.Context(), []storage.Change{{Key: key, Finish: []*storage.Entry{e}}})
+	}
+	// Each case returns the store as it is then open.
+	for name, test := range map[string]struct {
+		harm func(*folder, *store, *claim) storage.Storage
+		lost bool
+	}{
+		"its front expires": {func(f *folder, s *store, _ *claim) storage.Storage {
+			check(t, s.expire(t.Context(), time.Now()))
+			return rebuilt(f, s)
+		}, false},
+		"its front is purged": {func(f *folder, s *store, _ *claim) storage.Storage {
+			check(t, s.stream.handle.Purge(t.Context()))
+			return rebuilt(f, s)
+		}, true},
+		"it goes back": {func(_ *folder, s *store, c *claim) storage.Storage {
+			check(t, s.js.DeleteStream(t.Context(), archiveStream))
+			check(t, s.createStreams(t.Context()))
+			if finish(c, entry(1, 0)) == nil {
+				t.Error("a commit went through")
+			}
+			return s
+		}, true},
+	} {
+		f, s, c := claimed(t)
+		check(t, finish(c, entry(0, 0)))
+		after := test.harm(f, s, c)
+		m, err := after.Manifest(t.Context(), nil)
+		if check(t, errors.Join(err, after.Close())); m.RolledBack != test.lost {
+			t.Errorf("when %s, RolledBack is %t", name, m.RolledBack)
+		}
+	}
+}
+
+func rebuilt(f *folder, s *store) storage.Storage {
+	check(f, errors.Join(s.Close(), os.RemoveAll(filepath.Join(f.dir, "index"))))
+	return f.open()
+}

@@ -193,7 +193,7 @@ func (s *store) Retained() int {
 func (s *store) Manifest(ctx context.Context, change func(*storage.Manifest) error) (storage.Manifest, error) {
 	s.lock()
 	defer s.mu.Unlock()
-	swap := func(data []byte) (bool, error) {
+	swap := func(data []byte) (bool, error) { //nolint:unparam // the type is manifest.Swap
 		s.manifest = data
 		return true, nil
 	}

@@ -74,6 +74,7 @@ func TestARestoredStorePaysNothingTwice(t *testing.T) {
 			submit(t, sender, payment("new", to, 10_000))
 			mineUntil(t, chain, sender, "new", client.StateSucceeded)
 			chain.Expect(h.Sender, 5, to, 11_111)
+			expectEqual(t, "unknown nonces in a later pause", h.Must(sender.Pause(patient(t)))(t).UnknownNonces, nil)
 		})
 	}
 }
@@ -126,7 +127,9 @@ func copyFolder(t *testing.T, from, to string) {
 func TestACopiedFolderIsMarkedInPlace(t *testing.T) {
 	t.Parallel()
 	chain, to := h.Geth(t, fastBlocks), h.NewAddress()
-	d := configureOn(t, nil, chain).Start()
+	d := configureOn(t, nil, chain)
+	expectExit(t, d.Spawn("restore", "--in-place"), 1, "there is no store to mark")
+	d.Start()
 	folder, old := filepath.Join(d.Folder, "data"), filepath.Join(t.TempDir(), "old")
 	d.Stop(syscall.SIGTERM)
 	copyFolder(t, folder, old)

@@ -131,6 +131,10 @@ func TestAMemberThatDoesNotBelongIsRefusedWithTheFix(t *testing.T) {
 	refused(func(x *h.Dispatcher) { x.Folder = d.Folder; wrongSecret(x) }, "a cluster with another secret")
 	refused(func(x *h.Dispatcher) { x.Folder = d.Folder; rename(x) }, `set cluster.node = "c"`)
 	refused(func(x *h.Dispatcher) { x.Folder, x.Cluster = d.Folder, "" }, "put [cluster] back")
+	stray, elsewhere := *d, h.Redis(t)
+	stray.Tables = elsewhere.Table(elsewhere.Address)
+	expectExit(t, stray.Spawn("serve"), 1, "uses another store")
+	expectEqual(t, "paused by the stray member", status(t, c.Members[0].Sender()).Paused, false)
 	expectExit(t, d.Spawn("check"), 0, `these peers answer: ["a" "b"]`)
 	c.Start()
 }

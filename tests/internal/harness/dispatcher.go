@@ -34,7 +34,7 @@ const (
 // Sender is the default sender's address.
 var Sender = devnet.Address(SenderIndex)
 
-// Overlay, when set before the first command, is a file for `go build -overlay`.
+// Overlay is a file for `go build -overlay`, if it is set before the first command.
 var Overlay string
 
 // build makes the binary once for each suite, with the race detector if the suite has it.
