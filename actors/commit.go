@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/dispatcher/dispatcher/storage"
@@ -54,7 +55,15 @@ func (t *tenure) confirm(ctx context.Context, age time.Duration) error {
 func (t *tenure) commit(ctx context.Context, changes []storage.Change) error {
 	began := time.Now()
 	t.committingSince.Store(&began)
-	if err := t.claim.Commit(ctx, changes); err != nil {
+	err := t.claim.Commit(ctx, changes)
+	switch meter := t.member.config.Meter; {
+	case meter == nil:
+	case err == nil && len(changes) > 0:
+		meter.CountCommit(time.Since(began))
+	case err != nil && !errors.Is(err, storage.ErrFenced) && !t.isOver():
+		meter.CountFailedCommit()
+	}
+	if err != nil {
 		return err
 	}
 	t.committingSince.Store(nil)
@@ -82,6 +91,7 @@ func (t *tenure) commitQueued() error {
 	for _, proved := range proofs {
 		close(proved)
 	}
+	t.member.measure(changes)
 	// The view comes first, so that the watcher knows a hash before it is broadcast.
 	t.member.view.apply(changes)
 	for _, pending := range group {

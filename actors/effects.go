@@ -141,8 +141,7 @@ func ifFound(entry *storage.Entry, err error) (*storage.Entry, error) {
 }
 
 func (a *senderActor) vetNew(ctx context.Context, order sender.Order) (uint64, error) {
-	member := a.tenure.member
-	if limit := member.config.MaxRetained; member.config.Storage.Retained()+member.view.operationCount() >= limit {
+	if count, limit := a.tenure.member.Retained(); count >= limit {
 		return 0, &sender.Refusal{Code: sender.BacklogFull, Message: fmt.Sprintf(
 			"the store is at its limit of %d operations: raise storage.max_retained or shorten storage.retention", limit)}
 	}

@@ -43,7 +43,9 @@ type Config struct {
 	ClearPool bool
 	Chains    []ChainConfig
 	Events    Publisher
-	Logger    *slog.Logger
+	// Meter may be nil.
+	Meter  Meter
+	Logger *slog.Logger
 }
 
 // ChainConfig is one chain and its configured senders.

@@ -57,6 +57,9 @@ type Status struct {
 	Owner string
 }
 
+// IsWallet is false also for a sender with operations whose owner lacks its key.
+func (s Status) IsWallet() bool { return !s.HoldsKey && s.BlockingID == "" }
+
 // Location is where a transaction is held: in an entry, or among a wallet's dropped transactions.
 type Location struct {
 	Key   storage.Key

@@ -62,8 +62,7 @@ func oldestFirst(statuses []Status, withWallets bool) (listed []Status) {
 	})
 	wallets := 0
 	for _, status := range statuses {
-		// One with an operation is a sender whose owner lacks its key.
-		if !status.HoldsKey && status.BlockingID == "" {
+		if status.IsWallet() {
 			if !withWallets || status.Backlog == 0 || wallets == maxListedWallets {
 				continue
 			}

@@ -162,6 +162,15 @@ func (v *view) statuses() []sender.Status {
 	return statuses
 }
 
+func (v *view) entry(key storage.Key, nonce uint64) *storage.Entry {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	if s := v.senders[key]; s != nil {
+		return s.entries[nonce]
+	}
+	return nil
+}
+
 func (v *view) operationCount() int {
 	v.mu.RLock()
 	defer v.mu.RUnlock()

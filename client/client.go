@@ -122,6 +122,11 @@ func (s Sender) Get(ctx context.Context, get GetRequest) (Operation, error) {
 	return request[Operation](ctx, s.client, s.prefix+"get", get, waitTime(get.Wait, get.WaitTimeout))
 }
 
+// Estimate runs a call from the sender without sending it.
+func (s Sender) Estimate(ctx context.Context, estimate EstimateRequest) (Estimate, error) {
+	return request[Estimate](ctx, s.client, s.prefix+"estimate", estimate, 0)
+}
+
 // List returns a page of operations.
 func (s Sender) List(ctx context.Context, list ListRequest) (Page, error) {
 	return request[Page](ctx, s.client, s.prefix+"list", list, 0)

@@ -71,6 +71,21 @@ type SubmitRequest struct {
 	WaitTimeout Duration        `json:"wait_timeout,omitempty"`
 }
 
+// EstimateRequest is an intent to try on the latest block.
+type EstimateRequest struct {
+	To    *Address      `json:"to,omitempty"`
+	Value *Wei          `json:"value,omitempty"`
+	Data  hexutil.Bytes `json:"data,omitempty"`
+}
+
+// Estimate is the node's, without the margin that an operation gets.
+type Estimate struct {
+	Gas      uint64 `json:"gas"`
+	GasPrice *Wei   `json:"gas_price"`
+	// Output is what the call returned.
+	Output hexutil.Bytes `json:"output"`
+}
+
 // GetRequest names an operation by ID, or by the Hash of any of its attempts.
 type GetRequest struct {
 	ID          string       `json:"id,omitempty"`
@@ -213,6 +228,8 @@ type Status struct {
 	Paused        bool    `json:"paused"`
 	// OutsideNonces counts the nonces that another user of the key has taken.
 	OutsideNonces uint64 `json:"outside_nonces"`
+	// RetentionSeconds is how long an id lasts after its operation became final.
+	RetentionSeconds float64 `json:"retention_seconds"`
 	// UnknownNonces is set while the sender is paused after a restore, if the chain has used nonces that the store does not know.
 	UnknownNonces *NonceRange `json:"unknown_nonces,omitempty"`
 }

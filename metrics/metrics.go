@@ -41,13 +41,13 @@ type Sender struct {
 
 // Metrics is a prometheus.Collector.
 type Metrics struct {
-	chains    []uint64
-	senders   func() []Sender
-	fallbacks *prometheus.CounterVec
+	chains   []uint64
+	snapshot func() Snapshot
+	activity
 }
 
 func senderGauge(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc("dispatcher_"+name, help, append([]string{"chain", "sender"}, labels...), nil)
+	return describe(name, help, append([]string{"chain", "sender"}, labels...)...)
 }
 
 var (
@@ -61,37 +61,35 @@ var (
 	balance        = senderGauge("balance_wei", "The sender's balance when it was last read.")
 )
 
-// New returns a collector that calls senders at each scrape.
-func New(chains []uint64, senders func() []Sender) *Metrics {
-	m := &Metrics{chains: chains, senders: senders, fallbacks: prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "dispatcher_pool_fallbacks_total", Help: "Wallet transactions relayed unrecorded because the pool did not answer.",
-	}, []string{"chain"})}
-	for _, chain := range chains {
-		m.fallbacks.WithLabelValues(chainLabel(chain))
-	}
-	return m
+// New returns a collector that takes a snapshot at each scrape.
+func New(chains []uint64, snapshot func() Snapshot) *Metrics {
+	return &Metrics{chains: chains, snapshot: snapshot, activity: newActivity(chains)}
 }
 
 func chainLabel(chain uint64) string { return strconv.FormatUint(chain, 10) }
 
-// CountFallback counts a wallet transaction that bypassed the pool.
-func (m *Metrics) CountFallback(chain uint64) { m.fallbacks.WithLabelValues(chainLabel(chain)).Inc() }
-
 // Describe implements prometheus.Collector.
 func (m *Metrics) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{pendingAge, unfinalizedAge, unresolved, backlog, blocked, blocking, outside, balance} {
+	for _, desc := range []*prometheus.Desc{
+		pendingAge, unfinalizedAge, unresolved, backlog, blocked, blocking, outside, balance,
+		providerUp, mirrorLag, payerBalance, poolWallets, shardOwned, members, differing, retained, maxRetained,
+	} {
 		descs <- desc
 	}
-	m.fallbacks.Describe(descs)
+	for _, collector := range m.collectors() {
+		collector.Describe(descs)
+	}
 }
 
 // Collect implements prometheus.Collector.
 func (m *Metrics) Collect(out chan<- prometheus.Metric) {
+	snapshot := m.snapshot()
+	snapshot.emitProcess(out)
 	folded := map[uint64]*series{}
 	for _, chain := range m.chains {
 		folded[chain] = newSeries(chain, wallets)
 	}
-	for _, sender := range m.senders() {
+	for _, sender := range snapshot.Senders {
 		if sender.Wallet {
 			if all := folded[sender.Chain]; all != nil {
 				all.add(sender)
@@ -114,14 +112,17 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, all := range folded {
 		all.emit(out)
+		out <- gauge(poolWallets, float64(all.active), all.chain)
 	}
-	m.fallbacks.Collect(out)
+	for _, collector := range m.collectors() {
+		collector.Collect(out)
+	}
 }
 
 // series holds the gauges that still mean something when senders are added together.
 type series struct {
 	chain, sender              string
-	backlog                    int
+	backlog, active            int
 	pendingAge, unfinalizedAge time.Duration
 	blocked                    map[string]int
 }
@@ -131,7 +132,7 @@ func newSeries(chain uint64, sender string) *series {
 }
 
 func (s *series) add(sender Sender) {
-	s.backlog += sender.Backlog
+	s.backlog, s.active = s.backlog+sender.Backlog, s.active+min(sender.Backlog, 1)
 	s.pendingAge = max(s.pendingAge, age(sender.PendingSince))
 	s.unfinalizedAge = max(s.unfinalizedAge, age(sender.UnfinalizedSince))
 	s.blocked[sender.Blocked]++
@@ -145,7 +146,7 @@ func age(since time.Time) time.Duration {
 }
 
 func (s *series) gauge(desc *prometheus.Desc, value float64, labels ...string) prometheus.Metric {
-	return prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, append([]string{s.chain, s.sender}, labels...)...)
+	return gauge(desc, value, append([]string{s.chain, s.sender}, labels...)...)
 }
 
 func (s *series) emit(out chan<- prometheus.Metric) {

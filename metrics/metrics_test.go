@@ -11,12 +11,12 @@ import (
 )
 
 func TestWalletsAreFoldedIntoOneSeries(t *testing.T) {
-	collector := metrics.New([]uint64{1}, func() []metrics.Sender {
-		return []metrics.Sender{
+	collector := metrics.New([]uint64{1}, func() metrics.Snapshot {
+		return metrics.Snapshot{Senders: []metrics.Sender{
 			{Chain: 1, Address: "0xA", Backlog: 2, Balance: big.NewInt(5)},
 			{Chain: 1, Address: "0xB", Wallet: true, Backlog: 3},
 			{Chain: 1, Address: "0xC", Wallet: true, Backlog: 4},
-		}
+		}}
 	})
 	const want = `
 # HELP dispatcher_backlog Transactions that are not included.

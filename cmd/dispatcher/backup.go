@@ -16,6 +16,7 @@ import (
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/backup"
 	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/wholefile"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -40,7 +41,7 @@ func (c backupCommand) Run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, n.close()) }()
 	var summary backup.Summary
-	err = writeWhole(c.File, func(file *os.File) error {
+	err = wholefile.Write(c.File, func(file *os.File) error {
 		if err := n.backUp(ctx, file); err != nil {
 			return err
 		}

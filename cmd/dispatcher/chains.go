@@ -22,6 +22,7 @@ type connection interface {
 	actors.Chain
 	rpcgate.Upstream
 	Probe(ctx context.Context) []chain.Probe
+	Health() chain.Health
 	Close()
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/natsd"
+	"github.com/dispatcher/dispatcher/internal/wholefile"
 )
 
 var errFolderInUse = errors.New("is in use by another dispatcher")
@@ -81,23 +82,8 @@ func (f dataFolder) checkMembership(settings config.Config) error {
 }
 
 func (f dataFolder) recordMembership(cluster *natsd.Cluster) error {
-	return writeWhole(f.membershipFile(), func(file *os.File) error {
+	return wholefile.Write(f.membershipFile(), func(file *os.File) error {
 		_, err := file.WriteString(membership(cluster))
 		return err
 	})
-}
-
-// writeWhole replaces the file only once all of the new one is on disk.
-func writeWhole(path string, write func(*os.File) error) error {
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-")
-	if err != nil {
-		return err
-	}
-	if err = errors.Join(write(file), file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return nil
 }

@@ -20,7 +20,7 @@ type commands struct {
 	Restore restoreCommand `cmd:"" help:"Fill an empty store from a backup. Its senders start paused."`
 	Dev     devCommand     `cmd:"" help:"Run local chains and a dispatcher with funded test senders. Nothing is kept."`
 	Devnet  devnetCommand  `cmd:"" help:"Run the local chains alone."`
-	Send    sendCommand    `cmd:"" help:"Send a payment or a contract call."`
+	Send    sendCommand    `cmd:"" help:"Send a payment, a contract call, or the payouts of a file."`
 	Get     getCommand     `cmd:"" help:"Show an operation."`
 	List    listCommand    `cmd:"" help:"List operations, newest first."`
 	Cancel  cancelCommand  `cmd:"" help:"Cancel an operation, or fill a bare nonce, with a no-op."`

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 
@@ -80,56 +78,6 @@ func (c getCommand) Run(ctx context.Context) error {
 			return err
 		}
 		return show(c.JSON, operation, s.printOperation)
-	})
-}
-
-type listCommand struct {
-	State string   `help:"Only operations in this state."`
-	Since timeFlag `placeholder:"TIME" help:"From this time: RFC 3339, a UTC date, or a duration ago such as 2h."`
-	Until timeFlag `placeholder:"TIME" help:"Before this time."`
-	Limit int      `default:"50" help:"The most operations to show."`
-	remote
-}
-
-type timeFlag struct{ time time.Time }
-
-func (t *timeFlag) UnmarshalText(text []byte) (err error) {
-	if ago, err := time.ParseDuration(string(text)); err == nil {
-		t.time = time.Now().Add(-ago)
-		return nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if t.time, err = time.Parse(layout, string(text)); err == nil {
-			return nil
-		}
-	}
-	return fmt.Errorf("%q is not a time such as 2026-01-05T10:00:00Z, 2026-01-05 or 2h", text)
-}
-
-func (c listCommand) Run(ctx context.Context) error {
-	if c.Limit < 1 {
-		return errors.New("--limit: must be at least 1")
-	}
-	const pageSize, timePerPage = 1000, time.Second
-	return c.run(ctx, time.Duration(c.Limit/pageSize)*timePerPage, func(ctx context.Context, s session) error {
-		operations := []client.Operation{}
-		for _, status := range s.configured() {
-			request := client.ListRequest{State: client.State(c.State), Since: c.Since.time, Until: c.Until.time}
-			for left := c.Limit; left > 0; {
-				request.Limit = min(left, pageSize)
-				page, err := s.sender(status).List(ctx, request)
-				if err != nil {
-					return err
-				}
-				operations = append(operations, page.Operations...)
-				if left -= len(page.Operations); page.Cursor == "" {
-					break
-				}
-				request.Cursor = page.Cursor
-			}
-		}
-		slices.SortStableFunc(operations, func(a, b client.Operation) int { return b.CreatedAt.Compare(a.CreatedAt) })
-		return show(c.JSON, client.Page{Operations: operations[:min(len(operations), c.Limit)]}, s.printOperations)
 	})
 }
 

@@ -27,6 +27,7 @@ type sendCommand struct {
 	Metadata     string          `placeholder:"JSON" help:"Echoed with the operation."`
 	Wait         string          `enum:"none,sent,included,final" default:"included" help:"What to wait for: ${enum}."`
 	waitFlags
+	payoutFlags
 	remote
 }
 
@@ -71,6 +72,12 @@ func (c sendCommand) Run(ctx context.Context) error {
 	}
 	if c.Metadata != "" && !json.Valid(request.Metadata) {
 		return errors.New(`--metadata: expected JSON, such as '{"invoice": 17}'`)
+	}
+	if c.File != "" {
+		return c.pay(ctx, request)
+	}
+	if c.payoutFlags != (payoutFlags{Yes: c.Yes}) {
+		return errors.New("--erc20, --unit, --batch, --results and --dry-run need --file")
 	}
 	return c.run(ctx, c.WaitTimeout, func(ctx context.Context, s session) error {
 		from, err := s.only("several senders could send this")

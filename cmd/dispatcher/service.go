@@ -102,7 +102,8 @@ func (s *service) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	member.Chains, member.Events = actorChains(s.settings, chains), events
+	collector := s.newCollector(chains)
+	member.Chains, member.Events, member.Meter = actorChains(s.settings, chains), events, collector
 	if member.Conn, err = s.connectInternal(); err != nil {
 		return err
 	}
@@ -116,10 +117,10 @@ func (s *service) start(ctx context.Context) (err error) {
 			s.admin.ShowJournalLeader(func() bool { return s.server.Leads(jetstream.JournalStream) })
 		}
 	}
-	if err := s.serveCallers(ctx, callers); err != nil {
+	if err := s.serveCallers(ctx, callers, chains); err != nil {
 		return err
 	}
-	return s.serveHTTP(ctx, chains)
+	return s.serveHTTP(ctx, chains, collector)
 }
 
 // vetStore refuses a store that is not this member's to use, before anything in it changes.
@@ -197,10 +198,13 @@ func (s *service) openCallers(ctx context.Context) (events *natsapi.Events, conn
 	return events, conns, nil
 }
 
-func (s *service) serveCallers(ctx context.Context, conns []*nats.Conn) error {
-	api := &natsapi.API{Router: s.member.Router(), Directory: s.directory, ChainKinds: map[uint64]string{}, Logger: slog.Default()}
-	for _, c := range s.settings.Chains {
-		api.ChainKinds[c.ID] = c.Kind()
+func (s *service) serveCallers(ctx context.Context, conns []*nats.Conn, chains []connection) error {
+	api := &natsapi.API{
+		Router: s.member.Router(), Directory: s.directory, Retention: s.settings.Storage.Retention, Logger: slog.Default(),
+		ChainKinds: map[uint64]string{}, Chains: map[uint64]natsapi.Reader{},
+	}
+	for i, c := range s.settings.Chains {
+		api.ChainKinds[c.ID], api.Chains[c.ID] = c.Kind(), chains[i]
 	}
 	requests, end := context.WithCancel(context.WithoutCancel(ctx))
 	s.onClose(func() { api.Drain(end) })
@@ -212,18 +216,30 @@ func (s *service) serveCallers(ctx context.Context, conns []*nats.Conn) error {
 	return nil
 }
 
-func (s *service) serveHTTP(ctx context.Context, chains []connection) (err error) {
+// newCollector must not be scraped until the member has started.
+func (s *service) newCollector(chains []connection) *metrics.Metrics {
+	var ids []uint64
+	for _, c := range s.settings.Chains {
+		ids = append(ids, c.ID)
+	}
+	return metrics.New(ids, func() metrics.Snapshot {
+		healths := make([]chain.Health, len(chains))
+		for i, c := range chains {
+			healths[i] = c.Health()
+		}
+		return admin.Snapshot(s.member, healths)
+	})
+}
+
+func (s *service) serveHTTP(ctx context.Context, chains []connection, collector *metrics.Metrics) (err error) {
 	member := s.member
 	gate := rpcgate.Config{
 		Router: member.Router(), Directory: s.directory, Logger: slog.Default(),
 		Pool: s.settings.Pool.Enabled, ReplyHold: s.settings.Pool.ReplyHold, FallbackAfter: s.settings.Pool.FallbackAfter,
 	}
-	var ids []uint64
 	for i, chain := range s.settings.Chains {
 		gate.Chains = append(gate.Chains, rpcgate.Chain{ID: chain.ID, Upstream: chains[i]})
-		ids = append(ids, chain.ID)
 	}
-	collector := metrics.New(ids, func() []metrics.Sender { return admin.Senders(member) })
 	gate.OnFallback = collector.CountFallback
 	if s.rpcURL, err = s.listen(ctx, "rpc", s.settings.RPCListen, rpcgate.New(gate)); err != nil {
 		return err

@@ -6,13 +6,11 @@ import (
 	"net/http"
 	"sync/atomic"
 
-	"github.com/ethereum/go-ethereum/common"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/dispatcher/dispatcher/actors"
-	"github.com/dispatcher/dispatcher/metrics"
 )
 
 const maxScrapes = 8
@@ -63,26 +61,3 @@ func (h *Handler) ShowJournalLeader(leads func() bool) {
 func (h *Handler) Stopping() { h.member.Store(nil) }
 
 func ok(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
-
-// Senders returns the member's senders as the collector takes them.
-func Senders(member *actors.Member) []metrics.Sender {
-	statuses := member.Statuses()
-	senders := make([]metrics.Sender, len(statuses))
-	for i, s := range statuses {
-		senders[i] = metrics.Sender{
-			Chain: s.Key.Chain, Wallet: !s.HoldsKey, Backlog: s.Backlog, FirstUnresolvedNonce: s.FirstUnresolved,
-			PendingSince: s.PendingSince, UnfinalizedSince: s.UnfinalizedSince, Blocked: string(s.Blocked), Balance: s.Balance,
-			BlockingID: s.BlockingID, OutsideNonces: s.OutsideNonces,
-		}
-		if s.BlockingHash != (common.Hash{}) {
-			senders[i].BlockingHash = s.BlockingHash.Hex()
-		}
-		if s.HoldsKey {
-			senders[i].Address = s.Key.Address.Hex()
-		}
-		if s.Backlog == 0 {
-			senders[i].FirstUnresolvedNonce = s.NextNonce
-		}
-	}
-	return senders
-}

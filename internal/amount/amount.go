@@ -31,15 +31,25 @@ func Parse(text string) (*big.Int, error) {
 	if unit == "" && fraction != "" {
 		return nil, fmt.Errorf("%q needs a unit, such as ether or gwei", text)
 	}
+	return scale(text, whole, fraction, places, "wei")
+}
+
+// Scale reads digits with an optional decimal point, as a count of a token's smallest unit.
+func Scale(number string, places int) (*big.Int, error) {
+	whole, fraction, _ := strings.Cut(number, ".")
+	return scale(number, whole, fraction, places, "the token's smallest unit")
+}
+
+func scale(text, whole, fraction string, places int, smallest string) (*big.Int, error) {
 	fraction = strings.TrimRight(fraction, "0")
 	if len(fraction) > places {
-		return nil, fmt.Errorf("%q is not a whole number of wei", text)
+		return nil, fmt.Errorf("%.100q is not a whole number of %s", text, smallest)
 	}
-	wei, _ := new(big.Int).SetString("0"+whole+fraction+strings.Repeat("0", places-len(fraction)), 10)
-	if wei.BitLen() > 256 {
-		return nil, fmt.Errorf("%q does not fit in 256 bits", text)
+	units, ok := new(big.Int).SetString("0"+whole+fraction+strings.Repeat("0", places-len(fraction)), 10)
+	if !ok || units.BitLen() > 256 {
+		return nil, fmt.Errorf("%.100q does not fit in 256 bits", text)
 	}
-	return wei, nil
+	return units, nil
 }
 
 // ParseCeiling wants a unit: a ceiling meant as gwei and read as wei would stop its sender.
@@ -77,9 +87,11 @@ func CoinOf(text string) Coin {
 // Gwei writes wei exactly, as in "2.5 gwei".
 func Gwei(wei *big.Int) string { return format(wei, "gwei") }
 
-func format(wei *big.Int, unit string) string {
-	places := decimals[unit]
-	digits := fmt.Sprintf("%0*d", places+1, wei)
+func format(wei *big.Int, unit string) string { return Decimal(wei, decimals[unit]) + " " + unit }
+
+// Decimal writes a count of a smallest unit exactly.
+func Decimal(units *big.Int, places int) string {
+	digits := fmt.Sprintf("%0*d", places+1, units)
 	point := len(digits) - places
-	return strings.TrimSuffix(digits[:point]+"."+strings.TrimRight(digits[point:], "0"), ".") + " " + unit
+	return strings.TrimSuffix(digits[:point]+"."+strings.TrimRight(digits[point:], "0"), ".")
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/big"
 	"strings"
+	"time"
 
 	"github.com/ethereum/go-ethereum/accounts/abi"
 	"github.com/ethereum/go-ethereum/common"
@@ -29,6 +30,21 @@ var (
 type Probe struct {
 	Finding string
 	Err     error
+}
+
+// Health is the way to a chain, as its watcher last saw it.
+type Health struct {
+	ID        uint64
+	Providers []Provider
+	// MirrorAt and PayerBalance are for Hedera.
+	MirrorAt     time.Time
+	PayerBalance *big.Int
+}
+
+// Provider has a name that holds no secret.
+type Provider struct {
+	Name string
+	Up   bool
 }
 
 // Binder records a chain's identity unless one is recorded, and returns the recorded one.

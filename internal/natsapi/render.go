@@ -91,10 +91,11 @@ func member(m actors.MemberStatus) client.Member {
 
 func (a *API) describe(s actors.Status) client.Status {
 	status := client.Status{
-		ChainID: s.Key.Chain, Kind: a.ChainKinds[s.Key.Chain], Address: client.Address(s.Key.Address), Wallet: !s.HoldsKey && s.BlockingID == "", Owner: s.Owner,
+		ChainID: s.Key.Chain, Kind: a.ChainKinds[s.Key.Chain], Address: client.Address(s.Key.Address), Wallet: s.IsWallet(), Owner: s.Owner,
 		ChainNonce: s.ChainNonce, NextNonce: s.NextNonce, Balance: client.NewWei(s.Balance), Backlog: s.Backlog,
 		BlockingID: orNull(s.BlockingID), BlockingHash: orNull(s.BlockingHash),
 		Blocked: orNull(string(s.Blocked)), BlockedDetail: orNull(s.BlockedDetail), Paused: s.Paused, OutsideNonces: s.OutsideNonces,
+		RetentionSeconds: a.Retention.Seconds(),
 	}
 	if s.UnknownBelow > s.UnknownFrom {
 		status.UnknownNonces = &client.NonceRange{First: s.UnknownFrom, Last: s.UnknownBelow - 1}

@@ -36,7 +36,10 @@ type API struct {
 	Router     *actors.Router
 	Directory  *access.Directory
 	ChainKinds map[uint64]string
-	Logger     *slog.Logger
+	Chains     map[uint64]Reader
+	// Retention is how long ids last.
+	Retention time.Duration
+	Logger    *slog.Logger
 
 	inFlight atomic.Int64
 	services []micro.Service
@@ -67,6 +70,7 @@ func (a *API) Serve(ctx context.Context, conn *nats.Conn) error {
 	}{
 		{"submit", "*.*.submit", asJSON(a.submit)},
 		{"get", "*.*.get", asJSON(a.get)},
+		{"estimate", "*.*.estimate", asJSON(a.estimate)},
 		{"list", "*.*.list", asJSON(a.list)},
 		{"status", "*.*.status", asJSON(a.status)},
 		{"cancel", "*.*.cancel", asJSON(a.cancel)},

@@ -222,6 +222,6 @@ func (a *API) senders(ctx context.Context, c call) (client.SenderList, error) {
 		return client.SenderList{}, err
 	}
 	statuses, err := a.Router.Statuses(ctx, c.caller.Role == access.Operate)
-	statuses = slices.DeleteFunc(statuses, func(s actors.Status) bool { return (s.HoldsKey || s.BlockingID != "") && !c.caller.Sees(s.Key.Address) })
+	statuses = slices.DeleteFunc(statuses, func(s actors.Status) bool { return !s.IsWallet() && !c.caller.Sees(s.Key.Address) })
 	return client.SenderList{Senders: each(statuses, a.describe), Members: each(a.Router.Members(), member)}, err
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/dispatcher/dispatcher/internal/chain"
 )
 
 const (
@@ -41,6 +43,17 @@ func (p *provider) standing() (well, trusted bool) {
 	h := &p.health
 	well = p.identified.Load() && h.failures < failuresUntilDown && (h.owed == 0 || time.Since(h.owedSince) < lagPatience)
 	return well, !time.Now().Before(h.demotedUntil)
+}
+
+// Health makes no call.
+func (c *Chain) Health() chain.Health {
+	health, link := chain.Health{ID: c.config.ID}, c.link.Load()
+	for _, p := range c.providers {
+		well, _ := p.standing()
+		// A chain's only provider is not probed, so the watcher speaks for it.
+		health.Providers = append(health.Providers, chain.Provider{Name: p.host, Up: well && (len(c.providers) > 1 || link != nil && link.err == nil)})
+	}
+	return health
 }
 
 // demote is for a provider that failed where another did not. A node's refusal is no failure.

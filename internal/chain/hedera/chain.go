@@ -49,10 +49,11 @@ type Config struct {
 
 // Chain implements actors.Chain, actors.Enveloping and rpcgate.Upstream.
 type Chain struct {
-	config  Config
-	mirror  *mirror.Client
-	reader  *reads.Reader
-	network network
+	config   Config
+	mirror   *mirror.Client
+	reader   *reads.Reader
+	network  network
+	readings readings
 	// identified is set while the mirror is known to serve the network that the store was written for.
 	identified atomic.Bool
 
@@ -112,9 +113,9 @@ func (c *Chain) Receipts(ctx context.Context, hashes []common.Hash) ([]sender.In
 // from consensus which of its own have run, and the network's others are far more.
 type watcher struct {
 	*Chain
-	head     sender.Head
-	failures int
-	bookAt   time.Time
+	head            sender.Head
+	failures        int
+	bookAt, payerAt time.Time
 }
 
 // Follow implements actors.Chain.
@@ -126,6 +127,8 @@ func (c *Chain) Follow(ctx context.Context, observer actors.Observer) {
 			if err := w.poll(ctx); ctx.Err() == nil {
 				w.note(err)
 				observer.Observe(w.head, nil)
+				c.readings.update(func(r *readings) { r.mirrorUp = w.head.Up })
+				w.readPayer(ctx)
 			}
 		}
 		if !pause(ctx, c.config.PollInterval) {
@@ -156,6 +159,7 @@ func (w *watcher) poll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	w.readings.update(func(r *readings) { r.mirrorAt = latest.To.Time() })
 	// A head that falls back is a lagging replica, or a network that was reset.
 	if !w.head.Up || w.failures > 0 || latest.Number < w.head.Number {
 		if err := w.identify(ctx); err != nil {

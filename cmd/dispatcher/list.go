@@ -1,0 +1,115 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/sheet"
+)
+
+type listCommand struct {
+	State string   `help:"Only operations in this state."`
+	Since timeFlag `placeholder:"TIME" help:"From this time: RFC 3339, a UTC date, or a duration ago such as 2h."`
+	Until timeFlag `placeholder:"TIME" help:"Before this time."`
+	Limit *int     `help:"The most operations to show: 50 by default, and with --csv all."`
+	CSV   bool     `name:"csv" help:"Print CSV, for bookkeeping."`
+	remote
+}
+
+type timeFlag struct{ time time.Time }
+
+func (t *timeFlag) UnmarshalText(text []byte) (err error) {
+	if ago, err := time.ParseDuration(string(text)); err == nil {
+		t.time = time.Now().Add(-ago)
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if t.time, err = time.Parse(layout, string(text)); err == nil {
+			return nil
+		}
+	}
+	return fmt.Errorf("%q is not a time such as 2026-01-05T10:00:00Z, 2026-01-05 or 2h", text)
+}
+
+func (c listCommand) Run(ctx context.Context) error {
+	limit := 50
+	if c.CSV {
+		limit = math.MaxInt
+	}
+	switch limit = *cmp.Or(c.Limit, &limit); {
+	case limit < 1:
+		return errors.New("--limit: must be at least 1")
+	case c.CSV && c.JSON:
+		return errors.New("give --csv or --json")
+	}
+	return c.run(ctx, 0, func(_ context.Context, s session) error {
+		if c.CSV {
+			return c.export(ctx, s, limit)
+		}
+		operations := []client.Operation{}
+		for _, status := range s.configured() {
+			if err := c.walk(ctx, s.sender(status), limit, func(o client.Operation) { operations = append(operations, o) }); err != nil {
+				return err
+			}
+		}
+		slices.SortStableFunc(operations, func(a, b client.Operation) int { return b.CreatedAt.Compare(a.CreatedAt) })
+		return show(c.JSON, client.Page{Operations: operations[:min(len(operations), limit)]}, s.printOperations)
+	})
+}
+
+// walk visits a sender's operations, newest first.
+func (c listCommand) walk(ctx context.Context, sender client.Sender, limit int, visit func(client.Operation)) error {
+	const pageSize = 1000
+	for request := (client.ListRequest{State: client.State(c.State), Since: c.Since.time, Until: c.Until.time}); limit > 0; {
+		request.Limit = min(limit, pageSize)
+		listing, cancel := context.WithTimeout(ctx, remoteTimeout)
+		page, err := sender.List(listing, request)
+		cancel()
+		for _, operation := range page.Operations {
+			visit(operation)
+		}
+		if limit, request.Cursor = limit-len(page.Operations), page.Cursor; err != nil || page.Cursor == "" {
+			return err
+		}
+	}
+	return nil
+}
+
+// export goes sender by sender, so that a long history is never held whole.
+func (c listCommand) export(ctx context.Context, s session, limit int) error {
+	out := csv.NewWriter(os.Stdout)
+	// The writer keeps its first error.
+	_ = out.Write([]string{"id", "state", "chain_id", "from", "nonce", "to", "value", "fee", "hash", "created_at", "final_at", "data", "metadata", "detail"})
+	for _, status := range s.configured() {
+		err := c.walk(ctx, s.sender(status), limit, func(o client.Operation) {
+			var to, fee, hash, finalAt string
+			if o.To != nil {
+				to = o.To.String()
+			}
+			if o.Receipt != nil {
+				fee, hash = s.coins(o.ChainID, o.Receipt.Fee), o.Receipt.Hash.Hex()
+			}
+			if o.Final {
+				finalAt = o.FinalAt.Format(time.RFC3339)
+			}
+			limit--
+			_ = out.Write([]string{
+				sheet.Text(o.ID), string(o.State), fmt.Sprint(o.ChainID), o.From.String(), orDash(o.Nonce), to, s.coins(o.ChainID, o.Value), fee, hash,
+				o.CreatedAt.Format(time.RFC3339), finalAt, o.Data.String(), sheet.Text(string(o.Metadata)), sheet.Text(o.Detail),
+			})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	out.Flush()
+	return out.Error()
+}

@@ -1,0 +1,84 @@
+# The thresholds suit chains whose blocks take seconds. One Prometheus job is one cluster.
+groups:
+  - name: dispatcher
+    rules:
+      - alert: DispatcherBacklogOld
+        expr: max by (chain, sender) (dispatcher_oldest_pending_age_seconds{sender!="wallets"}) > 300
+        labels: {severity: page}
+        annotations:
+          summary: "Sender {{ $labels.sender }} on chain {{ $labels.chain }} has had a transaction waiting for {{ $value | humanizeDuration }}"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#old-backlog"
+      - alert: DispatcherSenderBlocked
+        expr: max by (chain, sender, reason) (dispatcher_blocked{sender!="wallets"}) > 0
+        for: 2m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Sender {{ $labels.sender }} on chain {{ $labels.chain }} is blocked: {{ $labels.reason }}"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#{{ $labels.reason }}"
+      - alert: DispatcherFinalityLate
+        expr: max by (chain, sender) (dispatcher_oldest_unfinalized_age_seconds{sender!="wallets"} - dispatcher_oldest_pending_age_seconds) > 3600
+        labels: {severity: ticket}
+        annotations:
+          summary: "Sender {{ $labels.sender }} on chain {{ $labels.chain }} has an included transaction that does not become final"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#late-finality"
+      - alert: DispatcherKeyUsedElsewhere
+        expr: increase(max by (chain, sender) (dispatcher_outside_nonces_total)[15m:1m]) > 0
+        labels: {severity: page}
+        annotations:
+          summary: "Sender {{ $labels.sender }} on chain {{ $labels.chain }} had nonces taken by another user of its key"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#key-used-elsewhere"
+      - alert: DispatcherShardUnowned
+        expr: sum by (job, shard) (dispatcher_shard_owned) == 0
+        for: 30s
+        labels: {severity: page}
+        annotations:
+          summary: "No member can commit to shard {{ $labels.shard }}"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#storage"
+      - alert: DispatcherMemberDown
+        expr: up{job="dispatcher"} == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer scrapes"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#member-down"
+      - alert: DispatcherMembersDiffer
+        expr: max by (job) (dispatcher_members_differing) > 0
+        for: 30m
+        labels: {severity: ticket}
+        annotations:
+          summary: "The members have had different configurations for half an hour"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#members-differ"
+      - alert: DispatcherStoreNearlyFull
+        expr: max by (job) (dispatcher_retained_operations / dispatcher_max_retained_operations) > 0.8
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "The store holds {{ $value | humanizePercentage }} of max_retained"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#store-nearly-full"
+      - alert: DispatcherPoolBypassed
+        expr: sum by (chain) (increase(dispatcher_pool_fallbacks_total[5m])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "Wallet transactions on chain {{ $labels.chain }} were relayed unrecorded"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#storage"
+      - alert: DispatcherProviderDown
+        expr: min by (chain, provider) (dispatcher_provider_up) == 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.provider }} fails or lags on chain {{ $labels.chain }}"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#provider"
+      - alert: DispatcherMirrorLagging
+        expr: max by (chain) (dispatcher_mirror_lag_seconds) > 60
+        for: 2m
+        labels: {severity: ticket}
+        annotations:
+          summary: "The mirror of chain {{ $labels.chain }} is {{ $value | humanizeDuration }} behind"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#provider"
+      - alert: DispatcherPayerLow
+        expr: min by (chain) (dispatcher_payer_balance_wei) / 1e18 < 10
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "The payer on chain {{ $labels.chain }} has {{ $value | humanize }} hbar"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#payer_funds"

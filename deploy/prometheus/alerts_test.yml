@@ -1,0 +1,152 @@
+# For `promtool test rules`. Each alert is checked just before it should fire, and when it should.
+rule_files: [alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_oldest_pending_age_seconds{chain="1", sender="0xA"}', values: '0+60x10 0x30'}
+      - {series: 'dispatcher_oldest_pending_age_seconds{chain="1", sender="wallets"}', values: '9000x40'}
+    alert_rule_test:
+      - {alertname: DispatcherBacklogOld, eval_time: 5m}
+      - alertname: DispatcherBacklogOld
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: page, chain: "1", sender: "0xA"}
+            exp_annotations:
+              summary: "Sender 0xA on chain 1 has had a transaction waiting for 6m 0s"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#old-backlog"
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_blocked{chain="1", sender="0xA", reason="fee_ceiling"}', values: '1x10'}
+    alert_rule_test:
+      - {alertname: DispatcherSenderBlocked, eval_time: 1m}
+      - alertname: DispatcherSenderBlocked
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: ticket, chain: "1", sender: "0xA", reason: fee_ceiling}
+            exp_annotations:
+              summary: "Sender 0xA on chain 1 is blocked: fee_ceiling"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#fee_ceiling"
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_oldest_unfinalized_age_seconds{chain="1", sender="0xA"}', values: '3500+60x10'}
+      - {series: 'dispatcher_oldest_pending_age_seconds{chain="1", sender="0xA"}', values: '0x10'}
+    alert_rule_test:
+      - {alertname: DispatcherFinalityLate, eval_time: 1m}
+      - alertname: DispatcherFinalityLate
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: ticket, chain: "1", sender: "0xA"}
+            exp_annotations:
+              summary: "Sender 0xA on chain 1 has an included transaction that does not become final"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#late-finality"
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_outside_nonces_total{chain="1", sender="0xA", instance="a"}', values: '7x3 stale'}
+      - {series: 'dispatcher_outside_nonces_total{chain="1", sender="0xA", instance="b"}', values: '_x4 7x3 8x5'}
+    alert_rule_test:
+      - {alertname: DispatcherKeyUsedElsewhere, eval_time: 7m}
+      - alertname: DispatcherKeyUsedElsewhere
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: page, chain: "1", sender: "0xA"}
+            exp_annotations:
+              summary: "Sender 0xA on chain 1 had nonces taken by another user of its key"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#key-used-elsewhere"
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_shard_owned{job="dispatcher", instance="a", shard="3"}', values: '1 1 0x8'}
+      - {series: 'dispatcher_shard_owned{job="dispatcher", instance="b", shard="3"}', values: '0 0 1 1 1 0x5'}
+    alert_rule_test:
+      - {alertname: DispatcherShardUnowned, eval_time: 4m}
+      - alertname: DispatcherShardUnowned
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: page, job: dispatcher, shard: "3"}
+            exp_annotations:
+              summary: "No member can commit to shard 3"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#storage"
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="dispatcher", instance="a"}', values: '1 0x5'}
+    alert_rule_test:
+      - {alertname: DispatcherMemberDown, eval_time: 1m}
+      - alertname: DispatcherMemberDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: page, job: dispatcher, instance: a}
+            exp_annotations:
+              summary: "a does not answer scrapes"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#member-down"
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_members_differing{job="dispatcher"}', values: '1x40'}
+    alert_rule_test:
+      - {alertname: DispatcherMembersDiffer, eval_time: 29m}
+      - alertname: DispatcherMembersDiffer
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: ticket, job: dispatcher}
+            exp_annotations:
+              summary: "The members have had different configurations for half an hour"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#members-differ"
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_retained_operations{job="dispatcher"}', values: '80x5 90x10'}
+      - {series: 'dispatcher_max_retained_operations{job="dispatcher"}', values: '100x15'}
+    alert_rule_test:
+      - {alertname: DispatcherStoreNearlyFull, eval_time: 10m}
+      - alertname: DispatcherStoreNearlyFull
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: ticket, job: dispatcher}
+            exp_annotations:
+              summary: "The store holds 90% of max_retained"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#store-nearly-full"
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_pool_fallbacks_total{chain="1"}', values: '0 0 0 1 1'}
+    alert_rule_test:
+      - {alertname: DispatcherPoolBypassed, eval_time: 2m}
+      - alertname: DispatcherPoolBypassed
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: ticket, chain: "1"}
+            exp_annotations:
+              summary: "Wallet transactions on chain 1 were relayed unrecorded"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#storage"
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_provider_up{chain="1", provider="node"}', values: '0x10'}
+    alert_rule_test:
+      - {alertname: DispatcherProviderDown, eval_time: 4m}
+      - alertname: DispatcherProviderDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: ticket, chain: "1", provider: node}
+            exp_annotations:
+              summary: "node fails or lags on chain 1"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#provider"
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_mirror_lag_seconds{chain="295"}', values: '5 120x10'}
+    alert_rule_test:
+      - {alertname: DispatcherMirrorLagging, eval_time: 2m}
+      - alertname: DispatcherMirrorLagging
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: ticket, chain: "295"}
+            exp_annotations:
+              summary: "The mirror of chain 295 is 2m 0s behind"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#provider"
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_payer_balance_wei{chain="295"}', values: '2e19 5e18x10'}
+    alert_rule_test:
+      - {alertname: DispatcherPayerLow, eval_time: 5m}
+      - alertname: DispatcherPayerLow
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: ticket, chain: "295"}
+            exp_annotations:
+              summary: "The payer on chain 295 has 5 hbar"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#payer_funds"
