@@ -91,7 +91,7 @@ func (t *tenure) commitQueued() error {
 	for _, proved := range proofs {
 		close(proved)
 	}
-	t.member.measure(changes)
+	t.member.report(changes)
 	// The view comes first, so that the watcher knows a hash before it is broadcast.
 	t.member.view.apply(changes)
 	for _, pending := range group {

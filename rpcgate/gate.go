@@ -17,6 +17,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/lru"
 	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/gorilla/websocket"
 
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/access"
@@ -55,6 +56,8 @@ type Config struct {
 	Chains    []Chain
 	Router    *actors.Router
 	Directory *access.Directory
+	// Origins are the web pages that may call, or "*" for all.
+	Origins []string
 	// Pool records wallet transactions, and counts them in the pending nonce.
 	Pool bool
 	// ReplyHold is the least time between a pending count and the reply to an unrecorded send.
@@ -71,11 +74,16 @@ type gate struct {
 	inFlight atomic.Int64
 	// countedAt holds when the node's own pending count was last passed on for an address.
 	countedAt *lru.Cache[storage.Key, time.Time]
+	feeds     map[uint64]*feed
 }
 
 // New returns the JSON-RPC endpoint.
 func New(config Config) http.Handler {
-	return &gate{Config: config, countedAt: lru.NewCache[storage.Key, time.Time](maxCalls)}
+	g := &gate{Config: config, countedAt: lru.NewCache[storage.Key, time.Time](maxCalls), feeds: map[uint64]*feed{}}
+	for _, chain := range config.Chains {
+		g.feeds[chain.ID] = &feed{upstream: chain.Upstream, sockets: map[*socket][]*subscription{}}
+	}
+	return g
 }
 
 // session is what the calls of one HTTP request share.
@@ -90,14 +98,27 @@ type session struct {
 }
 
 func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if r.Method != http.MethodPost {
-		w.Header().Set("Allow", http.MethodPost)
-		http.Error(w, "this is a JSON-RPC endpoint: send a POST", http.StatusMethodNotAllowed)
+	if !g.allowsOrigin(r) {
+		http.Error(w, "this page's origin is not in rpc.cors_origins", http.StatusForbidden)
 		return
 	}
-	w.Header().Set("Content-Type", "application/json")
-	// A write fails only when the wallet has gone.
-	_, _ = w.Write(g.answer(w, r))
+	switch allowCORS(w, r); {
+	case websocket.IsWebSocketUpgrade(r):
+		if s, err := g.newSession(r); err != nil {
+			http.Error(w, err.Error(), http.StatusNotFound)
+		} else {
+			s.serveSocket(w, r)
+		}
+	case r.Method == http.MethodOptions:
+		w.WriteHeader(http.StatusNoContent)
+	case r.Method == http.MethodPost:
+		w.Header().Set("Content-Type", "application/json")
+		// A write fails only when the wallet has gone.
+		_, _ = w.Write(g.answer(w, r))
+	default:
+		w.Header().Set("Allow", "POST, OPTIONS")
+		http.Error(w, "this is a JSON-RPC endpoint: send a POST, or open a WebSocket", http.StatusMethodNotAllowed)
+	}
 }
 
 func (g *gate) answer(w http.ResponseWriter, r *http.Request) []byte {
@@ -108,6 +129,15 @@ func (g *gate) answer(w http.ResponseWriter, r *http.Request) []byte {
 	if err != nil {
 		return failure(nil, errorf(codeParse, "the request could not be read: %s", err))
 	}
+	s, err := g.newSession(r)
+	if err != nil {
+		return s.serve(r.Context(), body, func(context.Context, string, params) (json.RawMessage, error) { return nil, err })
+	}
+	return s.serve(r.Context(), body, s.dispatch)
+}
+
+// newSession returns one even for a path that has no chain, so that the error can be an answer.
+func (g *gate) newSession(r *http.Request) (_ *session, err error) {
 	s := &session{gate: g, idempotencyKey: r.Header.Get("Idempotency-Key")}
 	token := access.BearerToken(r.Header.Get("Authorization"))
 	if _, password, ok := r.BasicAuth(); ok {
@@ -116,10 +146,8 @@ func (g *gate) answer(w http.ResponseWriter, r *http.Request) []byte {
 	if s.hasToken = token != ""; s.hasToken {
 		s.caller = g.Directory.Caller(token)
 	}
-	if s.chain, err = g.chainAt(r.URL.Path); err != nil {
-		return s.serve(r.Context(), body, func(context.Context, string, params) (json.RawMessage, error) { return nil, err })
-	}
-	return s.serve(r.Context(), body, s.dispatch)
+	s.chain, err = g.chainAt(r.URL.Path)
+	return s, err
 }
 
 func (g *gate) chainAt(path string) (Chain, error) {

@@ -26,6 +26,10 @@ func (s *session) dispatch(ctx context.Context, method string, args params) (jso
 		return s.sendTransaction(ctx, args)
 	case "eth_sendRawTransaction":
 		return s.sendRawTransaction(ctx, args)
+	case "eth_sendRawTransactionSync":
+		return s.sendRawTransactionSync(ctx, args)
+	case "eth_subscribe", "eth_unsubscribe":
+		return nil, errorf(codeNoMethod, "notifications not supported: open a WebSocket to this URL")
 	case "eth_getTransactionCount":
 		return s.transactionCount(ctx, args)
 	case "eth_getTransactionByHash":

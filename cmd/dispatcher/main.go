@@ -14,6 +14,7 @@ import (
 )
 
 type commands struct {
+	Init    initCommand    `cmd:"" help:"Write a commented configuration, with a new key and a new token."`
 	Serve   serveCommand   `cmd:"" help:"Run the service."`
 	Check   checkCommand   `cmd:"" help:"Check a configuration, and probe its chains, keys and store."`
 	Backup  backupCommand  `cmd:"" help:"Copy the store to a file, also while it is in use."`
@@ -28,6 +29,7 @@ type commands struct {
 	Pause   pauseCommand   `cmd:"" help:"Stop a sender's signing and rebroadcast, and refuse new ids."`
 	Resume  resumeCommand  `cmd:"" help:"End a pause."`
 	Status  statusCommand  `cmd:"" help:"Show senders, oldest backlog first."`
+	Version versionCommand `cmd:"" help:"Print the version."`
 }
 
 func main() {

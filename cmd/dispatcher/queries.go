@@ -80,15 +80,3 @@ func (c getCommand) Run(ctx context.Context) error {
 		return show(c.JSON, operation, s.printOperation)
 	})
 }
-
-type statusCommand struct{ remote }
-
-func (c statusCommand) Run(ctx context.Context) error {
-	return c.run(ctx, 0, func(ctx context.Context, s session) error {
-		members, err := s.Members(ctx)
-		if err != nil {
-			return err
-		}
-		return show(c.JSON, client.SenderList{Senders: s.senders, Members: members}, s.printSenders)
-	})
-}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"log/slog"
+	"os"
 	"strings"
 
 	"github.com/dispatcher/dispatcher/internal/config"
@@ -23,9 +24,19 @@ func (c configFlag) load() (config.Config, error) {
 	return settings, err
 }
 
-type serveCommand struct{ configFlag }
+type serveCommand struct {
+	configFlag
+	LogFormat string     `enum:"text,json" default:"text" env:"DISPATCHER_LOG_FORMAT" help:"One of: ${enum}."`
+	LogLevel  slog.Level `default:"info" env:"DISPATCHER_LOG_LEVEL" placeholder:"LEVEL" help:"debug, info, warn or error. At debug, every change of an operation is logged."`
+}
 
 func (c serveCommand) Run(ctx context.Context) error {
+	options := &slog.HandlerOptions{Level: c.LogLevel}
+	var handler slog.Handler = slog.NewTextHandler(os.Stderr, options)
+	if c.LogFormat == "json" {
+		handler = slog.NewJSONHandler(os.Stderr, options)
+	}
+	slog.SetDefault(slog.New(handler))
 	settings, err := c.load()
 	if err != nil {
 		return err

@@ -234,7 +234,7 @@ func (s *service) newCollector(chains []connection) *metrics.Metrics {
 func (s *service) serveHTTP(ctx context.Context, chains []connection, collector *metrics.Metrics) (err error) {
 	member := s.member
 	gate := rpcgate.Config{
-		Router: member.Router(), Directory: s.directory, Logger: slog.Default(),
+		Router: member.Router(), Directory: s.directory, Origins: s.settings.CORSOrigins, Logger: slog.Default(),
 		Pool: s.settings.Pool.Enabled, ReplyHold: s.settings.Pool.ReplyHold, FallbackAfter: s.settings.Pool.FallbackAfter,
 	}
 	for i, chain := range s.settings.Chains {

@@ -18,6 +18,7 @@ import (
 type Config struct {
 	DataDir                            string
 	RPCListen, AdminListen, NATSListen string
+	CORSOrigins                        []string
 	Node                               string
 	// Cluster joins embedded servers, and External replaces them. At most one is set.
 	Cluster  *natsd.Cluster
@@ -108,7 +109,8 @@ func (c Chain) CancelCeiling() *big.Int {
 // Default returns the settings that a file need not give.
 func Default() Config {
 	return Config{
-		DataDir: "data", Node: hostNode(), RPCListen: "127.0.0.1:8545", AdminListen: "127.0.0.1:9545", NATSListen: "127.0.0.1:4222",
+		DataDir: "data", Node: hostNode(), CORSOrigins: []string{"*"},
+		RPCListen: "127.0.0.1:8545", AdminListen: "127.0.0.1:9545", NATSListen: "127.0.0.1:4222",
 		Storage: Storage{Backend: JetStream, Retention: 168 * time.Hour, MaxRetained: 10_000_000, Shards: 16},
 		Pool: Pool{
 			MaxAge: 3 * time.Hour, ReplyHold: 300 * time.Millisecond, ReorderWindow: 2 * time.Second, FallbackAfter: 5 * time.Second, MaxPerWallet: 4096,

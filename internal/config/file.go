@@ -16,8 +16,11 @@ import (
 
 // file is the TOML as written. A nil field was left out.
 type file struct {
-	DataDir *string      `toml:"data_dir"`
-	RPC     listener     `toml:"rpc"`
+	DataDir *string `toml:"data_dir"`
+	RPC     struct {
+		listener
+		CORSOrigins *[]string `toml:"cors_origins"`
+	} `toml:"rpc"`
 	Admin   listener     `toml:"admin"`
 	NATS    natsTable    `toml:"nats"`
 	Cluster clusterTable `toml:"cluster"`

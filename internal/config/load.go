@@ -81,6 +81,12 @@ func (c *checker) check(f file) Config {
 
 func (c *checker) listeners(f file, config *Config) {
 	c.setListen("rpc.listen", f.RPC.Listen, &config.RPCListen)
+	config.CORSOrigins = *cmp.Or(f.RPC.CORSOrigins, &config.CORSOrigins)
+	for _, origin := range config.CORSOrigins {
+		if parsed, err := url.Parse(origin); origin != "*" && (err != nil || parsed.Host == "" || parsed.Path != "") {
+			c.failf("rpc.cors_origins", `%q is not "*" or an origin such as "https://app.example", with no path`, origin)
+		}
+	}
 	c.setListen("admin.listen", f.Admin.Listen, &config.AdminListen)
 	c.setListen("nats.listen", f.NATS.Listen, &config.NATSListen)
 	keys, addresses := []string{"rpc.listen", "admin.listen", "nats.listen"}, []string{config.RPCListen, config.AdminListen, config.NATSListen}

@@ -6,9 +6,12 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/ethereum/go-ethereum/params"
 
@@ -142,4 +145,32 @@ func TestAStartIsRefusedWithTheFix(t *testing.T) {
 	expectExit(t, d.Spawn("check"), 0, "jetstream in")
 	d.Start()
 	expectKept(t, before, get(t, sender, "pay"))
+}
+
+func TestInitWritesAConfigurationThatServes(t *testing.T) {
+	t.Parallel()
+	chain, folder := h.Geth(t, fastBlocks), filepath.Join(t.TempDir(), "new")
+	run := func(args ...string) *h.Process { return h.Spawn(t, h.Command(t, args...)) }
+	from := common.HexToAddress(regexp.MustCompile(`0x\w{40}`).FindString(expectExit(t, run("init", folder), 0)))
+	expectExit(t, run("init", folder), 1, "nothing was written")
+	expectExit(t, run("version"), 0, "dispatcher ", runtime.Version())
+
+	path, nats := filepath.Join(folder, "dispatcher.toml"), h.FreeAddress(t)
+	freePorts := strings.NewReplacer("http://127.0.0.1:8546", chain.URL, "127.0.0.1:8545", h.FreeAddress(t), "127.0.0.1:4222", nats, "127.0.0.1:9545", h.FreeAddress(t))
+	h.Check(t, os.WriteFile(path, []byte(freePorts.Replace(string(h.Must(os.ReadFile(path))(t)))), 0o600))
+	expectExit(t, run("check", "--config", path), 0, from.Hex())
+	chain.Send(walletKey, 0, from, params.Ether)
+	serve := run("serve", "--config", path, "--log-format", "json", "--log-level", "debug")
+	h.Eventually(t, "it is ready and funded", func() bool {
+		return strings.Contains(serve.Output(), `"msg":"ready"`) && chain.Balance(from).Sign() > 0
+	})
+
+	caller := []string{"--nats", nats, "--caller", "app", "--token", strings.TrimSpace(string(h.Must(os.ReadFile(filepath.Join(folder, "app.token")))(t)))}
+	watch := run(append([]string{"status", "--watch", "--json"}, caller...)...)
+	h.Eventually(t, "the watch has begun", func() bool { return strings.Contains(watch.Output(), `"next_nonce": 0`) })
+	expectExit(t, run(append([]string{"send", "--id", "first", "--to", wallet.Hex(), "--value", "1", "--wait", "final"}, caller...)...), 0, "succeeded")
+	h.Eventually(t, "the watch and the log show the payment", func() bool {
+		return strings.Contains(watch.Output(), `"next_nonce": 1`) && strings.Contains(serve.Output(), `"id":"first","nonce":0,"state":"succeeded"`)
+	})
+	expectEqual(t, "the watch's exit code", watch.Stop(os.Interrupt), 0)
 }

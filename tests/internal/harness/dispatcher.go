@@ -96,6 +96,8 @@ type Dispatcher struct {
 	Env    []string
 	// Cluster is the body of [cluster]. External, when set, is that of [nats].
 	Cluster, External string
+	// RPCSettings follows the address in [rpc].
+	RPCSettings string
 
 	Folder           string
 	RPC, NATS, Admin string
@@ -133,7 +135,8 @@ func (d *Dispatcher) WithCaller(name string, settings ...string) *Dispatcher {
 func (d *Dispatcher) Spawn(command string, args ...string) *Process {
 	d.t.Helper()
 	var text strings.Builder
-	fmt.Fprintf(&text, "[rpc]\nlisten = %q\n[nats]\n%s\n[admin]\nlisten = %q\n", d.RPC, cmp.Or(d.External, fmt.Sprintf("listen = %q", d.NATS)), d.Admin)
+	fmt.Fprintf(&text, "[rpc]\nlisten = %q%s\n[nats]\n%s\n[admin]\nlisten = %q\n",
+		d.RPC, strings.TrimRight("\n"+d.RPCSettings, "\n"), cmp.Or(d.External, fmt.Sprintf("listen = %q", d.NATS)), d.Admin)
 	if d.Cluster != "" {
 		text.WriteString("[cluster]\n" + d.Cluster + "\n")
 	}

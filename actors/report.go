@@ -1,0 +1,78 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// Meter is told what a member commits. Its methods must not block.
+type Meter interface {
+	CountAttempt(chain uint64, kind string)
+	CountInclusion(chain uint64, age time.Duration)
+	CountOutcome(chain uint64, state string, age time.Duration)
+	CountCommit(took time.Duration)
+	CountFailedCommit()
+}
+
+// report compares committed changes with the view, before they are applied to it.
+func (m *Member) report(changes []storage.Change) {
+	for _, change := range changes {
+		for _, entry := range change.Put {
+			if !entry.IsOperation() {
+				continue
+			}
+			before := cmp.Or(m.view.entry(change.Key, entry.Nonce), &storage.Entry{})
+			if m.config.Meter != nil {
+				count(m.config.Meter, change.Key.Chain, before, entry)
+			}
+			m.logChange(change.Key, before, entry)
+		}
+	}
+}
+
+func count(meter Meter, chain uint64, before, after *storage.Entry) {
+	for _, attempt := range after.Attempts[min(len(before.Attempts), len(after.Attempts)):] {
+		meter.CountAttempt(chain, string(attempt.Kind))
+	}
+	if after.Receipt != nil && before.Receipt == nil {
+		meter.CountInclusion(chain, time.Since(after.CreatedAt))
+	}
+	if after.State.Final() && !before.State.Final() {
+		meter.CountOutcome(chain, string(after.State), after.FinalAt.Sub(after.CreatedAt))
+	}
+}
+
+// logChange keeps the usual course of an operation at the debug level.
+func (m *Member) logChange(key storage.Key, before, after *storage.Entry) {
+	level, signed := slog.LevelDebug, len(after.Attempts) > len(before.Attempts)
+	if signed && len(after.Attempts) > 1 || before.Receipt != nil && after.Receipt == nil || after.State.Final() && after.State != storage.Succeeded {
+		level = slog.LevelInfo
+	}
+	if after.State == before.State && !signed || !m.config.Logger.Enabled(context.Background(), level) {
+		return
+	}
+	log := m.config.Logger.With("chain", key.Chain, "sender", key.Address, "id", after.ID, "nonce", after.Nonce, "state", after.State)
+	if signed {
+		attempt := after.Attempts[len(after.Attempts)-1]
+		log = log.With("attempt", attempt.Kind, "hash", attempt.Hash)
+	}
+	log.Log(context.Background(), level, "an operation has changed")
+}
+
+// Owned tells for each shard whether the member holds its claim.
+func (m *Member) Owned() []bool {
+	owned := make([]bool, len(m.shards))
+	for i, s := range m.shards {
+		owned[i] = s.serving() != nil
+	}
+	return owned
+}
+
+// Retained returns the operations that count towards the store's limit, and that limit.
+func (m *Member) Retained() (count, limit int) {
+	return m.config.Storage.Retained() + m.view.operationCount(), m.config.MaxRetained
+}

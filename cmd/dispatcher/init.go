@@ -1,0 +1,55 @@
+package main
+
+import (
+	"crypto/rand"
+	_ "embed"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/ethereum/go-ethereum/crypto"
+)
+
+//go:embed init.toml
+var firstConfiguration string
+
+type initCommand struct {
+	Folder string `arg:"" default:"." help:"Where to write dispatcher.toml, sender.key and app.token."`
+}
+
+func (c initCommand) Run() error {
+	key, err := crypto.GenerateKey()
+	if err != nil {
+		return err
+	}
+	path := func(name string) string { return filepath.Join(c.Folder, name) }
+	files := [][2]string{
+		{path("dispatcher.toml"), firstConfiguration}, {path("sender.key"), fmt.Sprintf("0x%x\n", crypto.FromECDSA(key))}, {path("app.token"), rand.Text() + "\n"},
+	}
+	for _, file := range files {
+		if _, err := os.Lstat(file[0]); err == nil {
+			return fmt.Errorf("%s exists, and nothing was written: give another folder", file[0])
+		}
+	}
+	if err := os.MkdirAll(c.Folder, 0o700); err != nil {
+		return err
+	}
+	for _, file := range files {
+		out, err := os.OpenFile(file[0], os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		_, err = out.WriteString(file[1])
+		if err = errors.Join(err, out.Sync(), out.Close()); err != nil {
+			return err
+		}
+	}
+	fmt.Printf(`Wrote %s, with a new key and a new token beside it. Back the key up before you fund it.
+The sender is %s. Set your chain in the file, and then:
+  dispatcher check --config %[1]q
+  dispatcher serve --config %[1]q
+  export DISPATCHER_CALLER=app DISPATCHER_TOKEN=$(cat %[3]q)
+`, files[0][0], crypto.PubkeyToAddress(key.PublicKey), files[2][0])
+	return nil
+}

@@ -1,0 +1,144 @@
+package rpcgate
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/gorilla/websocket"
+)
+
+const (
+	maxSubscriptions = 100
+	// maxSocketCalls is how many of a connection's messages are in hand before the next is read.
+	maxSocketCalls = 256
+	// A connection that leaves this much unread is closed, since dropping a notification would go unnoticed.
+	maxQueued, maxQueuedBytes = 10_000, maxBatchReplyBytes + maxBodyBytes
+
+	pingInterval, socketPatience = 20 * time.Second, time.Minute
+)
+
+// socket is one WebSocket connection. Each message is served as an HTTP request's body would be.
+type socket struct {
+	session
+	conn        *websocket.Conn
+	feed        *feed
+	out         chan []byte
+	queuedBytes atomic.Int64
+	// end's cause is told to the wallet.
+	end context.CancelCauseFunc
+}
+
+func (s *session) serveSocket(w http.ResponseWriter, r *http.Request) {
+	conn, err := (&websocket.Upgrader{CheckOrigin: s.allowsOrigin}).Upgrade(w, r, nil)
+	if err != nil {
+		return // the upgrader has answered
+	}
+	ctx, end := context.WithCancelCause(r.Context())
+	c := &socket{session: *s, conn: conn, feed: s.feeds[s.chain.ID], out: make(chan []byte, maxQueued), end: end}
+	c.idempotencyKey = "" // it would name every call of the connection
+	var running sync.WaitGroup
+	running.Go(func() { c.write(ctx) })
+	conn.SetReadLimit(maxBodyBytes)
+	stayAlive := func(string) error { return conn.SetReadDeadline(time.Now().Add(socketPatience)) }
+	conn.SetPongHandler(stayAlive)
+	for turns := make(chan struct{}, maxSocketCalls); ctx.Err() == nil; {
+		turns <- struct{}{}
+		_ = stayAlive("") // the read fails too
+		_, body, err := conn.ReadMessage()
+		if err != nil {
+			break
+		}
+		running.Go(func() {
+			c.serveMessage(ctx, body)
+			<-turns
+		})
+	}
+	end(nil)
+	running.Wait()
+	c.feed.leave(c)
+}
+
+func (c *socket) write(ctx context.Context) {
+	defer func() { _ = c.conn.Close() }()
+	ping := time.NewTicker(pingInterval)
+	defer ping.Stop()
+	for {
+		kind, data := websocket.PingMessage, []byte(nil)
+		select {
+		case <-ping.C:
+		case data = <-c.out:
+			kind = websocket.TextMessage
+			c.queuedBytes.Add(-int64(len(data)))
+		case <-ctx.Done():
+			_ = c.conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseTryAgainLater, context.Cause(ctx).Error()), time.Now().Add(time.Second))
+			return
+		}
+		if c.conn.SetWriteDeadline(time.Now().Add(socketPatience)) != nil || c.conn.WriteMessage(kind, data) != nil {
+			c.end(nil)
+			return
+		}
+	}
+}
+
+// send never blocks.
+func (c *socket) send(message []byte) {
+	if c.queuedBytes.Add(int64(len(message))) <= maxQueuedBytes {
+		select {
+		case c.out <- message:
+			return
+		default:
+		}
+	}
+	c.end(errorf(codeRefused, "too many messages are unread"))
+}
+
+func (c *socket) serveMessage(ctx context.Context, body []byte) {
+	var mu sync.Mutex
+	var made []*subscription
+	s := c.session
+	reply := s.serve(ctx, body, func(ctx context.Context, method string, args params) (json.RawMessage, error) {
+		switch method {
+		case "eth_unsubscribe":
+			id, err := arg[string](args, 0, "subscription id")
+			return encode(c.feed.remove(c, id)), err
+		case "eth_subscribe":
+			sub, err := c.subscribe(ctx, args)
+			if err != nil {
+				return nil, err
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			made = append(made, sub)
+			return encode(sub.id), nil
+		}
+		return s.dispatch(ctx, method, args)
+	})
+	if len(made) > 0 {
+		c.feed.activate(made, func() { c.send(reply) })
+	} else if reply != nil {
+		c.send(reply)
+	}
+}
+
+func (c *socket) subscribe(ctx context.Context, args params) (*subscription, error) {
+	id := make([]byte, 16)
+	rand.Read(id)
+	sub := &subscription{id: hexutil.Encode(id), socket: c}
+	switch kind, err := arg[string](args, 0, "subscription"); {
+	case err != nil:
+		return nil, err
+	case kind == "logs":
+		if sub.filter, err = parseFilter(args); err != nil {
+			return nil, err
+		}
+	case kind != "newHeads":
+		return nil, errorf(codeInvalidParams, "no %.50q subscription in eth namespace: there are newHeads and logs", kind)
+	}
+	return sub, c.feed.add(ctx, sub)
+}

@@ -1,0 +1,49 @@
+package rpcgate
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+const (
+	// The waits and the code are geth's, for EIP-7966.
+	usualSyncWait, longestSyncWait = 20 * time.Second, time.Minute
+	codeNotIncluded                = 4
+
+	firstReceiptPause, longestReceiptPause = 50 * time.Millisecond, 500 * time.Millisecond
+)
+
+func (s *session) sendRawTransactionSync(ctx context.Context, args params) (json.RawMessage, error) {
+	wait := usualSyncWait
+	if len(args) > 1 && string(args[1]) != string(null) {
+		given, err := arg[*client.Wei](args, 1, "timeout in milliseconds")
+		if err != nil {
+			return nil, err
+		}
+		if millis := given.Int(); !millis.IsInt64() || millis.Int64() > longestSyncWait.Milliseconds() {
+			wait = longestSyncWait
+		} else if millis.Sign() > 0 {
+			wait = time.Duration(millis.Int64()) * time.Millisecond
+		}
+	}
+	hash, err := s.sendRawTransaction(ctx, args)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for pause := firstReceiptPause; ; pause = min(2*pause, longestReceiptPause) {
+		// It has been sent, so a read that fails must not pass for a refusal.
+		if receipt, _ := s.transactionReceipt(ctx, params{hash}); receipt != nil {
+			return receipt, nil
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil, &rpcError{Code: codeNotIncluded, Data: hash, Message: "the transaction was sent, but was not processed in " + wait.String() + ": it may still be mined"}
+		}
+	}
+}
