@@ -78,7 +78,7 @@ type EstimateRequest struct {
 	Data  hexutil.Bytes `json:"data,omitempty"`
 }
 
-// Estimate is the node's, without the margin that an operation gets.
+// Estimate has the gas limit that an operation would get, and the going price.
 type Estimate struct {
 	Gas      uint64 `json:"gas"`
 	GasPrice *Wei   `json:"gas_price"`

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/gofrs/flock"
 	"golang.org/x/term"
 
 	"github.com/dispatcher/dispatcher/client"
@@ -32,6 +33,18 @@ func (c sendCommand) pay(ctx context.Context, options client.SubmitRequest) erro
 	if c.ID != nil || c.To != nil || c.Value.wei != nil || c.Data != nil || c.RetryOf != "" || c.JSON {
 		return errors.New("--file: does not go with --id, --to, --value, --data, --retry-of or --json")
 	}
+	if c.ERC20 != nil && c.Unit != "" {
+		return errors.New("--unit: does not go with --erc20, whose amounts are whole tokens")
+	}
+	results := cmp.Or(c.Results, strings.TrimSuffix(c.File, filepath.Ext(c.File))+".results.csv")
+	if !c.DryRun {
+		// The results file itself is replaced at each write, and so cannot hold the lock.
+		lock := flock.New(results + ".lock")
+		if locked, err := lock.TryLock(); !locked {
+			return cmp.Or(err, fmt.Errorf("another run is using %s: let it end first", results))
+		}
+		defer func() { _ = lock.Unlock() }()
+	}
 	// Only finding the sender is bounded by the command's own timeout.
 	return c.run(ctx, 0, func(finding context.Context, s session) error {
 		from, err := s.only("several senders could pay this")
@@ -40,7 +53,7 @@ func (c sendCommand) pay(ctx context.Context, options client.SubmitRequest) erro
 		}
 		plan := &payout.Plan{
 			Sender: s.sender(from), Status: from, Asset: payout.Asset{Coin: coinOf(from), Unit: c.Unit, Token: c.ERC20},
-			ResultsPath: cmp.Or(c.Results, strings.TrimSuffix(c.File, filepath.Ext(c.File))+".results.csv"),
+			ResultsPath: results,
 		}
 		var tokens *big.Int
 		if c.ERC20 != nil {
@@ -53,7 +66,7 @@ func (c sendCommand) pay(ctx context.Context, options client.SubmitRequest) erro
 			err = plan.Load(ctx, payments)
 		}
 		if err == nil {
-			err = describePayout(ctx, plan, tokens)
+			err = describePayout(ctx, plan, tokens, c.Gas)
 		}
 		if err != nil {
 			return fmt.Errorf("nothing was sent:\n%w", err)
@@ -71,24 +84,31 @@ func (c sendCommand) pay(ctx context.Context, options client.SubmitRequest) erro
 }
 
 // describePayout refuses a payout that the sender cannot afford, since it would stop half way and hold up all behind it.
-func describePayout(ctx context.Context, plan *payout.Plan, tokens *big.Int) error {
+func describePayout(ctx context.Context, plan *payout.Plan, tokens *big.Int, gas uint64) error {
 	tally, coin, balance := plan.Tally(), plan.Asset.Coin, plan.Status.Balance.Int()
 	fmt.Printf("From      %s on chain %d\n", plan.Status.Address, plan.Status.ChainID)
 	fmt.Printf("Earlier   %d rows paid, %d under way, %d failed\n", tally.Paid, tally.UnderWay, tally.Failed)
 	fmt.Printf("To pay    %d rows, %s\n", tally.Unsent, plan.Asset.Format(tally.Due))
-	needed := tally.Due
+	if others := plan.Status.Backlog - tally.UnderWay; others > 0 {
+		fmt.Printf("Also      %d other operations wait, whose cost is not counted here\n", others)
+	}
+	if tally.Unsent == 0 {
+		return nil
+	}
+	needed := new(big.Int).Add(tally.Due, tally.Committed)
 	if tokens != nil {
 		fmt.Printf("Token     %s, of which the sender has %s\n", plan.Asset.Name(), plan.Asset.Format(tokens))
-		if needed = new(big.Int); tokens.Cmp(tally.Due) < 0 {
-			return errors.New("the sender has too few tokens")
+		if tokens.Cmp(needed) < 0 {
+			return fmt.Errorf("the sender has too few tokens: it needs %s", plan.Asset.Format(needed))
 		}
+		needed = new(big.Int)
 	}
 	if balance == nil {
 		return errors.New("the sender's balance is not known yet: see `dispatcher status`")
 	}
 	fmt.Printf("Balance   %s\n", coin.Format(balance))
 	if balance.Cmp(needed) >= 0 {
-		fees, err := plan.EstimateFees(ctx)
+		fees, err := plan.EstimateFees(ctx, gas)
 		if err != nil {
 			return err
 		}

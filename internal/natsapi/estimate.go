@@ -1,28 +1,28 @@
 package natsapi
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"regexp"
+	"math/big"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
-	"github.com/ethereum/go-ethereum/rpc"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
 )
 
 const estimateTimeout = 10 * time.Second
 
-// Reader answers Ethereum's JSON-RPC reads for one chain.
+// Reader answers questions about one chain.
 type Reader interface {
+	Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error)
 	Read(ctx context.Context, method string, params []json.RawMessage) (json.RawMessage, error)
 }
-
-var callFailed = regexp.MustCompile(`(?i)revert|insufficient|out ?of ?(gas|fund)|invalid (opcode|jump)|evm error`)
 
 func (a *API) estimate(ctx context.Context, c call) (estimate client.Estimate, err error) {
 	key, body, err := parse[client.EstimateRequest](a, c)
@@ -38,18 +38,18 @@ func (a *API) estimate(ctx context.Context, c call) (estimate client.Estimate, e
 		Data  hexutil.Bytes   `json:"data,omitempty"`
 	}{key.Address, (*common.Address)(body.To), (*hexutil.Big)(body.Value.Int()), body.Data})
 	chain := a.Chains[key.Chain]
-	gas, err := read[hexutil.Uint64](ctx, chain, "eth_estimateGas", transaction)
-	if err == nil && len(body.Data) > 0 {
-		estimate.Output, err = read[hexutil.Bytes](ctx, chain, "eth_call", transaction, json.RawMessage(`"latest"`))
+	order := sender.Order{ID: "estimate", Intent: storage.Intent{To: (*common.Address)(body.To), Value: cmp.Or(body.Value.Int(), new(big.Int)), Data: body.Data}}
+	if refusal := order.Validate(); refusal != nil {
+		return estimate, refusal
 	}
-	if _, refused := errors.AsType[rpc.Error](err); refused && callFailed.MatchString(err.Error()) {
-		return estimate, refusef(client.WouldRevert, "%s", err)
+	if estimate.Gas, err = chain.Gas(ctx, key.Address, order); err == nil && len(body.Data) > 0 {
+		estimate.Output, err = read[hexutil.Bytes](ctx, chain, "eth_call", transaction, json.RawMessage(`"latest"`))
 	}
 	if err != nil {
 		return estimate, err
 	}
 	price, err := read[hexutil.Big](ctx, chain, "eth_gasPrice")
-	estimate.Gas, estimate.GasPrice = uint64(gas), client.NewWei(price.ToInt())
+	estimate.GasPrice = client.NewWei(price.ToInt())
 	return estimate, err
 }
 

@@ -53,8 +53,11 @@ type Payment struct {
 	Amount *big.Int
 }
 
-// madeIDPrefix begins the ids of a file that has none.
-const madeIDPrefix = "payout-"
+// madeID matches the ids of a file that has none.
+var madeID = regexp.MustCompile(`^payout-[0-9a-f]{32}-[0-9]+$`)
+
+// weiPerTinybar is the least that Hedera moves.
+var weiPerTinybar = big.NewInt(1e10)
 
 // ReadFile returns every row, or an error that lists every row that is wrong. Rows without
 // ids get them from their content and the batch, so that sorting or renaming the file changes none.
@@ -66,14 +69,16 @@ func ReadFile(path string, asset Asset, batch string) ([]Payment, error) {
 	if err := checkColumns(table.Columns); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	// Where decimals have a comma, as they mostly do beside other delimiters, a point separates thousands.
+	pointMayGroup := table.Delimiter != ',' || slices.ContainsFunc(table.Rows, func(row sheet.Row) bool { return strings.Contains(table.Cell(row, "amount"), ",") })
 	var mistakes []error
 	payments, lines, repeats := make([]Payment, 0, len(table.Rows)), map[string]int{}, map[[sha256.Size]byte]int{}
 	for _, row := range table.Rows {
-		p, err := readPayment(table, row, asset)
+		p, err := readPayment(table, row, asset, pointMayGroup)
 		if err == nil && p.ID == "" {
 			content := sha256.Sum256(fmt.Appendf(nil, "%q %s %x %s", batch, asset.Name(), p.To[:], p.Amount))
 			repeats[content]++
-			p.ID = fmt.Sprintf("%s%x-%d", madeIDPrefix, content[:16], repeats[content])
+			p.ID = fmt.Sprintf("payout-%x-%d", content[:16], repeats[content])
 		} else if p.ID != "" && batch != "" {
 			p.ID = batch + "/" + p.ID
 		}
@@ -107,14 +112,35 @@ func checkColumns(columns []string) error {
 	return nil
 }
 
-var startsAsThousands = regexp.MustCompile(`^[0-9]{3}`)
+var (
+	// splitAmount matches an amount's cell and the next, where they may be one amount with an unquoted comma.
+	splitAmount = regexp.MustCompile(`^[0-9]+,[0-9]+(\.[0-9]+)?\s*(?i:wei|gwei|eth|ether|hbar|tinybar)?$`)
+	// swallowedRow matches a cell in which a stray quote has joined lines.
+	swallowedRow = regexp.MustCompile(`\n.*0x[0-9a-fA-F]{40}`)
+)
 
-func readPayment(table sheet.Table, row sheet.Row, asset Asset) (p Payment, err error) {
+// checkShape refuses a row whose cells may not be the ones that were meant.
+func checkShape(table sheet.Table, row sheet.Row) error {
+	if strings.Join(row.Cells[min(len(row.Cells), len(table.Columns)):], "") != "" {
+		return fmt.Errorf("has %d cells under %d columns: is there a comma in its amount?", len(row.Cells), len(table.Columns))
+	}
+	// A number in the id column is taken as meant, unless the row is too long.
+	if next := slices.Index(table.Columns, "amount") + 1; table.Delimiter == ',' && next < len(row.Cells) &&
+		(len(row.Cells) > len(table.Columns) || table.Columns[next] != "id") {
+		if both := row.Cells[next-1] + "," + row.Cells[next]; splitAmount.MatchString(both) {
+			return fmt.Errorf("%.50q may have a comma in its amount: if these are two cells, give the amount a unit or a decimal point", both)
+		}
+	}
+	if slices.ContainsFunc(row.Cells, swallowedRow.MatchString) {
+		return errors.New("has a quote that takes in the rows below it: close or remove that quote")
+	}
+	return nil
+}
+
+func readPayment(table sheet.Table, row sheet.Row, asset Asset, pointMayGroup bool) (p Payment, err error) {
 	p = Payment{Line: row.Line, ID: table.Cell(row, "id")}
-	// An unquoted comma in an amount pushes the rest of its row to the right.
-	beyond := row.Cells[min(len(row.Cells), len(table.Columns)):]
-	if next := slices.Index(table.Columns, "amount") + 1; strings.Join(beyond, "") != "" || len(beyond) > 0 && startsAsThousands.MatchString(row.Cells[next]) {
-		return p, fmt.Errorf("has %d cells under %d columns: is there a comma in its amount?", len(row.Cells), len(table.Columns))
+	if err := checkShape(table, row); err != nil {
+		return p, err
 	}
 	if p.ID == "" && slices.Contains(table.Columns, "id") {
 		return p, errors.New("id: is empty")
@@ -125,7 +151,7 @@ func readPayment(table sheet.Table, row sheet.Row, asset Asset) (p Payment, err 
 	if p.To == (client.Address{}) || asset.Token != nil && p.To == *asset.Token {
 		return p, fmt.Errorf("to: what is sent to %s is lost", p.To)
 	}
-	if p.Amount, err = asset.parse(table.Cell(row, "amount"), table.Delimiter); err != nil {
+	if p.Amount, err = asset.parse(table.Cell(row, "amount"), pointMayGroup); err != nil {
 		return p, fmt.Errorf("amount: %w", err)
 	}
 	return p, nil
@@ -136,7 +162,7 @@ var (
 	written    = regexp.MustCompile(`^([0-9]*)(?:([.,])([0-9]+))?\s*([A-Za-z]*)$`)
 )
 
-func (a Asset) parse(text string, delimiter rune) (units *big.Int, err error) {
+func (a Asset) parse(text string, pointMayGroup bool) (units *big.Int, err error) {
 	parts := written.FindStringSubmatch(text)
 	if scientific.MatchString(text) {
 		return nil, fmt.Errorf("%.50q has been rounded by a spreadsheet: format the column as text, and enter it again", text)
@@ -145,8 +171,7 @@ func (a Asset) parse(text string, delimiter rune) (units *big.Int, err error) {
 		return nil, fmt.Errorf("%.50q is not an amount: write digits and a decimal point, with no sign or thousands separator", text)
 	}
 	whole, mark, fraction, unit := parts[1], parts[2], parts[3], parts[4]
-	// Semicolons come from places where the point separates thousands.
-	if len(fraction) == 3 && len(whole) >= 1 && len(whole) <= 3 && whole[0] != '0' && (mark == "," || delimiter == ';') {
+	if len(fraction) == 3 && len(whole) >= 1 && len(whole) <= 3 && whole[0] != '0' && (mark == "," || pointMayGroup) {
 		return nil, fmt.Errorf("%q can be read two ways: write %s%s, or %[2]s.%[3]s0", text, whole, fraction)
 	}
 	number := strings.TrimSuffix(whole+"."+fraction, ".")
@@ -160,8 +185,12 @@ func (a Asset) parse(text string, delimiter rune) (units *big.Int, err error) {
 	default:
 		units, err = amount.Parse(number + cmp.Or(unit, a.Unit))
 	}
-	if err == nil && units.Sign() == 0 {
+	switch {
+	case err != nil:
+	case units.Sign() == 0:
 		err = errors.New("is zero")
+	case a.Token == nil && a.Coin == amount.Hbar && new(big.Int).Mod(units, weiPerTinybar).Sign() != 0:
+		err = fmt.Errorf("%.50q is not a whole number of tinybar", text)
 	}
 	return units, err
 }

@@ -64,8 +64,13 @@ func TestEveryWrongRowIsNamed(t *testing.T) {
 			t.Fatalf("%s should give %q:\n%v", row[0], row[1], err)
 		}
 	}
+	if _, err := read(t, Asset{Coin: amount.Hbar}, "", "to,amount\n@A,1.000000019hbar"); !strings.Contains(fmt.Sprint(err), "tinybar") {
+		t.Errorf("part of a tinybar gave %v", err)
+	}
 	for text, words := range map[string]string{
-		"to,amount,note\n@A,1,000,\n": "comma in its amount", "to,amount,token\n@A,1,USDC": "column token", "to,value\n@A,1": "no header", "to,amount\n": "no rows",
+		"to,amount,note\n@A,1,000,\n": "comma in its amount", "to,amount,note\n@A,12,50\n": "comma in its amount", "to\tamount\n@A\t1.500ether": "two ways",
+		"to,amount,note\n@A,1,\"\n@B,2,\n@A,4,\"\n": "takes in the rows below",
+		"to,amount,token\n@A,1,USDC":                "column token", "to,value\n@A,1": "no header", "to,amount\n": "no rows",
 	} {
 		if _, err := read(t, ether, "", text); !strings.Contains(fmt.Sprint(err), words) {
 			t.Errorf("%q gave %v", text, err)

@@ -2,11 +2,11 @@ package payout
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/big"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -41,9 +41,13 @@ type Plan struct {
 type row struct {
 	Payment
 	result *Result
-	// held is set once the dispatcher has the operation.
-	held bool
+	// held is set once the dispatcher has the operation, and mined once the chain has.
+	held, mined bool
+	// untried is set while this run has marked the row open, and is sure that it has taken no nonce.
+	untried bool
 }
+
+type transfer struct{ to, amount string }
 
 // Load changes nothing. Its error lists every row that could be paid twice.
 func (p *Plan) Load(ctx context.Context, payments []Payment) (err error) {
@@ -58,11 +62,14 @@ func (p *Plan) Load(ctx context.Context, payments []Payment) (err error) {
 		p.rows = append(p.rows, &row{Payment: payment, result: earlier[payment.ID]})
 		delete(earlier, payment.ID)
 	}
-	// Without ids, an amount that was edited looks like one row gone and another added.
-	gone := map[string]*Result{}
+	// An id that was edited looks like one row gone and another added. Without ids, so does an amount.
+	gone := map[transfer]*Result{}
 	for _, result := range earlier {
-		if strings.HasPrefix(result.ID, madeIDPrefix) && result.State != Refused {
-			gone[strings.ToLower(result.To)] = result
+		if result.State != Paid && result.State != Open && result.State != NoTransfer {
+			continue
+		}
+		if gone[transfer{strings.ToLower(result.To), result.Amount}] = result; madeID.MatchString(result.ID) {
+			gone[transfer{to: strings.ToLower(result.To)}] = result
 		}
 	}
 	mistakes := make([]error, len(p.rows))
@@ -80,7 +87,7 @@ func (p *Plan) Load(ctx context.Context, payments []Payment) (err error) {
 	return errors.Join(mistakes...)
 }
 
-func (p *Plan) compareWithResult(r *row, gone map[string]*Result) error {
+func (p *Plan) compareWithResult(r *row, gone map[transfer]*Result) error {
 	to, old := r.To.String(), r.result
 	fresh := Result{
 		ID: r.ID, State: Refused, Detail: "not submitted", To: to, Amount: p.Asset.Format(r.Amount), Asset: p.Asset.Name(),
@@ -90,8 +97,9 @@ func (p *Plan) compareWithResult(r *row, gone map[string]*Result) error {
 	case old == nil:
 		r.result = &fresh
 		p.results = append(p.results, r.result)
-		if edited := gone[strings.ToLower(to)]; edited != nil {
-			return fmt.Errorf("%s was sent %s by an earlier run, and that row is gone: put it back to pay this one as well", to, edited.Amount)
+		if edited := cmp.Or(gone[transfer{strings.ToLower(to), fresh.Amount}], gone[transfer{to: strings.ToLower(to)}]); edited != nil {
+			return fmt.Errorf("%s was sent %s by an earlier run, as %q, and that row is gone: put it back as it was. If this is another payout, give a new --results file",
+				to, edited.Amount, edited.ID)
 		}
 	case old.State == Refused:
 		*old = fresh
@@ -189,11 +197,13 @@ type Tally struct {
 	// Unsent rows are those that a run would submit, and Due is their sum.
 	Paid, Failed, UnderWay, Unsent int
 	Due                            *big.Int
+	// Committed is the sum of the rows under way that the balance has yet to pay.
+	Committed *big.Int
 }
 
 // Tally must not be called during Run.
 func (p *Plan) Tally() Tally {
-	t := Tally{Due: new(big.Int)}
+	t := Tally{Due: new(big.Int), Committed: new(big.Int)}
 	for _, r := range p.rows {
 		switch {
 		case r.result.State == Paid:
@@ -201,7 +211,9 @@ func (p *Plan) Tally() Tally {
 		case r.result.settled():
 			t.Failed++
 		case r.held:
-			t.UnderWay++
+			if t.UnderWay++; !r.mined {
+				t.Committed.Add(t.Committed, r.Amount)
+			}
 		default:
 			t.Unsent++
 			t.Due.Add(t.Due, r.Amount)
@@ -210,18 +222,37 @@ func (p *Plan) Tally() Tally {
 	return t
 }
 
-// EstimateFees goes by the first row that is unsent, as if all cost the same.
-func (p *Plan) EstimateFees(ctx context.Context) (*big.Int, error) {
-	i := slices.IndexFunc(p.rows, func(r *row) bool { return !r.held && !r.result.settled() })
-	if i < 0 {
-		return new(big.Int), nil
+// EstimateFees goes by the first unsent row that would not be refused, as if all cost the same.
+// With gas given, or with no such row among the first few, it asks only for the price.
+func (p *Plan) EstimateFees(ctx context.Context, gas uint64) (*big.Int, error) {
+	const maxSamples = 20
+	var samples []client.EstimateRequest
+	count := uint64(0)
+	for _, r := range p.rows {
+		if r.mined || r.result.settled() {
+			continue
+		}
+		if count++; gas == 0 && !r.held && len(samples) < maxSamples {
+			request := p.request(r)
+			samples = append(samples, client.EstimateRequest{To: request.To, Value: request.Value, Data: request.Data})
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	request := p.request(p.rows[i])
-	estimate, err := p.Sender.Estimate(ctx, client.EstimateRequest{To: request.To, Value: request.Value, Data: request.Data})
-	if err != nil {
-		return nil, fmt.Errorf("line %d: %w", p.rows[i].Line, err)
+	var err error
+	for _, sample := range append(samples, client.EstimateRequest{To: &p.Status.Address}) {
+		var estimate client.Estimate
+		if estimate, err = p.Sender.Estimate(ctx, sample); err == nil {
+			return new(big.Int).Mul(estimate.GasPrice.Int(), new(big.Int).SetUint64(cmp.Or(gas, estimate.Gas)*count)), nil
+		}
+		if !isRefusal(err) {
+			break
+		}
 	}
-	return new(big.Int).Mul(estimate.GasPrice.Int(), new(big.Int).SetUint64(estimate.Gas*uint64(p.Tally().Unsent))), nil
+	return nil, fmt.Errorf("the fees cannot be estimated: %w", err)
+}
+
+// isRefusal reports whether the error is about that one row.
+func isRefusal(err error) bool {
+	return errors.Is(err, client.WouldRevert) || errors.Is(err, client.InvalidRequest)
 }

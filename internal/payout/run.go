@@ -21,13 +21,21 @@ type Progress struct{ Submitted, Settled func() }
 func (p *Plan) Run(ctx context.Context, options client.SubmitRequest, wait bool, progress Progress) (err error) {
 	for _, r := range p.rows {
 		if !r.held && !r.result.settled() {
+			r.untried = r.result.State == Refused
 			r.result.State, r.result.Detail, r.result.StartedAt = Open, "", time.Now().UTC()
 		}
 	}
 	if err := writeResults(p.ResultsPath, p.results); err != nil {
 		return fmt.Errorf("nothing was sent, because the results cannot be written: %w", err)
 	}
-	defer func() { err = errors.Join(err, writeResults(p.ResultsPath, p.results)) }()
+	defer func() {
+		for _, r := range p.rows {
+			if r.untried && r.result.State == Open {
+				r.result.State, r.result.Detail = Refused, "not submitted"
+			}
+		}
+		err = errors.Join(err, writeResults(p.ResultsPath, p.results))
+	}()
 	err = p.each(ctx, func(ctx context.Context, _ int, r *row) error {
 		defer progress.Submitted()
 		return p.submit(ctx, r, options)
@@ -55,10 +63,11 @@ func (p *Plan) submit(ctx context.Context, r *row, options client.SubmitRequest)
 	for !r.held && r.result.State == Open {
 		try, cancel := context.WithTimeout(ctx, requestTimeout)
 		operation, err := p.Sender.Submit(try, request)
+		r.untried = r.untried && (errors.Is(err, client.Paused) || errors.Is(err, client.BacklogFull) || errors.Is(err, client.Unauthorized))
 		switch cancel(); {
 		case err == nil:
 			p.note(r, operation)
-		case errors.Is(err, client.WouldRevert), errors.Is(err, client.InvalidRequest):
+		case isRefusal(err):
 			r.result.State, r.result.Detail = Refused, err.Error()
 		case errors.Is(err, client.BacklogFull) && ctx.Err() == nil:
 			time.Sleep(fullPause)
@@ -77,7 +86,7 @@ func (p *Plan) request(r *row) client.SubmitRequest {
 }
 
 func (p *Plan) note(r *row, operation client.Operation) {
-	r.held, r.result.State, r.result.Detail = true, Open, ""
+	r.held, r.mined, r.result.State, r.result.Detail = true, operation.Receipt != nil, Open, ""
 	if !operation.Final {
 		return
 	}

@@ -56,8 +56,9 @@ func TestAPayoutThatIsKilledAndRunAgainPaysEachRowOnce(t *testing.T) {
 
 	run := f.send(text, "--yes")
 	h.Eventually(t, "half is submitted", func() bool { return status(t, sender).NextNonce == rows/2 })
-	run.Kill()
 	other := []string{"send", "--file", f.path, "--yes", "--from", devnet.Address(11).Hex()}
+	expectExit(t, command(t, d, other...), 1, "another run is using")
+	run.Kill()
 	expectExit(t, command(t, d, other...), 1, "from another sender")
 	expectExit(t, f.send(strings.Replace(text, ",7\n", ",777\n", 1), "--yes"), 1, "line 8", "that row is gone")
 
@@ -79,6 +80,7 @@ func TestAPayoutRemembersWhatTheDispatcherHasForgotten(t *testing.T) {
 	paid, open := fmt.Sprintf("id,to,amount\n=1+1,%s,1\n", to), fmt.Sprintf("open,%s,10\n", to)
 	expectExit(t, f.send(paid, "--yes"), 0)
 	expectWords(t, string(h.Must(os.ReadFile(f.resultsPath()))(t)), "'=1+1,paid")
+	expectExit(t, f.send(strings.Replace(paid, "=1+1", "2", 1), "--yes"), 1, "that row is gone")
 	expectExit(t, f.send(paid+open, "--yes", "--wait", "none"), 0, "1 under way")
 	h.Eventually(t, "the ids have expired", func() bool {
 		return len(h.Must(f.d.Sender().List(patient(t), client.ListRequest{}))(t).Operations) == 0
@@ -118,4 +120,18 @@ func TestAPayoutOnHedera(t *testing.T) {
 	f := newPayoutFile(t, o.d.Start())
 	expectExit(t, f.send(fmt.Sprintf("to,amount\n%s,2\n%[1]s,2\n", o.to), "--yes", "--unit", "tinybar"), 0, "0.00000004 hbar", "2 rows are paid")
 	o.Await(h.Sender, 2, o.to, 4)
+}
+
+func TestAPayoutGoesOnPastRefusalsAndCountsWhatIsUnderWay(t *testing.T) {
+	t.Parallel()
+	chain, to := h.Geth(t, h.Manual), h.NewAddress()
+	f := newPayoutFile(t, h.Start(t, h.On(chain)))
+	sender, refusing := f.d.Sender(), common.BytesToAddress([]byte{9}) // a precompile that fails without input
+	text := fmt.Sprintf("to,amount\n%s,1\n%s,6000ether\n", refusing, to)
+	h.Must(sender.Pause(patient(t)))(t)
+	expectExit(t, f.send(text, "--yes"), 1, "paused", "2 not sent")
+	h.Must(sender.Resume(patient(t)))(t)
+	expectExit(t, f.send(text, "--yes", "--wait", "none"), 1, "1 under way", "1 not sent")
+	expectWords(t, string(h.Must(os.ReadFile(f.resultsPath()))(t)), "refused", "would_revert")
+	expectExit(t, f.send(text+to.Hex()+",6000ether\n", "--yes"), 1, "the sender needs 12000")
 }
