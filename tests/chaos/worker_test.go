@@ -93,7 +93,9 @@ func runWorker(text string) (err error) {
 	w.stopping, stop = signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	urls := slices.Concat(w.NATS[w.Number:], w.NATS[:w.Number])
-	if w.client, err = client.Connect(strings.Join(urls, ","), h.Caller, h.Token, nats.DontRandomize(), nats.IgnoreDiscoveredServers()); err != nil {
+	// By default the library prints a connection's errors, and all that a worker prints is read as its history.
+	quiet := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
+	if w.client, err = client.Connect(strings.Join(urls, ","), h.Caller, h.Token, nats.DontRandomize(), nats.IgnoreDiscoveredServers(), quiet); err != nil {
 		return err
 	}
 	loops, ctx := errgroup.WithContext(context.Background())
