@@ -3,10 +3,13 @@ GOLANGCI_DIR := .tools/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI := $(GOLANGCI_DIR)/bin/golangci-lint
 CLIENTS := tests/clients/node_modules/.package-lock.json
 
-.PHONY: build dev test lint simulate chaos chaos-unfenced bench clients clean
+.PHONY: build dist dev test lint simulate chaos chaos-unfenced bench clients clean
 
 build:
 	go build -o bin/dispatcher ./cmd/dispatcher
+
+dist: build
+	deploy/dist.sh
 
 dev: build
 	bin/dispatcher dev
@@ -56,4 +59,4 @@ else
 endif
 
 clean:
-	rm -rf bin .tools tests/clients/node_modules
+	rm -rf bin dist .tools tests/clients/node_modules

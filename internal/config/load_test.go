@@ -154,3 +154,22 @@ func TestEnableTxPoolOverridesTheFile(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestTheShippedConfigurationsLoad(t *testing.T) {
+	for _, name := range []string{"CLUSTER_SECRET", "SENDER_KEY", "APP_TOKEN"} {
+		t.Setenv(name, testKey)
+	}
+	for _, path := range []string{"compose/dispatcher.toml", "kubernetes.yml"} {
+		data, err := os.ReadFile(filepath.Join("..", "..", "deploy", path))
+		if err != nil {
+			t.Fatal(err)
+		}
+		text, _, _ := strings.Cut(string(data), "\n---")
+		if _, embedded, found := strings.Cut(text, "dispatcher.toml: |"); found {
+			text = embedded
+		}
+		if c, err := load(t, text, asIs); err != nil || len(c.Cluster.Peers) != 3 {
+			t.Errorf("%s gave %v", path, err)
+		}
+	}
+}

@@ -1,0 +1,16 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t dispatcher .
+FROM golang:1.26-bookworm AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+RUN go build -trimpath -o /dispatcher ./cmd/dispatcher
+
+FROM debian:bookworm-slim
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /dispatcher /usr/bin/dispatcher
+RUN install -d -o 10001 -g 10001 -m 700 /var/lib/dispatcher
+USER 10001:10001
+EXPOSE 4222 6222 8545 9545
+ENTRYPOINT ["dispatcher"]
+CMD ["serve", "--config", "/etc/dispatcher/dispatcher.toml"]
