@@ -22,6 +22,7 @@ test: clients
 	@command -v redis-server >/dev/null || echo "SKIPPED the tests with Redis: install redis-server"
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || echo "SKIPPED the tests with PostgreSQL: install its server"
 	@command -v promtool >/dev/null || echo "SKIPPED the tests of the alerts and the dashboard: install prometheus"
+	@command -v chromium >/dev/null || echo "SKIPPED the test of the status page: install chromium"
 	@test -n "$$MIRROR_OPENAPI" || echo "SKIPPED the check of the local mirror against its specification: set MIRROR_OPENAPI to the path of the Hiero Mirror Node's openapi.yaml (0.154.0)"
 
 lint: $(GOLANGCI)

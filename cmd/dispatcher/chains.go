@@ -61,6 +61,14 @@ func probeChains(ctx context.Context, chains []connection, timeout time.Duration
 	return probes
 }
 
+func healthOf(chains []connection) []chain.Health {
+	healths := make([]chain.Health, len(chains))
+	for i, c := range chains {
+		healths[i] = c.Health()
+	}
+	return healths
+}
+
 func actorChains(settings config.Config, chains []connection) []actors.ChainConfig {
 	configs := make([]actors.ChainConfig, len(chains))
 	for i, c := range settings.Chains {

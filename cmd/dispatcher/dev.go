@@ -74,7 +74,7 @@ func printWelcome(s *service, local localChains) {
 
   JSON-RPC   %s/%d (EVM), %s/%d (Hedera)
   NATS       %s (caller dev, token dev)
-  Metrics    %s/metrics
+  Status     %s, and /metrics there
   EVM node   %s
   Mirror     %s
 

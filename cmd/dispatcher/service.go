@@ -206,6 +206,7 @@ func (s *service) serveCallers(ctx context.Context, conns []*nats.Conn, chains [
 	for i, c := range s.settings.Chains {
 		api.ChainKinds[c.ID], api.Chains[c.ID] = c.Kind(), chains[i]
 	}
+	s.admin.ShowPage(admin.Page{API: api, Listen: s.settings.AdminListen, Chains: func() []chain.Health { return healthOf(chains) }})
 	requests, end := context.WithCancel(context.WithoutCancel(ctx))
 	s.onClose(func() { api.Drain(end) })
 	for _, conn := range conns {
@@ -222,13 +223,7 @@ func (s *service) newCollector(chains []connection) *metrics.Metrics {
 	for _, c := range s.settings.Chains {
 		ids = append(ids, c.ID)
 	}
-	return metrics.New(ids, func() metrics.Snapshot {
-		healths := make([]chain.Health, len(chains))
-		for i, c := range chains {
-			healths[i] = c.Health()
-		}
-		return admin.Snapshot(s.member, healths)
-	})
+	return metrics.New(ids, func() metrics.Snapshot { return admin.Snapshot(s.member, healthOf(chains)) })
 }
 
 func (s *service) serveHTTP(ctx context.Context, chains []connection, collector *metrics.Metrics) (err error) {

@@ -23,7 +23,7 @@ func (c statusCommand) Run(ctx context.Context) error {
 		err := c.run(ctx, 0, c.showOnce)
 		switch {
 		case c.Watch && ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // an interrupt is how a watch ends
 		case !c.Watch, err != nil && first:
 			return err
 		case err != nil:

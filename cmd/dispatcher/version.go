@@ -14,6 +14,6 @@ func (versionCommand) Run() error {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		version = info.Main.Version
 	}
-	fmt.Println("dispatcher", version, runtime.Version(), runtime.GOOS+"/"+runtime.GOARCH)
-	return nil
+	_, err := fmt.Println("dispatcher", version, runtime.Version(), runtime.GOOS+"/"+runtime.GOARCH)
+	return err
 }

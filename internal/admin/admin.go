@@ -1,4 +1,4 @@
-// Package admin serves metrics and health checks to operators.
+// Package admin serves metrics, health checks and the status page to operators.
 package admin
 
 import (

@@ -122,7 +122,7 @@ func (p *Plan) compareWithDispatcher(ctx context.Context, mistakes []error) erro
 	retention := time.Duration(p.Status.RetentionSeconds * float64(time.Second))
 	return p.each(ctx, func(ctx context.Context, i int, r *row) error {
 		if mistakes[i] != nil || r.result.settled() {
-			return nil
+			return nil //nolint:nilerr // the row has its mistake, and the others are still checked
 		}
 		operation, err := find(ctx, r.ID)
 		switch request := p.request(r); {
