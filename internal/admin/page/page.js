@@ -53,7 +53,7 @@ function senderRow(s) {
   return html("tr", {},
     cell(s.chain_id), cell(html("code", {}, s.address), s.wallet ? " wallet" : null), cell(s.owner),
     number(s.backlog ? duration(s.oldest_pending_seconds) : "–"), number(s.backlog),
-    s.backlog ? cell(`nonce ${s.first_unresolved_nonce} `, link) : cell("–"),
+    s.backlog ? cell(`nonce ${s.first_unresolved_nonce}`, html("div", {}, link)) : cell("–"),
     s.blocked ? cell(flagged(s.blocked, true), html("div", {}, s.blocked_detail), html("div", {}, html("em", {}, remedies[s.blocked]))) : cell("–"));
 }
 
