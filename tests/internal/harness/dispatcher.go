@@ -39,7 +39,7 @@ var Overlay string
 
 // build makes the binary once for each suite, with the race detector if the suite has it.
 var build = sync.OnceValues(func() (string, error) {
-	path, args := filepath.Join(Root(), "bin", "test", "dispatcher"), []string{"build"}
+	path, args := filepath.Join(Root(), "bin", filepath.Base(os.Args[0]), "dispatcher"), []string{"build"}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		path, args = path+"-race", append(args, "-race")
 	}

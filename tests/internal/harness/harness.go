@@ -3,15 +3,16 @@ package harness
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -88,26 +89,44 @@ func Foundry(t testing.TB, tool string) string {
 
 // Ports come from below the range that the system gives to outgoing connections, so none
 // of those can take one while its server restarts.
-const firstPort, portCount = 12_000, 20_000
+const firstPort, blockSize, blockCount = 12_000, 200, 100
 
-var (
-	portOffset = rand.IntN(portCount)
-	portsTaken atomic.Int64
-)
+// ports hands out blocks that no other suite has. A suite owns a block for as long as it listens on its first port.
+var ports struct {
+	sync.Mutex
+	next, end int
+	markers   []net.Listener
+}
 
-// FreeAddress returns a loopback address that nothing listens on.
+func listenOn(port int) (net.Listener, error) {
+	return new(net.ListenConfig).Listen(context.Background(), "tcp", fmt.Sprint("127.0.0.1:", port))
+}
+
+// FreeAddress returns a loopback address that nothing listens on, and that no other test is given.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	for range portCount {
-		address := fmt.Sprintf("127.0.0.1:%d", firstPort+(portOffset+int(portsTaken.Add(1)))%portCount)
-		if listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address); err == nil {
+	ports.Lock()
+	defer ports.Unlock()
+	for range blockSize * blockCount {
+		if ports.next == ports.end {
+			first := firstPort + blockSize*rand.IntN(blockCount)
+			if marker, err := listenOn(first); err == nil {
+				ports.next, ports.end, ports.markers = first+1, first+blockSize, append(ports.markers, marker)
+			}
+			continue
+		}
+		ports.next++
+		if listener, err := listenOn(ports.next - 1); err == nil {
 			Check(t, listener.Close())
-			return address
+			return listener.Addr().String()
 		}
 	}
 	t.Fatal("no free port")
 	return ""
 }
+
+// crashed matches the race detector's report, and the stack of a panic, recovered or not.
+var crashed = regexp.MustCompile(`DATA RACE|goroutine \d+ \[`)
 
 // Process is a child that ends with its test.
 type Process struct {
@@ -131,7 +150,7 @@ func Spawn(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Cleanup(func() {
 		p.Kill()
 		output := []byte(p.Output())
-		if bytes.Contains(output, []byte("DATA RACE")) || bytes.Contains(output, []byte("panic")) {
+		if crashed.Match(output) {
 			t.Errorf("%s raced or panicked", filepath.Base(cmd.Path))
 		}
 		if t.Failed() {
