@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -16,18 +17,12 @@ const identityStream = "DISPATCHER_CLUSTER"
 
 // AwaitQuorum repeats a request of JetStream's API for as long as too few servers are up to answer it.
 func AwaitQuorum(ctx context.Context, log *slog.Logger, request func(context.Context) error) error {
-	const (
-		noPeers, noLeader, noResources, offline jetstream.ErrorCode = 10005, 10008, 10023, 10118
-
-		try, reportEvery = time.Second, 10 * time.Second
-	)
+	const try, reportEvery = time.Second, 10 * time.Second
 	for reported := time.Now(); ; {
 		once, cancel := context.WithTimeout(ctx, try)
 		err := request(once)
 		cancel()
-		api, refused := errors.AsType[*jetstream.APIError](err)
-		if !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, nats.ErrNoResponders) && !errors.Is(err, nats.ErrReconnectBufExceeded) &&
-			(!refused || api.ErrorCode != noPeers && api.ErrorCode != noLeader && api.ErrorCode != noResources && api.ErrorCode != offline) {
+		if !isPassing(err) {
 			return err
 		}
 		if time.Since(reported) >= reportEvery {
@@ -40,6 +35,15 @@ func AwaitQuorum(ctx context.Context, log *slog.Logger, request func(context.Con
 		case <-time.After(try / 20):
 		}
 	}
+}
+
+// isPassing includes a stream that is not found, which is also the answer to one of two who create it at once.
+func isPassing(err error) bool {
+	const noPeers, noLeader, noResources, offline jetstream.ErrorCode = 10005, 10008, 10023, 10118
+	if api, refused := errors.AsType[*jetstream.APIError](err); refused {
+		return slices.Contains([]jetstream.ErrorCode{noPeers, noLeader, noResources, offline, jetstream.JSErrCodeStreamNotFound}, api.ErrorCode)
+	}
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders) || errors.Is(err, nats.ErrReconnectBufExceeded)
 }
 
 // ClusterID returns what tells these servers' dispatchers from all others. It is kept as the
@@ -67,5 +71,8 @@ func ClusterID(ctx context.Context, conn *nats.Conn, replicas int, log *slog.Log
 		}
 		return err
 	})
-	return id, err
+	if err != nil {
+		return "", fmt.Errorf("reading the cluster's id: %w", err)
+	}
+	return id, nil
 }

@@ -45,7 +45,7 @@ type archive struct {
 }
 
 func (s *store) openArchive(ctx context.Context, index *index, epoch time.Time) (*archive, error) {
-	stream, err := openStream(ctx, s.js, archiveStream)
+	stream, err := openCreated(ctx, s.js, archiveStream)
 	if errors.Is(err, natsjs.ErrStreamNotFound) {
 		return nil, fmt.Errorf("%w: stream %s is missing: restore the data from a backup", storage.ErrDamaged, archiveStream)
 	}

@@ -14,8 +14,9 @@ const (
 	firstTry   = 100 * time.Millisecond
 	longestTry = time.Second
 	// slowTries is how many tries are short before a slow server gets all the time that it needs.
-	slowTries  = 16
-	retryPause = 10 * time.Millisecond
+	slowTries   = 16
+	retryPause  = 10 * time.Millisecond
+	creationLag = 3 * time.Second
 )
 
 // errUnsettled asks persist for another try.
@@ -73,9 +74,18 @@ func openStream(ctx context.Context, js natsjs.JetStream, name string) (stream, 
 	return stream{js, handle}, err
 }
 
+// openCreated is for a stream that should exist. A server that has not yet heard of a new one says that it does not.
+func openCreated(ctx context.Context, js natsjs.JetStream, name string) (stream, error) {
+	for until := time.Now().Add(creationLag); ; time.Sleep(firstTry) {
+		if s, err := openStream(ctx, js, name); !errors.Is(err, natsjs.ErrStreamNotFound) || time.Now().After(until) {
+			return s, err
+		}
+	}
+}
+
 // state asks anew, through a handle of its own: Stream.Info is not safe beside a handle's other calls.
 func (s stream) state(ctx context.Context) (natsjs.StreamState, error) {
-	fresh, err := openStream(ctx, s.js, s.handle.CachedInfo().Config.Name)
+	fresh, err := openCreated(ctx, s.js, s.handle.CachedInfo().Config.Name)
 	if err != nil {
 		return natsjs.StreamState{}, err
 	}

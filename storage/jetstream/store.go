@@ -67,11 +67,11 @@ func Open(ctx context.Context, conn *nats.Conn, options Options) (storage.Storag
 	s := &store{js: js, options: options}
 	if s.journal, err = openStream(ctx, js, JournalStream); errors.Is(err, natsjs.ErrStreamNotFound) {
 		if err = s.createStreams(ctx); err == nil {
-			s.journal, err = openStream(ctx, js, JournalStream)
+			s.journal, err = openCreated(ctx, js, JournalStream)
 		}
 	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("opening the store: %w", err)
 	}
 	m, err := s.Manifest(ctx, nil)
 	if err != nil {
@@ -91,15 +91,19 @@ func Open(ctx context.Context, conn *nats.Conn, options Options) (storage.Storag
 func (s *store) createStreams(ctx context.Context) error {
 	for _, names := range [][2]string{{archiveStream, archiveSubject}, {JournalStream, journalPrefix + ">"}} {
 		created, err := persist(ctx, func(ctx context.Context) (natsjs.Stream, error) {
-			return s.js.CreateStream(ctx, natsjs.StreamConfig{
+			created, err := s.js.CreateStream(ctx, natsjs.StreamConfig{
 				Name: names[0], Subjects: names[1:], Storage: natsjs.FileStorage, DenyDelete: true, Replicas: s.options.Replicas,
 			})
+			if errors.Is(err, natsjs.ErrStreamNotFound) {
+				err = errUnsettled // another process is creating it too
+			}
+			return created, err
 		})
 		if err != nil {
 			return fmt.Errorf("creating stream %s: %w", names[0], err)
 		}
 		if names[0] == archiveStream && created.CachedInfo().State.LastSeq > 0 {
-			if _, err := openStream(ctx, s.js, JournalStream); errors.Is(err, natsjs.ErrStreamNotFound) {
+			if _, err := openCreated(ctx, s.js, JournalStream); errors.Is(err, natsjs.ErrStreamNotFound) {
 				return fmt.Errorf("%w: stream %s is missing: restore the data from a backup", storage.ErrDamaged, JournalStream)
 			}
 		}
