@@ -8,7 +8,8 @@ CLIENTS := tests/clients/node_modules/.package-lock.json
 build:
 	go build -o bin/dispatcher ./cmd/dispatcher
 
-dist: build
+dist:
+	go build -buildvcs=auto -o bin/dispatcher ./cmd/dispatcher
 	deploy/dist.sh
 
 dev: build

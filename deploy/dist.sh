@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 read -r _ version _ platform < <(bin/dispatcher version)
 version=${version#v}
-[[ $version == [0-9]* ]] || { echo "the binary has no version: build it in a git checkout" >&2; exit 1; }
+[[ $version == [0-9]* ]] || version=0.0.0-unknown # built outside a git checkout
 name=dispatcher_${version}_${platform/\//_}
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
