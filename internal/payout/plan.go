@@ -79,6 +79,12 @@ func (p *Plan) Load(ctx context.Context, payments []Payment) (err error) {
 	if err := p.compareWithDispatcher(ctx, mistakes); err != nil {
 		return err
 	}
+	// The backlog and the balance must not be older than what is known of the rows.
+	asking, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if p.Status, err = p.Sender.Status(asking); err != nil {
+		return err
+	}
 	for i, err := range mistakes {
 		if err != nil {
 			mistakes[i] = fmt.Errorf("line %d: %w", p.rows[i].Line, err)
