@@ -3,7 +3,6 @@ package harness
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -98,10 +97,6 @@ var ports struct {
 	markers   []net.Listener
 }
 
-func listenOn(port int) (net.Listener, error) {
-	return new(net.ListenConfig).Listen(context.Background(), "tcp", fmt.Sprint("127.0.0.1:", port))
-}
-
 // FreeAddress returns a loopback address that nothing listens on, and that no other test is given.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
@@ -110,15 +105,15 @@ func FreeAddress(t testing.TB) string {
 	for range blockSize * blockCount {
 		if ports.next == ports.end {
 			first := firstPort + blockSize*rand.IntN(blockCount)
-			if marker, err := listenOn(first); err == nil {
+			if marker, err := new(net.ListenConfig).Listen(t.Context(), "tcp", fmt.Sprint("127.0.0.1:", first)); err == nil {
 				ports.next, ports.end, ports.markers = first+1, first+blockSize, append(ports.markers, marker)
 			}
 			continue
 		}
 		ports.next++
-		if listener, err := listenOn(ports.next - 1); err == nil {
-			Check(t, listener.Close())
-			return listener.Addr().String()
+		// A trial listener would live on for a moment in any child that another test is starting.
+		if address := fmt.Sprint("127.0.0.1:", ports.next-1); !listens(t, address) {
+			return address
 		}
 	}
 	t.Fatal("no free port")
