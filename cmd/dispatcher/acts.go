@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,14 +34,16 @@ func (c cancelCommand) Run(ctx context.Context) error {
 		switch {
 		case err != nil:
 			return err
+		case ran(operation) && operation.Final:
+			return exitOtherOutcome.errorf("the cancel came too late: the operation is %s", operation.State)
 		case ran(operation):
-			return fmt.Errorf("the cancel came too late: the operation is %s", operation.State)
+			return exitOpen.errorf("the cancel came too late, unless a reorg undoes the operation's block")
 		case !operation.Final && c.Wait == string(client.WaitFinal):
-			return fmt.Errorf("the wait ended while the operation is %s, so it may still run", operation.State)
+			return checkWait(client.WaitFinal, operation)
 		case !operation.Final && c.Nonce == nil:
 			fmt.Fprintln(os.Stderr, "An attempt that is already out may still be mined. Only a final state says whether it ran.")
 		}
-		return nil
+		return checkWait(c.asWait(c.Wait), operation)
 	})
 }
 
@@ -79,7 +82,7 @@ func (c bumpCommand) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return show(c.JSON, operation, s.printOperation)
+		return cmp.Or(show(c.JSON, operation, s.printOperation), checkWait(c.asWait(c.Wait), operation))
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+	completion "github.com/jotaen/kong-completion"
 	"github.com/redis/go-redis/v9/logging"
 )
 
@@ -30,12 +31,14 @@ type commands struct {
 	Resume  resumeCommand  `cmd:"" help:"End a pause."`
 	Status  statusCommand  `cmd:"" help:"Show senders, oldest backlog first."`
 	Version versionCommand `cmd:"" help:"Print the version."`
+
+	Completion completion.Completion `cmd:"" help:"Show how to set up completion in bash, zsh or fish."`
 }
 
 func main() {
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "dispatcher:", err)
-		os.Exit(1)
+		os.Exit(int(exitCodeOf(err)))
 	}
 }
 
@@ -52,8 +55,12 @@ func run() error {
 	if len(os.Args) == 1 {
 		os.Args = append(os.Args, "--help")
 	}
-	return kong.Parse(&commands{},
+	parser := kong.Must(&commands{},
 		kong.Name("dispatcher"), kong.Description("One owner for each sender's nonces."),
 		kong.BindTo(ctx, (*context.Context)(nil)),
-	).Run()
+	)
+	completion.Register(parser)
+	parsed, err := parser.Parse(os.Args[1:])
+	parser.FatalIfErrorf(err)
+	return parsed.Run()
 }

@@ -141,9 +141,9 @@ func concludePayout(plan *payout.Plan, err error) error {
 	fmt.Printf("%d rows are paid, %d under way, %d failed and %d not sent. The results are in %s.\n", tally.Paid, tally.UnderWay, tally.Failed, tally.Unsent, plan.ResultsPath)
 	switch {
 	case err != nil:
-		return fmt.Errorf("%w\nRun the same command again to go on: it pays no row twice", err)
+		return exitOpen.errorf("%w\nRun the same command again to go on: it pays no row twice", err)
 	case tally.Failed+tally.Unsent > 0:
-		return errors.New("not every row was paid")
+		return exitOtherOutcome.errorf("not every row was paid")
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,6 +78,6 @@ func (c getCommand) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return show(c.JSON, operation, s.printOperation)
+		return cmp.Or(show(c.JSON, operation, s.printOperation), checkWait(c.asWait(c.Wait), operation))
 	})
 }

@@ -47,7 +47,7 @@ func (r remote) run(ctx context.Context, wait time.Duration, command func(contex
 		return fmt.Errorf("%w: the dispatcher does not know caller %q with that token: set DISPATCHER_CALLER and DISPATCHER_TOKEN", client.Unauthorized, r.Caller)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot reach the dispatcher (%w): start it, or set DISPATCHER_NATS", err)
+		return exitOpen.errorf("cannot reach the dispatcher (%w): start it, or set DISPATCHER_NATS", err)
 	}
 	defer c.Close()
 	ctx, cancel := context.WithTimeout(ctx, remoteTimeout+wait)

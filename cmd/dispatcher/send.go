@@ -93,7 +93,7 @@ func (c sendCommand) Run(ctx context.Context) error {
 		}
 		operation, err := s.sender(from).Submit(ctx, request)
 		if refusal, refused := errors.AsType[*client.Error](err); err != nil && (!refused || refusal.Code == client.Unavailable) {
-			return fmt.Errorf("%w\nIt may still be paid: run the command again with --id %q", err, request.ID)
+			return exitOpen.errorf("%w\nIt may still be paid: run the command again with --id %q", err, request.ID)
 		}
 		if err != nil {
 			return err
@@ -103,12 +103,12 @@ func (c sendCommand) Run(ctx context.Context) error {
 		}
 		switch {
 		case operation.Final && operation.State != client.StateSucceeded:
-			return fmt.Errorf("the operation is %s", operation.State)
+			return exitOtherOutcome.errorf("the operation is %s", operation.State)
 		case operation.Cancelling != "":
-			return fmt.Errorf("the operation is being cancelled (%s), and is not final yet", operation.Cancelling)
+			return exitOpen.errorf("the operation is being cancelled (%s), and is not final yet", operation.Cancelling)
 		case operation.Receipt != nil && operation.Receipt.Status != 1:
-			return errors.New("the operation reverted, in a block that is not final yet")
+			return exitOpen.errorf("the operation reverted, in a block that is not final yet")
 		}
-		return nil
+		return checkWait(request.Wait, operation)
 	})
 }

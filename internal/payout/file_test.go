@@ -37,6 +37,7 @@ func TestAFileIsReadHoweverItWasSaved(t *testing.T) {
 	for _, text := range []string{
 		"id,to,amount\na,@A,0.5ether\nb,@B,2gwei\n",
 		"\uFEFFMay's \"big\" payout;;\r\n;;\r\n Amount ;TO; Id\r\n0,5 ether;@A;a\r\n;;\r\n\r\n2 Gwei; @B ;b",
+		"Title\rto,amount,id\r@A,0.5ether,a\r@B,2gwei,b\r",
 		"sep=;\nto;amount;id;note\n@A;0.5eth;a;\"two\nlines\"\n@B;2000000000;b\n",
 		"\"id\"\t\"to\"\t\"amount\"\nb\t@B\t2gwei\t\na\t" + strings.ToLower(alice) + "\t.5ether\n",
 	} {

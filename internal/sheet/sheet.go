@@ -58,6 +58,8 @@ func Read(path string, required ...string) (table Table, err error) {
 	if len(text) > maxBytes {
 		return table, fmt.Errorf("%s is larger than the limit of %d MiB: split it", path, maxBytes>>20)
 	}
+	// Excel's "CSV (Macintosh)" ends lines with a bare carriage return.
+	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	for number := 1; number <= maxTitleLines && len(text) > 0; number++ {
 		var line []byte
 		line, text, _ = bytes.Cut(text, []byte("\n"))

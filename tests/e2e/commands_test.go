@@ -76,17 +76,17 @@ func TestDevAndTheClientCommands(t *testing.T) {
 	expectEqual(t, "the next nonce", senders.Senders[0].NextNonce, 2)
 	expectWords(t, d.run(t, 0, "status"), from, devnet.Address(14).Hex())
 
-	expectWords(t, d.run(t, 1, "get", "never"), "not_found")
+	expectWords(t, d.run(t, 3, "get", "never"), "not_found")
 	expectWords(t, d.run(t, 1, "send", "--to", to.Hex(), "--value", "1"), "several senders", "--from "+from)
-	expectWords(t, d.run(t, 1, "send", "--from", to.Hex(), "--to", to.Hex()), "unknown_sender")
+	expectWords(t, d.run(t, 3, "send", "--from", to.Hex(), "--to", to.Hex()), "unknown_sender")
 	expectWords(t, d.run(t, 1, "send", "--chain", "1337", "--from", from, "--to", to.Hex(), "--value", "3hbar"), "pays in ether, not hbar")
-	expectWords(t, d.run(t, 1, "status", "--token", "guess"), "unauthorized")
+	expectWords(t, d.run(t, 3, "status", "--token", "guess"), "unauthorized")
 	expectWords(t, d.run(t, 80, "send", "--from", from, "--to", to.Hex(), "--value", "0.5"), "--value", "needs a unit")
 	expectWords(t, d.run(t, 80, "send", "--from", from, "--to", to.Hex(), "--max-fee-per-gas", "30"), "have a unit")
-	expectWords(t, d.run(t, 1, "send", "--chain", "1337", "--from", from, "--data", "0x60006000fd", "--gas", "100000"), "reverted")
+	expectWords(t, d.run(t, 5, "send", "--chain", "1337", "--from", from, "--data", "0x60006000fd", "--gas", "100000"), "reverted")
 	expectWords(t, d.run(t, 80, "dev", "--rpc", "0.0.0.0:8545"), "only on loopback")
 	expectEqual(t, "dev's exit code", d.Stop(syscall.SIGINT), 0)
-	expectWords(t, d.run(t, 1, "status"), "cannot reach the dispatcher")
+	expectWords(t, d.run(t, 4, "status"), "cannot reach the dispatcher")
 }
 
 func TestDevnetOutlivesADispatcher(t *testing.T) {
@@ -173,4 +173,14 @@ func TestInitWritesAConfigurationThatServes(t *testing.T) {
 		return strings.Contains(watch.Output(), `"next_nonce": 1`) && strings.Contains(serve.Output(), `"id":"first","nonce":0,"state":"succeeded"`)
 	})
 	expectEqual(t, "the watch's exit code", watch.Stop(os.Interrupt), 0)
+}
+
+func TestBashCompletesCommandsFlagsAndChoices(t *testing.T) {
+	t.Parallel()
+	expectExit(t, h.Spawn(t, h.Command(t, "completion", "--code", "bash")), 0, "complete -o default -o bashdefault -C ")
+	for line, want := range map[string]string{"dispatcher pa": "pause\n", "dispatcher send --dry": "--dry-run\n", "dispatcher get --wait f": "final\n"} {
+		cmd := h.Command(t)
+		cmd.Env = append(cmd.Env, "COMP_LINE="+line)
+		expectEqual(t, line, expectExit(t, h.Spawn(t, cmd), 0), want)
+	}
 }

@@ -111,7 +111,7 @@ func TestATokenRowIsPaidOnlyWithItsTransferLog(t *testing.T) {
 	text := fmt.Sprintf("id;to;amount\neven;%s;1,5\nodd;%[1]s;0.000001\n", to)
 	expectExit(t, f.send(text, "--yes", "--erc20", common.Address{7}.Hex()), 1, "not an ERC-20 token")
 	expectExit(t, f.send(text+fmt.Sprintf("much;%s;1000\n", to), "--yes", "--erc20", token), 1, "has 1000 tokens", "too few tokens")
-	expectExit(t, f.send(text, "--yes", "--erc20", token), 1, "1.500001 tokens", "1 rows are paid", "1 failed")
+	expectExit(t, f.send(text, "--yes", "--erc20", token), 5, "1.500001 tokens", "1 rows are paid", "1 failed")
 	expectWords(t, string(h.Must(os.ReadFile(f.resultsPath()))(t)), "even,paid", "odd,no_transfer")
 }
 
@@ -129,9 +129,9 @@ func TestAPayoutGoesOnPastRefusalsAndCountsWhatIsUnderWay(t *testing.T) {
 	sender, refusing := f.d.Sender(), common.BytesToAddress([]byte{9}) // a precompile that fails without input
 	text := fmt.Sprintf("to,amount\n%s,1\n%s,6000ether\n", refusing, to)
 	h.Must(sender.Pause(patient(t)))(t)
-	expectExit(t, f.send(text, "--yes"), 1, "paused", "2 not sent")
+	expectExit(t, f.send(text, "--yes"), 4, "paused", "2 not sent")
 	h.Must(sender.Resume(patient(t)))(t)
-	expectExit(t, f.send(text, "--yes", "--wait", "none"), 1, "1 under way", "1 not sent")
+	expectExit(t, f.send(text, "--yes", "--wait", "none"), 5, "1 under way", "1 not sent")
 	expectWords(t, string(h.Must(os.ReadFile(f.resultsPath()))(t)), "refused", "would_revert")
 	expectExit(t, f.send(text+to.Hex()+",6000ether\n", "--yes"), 1, "the sender needs 12000")
 }
