@@ -26,9 +26,10 @@ type (
 // elsewhere and come back as messages. What happens during a commit joins the next one.
 type senderActor struct {
 	tenure *tenure
-	chain  *watchedChain
+	chain  *chainSetup
 	key    storage.Key
-	signer Signer
+	// wallet is set for an address that signs for itself.
+	wallet bool
 	pid    *actor.PID
 
 	// Shared with the tenure. Its lock guards asked.
@@ -46,9 +47,9 @@ type senderActor struct {
 }
 
 func newSenderActor(t *tenure, live storage.Live) *senderActor {
-	chain := t.member.chains[live.Key.Chain]
+	chain := t.setup.chains[live.Key.Chain]
 	a := &senderActor{
-		tenure: t, chain: chain, key: live.Key, signer: chain.signers[live.Key.Address],
+		tenure: t, chain: chain, key: live.Key, wallet: !t.setup.holdsKey(live.Key),
 		replies: map[sender.RequestID]chan<- sender.Reply{},
 	}
 	a.machine, a.status = sender.New(chain.rulesFor(live.Key.Address), live)

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"context"
 	"sync/atomic"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -9,59 +10,57 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// watchedChain passes what a chain's watcher sees on to the actors of that chain.
-type watchedChain struct {
-	ChainConfig
-	member  *Member
-	signers map[common.Address]Signer
+// watcher passes what one connection sees of its chain on to the actors of that chain.
+type watcher struct {
+	member *Member
+	id     uint64
+	stop   context.CancelFunc
 	// head is read by each actor before it handles a message, so quiet actors need not be told.
 	head atomic.Pointer[sender.Head]
 }
 
-func newWatchedChain(member *Member, config ChainConfig) *watchedChain {
-	c := &watchedChain{ChainConfig: config, member: member, signers: map[common.Address]Signer{}}
-	for _, signer := range config.Signers {
-		c.signers[signer.Address()] = signer
-	}
-	c.head.Store(&sender.Head{})
-	return c
+func newWatcher(member *Member, id uint64) *watcher {
+	w := &watcher{member: member, id: id}
+	w.head.Store(&sender.Head{})
+	return w
 }
 
-func (c *watchedChain) rulesFor(address common.Address) sender.Config {
-	rules := c.Rules
-	rules.Key = storage.Key{Chain: c.ID, Address: address}
-	_, rules.Envelopes = c.Chain.(Enveloping)
-	rules.HoldsKey = c.signers[address] != nil
-	if !rules.HoldsKey {
-		rules.MaxBacklog = c.MaxWalletBacklog
-	}
-	return rules
+func (w *watcher) follow(chain Chain) {
+	ctx, stop := context.WithCancel(w.member.running)
+	w.stop = stop
+	w.member.tasks.Go(func() { chain.Follow(ctx, w) })
 }
 
-func (c *watchedChain) Idle() bool { return c.member.view.idle(c.ID) }
+func (w *watcher) Idle() bool { return w.member.view.idle(w.id) }
 
-func (c *watchedChain) Watches(hash common.Hash) bool {
-	_, watched := c.member.view.holder(c.ID, hash)
+func (w *watcher) Watches(hash common.Hash) bool {
+	_, watched := w.member.view.holder(w.id, hash)
 	return watched
 }
 
-func (c *watchedChain) Observe(head sender.Head, inclusions []sender.Inclusion) {
-	previous := c.head.Swap(&head)
+func (w *watcher) Observe(head sender.Head, inclusions []sender.Inclusion) {
+	previous := w.head.Swap(&head)
 	mined := map[storage.Key][]sender.Inclusion{}
 	for _, inclusion := range inclusions {
-		if key, ok := c.member.view.holder(c.ID, inclusion.Receipt.Hash); ok {
+		if key, ok := w.member.view.holder(w.id, inclusion.Receipt.Hash); ok {
 			mined[key] = append(mined[key], inclusion)
 		}
 	}
 	for key, inclusions := range mined {
-		if t := c.member.shardOf(key).tenure.Load(); t != nil {
+		if t := w.member.shardOf(key).tenure.Load(); t != nil && t.hears(w) {
 			t.tell(key, sender.Mined{Inclusions: inclusions})
 		}
 	}
 	everyone := head.Up != previous.Up || head.Fault != previous.Fault
-	for _, shard := range c.member.shards {
+	for _, shard := range w.member.shards {
 		if t := shard.tenure.Load(); t != nil {
-			t.tick(func(a *senderActor) bool { return a.chain == c && (everyone || a.busy.Load()) })
+			t.tick(func(a *senderActor) bool { return a.chain.watcher == w && (everyone || a.busy.Load()) })
 		}
 	}
+}
+
+// hears is false for a watcher that came before or after the tenure's own, whose receipts may not fit that one's heads.
+func (t *tenure) hears(w *watcher) bool {
+	chain := t.setup.chains[w.id]
+	return chain != nil && chain.watcher == w
 }

@@ -38,13 +38,14 @@ func (s *shard) claim(ctx context.Context, end context.CancelCauseFunc) (*tenure
 	if !manifest.Epoch.Equal(seen.Epoch) {
 		return nil, errNewEpoch
 	}
-	if err := s.checkChains(senders); err != nil {
+	t := newTenure(ctx, end, s, claim, manifest.Epoch, senders)
+	if err := t.checkChains(); err != nil {
 		return nil, err
 	}
-	t := newTenure(ctx, end, s, claim, manifest.Epoch, s.withConfigured(senders))
+	t.addConfigured()
 	var changes []storage.Change
 	for i := range t.loaded {
-		if change, needed := s.prepare(&t.loaded[i], manifest); needed {
+		if change, needed := s.prepare(t.setup, &t.loaded[i], manifest); needed {
 			changes = append(changes, change)
 		}
 	}
@@ -55,9 +56,9 @@ func (s *shard) claim(ctx context.Context, end context.CancelCauseFunc) (*tenure
 }
 
 // checkChains lets a member of a cluster lack a chain, as it may during a roll-out.
-func (s *shard) checkChains(senders []storage.Live) error {
-	for _, live := range senders {
-		if !s.member.config.Clustered && s.member.chains[live.Key.Chain] == nil && slices.ContainsFunc(live.Entries, (*storage.Entry).IsOperation) {
+func (t *tenure) checkChains() error {
+	for _, live := range t.loaded {
+		if !t.member.config.Clustered && t.setup.chains[live.Key.Chain] == nil && slices.ContainsFunc(live.Entries, (*storage.Entry).IsOperation) {
 			return fmt.Errorf("%s has unfinished operations on chain %d, which is not configured: put that chain back until they are final",
 				live.Key.Address, live.Key.Chain)
 		}
@@ -65,24 +66,23 @@ func (s *shard) checkChains(senders []storage.Live) error {
 	return nil
 }
 
-// withConfigured adds the shard's configured senders that have nothing stored.
-func (s *shard) withConfigured(senders []storage.Live) []storage.Live {
+// addConfigured adds the shard's configured senders that have nothing stored.
+func (t *tenure) addConfigured() {
 	stored := map[storage.Key]bool{}
-	for _, live := range senders {
+	for _, live := range t.loaded {
 		stored[live.Key] = true
 	}
-	for _, key := range s.member.configured[s.number] {
+	for _, key := range t.setup.configured[t.shard] {
 		if !stored[key] {
-			senders = append(senders, storage.Live{Key: key})
+			t.loaded = append(t.loaded, storage.Live{Key: key})
 		}
 	}
-	return senders
 }
 
 // prepare makes the changes to a sender that must be stored before it is served.
-func (s *shard) prepare(live *storage.Live, manifest storage.Manifest) (change storage.Change, needed bool) {
+func (s *shard) prepare(setup *setup, live *storage.Live, manifest storage.Manifest) (change storage.Change, needed bool) {
 	config, record := s.member.config, &live.Sender
-	if manifest.RolledBack && s.member.holdsKey(live.Key) && !record.Rollback.Epoch.Equal(manifest.Epoch) {
+	if manifest.RolledBack && setup.holdsKey(live.Key) && !record.Rollback.Epoch.Equal(manifest.Epoch) {
 		// A sender with no record may be new, or wholly lost. After the retention, its ids would be forgotten anyway.
 		harmless := record.IsZero() && time.Since(manifest.Epoch) > config.Retention
 		record.Rollback = storage.Rollback{Epoch: manifest.Epoch, KnownBelow: record.NextNonce, Resumed: harmless}

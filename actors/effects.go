@@ -158,8 +158,13 @@ func asRefusal(err error) *sender.Refusal {
 func (a *senderActor) sign(ctx context.Context, drafts []sender.Draft) sender.Signed {
 	var signed sender.Signed
 	chainID := new(big.Int).SetUint64(a.key.Chain)
+	// A reload can replace a sender's signer without ending the tenure.
+	signer := a.tenure.member.setup.Load().signer(a.key)
+	if signer == nil {
+		return sender.Signed{Fault: "the sender's key is not in the configuration"}
+	}
 	for _, draft := range drafts {
-		tx, err := a.signer.SignTx(ctx, chainID, unsigned(chainID, draft))
+		tx, err := signer.SignTx(ctx, chainID, unsigned(chainID, draft))
 		var raw []byte
 		if err == nil {
 			raw, err = tx.MarshalBinary()

@@ -61,23 +61,23 @@ type ChainConfig struct {
 
 // Member is one dispatcher process's share of the senders.
 type Member struct {
-	config Config
-	system *actor.ActorSystem
-	chains map[uint64]*watchedChain
-	shards []*shard
-	// configured lists each shard's configured senders.
-	configured [][]storage.Key
-	view       *view
-	roster     *roster
-	witness    *witness
-	requests   atomic.Uint64
-	wallets    atomic.Int64
+	config   Config
+	system   *actor.ActorSystem
+	setup    atomic.Pointer[setup]
+	shards   []*shard
+	view     *view
+	roster   *roster
+	witness  *witness
+	requests atomic.Uint64
+	wallets  atomic.Int64
 
 	subscriptions []*nats.Subscription
 	inFlight      atomic.Int64
 	startFailures chan error
-	stop          context.CancelFunc
-	tasks         tasks
+	// running ends with stop.
+	running context.Context
+	stop    context.CancelFunc
+	tasks   tasks
 }
 
 // Start joins the cluster, and returns once the member's shards are loaded and their unfinished work has resumed.
@@ -87,10 +87,8 @@ func Start(ctx context.Context, config Config) (*Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Member{
-		config: config, chains: map[uint64]*watchedChain{}, configured: make([][]storage.Key, shards),
-		view: newView(), witness: witness, startFailures: make(chan error, 1),
-	}
+	m := &Member{config: config, view: newView(), witness: witness, startFailures: make(chan error, 1)}
+	m.setup.Store(&setup{})
 	m.roster = newRoster(config.Conn, heartbeat{
 		Name: config.Name, Instance: rand.Text(), StartedAt: time.Now().Round(0), Standing: joining, StorageUp: true, Tenures: map[int]uint64{}, Settings: config.Settings,
 	}, shards, witness)
@@ -101,16 +99,9 @@ func Start(ctx context.Context, config Config) (*Member, error) {
 	for number := range shards {
 		m.shards = append(m.shards, &shard{member: m, number: number})
 	}
-	for _, chain := range config.Chains {
-		m.chains[chain.ID] = newWatchedChain(m, chain)
-		for _, signer := range chain.Signers {
-			key := storage.Key{Chain: chain.ID, Address: signer.Address()}
-			m.configured[key.Shard(shards)] = append(m.configured[key.Shard(shards)], key)
-		}
-	}
-	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	m.stop = stop
-	if err := m.start(ctx, running); err != nil {
+	m.running, m.stop = context.WithCancel(context.WithoutCancel(ctx))
+	m.adopt(config.Chains)
+	if err := m.start(ctx, m.running); err != nil {
 		m.Close()
 		return nil, err
 	}
@@ -128,9 +119,6 @@ func (m *Member) start(ctx, running context.Context) error {
 		m.subscriptions = append(m.subscriptions, subscription)
 	}
 	m.tasks.Go(func() { m.roster.beat(running) })
-	for _, chain := range m.chains {
-		m.tasks.Go(func() { chain.Chain.Follow(running, chain) })
-	}
 	if err := m.join(ctx); err != nil {
 		return err
 	}
@@ -195,11 +183,6 @@ func (m *Member) Statuses() []Status {
 		}
 	}
 	return m.statuses(hosted)
-}
-
-func (m *Member) holdsKey(key storage.Key) bool {
-	chain := m.chains[key.Chain]
-	return chain != nil && chain.signers[key.Address] != nil
 }
 
 func (m *Member) shardOf(key storage.Key) *shard { return m.shards[key.Shard(len(m.shards))] }

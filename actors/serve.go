@@ -176,14 +176,14 @@ func (t *tenure) operate(ctx context.Context, req request, asked sender.Request,
 
 // requestOfConfigured is for a sender that the entrance has in its configuration.
 func (t *tenure) requestOfConfigured(key storage.Key, asked sender.Request, event sender.Event) (sender.Reply, error) {
-	if !t.member.holdsKey(key) {
+	if !t.setup.holdsKey(key) {
 		return sender.Reply{}, fmt.Errorf("the sender's owner, member %q, does not have its key in its configuration", t.member.config.Name)
 	}
 	return t.request(key, asked, event)
 }
 
 func (t *tenure) request(key storage.Key, asked sender.Request, event sender.Event) (sender.Reply, error) {
-	if t.member.chains[key.Chain] == nil {
+	if t.setup.chains[key.Chain] == nil {
 		return sender.Reply{}, fmt.Errorf("the sender's owner, member %q, does not have chain %d in its configuration", t.member.config.Name, key.Chain)
 	}
 	replies, err := t.ask(key, asked.Request, event)

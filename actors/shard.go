@@ -102,7 +102,7 @@ func (s *shard) own(running context.Context) {
 			s.failures = 0
 		}
 	}
-	if running.Err() == nil && !errors.Is(context.Cause(ctx), errMoved) {
+	if cause := context.Cause(ctx); running.Err() == nil && !errors.Is(cause, errMoved) && !errors.Is(cause, errReconfigured) {
 		s.noteFailure(err)
 	}
 }
@@ -138,6 +138,8 @@ func (s *shard) supervise(ctx context.Context, end context.CancelCauseFunc) {
 		case t.isOver():
 		case !t.epoch.Equal(s.member.witness.seen().Epoch):
 			end(errNewEpoch)
+		case t.isOutdated():
+			end(errReconfigured)
 		case place.contested:
 			t.proveIfOlder(tickInterval)
 		}

@@ -24,7 +24,7 @@ func (m *Member) status(key storage.Key) ([]Status, error) {
 	status, ok := m.view.status(key)
 	switch {
 	case ok:
-	case m.holdsKey(key):
+	case m.setup.Load().holdsKey(key):
 		status = sender.Status{Key: key, HoldsKey: true}
 	case m.shardOf(key).tenure.Load() == nil:
 		return nil, ErrNoOwner
@@ -42,7 +42,7 @@ func (m *Member) statuses(shards []int) (statuses []Status) {
 		}
 	}
 	for _, shard := range shards {
-		for _, key := range m.configured[shard] {
+		for _, key := range m.setup.Load().configured[shard] {
 			if _, loaded := m.view.status(key); !loaded {
 				statuses = append(statuses, m.describe(sender.Status{Key: key, HoldsKey: true}))
 			}

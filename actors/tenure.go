@@ -29,6 +29,7 @@ const (
 type tenure struct {
 	member *Member
 	shard  int
+	setup  *setup
 	claim  storage.Claim
 	epoch  time.Time
 	token  uint64
@@ -54,7 +55,7 @@ type pendingCommit struct {
 
 func newTenure(ctx context.Context, end context.CancelCauseFunc, s *shard, claim storage.Claim, epoch time.Time, loaded []storage.Live) *tenure {
 	t := &tenure{
-		member: s.member, shard: s.number, claim: claim, epoch: epoch, loaded: loaded, ctx: ctx, end: end,
+		member: s.member, shard: s.number, setup: s.member.setup.Load(), claim: claim, epoch: epoch, loaded: loaded, ctx: ctx, end: end,
 		actors: map[storage.Key]*senderActor{}, wake: make(chan struct{}, 1),
 	}
 	t.provedAt.Store(new(time.Now()))
@@ -68,7 +69,7 @@ func (t *tenure) start() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, live := range t.loaded {
-		if t.member.chains[live.Key.Chain] != nil {
+		if t.setup.chains[live.Key.Chain] != nil {
 			t.spawn(live)
 		} else if len(live.Entries) > 0 {
 			_, status := sender.New(sender.Config{Key: live.Key, HoldsKey: live.Sender.NextNonce > 0}, live)
@@ -109,7 +110,7 @@ func (t *tenure) run() error {
 // spawn needs t.mu.
 func (t *tenure) spawn(live storage.Live) *senderActor {
 	a := newSenderActor(t, live)
-	if a.signer == nil {
+	if a.wallet {
 		t.member.wallets.Add(1)
 	}
 	t.actors[live.Key] = a
@@ -188,7 +189,7 @@ func (t *tenure) stopActors() {
 // stop needs t.mu.
 func (t *tenure) stop(a *senderActor) {
 	delete(t.actors, a.key)
-	if a.signer == nil {
+	if a.wallet {
 		t.member.wallets.Add(-1)
 	}
 	t.member.system.Root.Stop(a.pid)

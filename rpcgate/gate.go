@@ -90,9 +90,9 @@ func New(config Config) http.Handler {
 type session struct {
 	*gate
 	chain Chain
-	// caller is nil without a valid token, and hasToken tells a wrong one from none.
+	// caller is nil without a valid token, and token is nil without any.
 	caller         *access.Caller
-	hasToken       bool
+	token          *access.Digest
 	idempotencyKey string
 	inBatch        bool
 }
@@ -143,11 +143,18 @@ func (g *gate) newSession(r *http.Request) (_ *session, err error) {
 	if _, password, ok := r.BasicAuth(); ok {
 		token = password
 	}
-	if s.hasToken = token != ""; s.hasToken {
-		s.caller = g.Directory.Caller(token)
+	if token != "" {
+		s.token = new(access.Hash(token))
 	}
+	s.authenticate()
 	s.chain, err = g.chainAt(r.URL.Path)
 	return s, err
+}
+
+func (s *session) authenticate() {
+	if s.token != nil {
+		s.caller = s.Directory.Holder(*s.token)
+	}
 }
 
 func (g *gate) chainAt(path string) (Chain, error) {

@@ -75,7 +75,7 @@ func (s *session) key(address common.Address) storage.Key {
 
 // accounts is empty without a token, as at any public endpoint.
 func (s *session) accounts() (json.RawMessage, error) {
-	if s.hasToken && s.caller == nil {
+	if s.token != nil && s.caller == nil {
 		return nil, s.unauthenticated()
 	}
 	return encode(append([]common.Address{}, s.Directory.Senders(s.chain.ID, s.caller)...)), nil

@@ -62,7 +62,7 @@ func refusef(code client.Code, format string, args ...any) *rpcError {
 }
 
 func (s *session) unauthenticated() error {
-	if s.hasToken {
+	if s.token != nil {
 		return refusef(client.Unauthorized, "unauthorized: the token in Authorization is not a caller's")
 	}
 	return refusef(client.Unauthorized, "unauthorized: send a caller's token as `Authorization: Bearer`, or as the basic-auth password")

@@ -102,6 +102,7 @@ func (c *socket) serveMessage(ctx context.Context, body []byte) {
 	var mu sync.Mutex
 	var made []*subscription
 	s := c.session
+	s.authenticate() // the token may have been revoked since the connection opened
 	reply := s.serve(ctx, body, func(ctx context.Context, method string, args params) (json.RawMessage, error) {
 		switch method {
 		case "eth_unsubscribe":

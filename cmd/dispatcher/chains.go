@@ -2,9 +2,15 @@ package main
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/core/types"
 
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/chain"
@@ -26,27 +32,78 @@ type connection interface {
 	Close()
 }
 
-// newChains returns the chains in the order of the configuration.
-func newChains(settings config.Config, bind chain.Binder) ([]connection, error) {
-	chains := make([]connection, len(settings.Chains))
-	for i, c := range settings.Chains {
-		var err error
-		if h := c.Hedera; h != nil {
-			chains[i], err = hedera.New(hedera.Config{
-				ID: c.ID, Mirror: h.Mirror, Nodes: h.Nodes, TLS: h.TLS, Payer: h.Payer,
-				MaxGas: c.MaxGas, PollInterval: c.PollInterval, Bind: bind, Logger: slog.Default(),
-			})
-		} else {
-			chains[i], err = evm.New(evm.Config{
-				ID: c.ID, URLs: c.URLs, FinalityTag: c.FinalityTag, Confirmations: c.Confirmations, LegacyFees: c.LegacyFees, NoMempool: c.NoMempool,
-				MaxGas: c.MaxGas, PollInterval: c.PollInterval, BatchSize: c.BatchSize, Bind: bind, Logger: slog.Default(),
-			})
-		}
-		if err != nil {
+func newConnection(c config.Chain, bind chain.Binder) (connection, error) {
+	if h := c.Hedera; h != nil {
+		return hedera.New(hedera.Config{
+			ID: c.ID, Mirror: h.Mirror, Nodes: h.Nodes, TLS: h.TLS, Payer: h.Payer,
+			MaxGas: c.MaxGas, PollInterval: c.PollInterval, Bind: bind, Logger: slog.Default(),
+		})
+	}
+	return evm.New(evm.Config{
+		ID: c.ID, URLs: c.URLs, FinalityTag: c.FinalityTag, Confirmations: c.Confirmations, LegacyFees: c.LegacyFees, NoMempool: c.NoMempool,
+		MaxGas: c.MaxGas, PollInterval: c.PollInterval, BatchSize: c.BatchSize, Bind: bind, Logger: slog.Default(),
+	})
+}
+
+// newChains returns the chains in the order of the tables.
+func newChains(tables []config.Chain, bind chain.Binder) (chains []connection, err error) {
+	chains = make([]connection, len(tables))
+	for i, table := range tables {
+		if chains[i], err = newConnection(table, bind); err != nil {
 			return nil, err
 		}
 	}
 	return chains, nil
+}
+
+// connectChains refuses a provider of another chain. One that does not answer now is checked by the watcher when it does.
+func connectChains(ctx context.Context, tables []config.Chain, bind chain.Binder) ([]connection, error) {
+	chains, err := newChains(tables, bind)
+	if err != nil {
+		return nil, err
+	}
+	for i, probes := range probeChains(ctx, chains, startProbeTimeout) {
+		for _, probe := range probes {
+			if errors.Is(probe.Err, chain.ErrWrongChain) || errors.Is(probe.Err, chain.ErrWrongPayer) {
+				closeChains(chains)
+				return nil, probe.Err
+			}
+			if probe.Err != nil {
+				slog.Warn("a check of the chain failed", "chain", tables[i].ID, "error", probe.Err)
+			}
+		}
+	}
+	return chains, nil
+}
+
+func closeChains(chains []connection) {
+	for _, c := range chains {
+		c.Close()
+	}
+}
+
+// upstream leads the entrances to a chain's connection, which a reload may replace.
+type upstream struct {
+	chains *atomic.Pointer[[]connection]
+	index  int
+}
+
+func (u upstream) current() connection { return (*u.chains.Load())[u.index] }
+
+func (u upstream) Read(ctx context.Context, method string, params []json.RawMessage) (json.RawMessage, error) {
+	return u.current().Read(ctx, method, params)
+}
+
+func (u upstream) Precheck(ctx context.Context, from common.Address, tx *types.Transaction) error {
+	return u.current().Precheck(ctx, from, tx)
+}
+
+func (u upstream) Relay(ctx context.Context, from common.Address, tx sender.Transaction) sender.Verdict {
+	return u.current().Relay(ctx, from, tx)
+}
+
+func (u upstream) Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error) {
+	return u.current().Gas(ctx, from, order)
 }
 
 func probeChains(ctx context.Context, chains []connection, timeout time.Duration) [][]chain.Probe {
@@ -61,7 +118,8 @@ func probeChains(ctx context.Context, chains []connection, timeout time.Duration
 	return probes
 }
 
-func healthOf(chains []connection) []chain.Health {
+func (s *service) health() []chain.Health {
+	chains := *s.chains.Load()
 	healths := make([]chain.Health, len(chains))
 	for i, c := range chains {
 		healths[i] = c.Health()

@@ -56,7 +56,7 @@ func (c checkCommand) Run(ctx context.Context) error {
 	stored, finding, err := n.checkStore(ctx, &r)
 	r.line("store", finding, errors.Join(err, n.close()))
 
-	chains, err := newChains(settings, binder(stored, func(_ context.Context, seen storage.Chain) (storage.Chain, error) { return seen, nil }))
+	chains, err := newChains(settings.Chains, binder(stored, func(_ context.Context, seen storage.Chain) (storage.Chain, error) { return seen, nil }))
 	if err != nil {
 		return err
 	}

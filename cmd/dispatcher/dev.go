@@ -66,7 +66,7 @@ func (c devCommand) Run(ctx context.Context) (err error) {
 		return err
 	}
 	printWelcome(s, local)
-	return s.wait(ctx)
+	return s.wait(ctx, nil, nil)
 }
 
 func printWelcome(s *service, local localChains) {

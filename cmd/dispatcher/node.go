@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/natsd"
 )
@@ -20,6 +21,8 @@ const clusterReplicas = 3
 type node struct {
 	settings config.Config
 	folder   dataFolder
+	// directory is set by openNATS. A reload replaces its contents.
+	directory *access.Directory
 	// server is nil with the operator's own NATS.
 	server *natsd.Server
 	// conn is storage's own, so that a flood of requests cannot delay a commit.
@@ -48,6 +51,7 @@ func (n *node) openFolder() (err error) {
 
 // openNATS starts the embedded server, with callers on that address, or reaches the operator's own.
 func (n *node) openNATS(ctx context.Context, listen string) (err error) {
+	n.directory = n.settings.Directory()
 	if cluster := n.settings.Cluster; cluster != nil {
 		if err := cluster.Admit(cluster.Probe(ctx)); err != nil {
 			return err
@@ -58,7 +62,7 @@ func (n *node) openNATS(ctx context.Context, listen string) (err error) {
 	}
 	if n.settings.External == nil {
 		n.server, err = natsd.Start(natsd.Config{
-			Listen: listen, StoreDir: n.folder.path, Cluster: n.settings.Cluster, Directory: n.settings.Directory(), Logger: slog.Default(),
+			Listen: listen, StoreDir: n.folder.path, Cluster: n.settings.Cluster, Directory: n.directory, Logger: slog.Default(),
 		})
 		if err != nil {
 			return err

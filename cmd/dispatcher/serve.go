@@ -4,7 +4,9 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/dispatcher/dispatcher/internal/config"
 )
@@ -37,6 +39,9 @@ func (c serveCommand) Run(ctx context.Context) error {
 		handler = slog.NewJSONHandler(os.Stderr, options)
 	}
 	slog.SetDefault(slog.New(handler))
+	// One that comes during the start is kept for its end.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
 	settings, err := c.load()
 	if err != nil {
 		return err
@@ -46,5 +51,5 @@ func (c serveCommand) Run(ctx context.Context) error {
 		return err
 	}
 	slog.Info("ready", "node", settings.Node, "rpc", s.rpcURL, "nats", s.natsURL, "admin", s.adminURL, "storage", settings.Storage.Backend, "pool", settings.Pool.Enabled)
-	return s.wait(ctx)
+	return s.wait(ctx, hangups, c.load)
 }

@@ -8,15 +8,14 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/netutil"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/dispatcher/dispatcher/actors"
-	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/admin"
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/config"
@@ -38,26 +37,37 @@ const (
 // service is a running dispatcher.
 type service struct {
 	node
-	directory                 *access.Directory
+
 	rpcURL, natsURL, adminURL string
 	admin                     *admin.Handler
 	member                    *actors.Member
-	failed                    chan error
+	accounts                  *callerAccounts
+	api                       *natsapi.API
+	// requests ends those of the API.
+	requests context.Context
+	// chains is in the order of the configuration.
+	chains atomic.Pointer[[]connection]
+	bind   chain.Binder
+	failed chan error
 }
 
 func startService(ctx context.Context, settings config.Config) (*service, error) {
-	s := &service{node: node{settings: settings}, directory: settings.Directory(), admin: admin.New(), failed: make(chan error, 1)}
+	s := &service{node: node{settings: settings}, admin: admin.New(), failed: make(chan error, 1)}
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
 	return s, nil
 }
 
-// wait stops the service when ctx ends or a listener fails.
-func (s *service) wait(ctx context.Context) (err error) {
-	select {
-	case <-ctx.Done():
-	case err = <-s.failed:
+// wait reloads at each hangup, and stops the service when ctx ends or a listener fails.
+func (s *service) wait(ctx context.Context, hangups <-chan os.Signal, load func() (config.Config, error)) (err error) {
+	for ctx.Err() == nil && err == nil {
+		select {
+		case <-ctx.Done():
+		case err = <-s.failed:
+		case <-hangups:
+			s.reload(ctx, load)
+		}
 	}
 	// The entrances stay open meanwhile, and forward to the new owners.
 	handOver, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
@@ -94,16 +104,22 @@ func (s *service) start(ctx context.Context) (err error) {
 	if member.Storage, err = s.openStore(ctx); err != nil {
 		return err
 	}
-	chains, err := s.connectChains(ctx, member.Storage, stored)
+	s.bind = binder(stored, func(ctx context.Context, seen storage.Chain) (storage.Chain, error) {
+		return storage.BindChain(ctx, member.Storage, seen)
+	})
+	chains, err := connectChains(ctx, s.settings.Chains, s.bind)
 	if err != nil {
 		return err
 	}
-	events, callers, err := s.openCallers(ctx)
-	if err != nil {
+	s.chains.Store(&chains)
+	s.onClose(func() { closeChains(*s.chains.Load()) })
+	s.accounts = newCallerAccounts(&s.node)
+	if err := s.accounts.open(ctx, s.settings.Callers); err != nil {
 		return err
 	}
-	collector := s.newCollector(chains)
-	member.Chains, member.Events, member.Meter = actorChains(s.settings, chains), events, collector
+	s.accounts.publishTo(s.settings.Callers)
+	collector := s.newCollector()
+	member.Chains, member.Events, member.Meter = actorChains(s.settings, chains), s.accounts.events, collector
 	if member.Conn, err = s.connectInternal(); err != nil {
 		return err
 	}
@@ -117,10 +133,10 @@ func (s *service) start(ctx context.Context) (err error) {
 			s.admin.ShowJournalLeader(func() bool { return s.server.Leads(jetstream.JournalStream) })
 		}
 	}
-	if err := s.serveCallers(ctx, callers, chains); err != nil {
+	if err := s.serveCallers(ctx); err != nil {
 		return err
 	}
-	return s.serveHTTP(ctx, chains, collector)
+	return s.serveHTTP(ctx, collector)
 }
 
 // vetStore refuses a store that is not this member's to use, before anything in it changes.
@@ -144,96 +160,38 @@ func (s *service) vetStore(ctx context.Context, cluster string) ([]storage.Chain
 	return found.Manifest.Chains, cmp.Or(actors.CheckManifest(found.Manifest, cluster), checkStoredChains(s.settings, found.Manifest.Chains))
 }
 
-func (s *service) connectChains(ctx context.Context, store storage.Storage, stored []storage.Chain) ([]connection, error) {
-	chains, err := newChains(s.settings, binder(stored, func(ctx context.Context, seen storage.Chain) (storage.Chain, error) {
-		return storage.BindChain(ctx, store, seen)
-	}))
-	if err != nil {
-		return nil, err
-	}
-	for _, c := range chains {
-		s.onClose(c.Close)
-	}
-	// A provider that does not answer now is checked by the watcher when it does.
-	for i, probes := range probeChains(ctx, chains, startProbeTimeout) {
-		for _, probe := range probes {
-			if errors.Is(probe.Err, chain.ErrWrongChain) || errors.Is(probe.Err, chain.ErrWrongPayer) {
-				return nil, probe.Err
-			}
-			if probe.Err != nil {
-				slog.Warn("a check of the chain failed", "chain", s.settings.Chains[i].ID, "error", probe.Err)
-			}
-		}
-	}
-	return chains, nil
-}
-
-// openCallers puts an event stream into each account that callers use, and returns the connections to those.
-func (s *service) openCallers(ctx context.Context) (events *natsapi.Events, conns []*nats.Conn, err error) {
-	store := s.settings.Storage
-	// An operation has two events unless a reorg adds more.
-	events = &natsapi.Events{Retention: store.Retention, MaxEvents: 3 * int64(store.MaxRetained), InMemory: store.Backend == config.Memory, Replicas: s.replicas()}
-	if external := s.settings.External; external != nil {
-		conn, err := s.connectExternal(external.API)
-		if err != nil {
-			return nil, nil, fmt.Errorf("nats.api: %w", err)
-		}
-		return events, []*nats.Conn{conn}, events.Add(ctx, &access.Caller{Name: "*", AllSenders: true}, conn)
-	}
-	if s.settings.Cluster != nil {
-		if err := s.server.ShareAccounts(s.conn); err != nil {
-			return nil, nil, err
-		}
-	}
-	for _, caller := range s.settings.Callers {
-		conn, err := s.server.ConnectFor(caller.Name)
-		if err == nil {
-			err = events.Add(ctx, caller, conn)
-		}
-		if err != nil {
-			return nil, nil, err
-		}
-		conns = append(conns, conn)
-	}
-	return events, conns, nil
-}
-
-func (s *service) serveCallers(ctx context.Context, conns []*nats.Conn, chains []connection) error {
-	api := &natsapi.API{
+func (s *service) serveCallers(ctx context.Context) error {
+	s.api = &natsapi.API{
 		Router: s.member.Router(), Directory: s.directory, Retention: s.settings.Storage.Retention, Logger: slog.Default(),
 		ChainKinds: map[uint64]string{}, Chains: map[uint64]natsapi.Reader{},
 	}
 	for i, c := range s.settings.Chains {
-		api.ChainKinds[c.ID], api.Chains[c.ID] = c.Kind(), chains[i]
+		s.api.ChainKinds[c.ID], s.api.Chains[c.ID] = c.Kind(), upstream{&s.chains, i}
 	}
-	s.admin.ShowPage(admin.Page{API: api, Listen: s.settings.AdminListen, Chains: func() []chain.Health { return healthOf(chains) }})
+	s.admin.ShowPage(admin.Page{API: s.api, Listen: s.settings.AdminListen, Chains: s.health})
 	requests, end := context.WithCancel(context.WithoutCancel(ctx))
-	s.onClose(func() { api.Drain(end) })
-	for _, conn := range conns {
-		if err := api.Serve(requests, conn); err != nil {
-			return err
-		}
-	}
-	return nil
+	s.requests = requests
+	s.onClose(func() { s.api.Drain(end) })
+	return s.accounts.serve(requests, s.api)
 }
 
 // newCollector must not be scraped until the member has started.
-func (s *service) newCollector(chains []connection) *metrics.Metrics {
+func (s *service) newCollector() *metrics.Metrics {
 	var ids []uint64
 	for _, c := range s.settings.Chains {
 		ids = append(ids, c.ID)
 	}
-	return metrics.New(ids, func() metrics.Snapshot { return admin.Snapshot(s.member, healthOf(chains)) })
+	return metrics.New(ids, func() metrics.Snapshot { return admin.Snapshot(s.member, s.health()) })
 }
 
-func (s *service) serveHTTP(ctx context.Context, chains []connection, collector *metrics.Metrics) (err error) {
+func (s *service) serveHTTP(ctx context.Context, collector *metrics.Metrics) (err error) {
 	member := s.member
 	gate := rpcgate.Config{
 		Router: member.Router(), Directory: s.directory, Origins: s.settings.CORSOrigins, Logger: slog.Default(),
 		Pool: s.settings.Pool.Enabled, ReplyHold: s.settings.Pool.ReplyHold, FallbackAfter: s.settings.Pool.FallbackAfter,
 	}
 	for i, chain := range s.settings.Chains {
-		gate.Chains = append(gate.Chains, rpcgate.Chain{ID: chain.ID, Upstream: chains[i]})
+		gate.Chains = append(gate.Chains, rpcgate.Chain{ID: chain.ID, Upstream: upstream{&s.chains, i}})
 	}
 	gate.OnFallback = collector.CountFallback
 	if s.rpcURL, err = s.listen(ctx, "rpc", s.settings.RPCListen, rpcgate.New(gate)); err != nil {

@@ -70,20 +70,17 @@ func checkStoredChains(settings config.Config, stored []storage.Chain) error {
 
 // binder asks the store only about a chain that is not known, so that reads go on while the store is down.
 func binder(known []storage.Chain, bind chain.Binder) chain.Binder {
-	var mu sync.Mutex
+	var bound sync.Map
+	for _, c := range known {
+		bound.Store(c.ID, c)
+	}
 	return func(ctx context.Context, seen storage.Chain) (storage.Chain, error) {
-		mu.Lock()
-		i := slices.IndexFunc(known, func(c storage.Chain) bool { return c.ID == seen.ID })
-		bound := slices.Clone(known)
-		mu.Unlock()
-		if i >= 0 {
-			return bound[i], nil
+		if recorded, ok := bound.Load(seen.ID); ok {
+			return recorded.(storage.Chain), nil
 		}
 		recorded, err := bind(ctx, seen)
 		if err == nil {
-			mu.Lock()
-			defer mu.Unlock()
-			known = append(known, recorded)
+			bound.Store(seen.ID, recorded)
 		}
 		return recorded, err
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/ethereum/go-ethereum/common"
 )
@@ -43,8 +44,10 @@ func (c *Caller) Sees(sender common.Address) bool {
 	return c != nil && (c.AllSenders || slices.Contains(c.Senders, sender))
 }
 
-// Directory knows the callers and the configured senders.
-type Directory struct {
+// Directory knows the callers and the configured senders. Its contents can be replaced while it is in use.
+type Directory struct{ current atomic.Pointer[listing] }
+
+type listing struct {
 	callers []*Caller
 	byToken map[Digest]*Caller
 	senders map[uint64][]common.Address
@@ -58,7 +61,7 @@ type chainAddress struct {
 
 // NewDirectory takes the configured senders of each chain.
 func NewDirectory(callers []*Caller, senders map[uint64][]common.Address) *Directory {
-	d := &Directory{callers: callers, byToken: map[Digest]*Caller{}, senders: senders, held: map[chainAddress]bool{}}
+	d := &listing{callers: callers, byToken: map[Digest]*Caller{}, senders: senders, held: map[chainAddress]bool{}}
 	for _, caller := range callers {
 		for _, token := range caller.Tokens {
 			d.byToken[token] = caller
@@ -69,29 +72,37 @@ func NewDirectory(callers []*Caller, senders map[uint64][]common.Address) *Direc
 			d.held[chainAddress{chain, address}] = true
 		}
 	}
-	return d
+	directory := &Directory{}
+	directory.current.Store(d)
+	return directory
 }
 
+// Replace takes over the other's contents.
+func (d *Directory) Replace(other *Directory) { d.current.Store(other.current.Load()) }
+
 // Callers lists every caller.
-func (d *Directory) Callers() []*Caller { return d.callers }
+func (d *Directory) Callers() []*Caller { return d.current.Load().callers }
 
 // Caller returns the token's owner, or nil.
-func (d *Directory) Caller(token string) *Caller { return d.byToken[Hash(token)] }
+func (d *Directory) Caller(token string) *Caller { return d.Holder(Hash(token)) }
+
+// Holder is Caller for a token's digest.
+func (d *Directory) Holder(token Digest) *Caller { return d.current.Load().byToken[token] }
 
 // HasChain reports whether the chain is configured.
 func (d *Directory) HasChain(chain uint64) bool {
-	_, ok := d.senders[chain]
+	_, ok := d.current.Load().senders[chain]
 	return ok
 }
 
 // HoldsKey reports whether the address is a configured sender on the chain.
 func (d *Directory) HoldsKey(chain uint64, address common.Address) bool {
-	return d.held[chainAddress{chain, address}]
+	return d.current.Load().held[chainAddress{chain, address}]
 }
 
 // Senders lists the chain's configured senders that the caller sees.
 func (d *Directory) Senders(chain uint64, caller *Caller) []common.Address {
-	return slices.DeleteFunc(slices.Clone(d.senders[chain]), func(address common.Address) bool { return !caller.Sees(address) })
+	return slices.DeleteFunc(slices.Clone(d.current.Load().senders[chain]), func(address common.Address) bool { return !caller.Sees(address) })
 }
 
 // BearerToken returns the token in an Authorization header, or "".

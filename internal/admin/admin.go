@@ -19,14 +19,18 @@ const maxScrapes = 8
 // loaded, so that a long start does not look like a dead process.
 type Handler struct {
 	*http.ServeMux
-	registry *prometheus.Registry
-	member   atomic.Pointer[actors.Member]
+	registry     *prometheus.Registry
+	member       atomic.Pointer[actors.Member]
+	reloadFailed prometheus.Gauge
 }
 
 // New returns a handler that is not ready.
 func New() *Handler {
 	h := &Handler{ServeMux: http.NewServeMux(), registry: prometheus.NewRegistry()}
-	h.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	h.reloadFailed = prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "dispatcher_reload_failed", Help: "1 while the last reload of the configuration was refused, and the one before it is in use.",
+	})
+	h.registry.MustRegister(h.reloadFailed, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	h.Handle("GET /metrics", promhttp.HandlerFor(h.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
 	h.HandleFunc("GET /healthz", ok)
 	h.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
@@ -55,6 +59,15 @@ func (h *Handler) ShowJournalLeader(leads func() bool) {
 		}
 		return 0
 	}))
+}
+
+// Reloaded records the result of a reload.
+func (h *Handler) Reloaded(ok bool) {
+	if ok {
+		h.reloadFailed.Set(0)
+	} else {
+		h.reloadFailed.Set(1)
+	}
 }
 
 // Stopping makes the handler not ready, so that a load balancer turns to the other members.

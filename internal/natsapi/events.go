@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -34,7 +35,9 @@ type Events struct {
 	InMemory  bool
 	Replicas  int
 
-	streams []callerStream
+	// opened is keyed by the caller's name, and is not read by Publish.
+	opened  map[string]callerStream
+	streams atomic.Pointer[[]callerStream]
 }
 
 type callerStream struct {
@@ -43,8 +46,8 @@ type callerStream struct {
 	config jetstream.StreamConfig
 }
 
-// Add creates the caller's stream in the connection's account. All calls must precede Publish.
-func (e *Events) Add(ctx context.Context, caller *access.Caller, conn *nats.Conn) error {
+// Open creates a caller's stream in the connection's account.
+func (e *Events) Open(ctx context.Context, caller string, conn *nats.Conn) error {
 	js, err := jetstream.New(conn, jetstream.WithPublishAsyncMaxPending(maxUnacknowledged), jetstream.WithPublishAsyncTimeout(ackTimeout))
 	if err != nil {
 		return err
@@ -61,10 +64,23 @@ func (e *Events) Add(ctx context.Context, caller *access.Caller, conn *nats.Conn
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("creating the event stream of caller %q: %w", caller.Name, err)
+		return fmt.Errorf("creating the event stream of caller %q: %w", caller, err)
 	}
-	e.streams = append(e.streams, callerStream{caller, js, config})
+	if e.opened == nil {
+		e.opened = map[string]callerStream{}
+	}
+	e.opened[caller] = callerStream{js: js, config: config}
 	return nil
+}
+
+// PublishTo chooses who gets events from now on. Their streams must be open, and a first call must precede Publish.
+func (e *Events) PublishTo(callers []*access.Caller) {
+	streams := make([]callerStream, len(callers))
+	for i, caller := range callers {
+		streams[i] = e.opened[caller.Name]
+		streams[i].caller = caller
+	}
+	e.streams.Store(&streams)
 }
 
 // Publish implements actors.Publisher.
@@ -76,7 +92,7 @@ func (e *Events) Publish(ctx context.Context, key storage.Key, events []*storage
 		if err != nil {
 			return err
 		}
-		for _, stream := range e.streams {
+		for _, stream := range *e.streams.Load() {
 			if !stream.caller.Sees(key.Address) {
 				continue
 			}
@@ -106,7 +122,7 @@ func (e *Events) Publish(ctx context.Context, key storage.Key, events []*storage
 func (e *Events) recreateMissing(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	for _, stream := range e.streams {
+	for _, stream := range *e.streams.Load() {
 		if _, err := stream.js.Stream(ctx, client.EventStream); errors.Is(err, jetstream.ErrStreamNotFound) {
 			_, _ = stream.js.CreateStream(ctx, stream.config)
 		}

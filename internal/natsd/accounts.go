@@ -10,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+
+	"github.com/dispatcher/dispatcher/internal/access"
 )
 
 const (
@@ -47,15 +49,19 @@ func declareAccounts(options *server.Options, names []string) error {
 	return options.ProcessConfigString("accounts {\n" + text.String() + "}")
 }
 
-// ShareAccounts has the peers open this member's accounts, so that a new caller's stream
+// ShareAccounts has the peers open these callers' accounts, so that a new caller's stream
 // can have its copies before every member knows that caller.
-func (s *Server) ShareAccounts(conn *nats.Conn) error {
+func (s *Server) ShareAccounts(conn *nats.Conn, callers []*access.Caller) error {
+	var accounts []string
+	for _, caller := range callers {
+		accounts = append(accounts, callerAccount(caller.Name))
+	}
 	answers, err := conn.SubscribeSync(conn.NewInbox())
 	if err != nil {
 		return err
 	}
 	defer func() { _ = answers.Unsubscribe() }()
-	if err := conn.PublishRequest(accountsSubject, answers.Subject, []byte(strings.Join(s.accounts, " "))); err != nil {
+	if err := conn.PublishRequest(accountsSubject, answers.Subject, []byte(strings.Join(accounts, " "))); err != nil {
 		return err
 	}
 	for range s.server.NumRemotes() + 1 { // this server answers too
@@ -73,16 +79,24 @@ func (s *Server) serveAccounts() error {
 	}
 	_, err = conn.Subscribe(accountsSubject, func(msg *nats.Msg) {
 		for name := range strings.FieldsSeq(string(msg.Data)) {
-			if account, _ := s.server.LookupOrRegisterAccount(name); !account.JetStreamEnabled() {
-				err := account.EnableJetStream(map[string]server.JetStreamAccountLimits{"": {
-					MaxMemory: -1, MaxStore: -1, MaxStreams: -1, MaxConsumers: maxConsumers, MaxAckPending: -1, MemoryMaxStreamBytes: -1, StoreMaxStreamBytes: -1,
-				}}, nil)
-				if err != nil {
-					s.log.Warn("a peer's account could not be opened", "account", name, "error", err)
-				}
+			if err := s.openAccount(name); err != nil {
+				s.log.Warn("a peer's account could not be opened", "account", name, "error", err)
 			}
 		}
 		_ = msg.Respond(nil) // the peer goes on without it
 	})
 	return err
+}
+
+// openAccount does nothing for one that is open.
+func (s *Server) openAccount(name string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	account, _ := s.server.LookupOrRegisterAccount(name)
+	if account.JetStreamEnabled() {
+		return nil
+	}
+	return account.EnableJetStream(map[string]server.JetStreamAccountLimits{"": {
+		MaxMemory: -1, MaxStore: -1, MaxStreams: -1, MaxConsumers: maxConsumers, MaxAckPending: -1, MemoryMaxStreamBytes: -1, StoreMaxStreamBytes: -1,
+	}}, nil)
 }

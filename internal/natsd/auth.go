@@ -2,6 +2,8 @@ package natsd
 
 import (
 	"crypto/subtle"
+	"maps"
+	"sync"
 
 	"github.com/nats-io/nats-server/v2/server"
 
@@ -32,6 +34,46 @@ type authenticator struct {
 	// secret is made at each start and never leaves the process. With it, the user name is the account.
 	secret string
 	server *server.Server
+
+	mu sync.Mutex
+	// logins is keyed by connection, and may hold some that have closed.
+	logins map[uint64]login
+}
+
+type login struct {
+	name  string
+	token access.Digest
+}
+
+func (l login) isValid(directory *access.Directory) bool {
+	caller := directory.Holder(l.token)
+	return caller != nil && caller.Name == l.name
+}
+
+// admit checks and notes a login in one step, so that none slips past revoke.
+func (a *authenticator) admit(connection uint64, l login) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !l.isValid(a.directory) {
+		return false
+	}
+	if a.logins[connection] = l; len(a.logins) > 2*maxConnections {
+		maps.DeleteFunc(a.logins, func(id uint64, _ login) bool { return a.server.GetClient(id) == nil })
+	}
+	return true
+}
+
+// CloseRevoked ends the connections whose token has left the directory. They could go on reading events.
+func (s *Server) CloseRevoked() {
+	a := s.auth
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for id, l := range a.logins {
+		if !l.isValid(a.directory) {
+			_ = s.server.DisconnectClientByID(id) // it may have closed already
+			delete(a.logins, id)
+		}
+	}
 }
 
 // Check implements server.Authentication.
@@ -39,7 +81,7 @@ func (a *authenticator) Check(c server.ClientAuthentication) bool {
 	name, password := c.GetOpts().Username, c.GetOpts().Password
 	user, accountName := &server.User{Username: name}, name
 	if subtle.ConstantTimeCompare([]byte(password), []byte(a.secret)) != 1 {
-		if caller := a.directory.Caller(password); caller == nil || caller.Name != name {
+		if !a.admit(c.GetID(), login{name, access.Hash(password)}) {
 			return false
 		}
 		user.Permissions, accountName = callerPermissions(), callerAccount(name)

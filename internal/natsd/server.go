@@ -46,10 +46,9 @@ type Config struct {
 
 // Server is a running NATS server.
 type Server struct {
-	server   *server.Server
-	auth     *authenticator
-	log      *slog.Logger
-	accounts []string
+	server *server.Server
+	auth   *authenticator
+	log    *slog.Logger
 
 	mu    sync.Mutex
 	conns []*nats.Conn
@@ -57,7 +56,7 @@ type Server struct {
 
 // Start starts the server and recovers its streams.
 func Start(config Config) (*Server, error) {
-	auth := &authenticator{directory: config.Directory, secret: rand.Text()}
+	auth := &authenticator{directory: config.Directory, secret: rand.Text(), logins: map[uint64]login{}}
 	options, err := serverOptions(config, auth)
 	if err != nil {
 		return nil, err
@@ -69,7 +68,7 @@ func Start(config Config) (*Server, error) {
 	auth.server = embedded
 	log := &logger{log: config.Logger, fatal: make(chan error, 1), noted: lru.NewCache[string, time.Time](maxNoted)}
 	embedded.SetLogger(log, false, false)
-	s := &Server{server: embedded, auth: auth, log: config.Logger, accounts: accountNames(config)}
+	s := &Server{server: embedded, auth: auth, log: config.Logger}
 	if err = s.start(log.fatal); err == nil && config.Cluster != nil {
 		err = s.serveAccounts()
 	}
@@ -135,6 +134,9 @@ func (s *Server) ConnectInternal() (*nats.Conn, error) { return s.connect(intern
 
 // ConnectFor returns the dispatcher's own connection to a caller's account.
 func (s *Server) ConnectFor(caller string) (*nats.Conn, error) {
+	if err := s.openAccount(callerAccount(caller)); err != nil {
+		return nil, err
+	}
 	return s.connect(callerAccount(caller))
 }
 

@@ -1,6 +1,7 @@
 package hedera
 
 import (
+	"bytes"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -135,4 +136,9 @@ func onlyTransaction(data []byte, err error) (*services.Transaction, error) {
 
 func accountProto(id hiero.AccountID) *services.AccountID {
 	return &services.AccountID{ShardNum: int64(id.Shard), RealmNum: int64(id.Realm), Account: &services.AccountID_AccountNum{AccountNum: int64(id.Account)}}
+}
+
+// Equal reports whether both are the same account with the same key.
+func (p *Payer) Equal(other *Payer) bool {
+	return p.account.String() == other.account.String() && bytes.Equal(p.public.BytesRaw(), other.public.BytesRaw())
 }

@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -134,6 +135,34 @@ func (d *Dispatcher) WithCaller(name string, settings ...string) *Dispatcher {
 // Spawn writes the configuration and runs a command on it.
 func (d *Dispatcher) Spawn(command string, args ...string) *Process {
 	d.t.Helper()
+	path, env := d.write()
+	cmd := Command(d.t, append([]string{command, "--config", path}, args...)...)
+	cmd.Env = append(cmd.Env, env...)
+	return Spawn(d.t, cmd)
+}
+
+// Reload writes the configuration, sends SIGHUP, and returns the log up to the result.
+func (d *Dispatcher) Reload() (log string) {
+	d.t.Helper()
+	d.write()
+	before := len(d.Output())
+	Check(d.t, d.Signal(syscall.SIGHUP))
+	Eventually(d.t, "the reload has ended", func() bool {
+		log = d.Output()[before:]
+		return strings.Contains(log, "reloaded") && strings.HasSuffix(log, "\n")
+	})
+	return log
+}
+
+// Secret writes a file, and returns the reference to it. Unlike a variable, a reload can see it.
+func (d *Dispatcher) Secret(name, value string) string {
+	d.t.Helper()
+	Check(d.t, os.WriteFile(filepath.Join(d.Folder, name), []byte(value), 0o600))
+	return "file:" + name
+}
+
+func (d *Dispatcher) write() (path string, env []string) {
+	d.t.Helper()
 	var text strings.Builder
 	fmt.Fprintf(&text, "[rpc]\nlisten = %q%s\n[nats]\n%s\n[admin]\nlisten = %q\n",
 		d.RPC, strings.TrimRight("\n"+d.RPCSettings, "\n"), cmp.Or(d.External, fmt.Sprintf("listen = %q", d.NATS)), d.Admin)
@@ -152,17 +181,14 @@ func (d *Dispatcher) Spawn(command string, args ...string) *Process {
 			text.WriteString("confirmations = 1\n")
 		}
 	}
-	env := append([]string{"TOKEN=" + Token, "PAYER_KEY=" + KeyText(devnet.Key(0))}, d.Env...)
+	env = append([]string{"TOKEN=" + Token, "PAYER_KEY=" + KeyText(devnet.Key(0))}, d.Env...)
 	for i, key := range d.Keys {
-		fmt.Fprintf(&text, "[[senders]]\nkey = \"env:KEY_%d\"\nchains = [%s]\n", i, strings.Join(ids, ", "))
-		env = append(env, fmt.Sprintf("KEY_%d=%s", i, KeyText(key)))
+		fmt.Fprintf(&text, "[[senders]]\nkey = %q\nchains = [%s]\n", d.Secret(fmt.Sprint("key-", i), KeyText(key)), strings.Join(ids, ", "))
 	}
 	fmt.Fprintf(&text, "[[callers]]\nname = %q\ntoken = \"env:TOKEN\"\nsenders = [\"*\"]\n%s", Caller, d.Tables)
-	path := filepath.Join(d.Folder, "dispatcher.toml")
+	path = filepath.Join(d.Folder, "dispatcher.toml")
 	Check(d.t, os.WriteFile(path, []byte(text.String()), 0o600))
-	cmd := Command(d.t, append([]string{command, "--config", path}, args...)...)
-	cmd.Env = append(cmd.Env, env...)
-	return Spawn(d.t, cmd)
+	return path, env
 }
 
 // Start runs serve and waits until it is ready.

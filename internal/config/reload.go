@@ -1,0 +1,44 @@
+package config
+
+import (
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+)
+
+// Reloaded returns the configuration with what can change in a running process taken from next.
+// It also names the tables of next that differ, and wait for a restart.
+func (c Config) Reloaded(next Config) (merged Config, waiting []string, err error) {
+	if !slices.EqualFunc(c.Chains, next.Chains, func(a, b Chain) bool { return a.ID == b.ID && a.Kind() == b.Kind() }) {
+		return c, nil, errors.New("chains: adding, removing or reordering them takes a restart")
+	}
+	for _, part := range []struct {
+		name string
+		same bool
+	}{
+		{"data_dir", c.DataDir == next.DataDir},
+		{"rpc", c.RPCListen == next.RPCListen && slices.Equal(c.CORSOrigins, next.CORSOrigins)},
+		{"admin", c.AdminListen == next.AdminListen},
+		{"nats", c.NATSListen == next.NATSListen && reflect.DeepEqual(c.External, next.External)},
+		{"cluster", c.Node == next.Node && reflect.DeepEqual(c.Cluster, next.Cluster)},
+		{"storage", reflect.DeepEqual(c.Storage, next.Storage)},
+		{"pool", c.Pool == next.Pool},
+	} {
+		if !part.same {
+			waiting = append(waiting, part.name)
+		}
+	}
+	c.Chains, c.Callers = next.Chains, next.Callers
+	return c, waiting, nil
+}
+
+// SameConnection reports whether a connection that was made for one table serves the other, of the same chain.
+func (c Chain) SameConnection(other Chain) bool {
+	if a, b := c.Hedera, other.Hedera; a != nil && (a.Mirror != b.Mirror || !maps.Equal(a.Nodes, b.Nodes) || a.TLS != b.TLS || !a.Payer.Equal(b.Payer)) {
+		return false
+	}
+	return slices.Equal(c.URLs, other.URLs) && c.FinalityTag == other.FinalityTag && c.Confirmations == other.Confirmations &&
+		c.LegacyFees == other.LegacyFees && c.NoMempool == other.NoMempool && c.MaxGas == other.MaxGas &&
+		c.PollInterval == other.PollInterval && c.BatchSize == other.BatchSize
+}
