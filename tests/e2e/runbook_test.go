@@ -1,0 +1,518 @@
+package e2e
+
+import (
+	"bytes"
+	"fmt"
+	"math/big"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/crypto"
+	"github.com/ethereum/go-ethereum/params"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/devnet"
+	h "github.com/dispatcher/dispatcher/tests/internal/harness"
+)
+
+// Most reasons show only after half of rebroadcast_after.
+const impatient = `rebroadcast_after = "300ms"`
+
+// runbook has the remedies that are followed for each heading of docs/runbook.md.
+var runbook = map[string]map[string]func(*testing.T){
+	"Old backlog":        {"raise max_in_flight": widenTheWindow},
+	"insufficient_funds": {"top up": topUpTheSender},
+	"fee_ceiling":        {"bump": bumpPastTheCeiling, "cancel": cancelAtTheCeiling, "raise the chain's": raiseTheChainsCeiling},
+	"provider":           {"add another": addAProvider},
+	"payer_funds":        {"top up": topUpThePayer},
+	"throttled":          {"wait": waitOutAFullPool, "add a provider": addAProviderWithRoom},
+	"signer":             {"put the key back": putTheKeyBack},
+	"storage":            {"bring the store back": bringTheStoreBack},
+	"foreign_pending":    {"cancel the nonce": cancelAStrangersNonce, "bump": outbidAStranger},
+	"nonce_gap":          {"cancel each nonce": fillAWideGap},
+	"nonce_unexplained":  {"add an archive node": addAnArchiveNode},
+	"paused":             {"resume": resumeAfterAPause, "check a restore": resumeAfterARestore},
+	"Late finality":      {"replace the provider": replaceAProviderThatDoesNotFinalize},
+	"Key used elsewhere": {"pause and move the funds": abandonAStolenKey},
+	"Member down":        {"start it": startAMemberAgain},
+	"Members differ":     {"correct it": correctAMember},
+	"Store nearly full":  {"raise the limit": raiseMaxRetained, "shorten retention": shortenRetention},
+}
+
+func TestTheRunbook(t *testing.T) {
+	t.Parallel()
+	headings := regexp.MustCompile(`(?m)^## (.+)$`).FindAllStringSubmatch(readProjectFile(t, "docs/runbook.md"), -1)
+	for _, heading := range headings {
+		if len(runbook[heading[1]]) == 0 {
+			t.Errorf("no test follows the entry %q", heading[1])
+		}
+		for remedy, follow := range runbook[heading[1]] {
+			t.Run(heading[1]+"/"+remedy, func(t *testing.T) {
+				t.Parallel()
+				follow(t)
+			})
+		}
+	}
+	expectEqual(t, "the number of entries", len(headings), len(runbook))
+}
+
+// onCall is an operator, who has the command line, the metrics and the configuration.
+type onCall struct {
+	t *testing.T
+	d *h.Dispatcher
+}
+
+func (o onCall) run(args ...string) string {
+	o.t.Helper()
+	return expectExit(o.t, command(o.t, o.d, args...), 0)
+}
+
+// awaitStatus repeats `dispatcher status` until its output matches.
+func (o onCall) awaitStatus(pattern string) (shown string) {
+	o.t.Helper()
+	wanted := regexp.MustCompile(pattern)
+	defer func() {
+		if o.t.Failed() {
+			o.t.Log("the last status:\n" + shown)
+		}
+	}()
+	h.Eventually(o.t, "the status matches "+pattern, func() bool {
+		shown = o.run("status")
+		return wanted.MatchString(shown)
+	})
+	return shown
+}
+
+func (o onCall) blockedSeries(reason string) string {
+	return fmt.Sprintf(`dispatcher_blocked{chain="%d",reason="%s",sender="%s"}`, o.d.Chains[0].ID, reason, h.Address(o.d.Keys[0]))
+}
+
+func (o onCall) awaitMetric(series string, value float64) {
+	o.t.Helper()
+	h.Eventually(o.t, fmt.Sprint(series, " is ", value), func() bool { return o.d.Metric(series) == value })
+}
+
+// sees waits for the reason in the metrics, which are cheap to poll, and then on the command line.
+func (o onCall) sees(reason string, words ...string) {
+	o.t.Helper()
+	o.awaitMetric(o.blockedSeries(reason), 1)
+	expectWords(o.t, o.awaitStatus(" "+reason+": "), words...)
+}
+
+// seesCleared waits until the sender has no backlog and no reason.
+func (o onCall) seesCleared(reason string) {
+	o.t.Helper()
+	o.awaitMetric(o.blockedSeries(reason), 0)
+	o.awaitStatus(h.Address(o.d.Keys[0]).Hex() + `.* 0 +- +- +-\n`)
+}
+
+func (o onCall) restart() {
+	o.t.Helper()
+	expectEqual(o.t, "the exit code", o.d.Stop(syscall.SIGTERM), 0)
+	o.d.Start()
+}
+
+// incident is a sender on an EVM chain that mines only when told to.
+type incident struct {
+	onCall
+	chain *h.Chain
+	to    common.Address
+}
+
+// prepareIncident leaves the dispatcher to be started.
+func prepareIncident(t *testing.T, settings ...string) incident {
+	chain := h.Geth(t, h.Manual)
+	return incident{onCall{t, h.Configure(t, h.On(chain, append(settings, impatient)...))}, chain, h.NewAddress()}
+}
+
+func startIncident(t *testing.T, settings ...string) incident {
+	i := prepareIncident(t, settings...)
+	i.d.Start()
+	return i
+}
+
+// startBehindProxy has the proxy as the only provider.
+func startBehindProxy(t *testing.T, tamper h.Tamper, settings ...string) (incident, *h.Proxy) {
+	i := prepareIncident(t, settings...)
+	proxy := h.NewProxy(t, i.chain)
+	proxy.SetTamper(tamper)
+	i.d.Chains[0] = i.d.Chains[0].Through(proxy)
+	i.d.Start()
+	return i, proxy
+}
+
+// pay submits one wei. It gives the gas, so it needs no estimate.
+func (i incident) pay(id string, flags ...string) {
+	i.t.Helper()
+	i.run(append([]string{"send", "--id", id, "--to", i.to.Hex(), "--value", "1", "--gas", "21000", "--wait", "none"}, flags...)...)
+}
+
+func (i incident) addProvider() {
+	i.t.Helper()
+	i.d.Chains[0].URLs = append(i.d.Chains[0].URLs, i.chain.URL)
+	i.restart()
+}
+
+// recovers mines until the operation has succeeded, and checks the status and the chain.
+func (i incident) recovers(reason, id string, nonces uint64, wei int64) {
+	i.t.Helper()
+	mineUntil(i.t, i.chain, i.d.Sender(), id, client.StateSucceeded)
+	i.seesCleared(reason)
+	i.chain.Expect(h.Address(i.d.Keys[0]), nonces, i.to, wei)
+}
+
+func widenTheWindow(t *testing.T) {
+	i, age := startIncident(t, "max_in_flight = 1"), senderSeries("oldest_pending_age_seconds")
+	sender := i.d.Sender()
+	for n := range 5 {
+		submit(t, sender, payment(fmt.Sprint(n), i.to, 1))
+	}
+	i.chain.AwaitPending(h.Sender, 1)
+	i.chain.Mine(1)
+	h.Eventually(t, "the backlog ages", func() bool { return i.d.Metric(age) >= 1 })
+	i.awaitStatus(` 4 +\w+ +nonce 1, id 1 +-\n`)
+
+	i.d.Chains[0] = h.On(i.chain, "max_in_flight = 4")
+	i.restart()
+	i.chain.AwaitPending(h.Sender, 5)
+	i.chain.Mine(1)
+	i.chain.Expect(h.Sender, 5, i.to, 5)
+	i.awaitMetric(age, 0)
+}
+
+func topUpTheSender(t *testing.T) {
+	i := prepareIncident(t)
+	i.d.Keys[0] = h.Must(crypto.GenerateKey())(t)
+	i.d.Start()
+	i.pay("stuck")
+	i.sees("insufficient_funds", "id stuck", "needs 0.0", "has 0 ether")
+	i.chain.Send(walletKey, 0, h.Address(i.d.Keys[0]), params.Ether)
+	i.recovers("insufficient_funds", "stuck", 1, 1)
+}
+
+func pricedOut(t *testing.T) incident {
+	i := startIncident(t)
+	i.pay("stuck", "--max-fee-per-gas", "5wei")
+	i.pay("behind")
+	i.sees("fee_ceiling", "id stuck", "the chain asks")
+	return i
+}
+
+func bumpPastTheCeiling(t *testing.T) {
+	i := pricedOut(t)
+	i.run("bump", "stuck", "--max-fee-per-gas", "80gwei")
+	i.recovers("fee_ceiling", "behind", 2, 2)
+}
+
+func cancelAtTheCeiling(t *testing.T) {
+	i := pricedOut(t)
+	cancelling := command(t, i.d, "cancel", "stuck", "--wait", "final")
+	// Empty blocks lower the base fee, and would let the payment in.
+	sender := i.d.Sender()
+	h.Eventually(t, "the no-op is signed", func() bool { return newest(get(t, sender, "stuck")).Kind == "cancel" })
+	awaitPooled(t, i.chain, newest(get(t, sender, "stuck")).Hash)
+	i.chain.MineUntil("the cancel ends", cancelling.Exited)
+	expectExit(t, cancelling, 0, "cancelled")
+	i.recovers("fee_ceiling", "behind", 2, 1)
+}
+
+func raiseTheChainsCeiling(t *testing.T) {
+	i := startIncident(t, `max_fee_per_gas = "5wei"`)
+	i.pay("stuck")
+	i.sees("fee_ceiling", "id stuck")
+	expectExit(t, command(t, i.d, "bump", "stuck", "--max-fee-per-gas", "80gwei"), 1, "above the chain's ceiling")
+
+	i.d.Chains[0] = h.On(i.chain, `max_fee_per_gas = "80gwei"`, eager)
+	i.restart()
+	// A bump waits for a new block. Many empty ones would lower the base fee, and prove nothing.
+	i.awaitStatus(`id stuck +-\n`)
+	sender := i.d.Sender()
+	i.chain.Mine(1)
+	h.Eventually(t, "it offers more", func() bool { return newest(get(t, sender, "stuck")).MaxFeePerGas.Int().Cmp(big.NewInt(5)) > 0 })
+	i.recovers("fee_ceiling", "stuck", 1, 1)
+}
+
+func addAProvider(t *testing.T) {
+	i, proxy := startBehindProxy(t, nil)
+	i.pay("before")
+	i.recovers("provider", "before", 1, 1)
+	proxy.SetDown(true)
+	i.pay("meanwhile")
+	i.sees("provider", "id meanwhile")
+	expectExit(t, i.d.Spawn("check"), 1, "FAIL  chain 1337")
+	i.addProvider()
+	i.recovers("provider", "meanwhile", 2, 2)
+}
+
+func topUpThePayer(t *testing.T) {
+	network, to := h.Hedera(t, quick), devnet.Address(19)
+	network.SetBalance(to, 0)
+	o := onCall{t, h.Start(t, network.Setup())}
+	network.SetPayerBalance(0)
+	o.run("send", "--id", "stuck", "--to", to.Hex(), "--value", "1tinybar", "--gas", fmt.Sprint(transferGas), "--wait", "none")
+	o.sees("payer_funds", "id stuck", "0.0.2")
+	network.SetPayerBalance(1e12)
+	network.Await(h.Sender, 1, to, 1)
+	o.seesCleared("payer_funds")
+}
+
+func atAFullPool(t *testing.T) (incident, *h.Proxy) {
+	i, proxy := startBehindProxy(t, func(call h.Call, node func(h.Call) h.Answer) h.Answer {
+		if call.Sent() != nil {
+			return h.Refusal("txpool is full")
+		}
+		return node(call)
+	})
+	i.pay("stuck")
+	i.sees("throttled", "id stuck", "txpool is full")
+	return i, proxy
+}
+
+func waitOutAFullPool(t *testing.T) {
+	i, proxy := atAFullPool(t)
+	proxy.SetTamper(nil)
+	i.recovers("throttled", "stuck", 1, 1)
+}
+
+func addAProviderWithRoom(t *testing.T) {
+	i, _ := atAFullPool(t)
+	i.addProvider()
+	i.recovers("throttled", "stuck", 1, 1)
+}
+
+func putTheKeyBack(t *testing.T) {
+	i := startIncident(t, "max_in_flight = 1")
+	i.pay("signed")
+	i.pay("unsigned")
+	i.chain.AwaitPending(h.Sender, 1)
+	i.d.Keys[0] = devnet.Key(h.SenderIndex + 1)
+	i.restart()
+	i.chain.Mine(1)
+	i.awaitStatus(h.Sender.Hex() + ".*id unsigned +signer: ")
+
+	i.d.Keys[0] = senderKey
+	i.restart()
+	i.recovers("signer", "unsigned", 2, 2)
+}
+
+func bringTheStoreBack(t *testing.T) {
+	i, store := prepareIncident(t), h.Redis(t)
+	i.d.With(store.Table(store.Address)).Start()
+	i.pay("stuck")
+	i.chain.AwaitPending(h.Sender, 1)
+	store.Crash()
+	i.chain.Mine(1)
+	i.sees("storage")
+	h.Eventually(t, "the log has the store's error", func() bool { return strings.Contains(i.d.Output(), store.Address+": connect: connection refused") })
+	store.Start()
+	i.recovers("storage", "stuck", 1, 1)
+}
+
+func cancelAStrangersNonce(t *testing.T) {
+	i := startIncident(t)
+	strangers := i.chain.Send(senderKey, 0, i.to, 1000)
+	i.chain.AwaitPending(h.Sender, 1)
+	i.pay("behind")
+	i.sees("foreign_pending", "id behind", "nonce 0 is held")
+	i.run("cancel", "--nonce", "0")
+	i.awaitOutbid(strangers.Hash())
+	i.recovers("foreign_pending", "behind", 2, 1)
+}
+
+func outbidAStranger(t *testing.T) {
+	i := startIncident(t)
+	i.pay("stuck")
+	i.chain.AwaitPending(h.Sender, 1)
+	strangers := i.chain.Send(senderKey, 0, i.to, 1000)
+	i.sees("foreign_pending", "id stuck", "nonce 0 is held")
+	i.run("bump", "stuck")
+	i.awaitOutbid(strangers.Hash())
+	i.recovers("foreign_pending", "stuck", 1, 1)
+}
+
+func (i incident) awaitOutbid(hash common.Hash) {
+	i.t.Helper()
+	h.Eventually(i.t, "the node has dropped the stranger's transaction", func() bool {
+		tx, _, _ := i.chain.TransactionByHash(i.t.Context(), hash)
+		return tx == nil
+	})
+}
+
+func fillAWideGap(t *testing.T) {
+	const gap = 17
+	i := startIncident(t, `gap_fill_after = "10ms"`)
+	skip(t, i.chain, i.d.Sender(), gap, i.to)
+	i.awaitStatus("nonces 0 to 16")
+	i.sees("nonce_gap", "id behind")
+	for nonce := range gap {
+		i.run("cancel", "--nonce", fmt.Sprint(nonce))
+	}
+	i.recovers("nonce_gap", "behind", gap+1, 1)
+}
+
+// withoutHistory answers as a node that has pruned its receipts and its blocks' transactions.
+func withoutHistory(call h.Call, node func(h.Call) h.Answer) h.Answer {
+	switch {
+	case call.Method == "eth_getTransactionReceipt", call.Method == "eth_getTransactionByHash", call.Method == "eth_getBlockReceipts":
+		return h.Result("null")
+	case strings.HasPrefix(call.Method, "eth_getBlockBy") && string(call.Params[1]) == "true":
+		return h.Refusal("pruned history unavailable")
+	}
+	return node(call)
+}
+
+func addAnArchiveNode(t *testing.T) {
+	i, proxy := startBehindProxy(t, nil)
+	i.pay("unexplained")
+	i.chain.AwaitPending(h.Sender, 1)
+	i.d.Kill()
+	i.chain.Mine(40)
+	proxy.SetTamper(withoutHistory)
+	i.d.Start()
+	i.sees("nonce_unexplained", "id unexplained")
+	i.pay("later")
+	i.chain.MineUntil("the later one lands", func() bool { return i.chain.Nonce(h.Sender) == 2 })
+	i.addProvider()
+	i.recovers("nonce_unexplained", "unexplained", 2, 2)
+}
+
+func resumeAfterAPause(t *testing.T) {
+	i := startIncident(t, "max_in_flight = 1")
+	i.pay("first")
+	i.pay("held")
+	i.run("pause")
+	i.sees("paused", "until the sender is resumed")
+	i.run("resume")
+	i.recovers("paused", "held", 2, 2)
+}
+
+func resumeAfterARestore(t *testing.T) {
+	i, file := startIncident(t), filepath.Join(t.TempDir(), "backup")
+	expectExit(t, i.d.Spawn("backup", file), 0)
+	i.pay("forgotten")
+	i.recovers("paused", "forgotten", 1, 1)
+	i.d.Kill()
+	i.d.Folder = t.TempDir()
+	expectExit(t, i.d.Spawn("restore", file), 0)
+	i.d.Start()
+	i.awaitStatus("does not know nonces 0 to 0")
+	i.sees("paused")
+	i.run("resume")
+	i.pay("new")
+	i.recovers("paused", "new", 2, 2)
+}
+
+func replaceAProviderThatDoesNotFinalize(t *testing.T) {
+	i, _ := startBehindProxy(t, func(call h.Call, node func(h.Call) h.Answer) h.Answer {
+		if len(call.Params) > 0 && bytes.Equal(call.Params[0], []byte(`"finalized"`)) {
+			call.Params[0] = []byte(`"0x0"`)
+		}
+		return node(call)
+	}, `confirmations = "finalized"`)
+	i.pay("late")
+	i.chain.AwaitPending(h.Sender, 1)
+	i.chain.Mine(32) // the local chain finalizes every 32nd block
+	unfinalized := senderSeries("oldest_unfinalized_age_seconds")
+	late := i.d.Metric(unfinalized) + 1
+	h.Eventually(t, "the alert's difference grows", func() bool {
+		return i.d.Metric(unfinalized)-i.d.Metric(senderSeries("oldest_pending_age_seconds")) > late
+	})
+	expectWords(t, i.run("get", "late"), "included")
+
+	i.d.Chains[0].URLs = []string{i.chain.URL}
+	i.restart()
+	expectWords(t, i.run("get", "late", "--wait", "final"), "succeeded")
+	i.awaitMetric(unfinalized, 0)
+	i.chain.Expect(h.Sender, 1, i.to, 1)
+}
+
+func abandonAStolenKey(t *testing.T) {
+	i, safe := startIncident(t), h.NewAddress()
+	i.pay("lost")
+	i.chain.AwaitPending(h.Sender, 1)
+	i.chain.Send(senderKey, 0, h.NewAddress(), 1000)
+	mineUntil(t, i.chain, i.d.Sender(), "lost", client.StateDisplaced)
+	i.awaitMetric(senderSeries("outside_nonces_total"), 1)
+
+	i.run("pause")
+	expectWords(t, i.run("list", "--state", "displaced"), "lost")
+	// A paused sender takes no new id, so the funds move with the key itself, straight through a node.
+	expectExit(t, command(t, i.d, "send", "--to", safe.Hex(), "--value", "1ether"), 1, "paused")
+	i.chain.Send(senderKey, 1, safe, params.Ether)
+	i.chain.MineUntil("the funds have moved", func() bool { return i.chain.Nonce(h.Sender) == 2 })
+	i.chain.Expect(h.Sender, 2, i.to, 0)
+	i.sees("paused")
+}
+
+func startAMemberAgain(t *testing.T) {
+	chain := h.Geth(t, h.Manual)
+	c := h.ConfigureCluster(t, nil, false, h.On(chain)).Start()
+	down, other := ownerOf(t, c, c.Members[0].Sender())
+	i := incident{onCall{t, other}, chain, h.NewAddress()}
+	i.pay("before")
+	for n, diskIsLost := range []bool{false, true} {
+		down.Kill()
+		i.awaitMetric("dispatcher_members", 2)
+		i.awaitStatus(` silent `)
+		submit(t, other.Sender(), payment(fmt.Sprint(n), i.to, 1))
+		if diskIsLost {
+			h.Check(t, os.RemoveAll(filepath.Join(down.Folder, "data")))
+		}
+		c.Start()
+		i.awaitStatus(`(\w +serving +\d.*\n){3}`)
+	}
+	mineUntil(t, chain, down.Sender(), "1", client.StateSucceeded)
+	chain.Expect(h.Sender, 3, i.to, 3)
+}
+
+func correctAMember(t *testing.T) {
+	c := h.ConfigureCluster(t, nil, false, h.On(h.Geth(t, h.Manual)))
+	o, odd := onCall{t, c.Members[0]}, c.Members[2]
+	odd.WithCaller("extra", `senders = ["*"]`)
+	c.Start()
+	o.awaitMetric("dispatcher_members_differing", 1)
+	o.awaitStatus(`\nc +serving .*differs in: callers\n`)
+	odd.Tables = ""
+	onCall{t, odd}.restart()
+	o.awaitStatus(`(\w +serving +\d.* -\n){3}`)
+	o.awaitMetric("dispatcher_members_differing", 0)
+}
+
+func withAFullStore(t *testing.T) incident {
+	i := prepareIncident(t)
+	i.d.With("[storage]\nmax_retained = 2").Start()
+	for _, id := range []string{"a", "b"} {
+		i.pay(id)
+	}
+	mineUntil(t, i.chain, i.d.Sender(), "b", client.StateSucceeded)
+	i.awaitMetric("dispatcher_retained_operations", 2)
+	i.awaitMetric("dispatcher_max_retained_operations", 2)
+	expectExit(t, command(t, i.d, "send", "--id", "c", "--to", i.to.Hex(), "--value", "1"), 1, "backlog_full")
+	return i
+}
+
+func raiseMaxRetained(t *testing.T) {
+	i := withAFullStore(t)
+	i.d.Tables = "[storage]\nmax_retained = 10"
+	i.restart()
+	i.awaitMetric("dispatcher_max_retained_operations", 10)
+	i.pay("a")
+	i.pay("c")
+	i.recovers("storage", "c", 3, 3)
+}
+
+func shortenRetention(t *testing.T) {
+	i := withAFullStore(t)
+	i.d.With(`retention = "1s"`)
+	i.restart()
+	i.awaitMetric("dispatcher_retained_operations", 0)
+	// As the entry warns, an id that is no longer retained pays again.
+	i.pay("a")
+	i.chain.MineUntil("it is paid again", func() bool { return i.chain.Nonce(h.Sender) == 3 })
+	i.chain.Expect(h.Sender, 3, i.to, 3)
+}
