@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -81,6 +82,15 @@ func (r *Router) Status(ctx context.Context, key storage.Key) (Status, error) {
 		return Status{}, err
 	}
 	return answer.Statuses[0], nil
+}
+
+// MayHaveOperations is false once the owner has said that it knows the address as a wallet, or not at all.
+func (r *Router) MayHaveOperations(ctx context.Context, key storage.Key) bool {
+	status, err := r.Status(ctx, key)
+	if refusal, ok := errors.AsType[*sender.Refusal](err); ok {
+		return refusal.Code != sender.UnknownSender
+	}
+	return err != nil || !status.IsWallet()
 }
 
 // Statuses describes the configured senders, oldest backlog first. With wallets it adds

@@ -20,6 +20,8 @@ const (
 	feedMemory = 64
 	// feedPatience is how long the feed may fail before its wallets are told, so that they can catch up elsewhere.
 	feedPatience = time.Minute
+	// maxLogFailures is for one block, whose logs may be more than the provider will give.
+	maxLogFailures = 10
 )
 
 type subscription struct {
@@ -41,6 +43,8 @@ type feedBlock struct {
 // feed reads a chain's blocks once for all its subscribers, and only while there are some.
 type feed struct {
 	upstream Upstream
+	// logFailures belongs to run.
+	logFailures int
 
 	mu      sync.Mutex
 	sockets map[*socket][]*subscription
@@ -101,23 +105,28 @@ func (f *feed) each(visit func(*subscription)) {
 	}
 }
 
-func (f *feed) goesOn() bool {
+// goesOn with giveUp ends every connection. The next subscriber then starts anew, past the block that cannot be read.
+func (f *feed) goesOn(giveUp bool) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if giveUp {
+		for c := range f.sockets {
+			c.end(errors.New("the chain's blocks cannot be read"))
+		}
+		clear(f.sockets)
+	}
 	f.running = len(f.sockets) > 0
 	return f.running
 }
 
 func (f *feed) run(ctx context.Context, head feedBlock) {
 	recent := []feedBlock{head}
-	for workedAt := time.Now(); f.goesOn(); {
+	for workedAt := time.Now(); f.goesOn(time.Since(workedAt) > feedPatience); {
 		stepping, cancel := context.WithTimeout(ctx, feedTimeout)
 		next, moved, err := f.step(stepping, recent)
 		cancel()
 		if recent = next; err == nil {
 			workedAt = time.Now()
-		} else if time.Since(workedAt) > feedPatience {
-			f.each(func(sub *subscription) { sub.socket.end(errors.New("the chain's blocks cannot be read")) })
 		}
 		if !moved {
 			time.Sleep(feedInterval)
@@ -154,8 +163,18 @@ func (f *feed) step(ctx context.Context, recent []feedBlock) (_ []feedBlock, mov
 		return recent, true, nil
 	}
 	if next.logs, err = f.logs(ctx, next.Hash); err != nil {
-		return recent, false, err
+		if f.logFailures++; f.logFailures < maxLogFailures {
+			return recent, false, err
+		}
+		// Heads go on. Those who would miss logs are told.
+		next.logs = nil
+		f.each(func(sub *subscription) {
+			if sub.filter != nil {
+				sub.socket.end(fmt.Errorf("the logs of block %d cannot be read", next.Number))
+			}
+		})
 	}
+	f.logFailures = 0
 	f.announce(nil, next.header)
 	for _, log := range next.logs {
 		f.announce(&log, log.raw)

@@ -75,11 +75,23 @@ type gate struct {
 	// countedAt holds when the node's own pending count was last passed on for an address.
 	countedAt *lru.Cache[storage.Key, time.Time]
 	feeds     map[uint64]*feed
+	// draining ends when WebSockets should take no more calls.
+	draining context.Context
+	drain    context.CancelFunc
+	sockets  atomic.Int64
+}
+
+// Handler is the endpoint.
+type Handler interface {
+	http.Handler
+	// Drain closes each WebSocket once its calls are answered, which an http.Server does not wait for.
+	Drain(ctx context.Context)
 }
 
 // New returns the JSON-RPC endpoint.
-func New(config Config) http.Handler {
+func New(config Config) Handler {
 	g := &gate{Config: config, countedAt: lru.NewCache[storage.Key, time.Time](maxCalls), feeds: map[uint64]*feed{}}
+	g.draining, g.drain = context.WithCancel(context.Background())
 	for _, chain := range config.Chains {
 		g.feeds[chain.ID] = &feed{upstream: chain.Upstream, sockets: map[*socket][]*subscription{}}
 	}

@@ -88,6 +88,9 @@ func (s *session) sendTransaction(ctx context.Context, args params) (json.RawMes
 	}
 	from := common.Address(*object.From)
 	if !s.Directory.HoldsKey(s.chain.ID, from) {
+		if s.Router.MayHaveOperations(ctx, s.key(from)) {
+			return nil, refusef(client.Unavailable, "from: %s", access.KeyIsGone)
+		}
 		return nil, refusef(client.UnknownSender, "from: unknown account %s on chain %d", from, s.chain.ID)
 	}
 	if !s.caller.Sees(from) {

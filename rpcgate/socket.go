@@ -1,9 +1,11 @@
 package rpcgate
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -34,7 +36,17 @@ type socket struct {
 	end context.CancelCauseFunc
 }
 
+var errStopping = errors.New("the dispatcher is stopping")
+
+func (g *gate) Drain(ctx context.Context) {
+	for g.drain(); g.sockets.Load() > 0 && ctx.Err() == nil; {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
 func (s *session) serveSocket(w http.ResponseWriter, r *http.Request) {
+	s.sockets.Add(1)
+	defer s.sockets.Add(-1)
 	conn, err := (&websocket.Upgrader{CheckOrigin: s.allowsOrigin}).Upgrade(w, r, nil)
 	if err != nil {
 		return // the upgrader has answered
@@ -42,26 +54,40 @@ func (s *session) serveSocket(w http.ResponseWriter, r *http.Request) {
 	ctx, end := context.WithCancelCause(r.Context())
 	c := &socket{session: *s, conn: conn, feed: s.feeds[s.chain.ID], out: make(chan []byte, maxQueued), end: end}
 	c.idempotencyKey = "" // it would name every call of the connection
-	var running sync.WaitGroup
-	running.Go(func() { c.write(ctx) })
-	conn.SetReadLimit(maxBodyBytes)
-	stayAlive := func(string) error { return conn.SetReadDeadline(time.Now().Add(socketPatience)) }
-	conn.SetPongHandler(stayAlive)
+	var writing, calls sync.WaitGroup
+	writing.Go(func() { c.write(ctx) })
+	c.read(ctx, &calls)
+	if s.draining.Err() != nil {
+		calls.Wait()
+		c.send(nil)
+		writing.Wait()
+	}
+	end(nil)
+	calls.Wait()
+	writing.Wait()
+	c.feed.leave(c)
+}
+
+func (c *socket) read(ctx context.Context, calls *sync.WaitGroup) {
+	c.conn.SetReadLimit(maxBodyBytes)
+	stayAlive := func(string) error {
+		return cmp.Or(c.conn.SetReadDeadline(time.Now().Add(socketPatience)), c.draining.Err())
+	}
+	c.conn.SetPongHandler(stayAlive)
+	defer context.AfterFunc(c.draining, func() { _ = c.conn.NetConn().SetReadDeadline(time.Now()) })()
 	for turns := make(chan struct{}, maxSocketCalls); ctx.Err() == nil; {
-		turns <- struct{}{}
-		_ = stayAlive("") // the read fails too
-		_, body, err := conn.ReadMessage()
-		if err != nil {
-			break
+		if turns <- struct{}{}; stayAlive("") != nil {
+			return
 		}
-		running.Go(func() {
+		_, body, err := c.conn.ReadMessage()
+		if err != nil {
+			return
+		}
+		calls.Go(func() {
 			c.serveMessage(ctx, body)
 			<-turns
 		})
 	}
-	end(nil)
-	running.Wait()
-	c.feed.leave(c)
 }
 
 func (c *socket) write(ctx context.Context) {
@@ -73,6 +99,10 @@ func (c *socket) write(ctx context.Context) {
 		select {
 		case <-ping.C:
 		case data = <-c.out:
+			if data == nil { // all before it has been written
+				c.end(errStopping)
+				continue
+			}
 			kind = websocket.TextMessage
 			c.queuedBytes.Add(-int64(len(data)))
 		case <-ctx.Done():

@@ -43,10 +43,11 @@ func (m *Machine) whyStuck(s *slot) (Reason, string) {
 }
 
 func (m *Machine) whyNotSigned(s *slot) (Reason, string) {
-	switch {
-	case s.State == storage.Sent && !s.awaitsNoOp() && (m.signerError == "" || !m.toSign.tree.Has(s)):
-	case !m.config.HoldsKey:
+	switch signed := s.State == storage.Sent && !s.awaitsNoOp(); {
+	// Without the key, nothing that would mend a low price can be signed.
+	case !m.config.HoldsKey && (!signed || s.IsOperation() && belowMarket(s.newest().Fees, m.head.Market)):
 		return BlockedBySigner, "the sender's key is not in the configuration"
+	case signed && (m.signerError == "" || !m.toSign.tree.Has(s)):
 	case m.wantsNoOpGas && m.readFault != "":
 		return BlockedByProvider, m.readFault
 	case m.signerError != "":

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +24,8 @@ func (c cancelCommand) Run(ctx context.Context) error {
 	}
 	return c.run(ctx, c.WaitTimeout, func(ctx context.Context, s session) error {
 		operation, sender, err := c.target(ctx, s)
-		if err == nil {
+		// One that is final is judged as it stands, so that the command can be run again.
+		if err == nil && !operation.Final {
 			operation, err = sender.Cancel(ctx, client.CancelRequest{ID: operation.ID, Nonce: c.Nonce, Wait: c.asWait(c.Wait), WaitTimeout: client.Duration(c.WaitTimeout)})
 		}
 		if err == nil {
@@ -38,12 +38,11 @@ func (c cancelCommand) Run(ctx context.Context) error {
 			return exitOtherOutcome.errorf("the cancel came too late: the operation is %s", operation.State)
 		case ran(operation):
 			return exitOpen.errorf("the cancel came too late, unless a reorg undoes the operation's block")
-		case !operation.Final && c.Wait == string(client.WaitFinal):
-			return checkWait(client.WaitFinal, operation)
+
 		case !operation.Final && c.Nonce == nil:
 			fmt.Fprintln(os.Stderr, "An attempt that is already out may still be mined. Only a final state says whether it ran.")
 		}
-		return checkWait(c.asWait(c.Wait), operation)
+		return checkWait(c.Wait, operation)
 	})
 }
 
@@ -82,7 +81,7 @@ func (c bumpCommand) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return cmp.Or(show(c.JSON, operation, s.printOperation), checkWait(c.asWait(c.Wait), operation))
+		return s.showAwaited(c.JSON, c.Wait, operation)
 	})
 }
 

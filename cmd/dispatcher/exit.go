@@ -40,7 +40,7 @@ func exitCodeOf(err error) exitCode {
 	}
 	code, answered := errors.AsType[client.Code](err)
 	switch {
-	case code == client.Unavailable, errors.Is(err, context.DeadlineExceeded), errors.Is(err, nats.ErrNoResponders):
+	case code == client.Unavailable, errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled), errors.Is(err, nats.ErrNoResponders):
 		return exitOpen
 	case answered:
 		return exitRefused
@@ -48,9 +48,30 @@ func exitCodeOf(err error) exitCode {
 	return exitFailed
 }
 
-// checkWait fails for an operation that has not come as far as a command was told to wait for.
-func checkWait(wait client.Wait, operation client.Operation) error {
-	if operation.Final || wait == "" || wait == client.WaitIncluded && operation.Receipt != nil || wait == client.WaitSent && len(operation.Attempts) > 0 {
+// checkOutcome fails for an operation that is not on its way to succeed, or has not come as far as --wait says.
+func checkOutcome(wait string, operation client.Operation) error {
+	switch {
+	case operation.Final && operation.State != client.StateSucceeded:
+		return exitOtherOutcome.errorf("the operation is %s", operation.State)
+	case operation.Cancelling != "":
+		return exitOpen.errorf("the operation is being cancelled (%s), and is not final yet", operation.Cancelling)
+	case operation.Receipt != nil && operation.Receipt.Status != 1:
+		return exitOpen.errorf("the operation reverted, in a block that is not final yet")
+	}
+	return checkWait(wait, operation)
+}
+
+// showAwaited judges the operation only if it was waited for.
+func (s session) showAwaited(asJSON bool, wait string, operation client.Operation) error {
+	if err := show(asJSON, operation, s.printOperation); err != nil || wait == noWait {
+		return err
+	}
+	return checkOutcome(wait, operation)
+}
+
+func checkWait(flag string, operation client.Operation) error {
+	if wait := client.Wait(flag); operation.Final || flag == noWait ||
+		wait == client.WaitIncluded && operation.Receipt != nil || wait == client.WaitSent && len(operation.Attempts) > 0 {
 		return nil
 	}
 	return exitOpen.errorf("the wait ended while operation %q is %s, so it may still run", operation.ID, operation.State)

@@ -78,7 +78,7 @@ func (c sendCommand) pay(ctx context.Context, options client.SubmitRequest) erro
 			return errors.New("nothing was sent: answer yes, or give --yes")
 		}
 		submitted, settled := &progressBar{label: "submitted", total: len(payments)}, &progressBar{label: "final", total: len(payments)}
-		err = plan.Run(ctx, options, c.Wait != "none", payout.Progress{Submitted: submitted.advance, Settled: settled.advance})
+		err = plan.Run(ctx, options, c.Wait != noWait, payout.Progress{Submitted: submitted.advance, Settled: settled.advance})
 		return concludePayout(plan, err)
 	})
 }

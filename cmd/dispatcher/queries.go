@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,6 +77,6 @@ func (c getCommand) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return cmp.Or(show(c.JSON, operation, s.printOperation), checkWait(c.asWait(c.Wait), operation))
+		return s.showAwaited(c.JSON, c.Wait, operation)
 	})
 }

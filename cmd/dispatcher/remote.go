@@ -111,12 +111,14 @@ func chooseOne(problem string, senders []client.Status) error {
 	return fmt.Errorf("%s; choose one, such as:%s", problem, choices.String())
 }
 
+const noWait = "none"
+
 type waitFlags struct {
 	WaitTimeout time.Duration `default:"30s" help:"How long to wait before showing the operation as it stands."`
 }
 
 func (w waitFlags) asWait(flag string) client.Wait {
-	if flag == "none" || w.WaitTimeout == 0 {
+	if flag == noWait || w.WaitTimeout == 0 {
 		return ""
 	}
 	return client.Wait(flag)

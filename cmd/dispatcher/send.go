@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -98,17 +99,6 @@ func (c sendCommand) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := show(c.JSON, operation, s.printOperation); err != nil {
-			return err
-		}
-		switch {
-		case operation.Final && operation.State != client.StateSucceeded:
-			return exitOtherOutcome.errorf("the operation is %s", operation.State)
-		case operation.Cancelling != "":
-			return exitOpen.errorf("the operation is being cancelled (%s), and is not final yet", operation.Cancelling)
-		case operation.Receipt != nil && operation.Receipt.Status != 1:
-			return exitOpen.errorf("the operation reverted, in a block that is not final yet")
-		}
-		return checkWait(request.Wait, operation)
+		return cmp.Or(show(c.JSON, operation, s.printOperation), checkOutcome(c.Wait, operation))
 	})
 }

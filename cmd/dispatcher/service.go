@@ -194,7 +194,13 @@ func (s *service) serveHTTP(ctx context.Context, collector *metrics.Metrics) (er
 		gate.Chains = append(gate.Chains, rpcgate.Chain{ID: chain.ID, Upstream: upstream{&s.chains, i}})
 	}
 	gate.OnFallback = collector.CountFallback
-	if s.rpcURL, err = s.listen(ctx, "rpc", s.settings.RPCListen, rpcgate.New(gate)); err != nil {
+	handler := rpcgate.New(gate)
+	s.onClose(func() {
+		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+		defer cancel()
+		handler.Drain(drain)
+	})
+	if s.rpcURL, err = s.listen(ctx, "rpc", s.settings.RPCListen, handler); err != nil {
 		return err
 	}
 	s.admin.Started(member, collector)

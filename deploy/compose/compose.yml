@@ -16,17 +16,17 @@ services:
     <<: *member
     hostname: a
     volumes: ["a:/var/lib/dispatcher"]
-    ports: ["127.0.0.1:8545:8545", "127.0.0.1:4222:4222"]
+    ports: ["127.0.0.1:8545:8545", "127.0.0.1:9545:9545", "127.0.0.1:4222:4222"]
   b:
     <<: *member
     hostname: b
     volumes: ["b:/var/lib/dispatcher"]
-    ports: ["127.0.0.1:8555:8545", "127.0.0.1:4223:4222"]
+    ports: ["127.0.0.1:8555:8545", "127.0.0.1:9555:9545", "127.0.0.1:4223:4222"]
   c:
     <<: *member
     hostname: c
     volumes: ["c:/var/lib/dispatcher"]
-    ports: ["127.0.0.1:8565:8545", "127.0.0.1:4224:4222"]
+    ports: ["127.0.0.1:8565:8545", "127.0.0.1:9565:9545", "127.0.0.1:4224:4222"]
 
   prometheus:
     image: prom/prometheus:v3.5.0

@@ -82,3 +82,9 @@ groups:
         annotations:
           summary: "The payer on chain {{ $labels.chain }} has {{ $value | humanize }} hbar"
           runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#payer_funds"
+      - alert: DispatcherReloadFailed
+        expr: dispatcher_reload_failed == 1
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} refused its new configuration, and runs on the old one"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#reload-failed"

@@ -150,3 +150,15 @@ tests:
             exp_annotations:
               summary: "The payer on chain 295 has 5 hbar"
               runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#payer_funds"
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_reload_failed{instance="a"}', values: '0 1'}
+    alert_rule_test:
+      - {alertname: DispatcherReloadFailed, eval_time: 0m}
+      - alertname: DispatcherReloadFailed
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: ticket, instance: a}
+            exp_annotations:
+              summary: "a refused its new configuration, and runs on the old one"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#reload-failed"

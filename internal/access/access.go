@@ -20,6 +20,9 @@ const (
 	Operate Role = "operate"
 )
 
+// KeyIsGone answers a submit for a sender that has left the configuration too early.
+const KeyIsGone = "its key is not in this member's configuration, and it may have operations that can still be paid: put the key back"
+
 // Digest is a token's hash. Only digests are kept, so a token cannot be logged, and
 // looking one up takes no time that depends on it.
 type Digest [sha256.Size]byte

@@ -25,15 +25,15 @@ type bumpBody struct {
 }
 
 // parseAct is parse for a request that changes something.
-func parseAct[Body any](a *API, c call) (key storage.Key, body Body, err error) {
+func parseAct[Body any](ctx context.Context, a *API, c call) (key storage.Key, body Body, err error) {
 	if c.caller.Role == access.Read {
 		return key, body, refusef(client.Unauthorized, "role: caller %q has the role %q, which only looks", c.caller.Name, c.caller.Role)
 	}
-	return parse[Body](a, c)
+	return parse[Body](ctx, a, c)
 }
 
 func (a *API) cancel(ctx context.Context, c call) (client.Operation, error) {
-	key, body, err := parseAct[cancelBody](a, c)
+	key, body, err := parseAct[cancelBody](ctx, a, c)
 	act := actors.Act{Cancel: body.ID}
 	switch nonce := body.Nonce.Int(); {
 	case err != nil:
@@ -50,7 +50,7 @@ func (a *API) cancel(ctx context.Context, c call) (client.Operation, error) {
 }
 
 func (a *API) bump(ctx context.Context, c call) (client.Operation, error) {
-	key, body, err := parseAct[bumpBody](a, c)
+	key, body, err := parseAct[bumpBody](ctx, a, c)
 	switch ceiling := body.MaxFeePerGas.Int(); {
 	case err != nil:
 		return client.Operation{}, err
@@ -76,7 +76,7 @@ func (a *API) act(ctx context.Context, key storage.Key, act actors.Act, stage cl
 
 func (a *API) setPaused(paused bool) func(context.Context, call) (client.Status, error) {
 	return func(ctx context.Context, c call) (client.Status, error) {
-		key, _, err := parseAct[struct{}](a, c)
+		key, _, err := parseAct[struct{}](ctx, a, c)
 		if err != nil {
 			return client.Status{}, err
 		}

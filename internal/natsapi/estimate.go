@@ -25,7 +25,7 @@ type Reader interface {
 }
 
 func (a *API) estimate(ctx context.Context, c call) (estimate client.Estimate, err error) {
-	key, body, err := parse[client.EstimateRequest](a, c)
+	key, body, err := parse[client.EstimateRequest](ctx, a, c)
 	if err != nil {
 		return estimate, err
 	}

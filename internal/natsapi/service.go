@@ -211,11 +211,12 @@ func (a *API) key(c call) (storage.Key, error) {
 }
 
 // sender is key for a configured sender that the caller may see.
-func (a *API) sender(c call) (storage.Key, error) {
+// It also passes one that has left the configuration with operations open, since those may still be paid.
+func (a *API) sender(ctx context.Context, c call) (storage.Key, error) {
 	key, err := a.key(c)
 	switch {
 	case err != nil:
-	case !a.Directory.HoldsKey(key.Chain, key.Address):
+	case !a.Directory.HoldsKey(key.Chain, key.Address) && !a.Router.MayHaveOperations(ctx, key):
 		err = refusef(client.UnknownSender, "sender: %s is not configured on chain %d", key.Address, key.Chain)
 	case !c.caller.Sees(key.Address):
 		err = refusef(client.Unauthorized, "sender: caller %q has no access to %s", c.caller.Name, key.Address)

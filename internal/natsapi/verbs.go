@@ -50,8 +50,8 @@ type getBody struct {
 }
 
 // parse returns the sender and the body of a request.
-func parse[Body any](a *API, c call) (key storage.Key, body Body, err error) {
-	if key, err = a.sender(c); err != nil {
+func parse[Body any](ctx context.Context, a *API, c call) (key storage.Key, body Body, err error) {
+	if key, err = a.sender(ctx, c); err != nil {
 		return key, body, err
 	}
 	body, err = parseBody[Body](c)
@@ -70,9 +70,12 @@ func (a *API) submit(ctx context.Context, c call) (client.Operation, error) {
 	if c.caller.Role != access.Send {
 		return client.Operation{}, refusef(client.Unauthorized, "role: caller %q has the role %q, which may not submit", c.caller.Name, c.caller.Role)
 	}
-	key, body, err := parse[submitBody](a, c)
+	key, body, err := parse[submitBody](ctx, a, c)
 	if err != nil {
 		return client.Operation{}, err
+	}
+	if !a.Directory.HoldsKey(key.Chain, key.Address) {
+		return client.Operation{}, refusef(client.Unavailable, "sender: %s", access.KeyIsGone)
 	}
 	order, err := body.order(c.caller)
 	if err != nil {
@@ -147,7 +150,7 @@ func parseWait(wait client.Wait, timeout *client.Duration) (actors.Wait, error) 
 }
 
 func (a *API) get(ctx context.Context, c call) (client.Operation, error) {
-	key, body, err := parse[getBody](a, c)
+	key, body, err := parse[getBody](ctx, a, c)
 	if err != nil {
 		return client.Operation{}, err
 	}
@@ -176,7 +179,7 @@ func (a *API) get(ctx context.Context, c call) (client.Operation, error) {
 }
 
 func (a *API) list(ctx context.Context, c call) (client.Page, error) {
-	key, body, err := parse[client.ListRequest](a, c)
+	key, body, err := parse[client.ListRequest](ctx, a, c)
 	if err != nil {
 		return client.Page{}, err
 	}
@@ -203,7 +206,7 @@ func (a *API) list(ctx context.Context, c call) (client.Page, error) {
 }
 
 func (a *API) status(ctx context.Context, c call) (client.Status, error) {
-	key, err := a.sender(c)
+	key, err := a.sender(ctx, c)
 	if c.caller.Role == access.Operate && !a.Directory.HoldsKey(key.Chain, key.Address) {
 		key, err = a.key(c) // operators also see wallets
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -228,4 +229,7 @@ func (l pebbleLogger) Infof(format string, args ...any) { l.log.Debug(fmt.Sprint
 func (l pebbleLogger) Errorf(format string, args ...any) { l.log.Error(fmt.Sprintf(format, args...)) }
 
 // Fatalf must not return: Pebble calls it when it cannot go on safely.
-func (l pebbleLogger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
+func (l pebbleLogger) Fatalf(format string, args ...any) {
+	l.log.Error("the index cannot go on, so the process ends. If the disk is full, free it", "error", fmt.Sprintf(format, args...))
+	os.Exit(1)
+}

@@ -130,3 +130,17 @@ func TestReloadsAcrossAClusterUnderLoadPayEachOnce(t *testing.T) {
 	readEvents(t, late, "mine", func(event client.Operation) bool { return event.ID == "late" })
 	h.Eventually(t, "the members agree", func() bool { return c.Members[0].Metric("dispatcher_members_differing") == 0 })
 }
+
+func TestASenderThatIsRemovedTooEarlyStillShowsItsOperations(t *testing.T) {
+	t.Parallel()
+	chain, to := h.Geth(t, h.Manual), h.NewAddress()
+	d := h.Start(t, h.On(chain))
+	sender := d.Sender()
+	pooled(t, chain, sender, payment("out", to, 1))
+	d.Keys[0] = devnet.Key(11)
+	expectWords(t, d.Reload(), reloaded)
+	retry := rawRequest(t, connect(t, d, h.Caller, h.Token), subject("submit"), h.Token, fmt.Sprintf(`{"id": "out", "to": "%s", "value": "1"}`, to))
+	expectCode(t, &retry, client.Unavailable, "can still be paid")
+	expectWords(t, post(t, d.URL(), sendBody(to, ""), "Authorization", "Bearer "+h.Token), "unavailable", "can still be paid")
+	expectExit(t, command(t, d, "get", "out", "--wait", "final", "--wait-timeout", "0s"), 4, "sent")
+}

@@ -41,6 +41,7 @@ var runbook = map[string]map[string]func(*testing.T){
 	"Key used elsewhere": {"pause and move the funds": abandonAStolenKey},
 	"Member down":        {"start it": startAMemberAgain},
 	"Members differ":     {"correct it": correctAMember},
+	"Reload failed":      {"correct it": correctAReload},
 	"Store nearly full":  {"raise the limit": raiseMaxRetained, "shorten retention": shortenRetention},
 }
 
@@ -111,6 +112,11 @@ func (o onCall) seesCleared(reason string) {
 	o.awaitStatus(h.Address(o.d.Keys[0]).Hex() + `.* 0 +- +- +-\n`)
 }
 
+func (o onCall) reload() {
+	o.t.Helper()
+	expectWords(o.t, o.d.Reload(), reloaded)
+}
+
 func (o onCall) restart() {
 	o.t.Helper()
 	expectEqual(o.t, "the exit code", o.d.Stop(syscall.SIGTERM), 0)
@@ -155,7 +161,7 @@ func (i incident) pay(id string, flags ...string) {
 func (i incident) addProvider() {
 	i.t.Helper()
 	i.d.Chains[0].URLs = append(i.d.Chains[0].URLs, i.chain.URL)
-	i.restart()
+	i.reload()
 }
 
 // recovers mines until the operation has succeeded, and checks the status and the chain.
@@ -178,7 +184,7 @@ func widenTheWindow(t *testing.T) {
 	i.awaitStatus(` 4 +\w+ +nonce 1, id 1 +-\n`)
 
 	i.d.Chains[0] = h.On(i.chain, "max_in_flight = 4")
-	i.restart()
+	i.reload()
 	i.chain.AwaitPending(h.Sender, 5)
 	i.chain.Mine(1)
 	i.chain.Expect(h.Sender, 5, i.to, 5)
@@ -225,10 +231,9 @@ func raiseTheChainsCeiling(t *testing.T) {
 	i := startIncident(t, `max_fee_per_gas = "5wei"`)
 	i.pay("stuck")
 	i.sees("fee_ceiling", "id stuck")
-	expectExit(t, command(t, i.d, "bump", "stuck", "--max-fee-per-gas", "80gwei"), 1, "above the chain's ceiling")
-
+	expectExit(t, command(t, i.d, "bump", "stuck", "--max-fee-per-gas", "80gwei"), 3, "above the chain's ceiling")
 	i.d.Chains[0] = h.On(i.chain, `max_fee_per_gas = "80gwei"`, eager)
-	i.restart()
+	i.reload()
 	// A bump waits for a new block. Many empty ones would lower the base fee, and prove nothing.
 	i.awaitStatus(`id stuck +-\n`)
 	sender := i.d.Sender()
@@ -291,12 +296,12 @@ func putTheKeyBack(t *testing.T) {
 	i.pay("unsigned")
 	i.chain.AwaitPending(h.Sender, 1)
 	i.d.Keys[0] = devnet.Key(h.SenderIndex + 1)
-	i.restart()
+	i.reload()
 	i.chain.Mine(1)
 	i.awaitStatus(h.Sender.Hex() + ".*id unsigned +signer: ")
 
 	i.d.Keys[0] = senderKey
-	i.restart()
+	i.reload()
 	i.recovers("signer", "unsigned", 2, 2)
 }
 
@@ -425,7 +430,7 @@ func replaceAProviderThatDoesNotFinalize(t *testing.T) {
 	expectWords(t, i.run("get", "late"), "included")
 
 	i.d.Chains[0].URLs = []string{i.chain.URL}
-	i.restart()
+	i.reload()
 	expectWords(t, i.run("get", "late", "--wait", "final"), "succeeded")
 	i.awaitMetric(unfinalized, 0)
 	i.chain.Expect(h.Sender, 1, i.to, 1)
@@ -442,7 +447,7 @@ func abandonAStolenKey(t *testing.T) {
 	i.run("pause")
 	expectWords(t, i.run("list", "--state", "displaced"), "lost")
 	// A paused sender takes no new id, so the funds move with the key itself, straight through a node.
-	expectExit(t, command(t, i.d, "send", "--to", safe.Hex(), "--value", "1ether"), 1, "paused")
+	expectExit(t, command(t, i.d, "send", "--to", safe.Hex(), "--value", "1ether"), 3, "paused")
 	i.chain.Send(senderKey, 1, safe, params.Ether)
 	i.chain.MineUntil("the funds have moved", func() bool { return i.chain.Nonce(h.Sender) == 2 })
 	i.chain.Expect(h.Sender, 2, i.to, 0)
@@ -478,7 +483,7 @@ func correctAMember(t *testing.T) {
 	o.awaitMetric("dispatcher_members_differing", 1)
 	o.awaitStatus(`\nc +serving .*differs in: callers\n`)
 	odd.Tables = ""
-	onCall{t, odd}.restart()
+	onCall{t, odd}.reload()
 	o.awaitStatus(`(\w +serving +\d.* -\n){3}`)
 	o.awaitMetric("dispatcher_members_differing", 0)
 }
@@ -492,7 +497,7 @@ func withAFullStore(t *testing.T) incident {
 	mineUntil(t, i.chain, i.d.Sender(), "b", client.StateSucceeded)
 	i.awaitMetric("dispatcher_retained_operations", 2)
 	i.awaitMetric("dispatcher_max_retained_operations", 2)
-	expectExit(t, command(t, i.d, "send", "--id", "c", "--to", i.to.Hex(), "--value", "1"), 1, "backlog_full")
+	expectExit(t, command(t, i.d, "send", "--id", "c", "--to", i.to.Hex(), "--value", "1"), 3, "backlog_full")
 	return i
 }
 
@@ -515,4 +520,15 @@ func shortenRetention(t *testing.T) {
 	i.pay("a")
 	i.chain.MineUntil("it is paid again", func() bool { return i.chain.Nonce(h.Sender) == 3 })
 	i.chain.Expect(h.Sender, 3, i.to, 3)
+}
+
+func correctAReload(t *testing.T) {
+	i := startIncident(t)
+	i.d.Tables = "[pool]\nenable = true"
+	expectWords(t, i.d.Reload(), "unknown key pool.enable")
+	i.awaitMetric("dispatcher_reload_failed", 1)
+	expectExit(t, i.d.Spawn("check"), 1, "unknown key pool.enable")
+	i.d.Tables = ""
+	i.reload()
+	i.awaitMetric("dispatcher_reload_failed", 0)
 }

@@ -4,8 +4,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/big"
+	"net"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/ethereum/go-ethereum"
@@ -115,4 +118,42 @@ func TestOnlyAllowedPagesMayCall(t *testing.T) {
 			socket.Close()
 		}
 	}
+}
+
+func TestAStopAnswersTheCallsOfAWebSocket(t *testing.T) {
+	t.Parallel()
+	chain := h.Geth(t, h.Manual)
+	d := h.Start(t, h.On(chain))
+	socket, raw := dialSocket(t, d), h.Must(chain.Transfer(walletKey, 0, h.NewAddress(), big.NewInt(1), 10).MarshalBinary())(t)
+	answered := make(chan error, 1)
+	go func() {
+		answered <- socket.Client.Client().CallContext(patient(t), new(types.Receipt), "eth_sendRawTransactionSync", hexutil.Bytes(raw))
+	}()
+	chain.AwaitPending(wallet, 1)
+	h.Check(t, d.Signal(syscall.SIGTERM))
+	h.Eventually(t, "the listener is closed", func() bool {
+		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", d.RPC)
+		return err != nil || conn.Close() != nil
+	})
+	chain.Mine(1)
+	h.Check(t, receive(t, answered))
+	expectEqual(t, "the exit code", d.Wait(), 0)
+}
+
+func TestLogsThatCannotBeReadEndOnlyTheirSubscribers(t *testing.T) {
+	t.Parallel()
+	chain := h.Geth(t, h.Manual)
+	proxy := h.NewProxy(t, chain)
+	proxy.SetTamper(func(call h.Call, node func(h.Call) h.Answer) h.Answer {
+		if call.Method == "eth_getLogs" {
+			return h.Refusal("query returned more than 10000 results")
+		}
+		return node(call)
+	})
+	d, heads := h.Start(t, h.On(chain).Through(proxy)), make(chan *types.Header, 1)
+	h.Must(dialSocket(t, d).SubscribeNewHead(patient(t), heads))(t)
+	logs := h.Must(dialSocket(t, d).SubscribeFilterLogs(patient(t), ethereum.FilterQuery{}, make(chan types.Log)))(t)
+	chain.Mine(1)
+	expectError(t, receive(t, logs.Err()), "the logs of block 2 cannot be read")
+	expectEqual(t, "the head", receive(t, heads).Number.Int64(), 2)
 }
