@@ -8,6 +8,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/dispatcher/dispatcher/internal/redact"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -65,11 +66,7 @@ func (a *senderActor) Receive(c actor.Context) {
 		return
 	}
 	// A restart would keep the damaged machine. Ending the tenure reloads it from the store.
-	defer func() {
-		if r := recover(); r != nil {
-			a.tenure.end(fmt.Errorf("the actor of %s panicked: %v\n%s", a.key, r, debug.Stack()))
-		}
-	}()
+	defer a.endTenureOnPanic()
 	now := time.Now()
 	switch message := c.Message().(type) {
 	case ask:
@@ -88,6 +85,12 @@ func (a *senderActor) Receive(c actor.Context) {
 		return
 	}
 	a.advance(now)
+}
+
+func (a *senderActor) endTenureOnPanic() {
+	if r := recover(); r != nil {
+		a.tenure.end(fmt.Errorf("the actor of %s panicked: %s\n%s", a.key, redact.Panic(r), debug.Stack()))
+	}
 }
 
 func (a *senderActor) step(now time.Time, event sender.Event) {

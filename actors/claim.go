@@ -42,6 +42,7 @@ func (s *shard) claim(ctx context.Context, end context.CancelCauseFunc) (*tenure
 	if err := t.checkChains(); err != nil {
 		return nil, err
 	}
+	t.openPurses()
 	t.addConfigured()
 	var changes []storage.Change
 	for i := range t.loaded {

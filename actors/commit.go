@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/dispatcher/dispatcher/storage"
@@ -85,7 +86,13 @@ func (t *tenure) commitQueued() error {
 	}
 	ctx, cancel := context.WithTimeout(t.ctx, commitTimeout)
 	defer cancel()
-	if err := t.commit(ctx, changes); err != nil {
+	stored := slices.Clip(changes)
+	for _, p := range t.purses {
+		if change, needed := p.change(); needed {
+			stored = append(stored, change)
+		}
+	}
+	if err := t.commit(ctx, stored); err != nil {
 		return err
 	}
 	for _, proved := range proofs {

@@ -9,12 +9,16 @@ import (
 
 	"github.com/ethereum/go-ethereum/core/types"
 
+	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
 // effectTimeout is shorter than the machine's patience, so it hears of a failure before it gives up.
 const effectTimeout = 20 * time.Second
+
+// signingTime ends a batch, so that what a slow signer has done so far is stored and sent.
+const signingTime = 500 * time.Millisecond
 
 func (a *senderActor) perform(effects sender.Effects) {
 	a.show(effects.Status)
@@ -25,7 +29,7 @@ func (a *senderActor) perform(effects sender.Effects) {
 	chain := a.chain.Chain
 	if attempts := effects.Broadcast; len(attempts) > 0 {
 		a.start(func(ctx context.Context) sender.Event {
-			return sender.Broadcasted{Verdicts: chain.Broadcast(ctx, attempts)}
+			return sender.Broadcasted{Verdicts: a.broadcast(ctx, attempts)}
 		})
 	}
 	for _, vet := range effects.Vet {
@@ -33,7 +37,7 @@ func (a *senderActor) perform(effects sender.Effects) {
 	}
 	if read := effects.ReadAccount; read != nil {
 		a.start(func(ctx context.Context) sender.Event {
-			account, err := chain.Account(ctx, a.key.Address, *read)
+			account, err := a.account(ctx, *read)
 			return sender.AccountRead{Ticket: read.Ticket, Account: account, Fault: fault(err)}
 		})
 	}
@@ -87,7 +91,7 @@ func (a *senderActor) performEnveloping(chain Enveloping, effects sender.Effects
 	}
 	if attempts := effects.Follow; len(attempts) > 0 {
 		a.start(func(ctx context.Context) sender.Event {
-			return sender.Followed{Verdicts: chain.Outcomes(ctx, attempts)}
+			return sender.Followed{Verdicts: a.follow(ctx, chain, attempts)}
 		})
 	}
 }
@@ -97,6 +101,10 @@ func (a *senderActor) start(effect func(context.Context) sender.Event) {
 	a.tenure.member.tasks.Go(func() {
 		ctx, cancel := context.WithTimeout(a.tenure.ctx, effectTimeout)
 		defer cancel()
+		defer a.endTenureOnPanic()
+		if a.wallet {
+			ctx = stranger.Mark(ctx)
+		}
 		a.send(effect(ctx))
 	})
 }
@@ -141,6 +149,9 @@ func ifFound(entry *storage.Entry, err error) (*storage.Entry, error) {
 }
 
 func (a *senderActor) vetNew(ctx context.Context, order sender.Order) (uint64, error) {
+	if order.Denial != "" {
+		return 0, &sender.Refusal{Code: sender.PolicyDenied, Message: order.Denial}
+	}
 	if count, limit := a.tenure.member.Retained(); count >= limit {
 		return 0, &sender.Refusal{Code: sender.BacklogFull, Message: fmt.Sprintf(
 			"the store is at its limit of %d operations: raise storage.max_retained or shorten storage.retention", limit)}
@@ -163,7 +174,11 @@ func (a *senderActor) sign(ctx context.Context, drafts []sender.Draft) sender.Si
 	if signer == nil {
 		return sender.Signed{Fault: "the sender's key is not in the configuration"}
 	}
+	until := time.Now().Add(signingTime)
 	for _, draft := range drafts {
+		if time.Now().After(until) {
+			break
+		}
 		tx, err := signer.SignTx(ctx, chainID, unsigned(chainID, draft))
 		var raw []byte
 		if err == nil {

@@ -39,6 +39,8 @@ type Config struct {
 	Storage storage.Storage
 	// MaxRetained is the most operations, live and finished, that the store may hold.
 	MaxRetained int
+	// MaxWallets bounds the actors that strangers can start on this member, and MaxPooled their transactions.
+	MaxWallets, MaxPooled int
 	// ClearPool drops stored wallet transactions at the start.
 	ClearPool bool
 	Chains    []ChainConfig
@@ -57,6 +59,8 @@ type ChainConfig struct {
 	Rules sender.Config
 	// MaxWalletBacklog replaces Rules.MaxBacklog for wallets.
 	MaxWalletBacklog int
+	// PayerBudget is for an Enveloping chain.
+	PayerBudget PayerBudget
 }
 
 // Member is one dispatcher process's share of the senders.
@@ -139,7 +143,7 @@ func (m *Member) start(ctx, running context.Context) error {
 }
 
 // Router returns the way to every sender's owner. It works until Close.
-func (m *Member) Router() *Router { return &Router{m.config.Conn, m.roster} }
+func (m *Member) Router() *Router { return &Router{m.config.Conn, m.roster, m} }
 
 // HandOver asks the other members to take this one's shards, and serves each until it has been taken or ctx ends.
 func (m *Member) HandOver(ctx context.Context) {

@@ -55,6 +55,8 @@ type Wait struct {
 type Status struct {
 	sender.Status
 	Owner string
+	// Pauses is set only in the status of a single sender.
+	Pauses []storage.Act `cbor:",omitempty"`
 }
 
 // IsWallet is false also for a sender with operations whose owner lacks its key.
@@ -107,6 +109,10 @@ type Act struct {
 	OnlyUnsigned bool
 	// MaxFeePerGas, when set, is the bumped operation's new ceiling.
 	MaxFeePerGas *big.Int
+	// Budgets bound a bump.
+	Budgets []sender.Budget
+	// Caller is who asks.
+	Caller string
 }
 
 type verb uint8
@@ -124,6 +130,8 @@ const (
 	verbAct
 	verbSetPaused
 	verbLocateFor
+	verbSponsor
+	verbSettle
 )
 
 // request and response are what passes between a router and a member.
@@ -144,6 +152,8 @@ type request struct {
 	Pool        *PoolQuery          `cbor:",omitempty"`
 	Act         *Act                `cbor:",omitempty"`
 	Paused      bool                `cbor:",omitempty"`
+	Caller      string              `cbor:",omitempty"`
+	Bill        sender.Bill         `cbor:",omitempty"`
 	Wallets     bool                `cbor:",omitempty"`
 }
 

@@ -43,6 +43,8 @@ type Forking interface {
 type Enveloping interface {
 	// Wrap returns that many new envelopes for the node, or if it is empty, for one of its choice.
 	Wrap(ctx context.Context, node string, count int) ([]storage.Envelope, error)
+	// Price says what the payer can lose on an envelope of these signed bytes. With none, Fee is the price of a query.
+	Price(ctx context.Context, raw []byte) (Price, error)
 	// Outcomes says what consensus has made of the attempts' envelopes. It may stop at the first that is not handled.
 	Outcomes(ctx context.Context, attempts []storage.Attempt) []sender.Verdict
 }
@@ -56,7 +58,8 @@ type Observer interface {
 	Observe(head sender.Head, inclusions []sender.Inclusion)
 }
 
-// Signer holds one key.
+// Signer holds one key. What it returns is stored and sent, so one that relies on another program
+// must check that the transaction is the one that it was given, signed by its address.
 type Signer interface {
 	Address() common.Address
 	SignTx(ctx context.Context, chainID *big.Int, tx *types.Transaction) (*types.Transaction, error)

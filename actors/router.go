@@ -17,6 +17,7 @@ import (
 type Router struct {
 	conn   *nats.Conn
 	roster *roster
+	member *Member
 }
 
 // Members describes the cluster as this member sees it.
@@ -34,7 +35,7 @@ func (r *Router) Submit(ctx context.Context, key storage.Key, order sender.Order
 
 // Act cancels, bumps or fills, and returns the operation.
 func (r *Router) Act(ctx context.Context, key storage.Key, act Act, wait Wait) (*storage.Entry, error) {
-	answer, err := r.forward(ctx, request{Verb: verbAct, Key: key, Act: &act})
+	answer, err := r.forward(ctx, request{Verb: verbAct, Key: key, Act: &act, Caller: act.Caller})
 	if err != nil {
 		return nil, err
 	}
@@ -42,8 +43,8 @@ func (r *Router) Act(ctx context.Context, key storage.Key, act Act, wait Wait) (
 }
 
 // SetPaused pauses or resumes a configured sender, and returns its status.
-func (r *Router) SetPaused(ctx context.Context, key storage.Key, paused bool) (Status, error) {
-	answer, err := r.forward(ctx, request{Verb: verbSetPaused, Key: key, Paused: paused})
+func (r *Router) SetPaused(ctx context.Context, key storage.Key, paused bool, caller string) (Status, error) {
+	answer, err := r.forward(ctx, request{Verb: verbSetPaused, Key: key, Paused: paused, Caller: caller})
 	if err != nil {
 		return Status{}, err
 	}

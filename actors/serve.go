@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/dispatcher/dispatcher/internal/redact"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -62,6 +64,12 @@ func (m *Member) respond(msg *nats.Msg, answer response, err error) {
 func (m *Member) serve(running context.Context, req request) (answer response, err error) {
 	ctx, cancel := context.WithTimeout(running, req.Patience+req.Wait.Timeout)
 	defer cancel()
+	defer func() {
+		if r := recover(); r != nil {
+			m.config.Logger.Error("a request panicked", "panic", redact.Panic(r), "stack", string(debug.Stack()))
+			err = ErrUnknownOutcome
+		}
+	}()
 	switch req.Verb {
 	case verbStatus:
 		answer.Statuses, err = m.status(req.Key)
@@ -101,6 +109,8 @@ func (t *tenure) serveConfirmed(ctx context.Context, req request) (response, err
 	defer cancel()
 	refusal, refused := errors.AsType[*sender.Refusal](err)
 	switch {
+	// A wallet that is turned away for lack of room learns nothing that could be stale, and must not cost a commit.
+	case refused && refusal.Code == sender.BacklogFull && req.Order == nil:
 	case refused && refusal.Code != sender.Unavailable, err == nil && req.Verb == verbLocateFor && answer.Location == Location{}:
 		return answer, cmp.Or(t.confirm(ctx, 0), err)
 	case err == nil && t.confirm(ctx, maxStaleness) != nil:
@@ -111,7 +121,7 @@ func (t *tenure) serveConfirmed(ctx context.Context, req request) (response, err
 
 func (t *tenure) serve(ctx context.Context, req request) (answer response, err error) {
 	m := t.member
-	asked := sender.Request{Request: sender.RequestID(m.requests.Add(1)), Expires: time.Now().Add(req.Patience)}
+	asked := sender.Request{Request: sender.RequestID(m.requests.Add(1)), Expires: time.Now().Add(req.Patience), Caller: req.Caller}
 	var reply sender.Reply
 	switch req.Verb {
 	case verbSubmit:
@@ -123,8 +133,10 @@ func (t *tenure) serve(ctx context.Context, req request) (answer response, err e
 			answer.Statuses, err = m.status(req.Key)
 		}
 	case verbRelay:
-		reply, err = t.request(req.Key, asked, sender.Relay{Request: asked, Transaction: *req.Transaction})
+		reply, err = t.relay(ctx, req.Key, sender.Relay{Request: asked, Transaction: *req.Transaction})
 		answer.Hold = reply.Hold
+	case verbSponsor, verbSettle:
+		err = t.sponsor(ctx, req)
 	case verbCountPending:
 		reply, err = t.request(req.Key, asked, sender.CountPending{Request: asked})
 		answer.Nonce = reply.Nonce
@@ -142,13 +154,25 @@ func (t *tenure) serve(ctx context.Context, req request) (answer response, err e
 	return answer, err
 }
 
+// relay never refuses bytes that are held.
+func (t *tenure) relay(ctx context.Context, key storage.Key, relay sender.Relay) (sender.Reply, error) {
+	view, tx := t.member.view, relay.Transaction
+	if _, held := view.holder(key.Chain, tx.Hash); !held {
+		defer view.forgetExpected(tx.Hash)
+		if err := cmp.Or(t.checkPurse(ctx, key, tx.Raw), view.expect(key, tx, t.member.config.MaxPooled)); err != nil {
+			return sender.Reply{}, err
+		}
+	}
+	return t.request(key, relay.Request, relay)
+}
+
 func (t *tenure) act(ctx context.Context, req request, asked sender.Request) (*storage.Entry, error) {
 	act := req.Act
 	var event sender.Event = sender.Cancel{Request: asked, ID: act.Cancel, OnlyUnsigned: act.OnlyUnsigned}
 	if act.Fill != nil {
 		event = sender.Fill{Request: asked, Nonce: *act.Fill}
 	} else if act.Bump != "" {
-		event = sender.Bump{Request: asked, ID: act.Bump, MaxFeePerGas: act.MaxFeePerGas}
+		event = sender.Bump{Request: asked, ID: act.Bump, MaxFeePerGas: act.MaxFeePerGas, Budgets: act.Budgets}
 	}
 	entry, err := t.operate(ctx, req, asked, event)
 	if refusal, ok := errors.AsType[*sender.Refusal](err); ok && refusal.Code == sender.NotFound {

@@ -27,6 +27,8 @@ type chainSetup struct {
 	ChainConfig
 	*watcher
 	signers map[common.Address]Signer
+	// spare is for unrecorded sends whose shard has no owner.
+	spare *purse
 }
 
 // newSetup keeps the watchers of those chains in old that are still reached through the same connection.
@@ -41,7 +43,11 @@ func (m *Member) newSetup(chains []ChainConfig, old *setup) *setup {
 		} else {
 			c.watcher = newWatcher(m, config.ID)
 		}
-		sameChains = sameChains && was != nil && c.watcher == was.watcher && reflect.DeepEqual(c.Rules, was.Rules) && c.MaxWalletBacklog == was.MaxWalletBacklog
+		sameBudget := was != nil && reflect.DeepEqual(c.PayerBudget, was.PayerBudget)
+		if c.spare = newPurse(c, 0, shards); sameBudget {
+			c.spare = was.spare
+		}
+		sameChains = sameChains && sameBudget && c.watcher == was.watcher && reflect.DeepEqual(c.Rules, was.Rules) && c.MaxWalletBacklog == was.MaxWalletBacklog
 		for _, signer := range config.Signers {
 			key := storage.Key{Chain: config.ID, Address: signer.Address()}
 			c.signers[key.Address] = signer

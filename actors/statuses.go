@@ -17,7 +17,7 @@ func (m *Member) describe(status sender.Status) Status {
 	if m.shardOf(status.Key).serving() == nil {
 		status.Blocked, status.BlockedDetail = sender.BlockedByStorage, ErrNoOwner.Error()
 	}
-	return Status{status, m.config.Name}
+	return Status{Status: status, Owner: m.config.Name}
 }
 
 func (m *Member) status(key storage.Key) ([]Status, error) {
@@ -32,7 +32,9 @@ func (m *Member) status(key storage.Key) ([]Status, error) {
 		return nil, &sender.Refusal{Code: sender.UnknownSender, Message: fmt.Sprintf(
 			"sender: %s has nothing stored, and is not configured on chain %d at its owner, member %q", key.Address, key.Chain, m.config.Name)}
 	}
-	return []Status{m.describe(status)}, nil
+	described := m.describe(status)
+	described.Pauses = m.view.pauses(key)
+	return []Status{described}, nil
 }
 
 func (m *Member) statuses(shards []int) (statuses []Status) {

@@ -19,8 +19,6 @@ const (
 	tickInterval  = 250 * time.Millisecond
 	// quietTickEvery is how many ticks an actor with no work sits out.
 	quietTickEvery = 20
-	// maxWallets bounds the actors that strangers can start on one member.
-	maxWallets = 100_000
 )
 
 // tenure is the life of one claim on a shard: its actors, and the one writer that commits for them.
@@ -34,6 +32,8 @@ type tenure struct {
 	epoch  time.Time
 	token  uint64
 	loaded []storage.Live
+	// purses has one for each chain with a payer.
+	purses map[uint64]*purse
 	ctx    context.Context
 	end    context.CancelCauseFunc
 
@@ -127,8 +127,11 @@ func (t *tenure) ask(key storage.Key, id sender.RequestID, event sender.Event) (
 	}
 	a := t.actors[key]
 	if a == nil {
-		if t.member.wallets.Load() >= maxWallets {
-			return nil, &sender.Refusal{Code: sender.BacklogFull, Message: fmt.Sprintf("the pool is at its limit of %d wallets", maxWallets)}
+		if limit := t.member.config.MaxWallets; t.member.wallets.Load() >= int64(limit) {
+			return nil, &sender.Refusal{Code: sender.BacklogFull, Message: fmt.Sprintf("txpool is full: the pool is at its limit of %d wallets (pool.max_wallets)", limit)}
+		}
+		if isPurse(key) {
+			return nil, &sender.Refusal{Code: sender.InvalidRequest, Message: "the address is reserved"}
 		}
 		a = t.spawn(storage.Live{Key: key})
 	}

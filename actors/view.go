@@ -20,6 +20,7 @@ type view struct {
 	attempts   map[uint64]map[common.Hash]holding
 	drops      map[chainHash]storage.Key
 	operations int
+	pool       poolSize
 }
 
 type chainHash struct {
@@ -35,6 +36,7 @@ type holding struct {
 type senderView struct {
 	status  sender.Status
 	dropped []storage.Drop
+	pauses  []storage.Act
 	entries map[uint64]*storage.Entry
 	byID    map[string]*storage.Entry
 	// changed holds a channel for each awaited operation, closed when it next changes.
@@ -42,7 +44,7 @@ type senderView struct {
 }
 
 func newView() *view {
-	return &view{senders: map[storage.Key]*senderView{}, attempts: map[uint64]map[common.Hash]holding{}, drops: map[chainHash]storage.Key{}}
+	return &view{senders: map[storage.Key]*senderView{}, attempts: map[uint64]map[common.Hash]holding{}, drops: map[chainHash]storage.Key{}, pool: poolSize{expected: map[common.Hash]int{}}}
 }
 
 func (v *view) sender(key storage.Key) *senderView {
@@ -73,7 +75,7 @@ func (v *view) applyChange(change storage.Change) {
 	for _, drop := range s.dropped {
 		delete(v.drops, chainHash{key.Chain, drop.Hash})
 	}
-	s.dropped = change.Sender.Dropped
+	s.dropped, s.pauses = change.Sender.Dropped, change.Sender.Pauses
 	for _, drop := range s.dropped {
 		v.drops[chainHash{key.Chain, drop.Hash}] = key
 	}
@@ -86,6 +88,7 @@ func (v *view) applyChange(change storage.Change) {
 	for _, entry := range change.Put {
 		v.remove(key, s, entry.Nonce)
 		s.entries[entry.Nonce] = entry
+		v.pool.count(entry, 1)
 		if entry.IsOperation() {
 			s.byID[entry.ID] = entry
 			v.operations++
@@ -102,6 +105,7 @@ func (v *view) remove(key storage.Key, s *senderView, nonce uint64) {
 		return
 	}
 	delete(s.entries, nonce)
+	v.pool.count(entry, -1)
 	for _, attempt := range entry.Attempts {
 		delete(v.attempts[key.Chain], attempt.Hash)
 	}
@@ -150,6 +154,15 @@ func (v *view) status(key storage.Key) (sender.Status, bool) {
 		return s.status, true
 	}
 	return sender.Status{}, false
+}
+
+func (v *view) pauses(key storage.Key) []storage.Act {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	if s := v.senders[key]; s != nil {
+		return s.pauses
+	}
+	return nil
 }
 
 func (v *view) statuses() []sender.Status {

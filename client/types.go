@@ -160,6 +160,19 @@ type Operation struct {
 	FinalAt   time.Time `json:"final_at,omitzero"`
 	Attempts  []Attempt `json:"attempts"`
 	Receipt   *Receipt  `json:"receipt"`
+	// Caller submitted it, and Acts lists the bumps and the cancel that were asked for since.
+	Caller string `json:"caller,omitempty"`
+	Acts   []Act  `json:"acts,omitempty"`
+}
+
+// Act is a caller's deliberate change to an operation or a sender.
+type Act struct {
+	// Kind is "bump", "cancel", "pause" or "resume".
+	Kind   string    `json:"kind"`
+	Caller string    `json:"caller"`
+	At     time.Time `json:"at"`
+	// MaxFeePerGas is the ceiling that a bump gave.
+	MaxFeePerGas *Wei `json:"max_fee_per_gas,omitempty"`
 }
 
 // Attempt is one signed transaction of an operation.
@@ -173,6 +186,8 @@ type Attempt struct {
 	CreatedAt            time.Time `json:"created_at"`
 	// TransactionID is that of the attempt's newest envelope, on Hedera.
 	TransactionID string `json:"transaction_id,omitempty"`
+	// AskedBy is the caller at whose request it was signed. It is empty when the dispatcher acted by itself.
+	AskedBy string `json:"asked_by,omitempty"`
 }
 
 // Receipt is the result of the attempt that was mined.
@@ -232,6 +247,8 @@ type Status struct {
 	RetentionSeconds float64 `json:"retention_seconds"`
 	// UnknownNonces is set while the sender is paused after a restore, if the chain has used nonces that the store does not know.
 	UnknownNonces *NonceRange `json:"unknown_nonces,omitempty"`
+	// Pauses lists the latest pauses and resumes, oldest first. A list of senders leaves it out.
+	Pauses []Act `json:"pauses,omitempty"`
 }
 
 // NonceRange includes both of its ends.

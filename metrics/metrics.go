@@ -72,7 +72,7 @@ func chainLabel(chain uint64) string { return strconv.FormatUint(chain, 10) }
 func (m *Metrics) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		pendingAge, unfinalizedAge, unresolved, backlog, blocked, blocking, outside, balance,
-		providerUp, mirrorLag, payerBalance, poolWallets, shardOwned, members, differing, retained, maxRetained,
+		providerUp, mirrorLag, payerBalance, payerBudget, poolWallets, shardOwned, members, differing, retained, maxRetained,
 	} {
 		descs <- desc
 	}

@@ -26,6 +26,8 @@ type Chain struct {
 	// MirrorAt is the end of the newest block of Hedera's mirror. It is zero elsewhere, and PayerBalance nil.
 	MirrorAt     time.Time
 	PayerBalance *big.Int
+	// PayerBudgetUsed is for the fullest of this member's shares, from 0 to 1.
+	PayerBudgetUsed float64
 }
 
 // Provider is a JSON-RPC provider, a mirror or a consensus node. Its name is unique on its chain, and holds no secret.
@@ -42,6 +44,7 @@ var (
 	providerUp   = describe("provider_up", "1 while a provider, mirror or consensus node answers and keeps up.", "chain", "provider")
 	mirrorLag    = describe("mirror_lag_seconds", "Age of the newest block of Hedera's mirror.", "chain")
 	payerBalance = describe("payer_balance_wei", "The balance of Hedera's payer when it was last read.", "chain")
+	payerBudget  = describe("payer_budget_used_ratio", "How much wallets have spent of the fullest share of the payer's budget on this member.", "chain")
 	poolWallets  = describe("pool_wallets", "Wallets that have a transaction in the pool.", "chain")
 	shardOwned   = describe("shard_owned", "1 while this member holds the shard's claim.", "shard")
 	members      = describe("members", "Members that this one hears, itself included.")
@@ -73,6 +76,7 @@ func (s Snapshot) emitProcess(out chan<- prometheus.Metric) {
 		if c.PayerBalance != nil {
 			wei, _ := c.PayerBalance.Float64()
 			out <- gauge(payerBalance, wei, chain)
+			out <- gauge(payerBudget, c.PayerBudgetUsed, chain)
 		}
 	}
 	for shard, owned := range s.Owned {

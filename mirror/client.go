@@ -52,6 +52,9 @@ type Client struct {
 	budget  *rate.Limiter
 	timeout time.Duration
 	secrets *strings.Replacer
+	yields  func(context.Context) bool
+	// turn is held by the one yielding request that waits for the budget.
+	turn chan struct{}
 }
 
 // New checks the options. It makes no request.
@@ -74,7 +77,7 @@ func New(options Options) (*Client, error) {
 	// The burst is taken out of the rate, or a second that began with one would exceed the budget.
 	burst := max(1, perSecond/10)
 	return &Client{
-		base: base, apiKey: options.APIKey, timeout: requestTimeout,
+		base: base, apiKey: options.APIKey, timeout: requestTimeout, turn: make(chan struct{}, 1),
 		budget:  rate.NewLimiter(rate.Limit(perSecond-burst+1), burst),
 		secrets: redactor(base, prefix, options.APIKey),
 		http: &http.Client{
@@ -86,6 +89,25 @@ func New(options Options) (*Client, error) {
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 	}, nil
+}
+
+// YieldFor makes the requests whose context matches give way to the others, of which none then waits
+// behind more than one of them. It must be called before the first request.
+func (c *Client) YieldFor(matches func(context.Context) bool) { c.yields = matches }
+
+func (c *Client) awaitBudget(ctx context.Context) error {
+	if c.yields != nil && c.yields(ctx) {
+		select {
+		case c.turn <- struct{}{}:
+			defer func() { <-c.turn }()
+		case <-ctx.Done():
+			return errBudget
+		}
+	}
+	if c.budget.Wait(ctx) != nil {
+		return cmp.Or(ctx.Err(), errBudget)
+	}
+	return nil
 }
 
 // Host returns the mirror's host and port, which are safe to log.
@@ -126,8 +148,8 @@ func (c *Client) exchange(ctx context.Context, path string, query url.Values, bo
 	defer cancel()
 	deadline, _ := ctx.Deadline()
 	for retry := 0; ; retry++ {
-		if c.budget.Wait(ctx) != nil {
-			return reply{}, c.errorf("%w", cmp.Or(ctx.Err(), errBudget))
+		if err := c.awaitBudget(ctx); err != nil {
+			return reply{}, c.errorf("%w", err)
 		}
 		answer, err := c.send(ctx, path, query, body)
 		pause := max(answer.retryAfter, firstBackoff<<retry)

@@ -4,11 +4,10 @@ package rpcgate
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -21,17 +20,9 @@ import (
 
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/throttle"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
-)
-
-const (
-	maxBodyBytes = 5 << 20
-	maxBatch     = 1000
-	// maxBatchReplyBytes bounds the results of one batch.
-	maxBatchReplyBytes = 64 << 20
-	// maxCalls bounds the calls in hand, each call of a batch counted.
-	maxCalls = 10_000
 )
 
 // Upstream is a chain's node.
@@ -48,6 +39,8 @@ type Upstream interface {
 type Chain struct {
 	ID       uint64
 	Upstream Upstream
+	// HasPayer is set where the dispatcher pays for a wallet's failures.
+	HasPayer bool
 }
 
 // Config is what the gate runs with.
@@ -58,6 +51,10 @@ type Config struct {
 	Directory *access.Directory
 	// Origins are the web pages that may call, or "*" for all.
 	Origins []string
+	// Proxies are the networks whose X-Forwarded-For is believed.
+	Proxies []netip.Prefix
+	// RateLimit is the calls a second, after RateBurst, of each address that has no caller's token. 0 is no limit.
+	RateLimit, RateBurst int
 	// Pool records wallet transactions, and counts them in the pending nonce.
 	Pool bool
 	// ReplyHold is the least time between a pending count and the reply to an unrecorded send.
@@ -71,7 +68,8 @@ type Config struct {
 
 type gate struct {
 	Config
-	inFlight atomic.Int64
+	strangers, callers room
+	rates              *throttle.Rates
 	// countedAt holds when the node's own pending count was last passed on for an address.
 	countedAt *lru.Cache[storage.Key, time.Time]
 	feeds     map[uint64]*feed
@@ -90,7 +88,8 @@ type Handler interface {
 
 // New returns the JSON-RPC endpoint.
 func New(config Config) Handler {
-	g := &gate{Config: config, countedAt: lru.NewCache[storage.Key, time.Time](maxCalls), feeds: map[uint64]*feed{}}
+	g := &gate{Config: config, countedAt: lru.NewCache[storage.Key, time.Time](maxCallerCalls), feeds: map[uint64]*feed{}}
+	g.rates = throttle.NewRates(config.RateLimit, config.RateBurst)
 	g.draining, g.drain = context.WithCancel(context.Background())
 	for _, chain := range config.Chains {
 		g.feeds[chain.ID] = &feed{upstream: chain.Upstream, sockets: map[*socket][]*subscription{}}
@@ -105,6 +104,8 @@ type session struct {
 	// caller is nil without a valid token, and token is nil without any.
 	caller         *access.Caller
 	token          *access.Digest
+	client         netip.Prefix
+	held           *holding
 	idempotencyKey string
 	inBatch        bool
 }
@@ -124,33 +125,36 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodOptions:
 		w.WriteHeader(http.StatusNoContent)
 	case r.Method == http.MethodPost:
-		w.Header().Set("Content-Type", "application/json")
-		// A write fails only when the wallet has gone.
-		_, _ = w.Write(g.answer(w, r))
+		g.servePost(w, r)
 	default:
 		w.Header().Set("Allow", "POST, OPTIONS")
 		http.Error(w, "this is a JSON-RPC endpoint: send a POST, or open a WebSocket", http.StatusMethodNotAllowed)
 	}
 }
 
-func (g *gate) answer(w http.ResponseWriter, r *http.Request) []byte {
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return failure(nil, errorf(codeInvalidRequest, "the request is larger than the limit of %d MiB", maxBodyBytes>>20))
+func (g *gate) servePost(w http.ResponseWriter, r *http.Request) {
+	s, noChain := g.newSession(r)
+	s.held = s.newHolding()
+	defer s.held.release()
+	var reply []byte
+	switch body, err := s.readBody(r.Body, r.ContentLength); {
+	case err != nil:
+		w.Header().Set("Connection", "close") // or the server would read on before it answers
+		reply = failure(nil, asRPCError(err))
+	case noChain != nil:
+		reply = s.serve(r.Context(), body, func(context.Context, string, params) (json.RawMessage, error) { return nil, noChain })
+	default:
+		reply = s.serve(r.Context(), body, s.dispatch)
 	}
-	if err != nil {
-		return failure(nil, errorf(codeParse, "the request could not be read: %s", err))
-	}
-	s, err := g.newSession(r)
-	if err != nil {
-		return s.serve(r.Context(), body, func(context.Context, string, params) (json.RawMessage, error) { return nil, err })
-	}
-	return s.serve(r.Context(), body, s.dispatch)
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(reply)))
+	// A write fails only when the wallet has gone.
+	_, _ = w.Write(reply)
 }
 
 // newSession returns one even for a path that has no chain, so that the error can be an answer.
 func (g *gate) newSession(r *http.Request) (_ *session, err error) {
-	s := &session{gate: g, idempotencyKey: r.Header.Get("Idempotency-Key")}
+	s := &session{gate: g, client: throttle.Proxies(g.Proxies).Client(r), idempotencyKey: r.Header.Get("Idempotency-Key")}
 	token := access.BearerToken(r.Header.Get("Authorization"))
 	if _, password, ok := r.BasicAuth(); ok {
 		token = password

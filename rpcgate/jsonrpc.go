@@ -12,6 +12,10 @@ import (
 	"sync/atomic"
 
 	"github.com/ethereum/go-ethereum/rpc"
+
+	"github.com/dispatcher/dispatcher/internal/redact"
+	"github.com/dispatcher/dispatcher/internal/stranger"
+	"github.com/dispatcher/dispatcher/internal/strictjson"
 )
 
 const (
@@ -23,6 +27,8 @@ const (
 	// -32603 or -32005, and a repeated eth_sendTransaction without an id pays twice.
 	codeRefused  = -32000
 	codeReverted = 3
+	// codeLimitExceeded is only for a call that was not begun.
+	codeLimitExceeded = -32005
 )
 
 var null = json.RawMessage("null")
@@ -57,21 +63,29 @@ type dispatcher func(ctx context.Context, method string, args params) (json.RawM
 
 // serve answers a call or a batch. It returns nothing when there were only notifications.
 func (s *session) serve(ctx context.Context, body []byte, dispatch dispatcher) []byte {
+	elements, err := strictjson.CheckShape(body)
+	if s.inBatch = bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")); s.inBatch && elements > maxBatch {
+		return failure(nil, errorf(codeInvalidRequest, "batch too large: more calls than the limit of %d", maxBatch))
+	}
+	if err != nil {
+		return failure(nil, errorf(codeInvalidRequest, "%s", err))
+	}
+	if s.caller == nil {
+		ctx = stranger.Mark(ctx)
+	}
 	var whole json.RawMessage
 	if err := json.Unmarshal(body, &whole); err != nil {
 		return failure(nil, errorf(codeParse, "parse error: %s", err))
 	}
 	var replyBytes atomic.Int64
 	var calls []json.RawMessage
-	if s.inBatch = whole[0] == '['; !s.inBatch {
+	if !s.inBatch {
 		return s.serveCall(ctx, whole, dispatch, &replyBytes)
 	}
 	if err := json.Unmarshal(whole, &calls); err != nil || len(calls) == 0 {
 		return failure(nil, errorf(codeInvalidRequest, "empty batch"))
 	}
-	if len(calls) > maxBatch {
-		return failure(nil, errorf(codeInvalidRequest, "batch too large: %d calls, limit %d", len(calls), maxBatch))
-	}
+
 	replies := make([][]byte, len(calls))
 	var running sync.WaitGroup
 	for i, call := range calls {
@@ -97,10 +111,13 @@ func (s *session) serveCall(ctx context.Context, raw json.RawMessage, dispatch d
 	if call.ID == nil {
 		return nil
 	}
-	// A send's result is a hash, which is never withheld: the send has happened.
+	// A send's result, a hash or a receipt, is never withheld: the send has happened.
 	const smallResult = 128
-	if s.inBatch && len(result) > smallResult && replyBytes.Add(int64(len(result))) > maxBatchReplyBytes {
+	withholdable := len(result) > smallResult && call.Method != "eth_sendRawTransactionSync"
+	if s.inBatch && withholdable && replyBytes.Add(int64(len(result))) > maxBatchReplyBytes {
 		err = errorf(codeRefused, "response too large: the results of a batch are limited to %d MiB", maxBatchReplyBytes>>20)
+	} else if err == nil && withholdable {
+		err = s.held.take(len(result))
 	}
 	if err != nil {
 		return failure(call.ID, asRPCError(err))
@@ -112,14 +129,18 @@ func (s *session) serveCall(ctx context.Context, raw json.RawMessage, dispatch d
 }
 
 func (s *session) run(ctx context.Context, call request, dispatch dispatcher) (result json.RawMessage, err error) {
-	defer s.inFlight.Add(-1)
-	if s.inFlight.Add(1) > maxCalls {
+	if err := s.spend(1); err != nil {
+		return nil, err
+	}
+	room, maxCalls := s.room()
+	defer room.calls.Add(-1)
+	if room.calls.Add(1) > maxCalls {
 		return nil, errorf(codeRefused, "the endpoint is at its limit of %d calls at once", maxCalls)
 	}
 	// net/http recovers only its own goroutine, and a batch's calls have theirs.
 	defer func() {
 		if r := recover(); r != nil {
-			s.Logger.Error("a JSON-RPC call panicked", "method", call.Method, "panic", r, "stack", string(debug.Stack()))
+			s.Logger.Error("a JSON-RPC call panicked", "method", call.Method, "panic", redact.Panic(r), "stack", string(debug.Stack()))
 			err = errorf(codeRefused, "internal error; the outcome is unknown")
 		}
 	}()

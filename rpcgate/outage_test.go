@@ -81,14 +81,14 @@ func serve(t *testing.T, network *localhedera.Network, store storage.Storage, on
 	})
 	check(t, err)
 	t.Cleanup(chain.Close)
-	member, err := actors.Start(t.Context(), actors.Config{Name: "a", Conn: conn, Storage: store, Logger: log, Chains: []actors.ChainConfig{{
+	member, err := actors.Start(t.Context(), actors.Config{Name: "a", Conn: conn, Storage: store, Logger: log, MaxWallets: 10, MaxPooled: 10, Chains: []actors.ChainConfig{{
 		ID: localhedera.ChainID, Chain: chain, MaxWalletBacklog: 10,
 		Rules: sender.Config{Window: 128, RebroadcastAfter: 10 * time.Second, MaxAge: time.Hour},
 	}}})
 	check(t, err)
 	t.Cleanup(member.Close)
 	gate := httptest.NewServer(rpcgate.New(rpcgate.Config{
-		Chains: []rpcgate.Chain{{ID: localhedera.ChainID, Upstream: chain}}, Router: member.Router(), Directory: directory,
+		Chains: []rpcgate.Chain{{ID: localhedera.ChainID, Upstream: chain, HasPayer: true}}, Router: member.Router(), Directory: directory,
 		Pool: true, FallbackAfter: 2 * time.Second, OnFallback: onFallback, Logger: log,
 	}))
 	t.Cleanup(gate.Close)

@@ -14,6 +14,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
 
+	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -36,6 +37,8 @@ func (s *session) sendRawTransaction(ctx context.Context, args params) (json.Raw
 	if s.Directory.HoldsKey(s.chain.ID, from) {
 		return encode(tx.Hash()), s.acceptOwnAttempt(ctx, from, tx.Hash())
 	}
+	// Whoever brings it, a wallet's transaction gives way to operations.
+	ctx = stranger.Mark(ctx)
 	var hold time.Duration
 	var nonceUsed bool
 	err = s.chain.Upstream.Precheck(ctx, from, tx)
@@ -44,6 +47,7 @@ func (s *session) sendRawTransaction(ctx context.Context, args params) (json.Raw
 		hold, err = s.relay(ctx, from, sender.Transaction{Nonce: tx.Nonce(), Hash: tx.Hash(), Raw: raw, Fees: storage.Fees{Cap: tx.GasFeeCap(), Tip: tx.GasTipCap()}})
 		refusal, refused := errors.AsType[*sender.Refusal](err)
 		nonceUsed = refused && refusal.Outcome == sender.NonceUsed
+		failedPrecheck = refused && refusal.Code == sender.BacklogFull
 	}
 	// A wallet that repeats a send which went through must not conclude that it failed.
 	if failedPrecheck || nonceUsed {
@@ -124,7 +128,15 @@ func (s *session) relay(ctx context.Context, from common.Address, tx sender.Tran
 }
 
 func (s *session) relayUnrecorded(ctx context.Context, from common.Address, tx sender.Transaction) error {
-	switch verdict := s.chain.Upstream.Relay(ctx, from, tx); verdict.Outcome {
+	var verdict sender.Verdict
+	if s.chain.HasPayer {
+		settle, err := s.Router.Sponsor(ctx, s.key(from), tx)
+		if err != nil {
+			return err
+		}
+		defer func() { settle(verdict.Bill) }()
+	}
+	switch verdict = s.chain.Upstream.Relay(ctx, from, tx); verdict.Outcome {
 	case sender.Accepted, sender.AlreadyKnown, sender.Executed:
 		return nil
 	case sender.Unknown:

@@ -87,7 +87,8 @@ func (s *session) sendTransaction(ctx context.Context, args params) (json.RawMes
 		return nil, refusef(client.InvalidRequest, "%s", err)
 	}
 	from := common.Address(*object.From)
-	if !s.Directory.HoldsKey(s.chain.ID, from) {
+	rules, held := s.Directory.Policy(s.chain.ID, from, s.caller)
+	if !held {
 		if s.Router.MayHaveOperations(ctx, s.key(from)) {
 			return nil, refusef(client.Unavailable, "from: %s", access.KeyIsGone)
 		}
@@ -97,12 +98,13 @@ func (s *session) sendTransaction(ctx context.Context, args params) (json.RawMes
 		return nil, refusef(client.Unauthorized, "unauthorized: from: caller %q has no access to %s", s.caller.Name, from)
 	}
 	order := object.order(s.caller)
-	if order.ID, err = s.operationID(object.ID); err != nil {
+	if order.ID, err = s.operationID(object.ID, rules.RequiresID()); err != nil {
 		return nil, refusef(client.InvalidRequest, "id: %s", err)
 	}
 	if refusal := order.Validate(); refusal != nil {
 		return nil, explainSend(refusal, order.ID)
 	}
+	rules.Apply(&order)
 	return s.firstHash(ctx, s.key(from), order)
 }
 
@@ -164,7 +166,7 @@ func (o transactionObject) order(caller *access.Caller) sender.Order {
 	return order
 }
 
-func (s *session) operationID(given *string) (string, error) {
+func (s *session) operationID(given *string, required bool) (string, error) {
 	switch key := s.idempotencyKey; {
 	case given != nil && key != "" && !s.inBatch && *given != key:
 		return "", errors.New("differs from the Idempotency-Key header")
@@ -174,8 +176,8 @@ func (s *session) operationID(given *string) (string, error) {
 		return "", errors.New("Idempotency-Key cannot name the calls of a batch; give each transaction an id")
 	case key != "":
 		return key, nil
-	case s.caller.RequireID:
-		return "", errors.New("this caller must give one, in the transaction or as the Idempotency-Key header")
+	case required:
+		return "", errors.New("require_id: this caller must give one, in the transaction or as the Idempotency-Key header")
 	}
 	return "rpc-" + rand.Text(), nil
 }

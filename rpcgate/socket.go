@@ -8,7 +8,6 @@ import (
 	"errors"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -28,10 +27,13 @@ const (
 // socket is one WebSocket connection. Each message is served as an HTTP request's body would be.
 type socket struct {
 	session
-	conn        *websocket.Conn
-	feed        *feed
-	out         chan []byte
-	queuedBytes atomic.Int64
+	conn *websocket.Conn
+	feed *feed
+	mu   sync.Mutex
+	// out ends with nil once the connection is to close. unread holds its bytes.
+	out    [][]byte
+	unread *holding
+	wake   chan struct{}
 	// end's cause is told to the wallet.
 	end context.CancelCauseFunc
 }
@@ -52,7 +54,7 @@ func (s *session) serveSocket(w http.ResponseWriter, r *http.Request) {
 		return // the upgrader has answered
 	}
 	ctx, end := context.WithCancelCause(r.Context())
-	c := &socket{session: *s, conn: conn, feed: s.feeds[s.chain.ID], out: make(chan []byte, maxQueued), end: end}
+	c := &socket{session: *s, conn: conn, feed: s.feeds[s.chain.ID], unread: s.newHolding(), wake: make(chan struct{}, 1), end: end}
 	c.idempotencyKey = "" // it would name every call of the connection
 	var writing, calls sync.WaitGroup
 	writing.Go(func() { c.write(ctx) })
@@ -66,10 +68,11 @@ func (s *session) serveSocket(w http.ResponseWriter, r *http.Request) {
 	calls.Wait()
 	writing.Wait()
 	c.feed.leave(c)
+	c.unread.release()
 }
 
 func (c *socket) read(ctx context.Context, calls *sync.WaitGroup) {
-	c.conn.SetReadLimit(maxBodyBytes)
+
 	stayAlive := func(string) error {
 		return cmp.Or(c.conn.SetReadDeadline(time.Now().Add(socketPatience)), c.draining.Err())
 	}
@@ -79,12 +82,23 @@ func (c *socket) read(ctx context.Context, calls *sync.WaitGroup) {
 		if turns <- struct{}{}; stayAlive("") != nil {
 			return
 		}
-		_, body, err := c.conn.ReadMessage()
+		_, message, err := c.conn.NextReader()
 		if err != nil {
 			return
 		}
+		s := c.session
+		s.authenticate() // the token may have been revoked since the connection opened
+		s.held = s.newHolding()
+		body, err := s.readBody(message, 0)
+		if err != nil {
+			s.held.release()
+			if c.draining.Err() == nil {
+				c.end(err)
+			}
+			return
+		}
 		calls.Go(func() {
-			c.serveMessage(ctx, body)
+			c.serveMessage(ctx, &s, body)
 			<-turns
 		})
 	}
@@ -95,44 +109,49 @@ func (c *socket) write(ctx context.Context) {
 	ping := time.NewTicker(pingInterval)
 	defer ping.Stop()
 	for {
-		kind, data := websocket.PingMessage, []byte(nil)
+		kind, messages := websocket.PingMessage, [][]byte{{}}
 		select {
 		case <-ping.C:
-		case data = <-c.out:
-			if data == nil { // all before it has been written
-				c.end(errStopping)
-				continue
-			}
-			kind = websocket.TextMessage
-			c.queuedBytes.Add(-int64(len(data)))
+		case <-c.wake:
+			c.mu.Lock()
+			kind, messages, c.out = websocket.TextMessage, c.out, nil
+			c.mu.Unlock()
 		case <-ctx.Done():
 			_ = c.conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseTryAgainLater, context.Cause(ctx).Error()), time.Now().Add(time.Second))
 			return
 		}
-		if c.conn.SetWriteDeadline(time.Now().Add(socketPatience)) != nil || c.conn.WriteMessage(kind, data) != nil {
-			c.end(nil)
-			return
+		for _, data := range messages {
+			if data == nil { // all before it has been written
+				c.end(errStopping)
+				break
+			}
+			if c.conn.SetWriteDeadline(time.Now().Add(socketPatience)) != nil || c.conn.WriteMessage(kind, data) != nil {
+				c.end(nil)
+				return
+			}
+			c.unread.give(len(data))
 		}
 	}
 }
 
 // send never blocks.
 func (c *socket) send(message []byte) {
-	if c.queuedBytes.Add(int64(len(message))) <= maxQueuedBytes {
-		select {
-		case c.out <- message:
-			return
-		default:
-		}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.out) >= maxQueued || c.unread.bytes.Load()+int64(len(message)) > maxQueuedBytes || c.unread.take(len(message)) != nil {
+		c.end(errorf(codeRefused, "too many messages are unread"))
+		return
 	}
-	c.end(errorf(codeRefused, "too many messages are unread"))
+	c.out = append(c.out, message)
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
 }
 
-func (c *socket) serveMessage(ctx context.Context, body []byte) {
+func (c *socket) serveMessage(ctx context.Context, s *session, body []byte) {
 	var mu sync.Mutex
 	var made []*subscription
-	s := c.session
-	s.authenticate() // the token may have been revoked since the connection opened
 	reply := s.serve(ctx, body, func(ctx context.Context, method string, args params) (json.RawMessage, error) {
 		switch method {
 		case "eth_unsubscribe":
@@ -150,6 +169,7 @@ func (c *socket) serveMessage(ctx context.Context, body []byte) {
 		}
 		return s.dispatch(ctx, method, args)
 	})
+	s.held.release() // the queue counts the reply
 	if len(made) > 0 {
 		c.feed.activate(made, func() { c.send(reply) })
 	} else if reply != nil {

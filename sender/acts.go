@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -64,11 +65,26 @@ func (cancel Cancel) apply(m *Machine) {
 	case s == nil:
 		return
 	case !cancel.OnlyUnsigned:
-		m.cancel(s, storage.CancelRequested, "")
+		m.cancelOnRequest(s, cancel.Request)
 	case len(s.Attempts) == 0:
 		m.cancel(s, storage.CancelDeadline, "it could not be signed in time")
 	}
 	m.answerOnceSigned(cancel.Request, s)
+}
+
+// cancelOnRequest records only the first request, since a repeat changes nothing.
+func (m *Machine) cancelOnRequest(s *slot, request Request) {
+	if !slices.ContainsFunc(s.Acts, func(act storage.Act) bool { return act.Kind == storage.ActCancel }) {
+		m.recordAct(s, storage.Act{Kind: storage.ActCancel, Caller: request.Caller})
+	}
+	m.cancel(s, storage.CancelRequested, "")
+}
+
+func (m *Machine) recordAct(s *slot, act storage.Act) {
+	m.edit(s)
+	act.At, act.Attempts = m.stamp(), len(s.Attempts)
+	s.Acts = append(slices.Clip(s.Acts), act)
+	s.Revision++
 }
 
 func (bump Bump) apply(m *Machine) {
@@ -80,15 +96,19 @@ func (bump Bump) apply(m *Machine) {
 	if bump.MaxFeePerGas != nil {
 		raised.MaxFeePerGas = bump.MaxFeePerGas
 	}
-	if refusal := m.checkBump(bump, s, &raised); refusal != nil {
+	// Prices are known only once the sender is active, which checkBump demands.
+	var overBudget *Refusal
+	if m.activated {
+		overBudget = m.raiseHold(bump, s, &raised)
+	}
+	if refusal := cmp.Or(m.checkBump(bump, s, &raised), overBudget); refusal != nil {
 		m.refuse(bump.Request.Request, refusal)
 		return
 	}
-	if bump.MaxFeePerGas != nil {
-		m.edit(s)
-		s.MaxFeePerGas = bump.MaxFeePerGas
-		s.Revision++
-	}
+	m.recordAct(s, storage.Act{Kind: storage.ActBump, Caller: bump.Caller, MaxFeePerGas: bump.MaxFeePerGas})
+	m.countHold(s.Entry, false)
+	s.MaxFeePerGas, s.Hold = raised.MaxFeePerGas, raised.Hold
+	m.countHold(s.Entry, true)
 	s.asked = true
 	if m.config.hasMempool() || s.State == storage.Reserved || m.wantsRepricing(s) {
 		m.toSign.set(s, true)
@@ -110,6 +130,8 @@ func (m *Machine) checkBump(bump Bump, s, raised *slot) *Refusal {
 		return refusalf(Conflict, "id: operation %q has run, and waits only to be final", s.ID)
 	case !m.activated:
 		return refusalf(Unavailable, "the chain's provider has not answered yet")
+	case len(s.Acts) >= maxBumpActs:
+		return refusalf(Conflict, "id: operation %q is at its limit of %d requested bumps", s.ID, maxBumpActs)
 	case s.State == storage.Reserved || s.awaitsNoOp():
 		return nil
 	case len(s.Attempts) >= s.attemptLimit():
@@ -130,6 +152,13 @@ func (set SetPaused) apply(m *Machine) {
 	}
 	if !set.Paused && m.awaitsReview() {
 		m.record.Rollback.Resumed = true
+	}
+	if set.Paused != m.record.Paused {
+		act := storage.Act{Kind: storage.ActResume, Caller: set.Caller, At: m.stamp()}
+		if set.Paused {
+			act.Kind = storage.ActPause
+		}
+		m.record.Pauses = append(slices.Clip(m.record.Pauses[max(0, len(m.record.Pauses)+1-maxPauses):]), act)
 	}
 	m.record.Paused, m.recordDirty = set.Paused, true
 	m.reply(Reply{Request: set.Request.Request})

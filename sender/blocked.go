@@ -105,11 +105,6 @@ func (m *Machine) whyPricedOut(s *slot) (Reason, string) {
 	if !s.IsOperation() || s.Nonce < m.chainNonce() || s.rival == foreignRival || !m.atCeiling(s) {
 		return "", ""
 	}
-	market := m.head.Market
-	price := market.Tip
-	if market.BaseFee != nil {
-		price = new(big.Int).Add(market.BaseFee, market.Tip)
-	}
 	limit := "the ceiling is " + amount.Gwei(m.ceiling(s))
 	if len(s.Attempts) >= s.attemptLimit() {
 		limit = fmt.Sprintf("the last of %d attempts offers %s", len(s.Attempts), amount.Gwei(s.newest().Fees.Cap))
@@ -117,7 +112,7 @@ func (m *Machine) whyPricedOut(s *slot) (Reason, string) {
 	if s.rival == ownRival {
 		return BlockedByFeeCeiling, limit + ", and the node wants more for a replacement"
 	}
-	return BlockedByFeeCeiling, limit + ", and the chain asks " + amount.Gwei(price)
+	return BlockedByFeeCeiling, limit + ", and the chain asks " + amount.Gwei(goingPrice(m.head.Market))
 }
 
 // atCeiling reports whether the newest attempt offers too little, and no other can offer more.
@@ -136,10 +131,7 @@ func (m *Machine) whyRefused(s *slot) (Reason, string) {
 	suspected := s.verdict.Outcome == InsufficientFunds || s.failure.Outcome == InsufficientFunds ||
 		!m.config.Envelopes && m.readAt.Sub(s.newest().CreatedAt) >= m.config.RebroadcastAfter/2
 	if suspected && s.IsOperation() && s.Nonce >= m.chainNonce() && m.balance != nil && m.balance.Cmp(m.mostCost(s)) < 0 {
-		coin := amount.Ether
-		if m.config.Envelopes {
-			coin = amount.Hbar
-		}
+		coin := m.coin()
 		return BlockedByFunds, fmt.Sprintf("needs %s, has %s", coin.Format(m.mostCost(s)), coin.Format(m.balance))
 	}
 	if s.refusals == 0 {
@@ -189,6 +181,6 @@ func (m *Machine) mostCost(s *slot) *big.Int {
 	if m.config.Envelopes && m.head.Market.BaseFee != nil {
 		price = lesser(price, m.head.Market.BaseFee)
 	}
-	cost := new(big.Int).Mul(new(big.Int).SetUint64(gas), price)
+	cost := gasCost(gas, price)
 	return cost.Add(cost, value)
 }

@@ -11,6 +11,9 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
+// modelFee is what every transaction is charged.
+const modelFee = 210_000
+
 type modelTx struct {
 	hash         common.Hash
 	nonce        uint64
@@ -105,7 +108,7 @@ func (c *modelChain) inclusions(selected func(tx modelTx, block uint64) bool) (f
 	for i, block := range c.blocks {
 		for _, tx := range block.txs {
 			if number := uint64(i + 1); selected(tx, number) {
-				receipt := &storage.Receipt{Hash: tx.hash, BlockNumber: number, BlockHash: block.hash, Status: uint64(1 - tx.value%2)}
+				receipt := &storage.Receipt{Hash: tx.hash, BlockNumber: number, BlockHash: block.hash, Status: uint64(1 - tx.value%2), Fee: big.NewInt(modelFee)}
 				found = append(found, Inclusion{Receipt: receipt, Final: number < c.finalBelow})
 			}
 		}

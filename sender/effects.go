@@ -99,6 +99,7 @@ const (
 	InvalidRequest Code = "invalid_request"
 	IntentMismatch Code = "intent_mismatch"
 	WouldRevert    Code = "would_revert"
+	PolicyDenied   Code = "policy_denied"
 	UnknownSender  Code = "unknown_sender"
 	NotFound       Code = "not_found"
 	Conflict       Code = "conflict"

@@ -23,6 +23,8 @@ type Request struct {
 	Request RequestID
 	// Expires is when the caller stops waiting. No nonce is taken after it.
 	Expires time.Time
+	// Caller is who asks for a deliberate act, for the audit trail.
+	Caller string
 }
 
 // Submit asks for an operation, whose order has been validated. The reply holds its entry.
@@ -51,6 +53,8 @@ type Bump struct {
 	ID string
 	// MaxFeePerGas, when set, becomes the operation's ceiling.
 	MaxFeePerGas *big.Int
+	// Budgets are those of the operation's own caller, and of the sender.
+	Budgets []Budget
 }
 
 // SetPaused pauses or resumes the sender.
@@ -191,9 +195,22 @@ type Verdict struct {
 	Unsure bool
 	// Envelope is the id of the envelope that carried the transaction, if one did.
 	Envelope string
-	// Message is for people and wallets. The machine does not read it.
+	// Message is for people and wallets. The machine reads neither it nor Bill.
 	Message string
+	Bill    Bill
 }
+
+// Bill is what an envelope has cost the payer.
+type Bill uint8
+
+// The bills of an envelope.
+const (
+	BillNothing Bill = iota
+	// BillFee is the usual price of a failure.
+	BillFee
+	// BillMost adds the intrinsic gas.
+	BillMost
+)
 
 // Broadcasted answers Effects.Broadcast. With no mempool it may end early: what follows was not sent.
 type Broadcasted struct{ Verdicts []Verdict }

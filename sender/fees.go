@@ -16,6 +16,14 @@ func goingFees(market Market) storage.Fees {
 	return storage.Fees{Cap: feeCap.Add(feeCap, market.Tip), Tip: market.Tip}
 }
 
+// goingPrice is what a unit of gas costs now.
+func goingPrice(market Market) *big.Int {
+	if market.BaseFee == nil {
+		return market.Tip
+	}
+	return new(big.Int).Add(market.BaseFee, market.Tip)
+}
+
 func firstFees(market Market, ceiling *big.Int) storage.Fees {
 	return capped(goingFees(market), ceiling)
 }

@@ -64,8 +64,9 @@ func (m *Machine) fill(fill Fill) {
 	}
 	if s == nil {
 		s = m.addFiller(fill.Nonce, storage.Cancellation{Reason: storage.CancelRequested})
+		s.Caller = fill.Caller // whose budget pays for the no-op
 	}
-	m.cancel(s, storage.CancelRequested, "")
+	m.cancelOnRequest(s, fill.Request)
 	m.answerOnceSigned(fill.Request, s)
 }
 

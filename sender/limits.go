@@ -48,6 +48,10 @@ const (
 	maxBacklogBytes = 256 << 20
 	// maxAttempts bounds the fee bumps of an operation and the replacements of a wallet transaction.
 	maxAttempts = 32
+	// maxBumpActs bounds an operation's audit trail, and so the bumps that can be asked for.
+	maxBumpActs = 128
+	// maxPauses is how many pauses and resumes the sender's record keeps. Every commit carries them.
+	maxPauses = 64
 	// maxDrops is how many dropped transactions a wallet can still ask about.
 	maxDrops = 64
 	// maxCancelAttempts are allowed beyond those, so that an operation can always be cancelled.

@@ -33,6 +33,13 @@ type Order struct {
 	Nonce *uint64
 	// SignNow signs without waiting for the window, for callers that need a hash.
 	SignNow bool
+
+	// Denial, when set, is why policy forbids the order. An id that is known is answered all the same.
+	Denial string `cbor:",omitempty"`
+	// Budgets are those of its caller and of its sender.
+	Budgets []Budget `cbor:",omitempty"`
+	// Tokens is the amount in a call that moves or approves an ERC-20 token.
+	Tokens *big.Int `cbor:",omitempty"`
 }
 
 // Validate refuses an order that is wrong on any chain. Its message begins with the field.

@@ -16,6 +16,10 @@ func (m *Machine) ceiling(s *slot) *big.Int {
 	if s.MaxFeePerGas != nil {
 		ceiling = lesser(ceiling, s.MaxFeePerGas)
 	}
+	// The chain's ceiling may have been raised since the budget was checked.
+	if s.Hold != nil && s.Hold.FeePerGas != nil {
+		ceiling = lesser(ceiling, s.Hold.FeePerGas)
+	}
 	if m.config.MaxFee != nil {
 		ceiling = lesser(ceiling, new(big.Int).Div(m.config.MaxFee, new(big.Int).SetUint64(s.Gas)))
 	}

@@ -138,6 +138,10 @@ func (m *Machine) reserve(a *admission) {
 		Gas: a.gas, MaxFeePerGas: order.MaxFeePerGas, Metadata: order.Metadata,
 		Deadline: order.Deadline.UTC().Truncate(time.Microsecond), RetryOf: order.RetryOf,
 	}}
+	if refusal := m.holdBudgets(s.Entry, order); refusal != nil {
+		m.refuseAdmission(a, refusal)
+		return
+	}
 	m.insert(s)
 	m.edit(s)
 	m.record.NextNonce, m.recordDirty = nonce+1, true

@@ -2,6 +2,7 @@ package sender
 
 import (
 	"cmp"
+	"math/big"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -142,6 +143,8 @@ type table struct {
 	// These follow from an entry's state.
 	open, unsigned, included queue
 	openBytes                int
+	// holds sums what the operations that are not final keep from budgets.
+	holds map[storage.Pot]*big.Int
 	// expiring holds the open operations that a deadline may yet cancel, and taken those with a Taker.
 	expiring, taken queue
 	// unpublished holds the operations with events in their outbox.
@@ -155,7 +158,7 @@ type table struct {
 func newTable() table {
 	return table{
 		slots: map[uint64]*slot{}, byID: map[string]*slot{}, byHash: map[common.Hash]*slot{},
-		retries: map[string]*slot{}, expiring: newDeadlineQueue(), taken: newQueue(),
+		holds: map[storage.Pot]*big.Int{}, retries: map[string]*slot{}, expiring: newDeadlineQueue(), taken: newQueue(),
 		open: newQueue(), unsigned: newQueue(), included: newQueue(),
 		unpublished: newQueue(), toSign: newQueue(), toSend: newQueue(),
 	}
@@ -204,6 +207,7 @@ func (t *table) update(s *slot, change func()) {
 
 // file adds the slot to the queues of its state, or takes it out of them.
 func (t *table) file(s *slot, member bool) {
+	t.countHold(s.Entry, member)
 	switch s.State {
 	case storage.Reserved:
 		t.unsigned.set(s, member)

@@ -54,7 +54,7 @@ func newWorld(t failer, holdsKey bool, window int, depth uint64) *world {
 		config: Config{
 			HoldsKey: holdsKey, Window: window, MaxBacklog: 100, MaxFeePerGas: big.NewInt(1000),
 			RebroadcastAfter: 10 * time.Second, BumpAfter: 45 * time.Second, MaxAge: 1000 * time.Hour, ReplyHold: 300 * time.Millisecond,
-			BumpPercent: 13, GapFillAfter: 1000 * time.Hour,
+			MaxCancelFeePerGas: big.NewInt(1000), BumpPercent: 13, GapFillAfter: 1000 * time.Hour,
 		},
 		chain: modelChain{depth: depth, baseFee: 10, pool: map[uint64]modelTx{}, signed: map[common.Hash]modelTx{}},
 		live:  map[uint64]*storage.Entry{}, finished: map[string]*storage.Entry{},

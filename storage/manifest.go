@@ -22,6 +22,8 @@ type Manifest struct {
 	Restoring time.Time `cbor:"7,keyasint,omitzero"`
 	// ExpiredBelow is for a backend that keeps history in a log: records before that position were removed on purpose.
 	ExpiredBelow uint64 `cbor:"8,keyasint,omitempty"`
+	// SealedWith names the key with which signed bytes are encrypted, and is empty when they are not.
+	SealedWith string `cbor:"9,keyasint,omitempty"`
 }
 
 // MarkRolledBack begins an epoch that is later than its own and than seen, whatever the clock says.

@@ -70,6 +70,60 @@ type Sender struct {
 	OutsideNonces uint64   `cbor:"8,keyasint,omitempty"`
 	CountedBelow  uint64   `cbor:"9,keyasint,omitempty"`
 	Rollback      Rollback `cbor:"10,keyasint,omitzero"`
+	// Spending holds what final operations have cost, for each budget.
+	Spending []Spending `cbor:"11,keyasint,omitempty"`
+	// Pauses lists the latest pauses and resumes, oldest first.
+	Pauses []Act `cbor:"12,keyasint,omitempty"`
+}
+
+// Spending is what has been spent of one asset lately.
+type Spending struct {
+	Pot Pot           `cbor:"1,keyasint"`
+	Per time.Duration `cbor:"2,keyasint"`
+	// Slices are in the order of time.
+	Slices []Slice `cbor:"3,keyasint,omitempty"`
+}
+
+// Pot is one asset of a sender, as one caller spends it or, with no Caller, as all do. The zero Token is the native coin.
+type Pot struct {
+	Caller string         `cbor:"1,keyasint,omitempty"`
+	Token  common.Address `cbor:"2,keyasint,omitzero"`
+}
+
+// Slice is what was spent in a short time that ends at Until, in Unix milliseconds.
+type Slice struct {
+	Until  int64    `cbor:"1,keyasint"`
+	Amount *big.Int `cbor:"2,keyasint"`
+}
+
+// Hold is what an operation keeps from its budgets until it is final.
+type Hold struct {
+	// FeePerGas is set under a budget of the native coin. The value is then held too, and no attempt but a no-op offers more.
+	FeePerGas *big.Int `cbor:"1,keyasint,omitempty"`
+	// Tokens is set under a budget of the token that the operation calls.
+	Tokens *big.Int `cbor:"2,keyasint,omitempty"`
+}
+
+// ActKind is what a caller did.
+type ActKind string
+
+// The kinds of act.
+const (
+	ActBump   ActKind = "bump"
+	ActCancel ActKind = "cancel"
+	ActPause  ActKind = "pause"
+	ActResume ActKind = "resume"
+)
+
+// Act is a caller's deliberate change to an operation or a sender.
+type Act struct {
+	Kind   ActKind   `cbor:"1,keyasint"`
+	Caller string    `cbor:"2,keyasint"`
+	At     time.Time `cbor:"3,keyasint"`
+	// Attempts is how many the operation had by then.
+	Attempts int `cbor:"4,keyasint,omitempty"`
+	// MaxFeePerGas is the ceiling that a bump gave.
+	MaxFeePerGas *big.Int `cbor:"5,keyasint,omitempty"`
 }
 
 // Rollback is the last loss of commits for which a sender was paused.
@@ -84,7 +138,8 @@ type Rollback struct {
 
 // IsZero reports whether there is nothing to store.
 func (s Sender) IsZero() bool {
-	return s.NextNonce == 0 && s.Mark == 0 && len(s.Dropped) == 0 && s.WrongCount == 0 && !s.Paused && s.CountedBelow == 0 && s.Rollback.Epoch.IsZero()
+	return s.NextNonce == 0 && s.Mark == 0 && len(s.Dropped) == 0 && s.WrongCount == 0 && !s.Paused && s.CountedBelow == 0 && s.Rollback.Epoch.IsZero() &&
+		len(s.Spending)+len(s.Pauses) == 0
 }
 
 // Drop records why an acknowledged wallet transaction is no longer sent.
@@ -127,6 +182,10 @@ type Entry struct {
 	Cancellation *Cancellation `cbor:"18,keyasint,omitempty"`
 	// Taker is what was found to hold the nonce instead. It proves nothing until the state is Displaced.
 	Taker *Taker `cbor:"19,keyasint,omitempty"`
+
+	Hold *Hold `cbor:"20,keyasint,omitempty"`
+	// Acts is oldest first. Clones share it, so append only to a clipped copy.
+	Acts []Act `cbor:"21,keyasint,omitempty"`
 }
 
 // CancelReason says why an operation's nonce is to be filled by a no-op.
@@ -209,6 +268,8 @@ type Attempt struct {
 	Envelope *Envelope `cbor:"6,keyasint,omitempty"`
 	// Gas is set for a no-op. Other attempts have the operation's.
 	Gas uint64 `cbor:"7,keyasint,omitempty"`
+	// Sealed stands for Raw in a store that is encrypted.
+	Sealed []byte `cbor:"8,keyasint,omitempty"`
 }
 
 // Envelope is a Hedera transaction around an Ethereum one.

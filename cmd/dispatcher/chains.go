@@ -131,7 +131,7 @@ func actorChains(settings config.Config, chains []connection) []actors.ChainConf
 	configs := make([]actors.ChainConfig, len(chains))
 	for i, c := range settings.Chains {
 		configs[i] = actors.ChainConfig{
-			ID: c.ID, Chain: chains[i], MaxWalletBacklog: settings.Pool.MaxPerWallet,
+			ID: c.ID, Chain: chains[i], MaxWalletBacklog: settings.Pool.MaxPerWallet, PayerBudget: c.PayerBudget,
 			Rules: sender.Config{
 				Window: c.MaxInFlight, MaxBacklog: c.MaxBacklog, MaxFeePerGas: c.MaxFeePerGas, MaxFee: c.MaxFee,
 				RebroadcastAfter: c.RebroadcastAfter, BumpAfter: c.BumpAfter, BumpPercent: c.BumpPercent,
@@ -139,8 +139,8 @@ func actorChains(settings config.Config, chains []connection) []actors.ChainConf
 				MaxAge: settings.Pool.MaxAge, ReplyHold: settings.Pool.ReplyHold, ReorderWindow: settings.Pool.ReorderWindow,
 			},
 		}
-		for _, key := range c.Signers {
-			configs[i].Signers = append(configs[i].Signers, key)
+		for _, s := range c.Senders {
+			configs[i].Signers = append(configs[i].Signers, s.Signer)
 		}
 	}
 	return configs

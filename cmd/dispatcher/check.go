@@ -52,6 +52,7 @@ func (c checkCommand) Run(ctx context.Context) error {
 	}
 	var r report
 	r.line("configuration", cmp.Or(c.Config, "the relay's settings"), nil)
+	r.warn("configuration", settings.Warnings())
 	n := &node{settings: settings}
 	stored, finding, err := n.checkStore(ctx, &r)
 	r.line("store", finding, errors.Join(err, n.close()))
@@ -65,7 +66,7 @@ func (c checkCommand) Run(ctx context.Context) error {
 		for _, probe := range probes {
 			r.line(fmt.Sprintf("chain %d", chain.ID), probe.Finding, probe.Err)
 		}
-		for _, key := range chain.Signers {
+		for _, key := range chain.Senders {
 			r.line("sender "+key.Address().Hex(), fmt.Sprintf("signs for chain %d", chain.ID), trySigning(ctx, key, chain.ID))
 		}
 	}
@@ -102,7 +103,7 @@ func (n *node) checkStore(ctx context.Context, r *report) (chains []storage.Chai
 	if finding = s.Storage.Backend; n.server != nil && s.Storage.URL == "" {
 		finding += " in " + s.DataDir
 	}
-	return found.Manifest.Chains, finding, cmp.Or(err, actors.CheckManifest(found.Manifest, cluster), checkStoredChains(s, found.Manifest.Chains))
+	return found.Manifest.Chains, finding, cmp.Or(err, checkManifest(s, found.Manifest, cluster))
 }
 
 // checkNATS opens n.conn, or says why it has not.
@@ -184,10 +185,11 @@ func tryCreating(path string) error {
 	return os.Remove(trial)
 }
 
-// trySigning signs a transaction with no gas, which can never be mined.
+// trySigning signs a transaction with too little gas ever to be mined.
 func trySigning(ctx context.Context, key actors.Signer, chain uint64) error {
 	chainID := new(big.Int).SetUint64(chain)
-	tx, err := key.SignTx(ctx, chainID, types.NewTx(&types.DynamicFeeTx{ChainID: chainID}))
+	one := big.NewInt(1) // geth refuses fees of 0
+	tx, err := key.SignTx(ctx, chainID, types.NewTx(&types.DynamicFeeTx{ChainID: chainID, To: new(key.Address()), Gas: 1, GasFeeCap: one, GasTipCap: one}))
 	if err != nil {
 		return err
 	}

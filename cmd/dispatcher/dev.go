@@ -31,8 +31,7 @@ type devCommand struct {
 // Validate keeps the public keys and token of dev off the network.
 func (c devCommand) Validate() error {
 	for _, address := range []string{c.RPC, c.NATS, c.Admin, c.Devnet.EVM, c.Devnet.Mirror, c.Devnet.Consensus} {
-		host, _, err := net.SplitHostPort(address)
-		if err != nil || host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		if _, _, err := net.SplitHostPort(address); err != nil || !config.IsLoopback(address) {
 			return fmt.Errorf("dev listens only on loopback addresses such as 127.0.0.1:8545, not on %q", address)
 		}
 	}
@@ -54,9 +53,9 @@ func (c devCommand) Run(ctx context.Context) (err error) {
 		return err
 	}
 	for i := firstDevSender; i <= lastDevSender; i++ {
-		evm.Signers = append(evm.Signers, signer.New(devnet.Key(i)))
+		evm.Senders = append(evm.Senders, config.Sender{Signer: signer.New(devnet.Key(i))})
 	}
-	network.Signers = evm.Signers
+	network.Senders = evm.Senders
 	settings := config.Default()
 	settings.RPCListen, settings.NATSListen, settings.AdminListen = c.RPC, c.NATS, c.Admin
 	settings.Storage.Backend, settings.Pool.Enabled, settings.Chains = config.Memory, true, []config.Chain{evm, network}

@@ -32,16 +32,8 @@ func (c initCommand) Run() error {
 			return fmt.Errorf("%s exists, and nothing was written: give another folder", file[0])
 		}
 	}
-	if err := os.MkdirAll(c.Folder, 0o700); err != nil {
-		return err
-	}
 	for _, file := range files {
-		out, err := os.OpenFile(file[0], os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-		if err != nil {
-			return err
-		}
-		_, err = out.WriteString(file[1])
-		if err = errors.Join(err, out.Sync(), out.Close()); err != nil {
+		if err := createSecretFile(file[0], file[1]); err != nil {
 			return err
 		}
 	}
@@ -52,4 +44,17 @@ The sender is %s. Set your chain in the file, and then:
   export DISPATCHER_CALLER=app DISPATCHER_TOKEN=$(cat %[3]q)
 `, files[0][0], crypto.PubkeyToAddress(key.PublicKey), files[2][0])
 	return nil
+}
+
+// createSecretFile overwrites nothing, and only its owner can read what it writes.
+func createSecretFile(path, text string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = out.WriteString(text)
+	return errors.Join(err, out.Sync(), out.Close())
 }

@@ -18,6 +18,7 @@ type commands struct {
 	Init    initCommand    `cmd:"" help:"Write a commented configuration, with a new key and a new token."`
 	Serve   serveCommand   `cmd:"" help:"Run the service."`
 	Check   checkCommand   `cmd:"" help:"Check a configuration, and probe its chains, keys and store."`
+	Keys    keysCommand    `cmd:"" help:"Make, import and list encrypted keys."`
 	Backup  backupCommand  `cmd:"" help:"Copy the store to a file, also while it is in use."`
 	Restore restoreCommand `cmd:"" help:"Fill an empty store from a backup. Its senders start paused."`
 	Dev     devCommand     `cmd:"" help:"Run local chains and a dispatcher with funded test senders. Nothing is kept."`
@@ -30,6 +31,7 @@ type commands struct {
 	Pause   pauseCommand   `cmd:"" help:"Stop a sender's signing and rebroadcast, and refuse new ids."`
 	Resume  resumeCommand  `cmd:"" help:"End a pause."`
 	Status  statusCommand  `cmd:"" help:"Show senders, oldest backlog first."`
+	Audit   auditCommand   `cmd:"" help:"Export who asked for each signature and each act, as CSV."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 
 	Completion completion.Completion `cmd:"" help:"Show how to set up completion in bash, zsh or fish."`

@@ -62,7 +62,7 @@ func (n *node) openNATS(ctx context.Context, listen string) (err error) {
 	}
 	if n.settings.External == nil {
 		n.server, err = natsd.Start(natsd.Config{
-			Listen: listen, StoreDir: n.folder.path, Cluster: n.settings.Cluster, Directory: n.directory, Logger: slog.Default(),
+			Listen: listen, TLS: n.settings.TLS.NATS, StoreDir: n.folder.path, Cluster: n.settings.Cluster, Directory: n.directory, Logger: slog.Default(),
 		})
 		if err != nil {
 			return err

@@ -46,10 +46,7 @@ func show[T any](asJSON bool, value T, fill func(*table, T)) error {
 }
 
 func orDash[T any](value *T) string {
-	if value == nil {
-		return "-"
-	}
-	return fmt.Sprint(*value)
+	return cmp.Or(orEmpty(value), "-")
 }
 
 func coinOf(sender client.Status) amount.Coin {
@@ -91,11 +88,15 @@ func (s session) printOperation(t *table, o client.Operation) {
 	}
 	t.row("nonce", orDash(o.Nonce))
 	t.row("created", o.CreatedAt.Format(time.RFC3339))
+	t.row("caller", cmp.Or(o.Caller, "-"))
 	if len(o.Metadata) > 0 {
 		t.row("metadata", string(o.Metadata))
 	}
 	for _, attempt := range o.Attempts {
 		t.row(attempt.Kind, fmt.Sprintf("%s at up to %s", attempt.Hash, amount.Gwei(attempt.MaxFeePerGas.Int())))
+	}
+	for _, act := range o.Acts {
+		t.row("asked for", fmt.Sprintf("a %s, by %s at %s", act.Kind, act.Caller, act.At.Format(time.RFC3339)))
 	}
 	if r := o.Receipt; r != nil {
 		t.row("mined", fmt.Sprintf("%s in block %d, status %d", r.Hash, r.BlockNumber, r.Status))

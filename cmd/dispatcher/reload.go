@@ -18,6 +18,7 @@ func (s *service) reload(ctx context.Context, load func() (config.Config, error)
 	defer cancel()
 	var waiting []string
 	next, err := load()
+	certificates := next.TLS
 	if err == nil {
 		next, waiting, err = s.settings.Reloaded(next)
 	}
@@ -28,6 +29,7 @@ func (s *service) reload(ctx context.Context, load func() (config.Config, error)
 		slog.Error("the configuration was not reloaded, and nothing has changed", "error", err)
 		return
 	}
+	s.settings.TLS.Renew(certificates)
 	if len(waiting) > 0 {
 		slog.Warn("these parts of the configuration change only at a restart", "parts", strings.Join(waiting, ", "))
 	}

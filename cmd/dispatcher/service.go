@@ -1,19 +1,13 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/net/netutil"
 
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/admin"
@@ -21,18 +15,14 @@ import (
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/natsapi"
 	"github.com/dispatcher/dispatcher/internal/natsd"
+	"github.com/dispatcher/dispatcher/internal/sealed"
 	"github.com/dispatcher/dispatcher/metrics"
 	"github.com/dispatcher/dispatcher/rpcgate"
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/jetstream"
 )
 
-const (
-	maxHTTPConnections = 10_000
-	httpReadTimeout    = 30 * time.Second
-	httpWriteTimeout   = 2 * time.Minute
-	drainTimeout       = 5 * time.Second
-)
+const drainTimeout = 5 * time.Second
 
 // service is a running dispatcher.
 type service struct {
@@ -78,10 +68,11 @@ func (s *service) wait(ctx context.Context, hangups <-chan os.Signal, load func(
 }
 
 func (s *service) start(ctx context.Context) (err error) {
+	logWarnings(s.settings.Warnings())
 	if err := s.openFolder(); err != nil {
 		return err
 	}
-	if s.adminURL, err = s.listen(ctx, "admin", s.settings.AdminListen, s.admin); err != nil {
+	if s.adminURL, err = s.listen(ctx, "admin", s.settings.AdminListen, s.settings.TLS.Admin, s.admin); err != nil {
 		return err
 	}
 	if err := s.openNATS(ctx, s.settings.NATSListen); err != nil {
@@ -93,6 +84,7 @@ func (s *service) start(ctx context.Context) (err error) {
 	member := actors.Config{
 		Name: s.settings.Node, Clustered: s.settings.Clustered(), Settings: s.settings.Settings(), WitnessFile: filepath.Join(s.folder.path, "acknowledged"),
 		Retention: s.settings.Storage.Retention, MaxRetained: s.settings.Storage.MaxRetained, ClearPool: s.settings.Pool.ClearOnRestart, Logger: slog.Default(),
+		MaxWallets: s.settings.Pool.MaxWallets, MaxPooled: s.settings.Pool.MaxTotal,
 	}
 	if member.Cluster, err = s.clusterID(ctx); err != nil {
 		return err
@@ -101,7 +93,11 @@ func (s *service) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if member.Storage, err = s.openStore(ctx); err != nil {
+	store, err := s.openStore(ctx)
+	if err == nil {
+		member.Storage, err = sealed.Wrap(ctx, store, s.settings.Storage.Keys)
+	}
+	if err != nil {
 		return err
 	}
 	s.bind = binder(stored, func(ctx context.Context, seen storage.Chain) (storage.Chain, error) {
@@ -157,7 +153,7 @@ func (s *service) vetStore(ctx context.Context, cluster string) ([]storage.Chain
 		return nil, err
 	}
 	logWarnings(found.Warnings)
-	return found.Manifest.Chains, cmp.Or(actors.CheckManifest(found.Manifest, cluster), checkStoredChains(s.settings, found.Manifest.Chains))
+	return found.Manifest.Chains, checkManifest(s.settings, found.Manifest, cluster)
 }
 
 func (s *service) serveCallers(ctx context.Context) error {
@@ -185,13 +181,14 @@ func (s *service) newCollector() *metrics.Metrics {
 }
 
 func (s *service) serveHTTP(ctx context.Context, collector *metrics.Metrics) (err error) {
-	member := s.member
+	member, endpoint := s.member, s.settings.Endpoint
 	gate := rpcgate.Config{
-		Router: member.Router(), Directory: s.directory, Origins: s.settings.CORSOrigins, Logger: slog.Default(),
+		Router: member.Router(), Directory: s.directory, Origins: endpoint.CORSOrigins, Logger: slog.Default(),
+		Proxies: endpoint.TrustedProxies, RateLimit: endpoint.RateLimit, RateBurst: endpoint.RateBurst,
 		Pool: s.settings.Pool.Enabled, ReplyHold: s.settings.Pool.ReplyHold, FallbackAfter: s.settings.Pool.FallbackAfter,
 	}
 	for i, chain := range s.settings.Chains {
-		gate.Chains = append(gate.Chains, rpcgate.Chain{ID: chain.ID, Upstream: upstream{&s.chains, i}})
+		gate.Chains = append(gate.Chains, rpcgate.Chain{ID: chain.ID, Upstream: upstream{&s.chains, i}, HasPayer: chain.Hedera != nil})
 	}
 	gate.OnFallback = collector.CountFallback
 	handler := rpcgate.New(gate)
@@ -200,34 +197,9 @@ func (s *service) serveHTTP(ctx context.Context, collector *metrics.Metrics) (er
 		defer cancel()
 		handler.Drain(drain)
 	})
-	if s.rpcURL, err = s.listen(ctx, "rpc", s.settings.RPCListen, handler); err != nil {
+	if s.rpcURL, err = s.listen(ctx, "rpc", s.settings.RPCListen, s.settings.TLS.RPC, handler); err != nil {
 		return err
 	}
 	s.admin.Started(member, collector)
 	return nil
-}
-
-func (s *service) listen(ctx context.Context, name, address string, handler http.Handler) (url string, err error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		return "", fmt.Errorf("opening the %s listener: %w", name, err)
-	}
-	server := &http.Server{Handler: handler, ReadTimeout: httpReadTimeout, WriteTimeout: httpWriteTimeout, IdleTimeout: httpWriteTimeout}
-	go func() {
-		if err := server.Serve(netutil.LimitListener(listener, maxHTTPConnections)); !errors.Is(err, http.ErrServerClosed) {
-			select {
-			case s.failed <- fmt.Errorf("the %s listener failed: %w", name, err):
-			default:
-			}
-		}
-	}()
-	s.closers = append(s.closers, func() error {
-		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
-		defer cancel()
-		if server.Shutdown(drain) != nil {
-			return server.Close()
-		}
-		return nil
-	})
-	return "http://" + listener.Addr().String(), nil
 }

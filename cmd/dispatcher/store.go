@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/storage"
@@ -51,6 +53,11 @@ func (n *node) inspectStore(ctx context.Context) (storage.Inspection, error) {
 	default:
 		return jetstream.Inspect(ctx, n.conn, jetstream.Options{Shards: s.Shards, Replicas: n.replicas()})
 	}
+}
+
+// checkManifest refuses a store that is not this configuration's to use.
+func checkManifest(settings config.Config, manifest storage.Manifest, cluster string) error {
+	return cmp.Or(actors.CheckManifest(manifest, cluster), checkStoredChains(settings, manifest.Chains), settings.Storage.Keys.Check(manifest))
 }
 
 // checkStoredChains lets chains come and go, but refuses a store that has none in common with the configuration.

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/internal/policy"
 )
 
 // Role is what a caller may do. Every role may read.
@@ -38,8 +40,13 @@ type Caller struct {
 	// AllSenders stands for "*".
 	AllSenders bool
 	Senders    []common.Address
-	// RequireID refuses an eth_sendTransaction that has no id.
-	RequireID bool
+	Policy     policy.Policy
+}
+
+// Sender is a configured sender on one chain.
+type Sender struct {
+	Address common.Address
+	Policy  policy.Policy
 }
 
 // Sees reports whether the caller has access to a configured sender. A nil caller has none.
@@ -54,7 +61,7 @@ type listing struct {
 	callers []*Caller
 	byToken map[Digest]*Caller
 	senders map[uint64][]common.Address
-	held    map[chainAddress]bool
+	held    map[chainAddress]policy.Policy
 }
 
 type chainAddress struct {
@@ -63,16 +70,18 @@ type chainAddress struct {
 }
 
 // NewDirectory takes the configured senders of each chain.
-func NewDirectory(callers []*Caller, senders map[uint64][]common.Address) *Directory {
-	d := &listing{callers: callers, byToken: map[Digest]*Caller{}, senders: senders, held: map[chainAddress]bool{}}
+func NewDirectory(callers []*Caller, senders map[uint64][]Sender) *Directory {
+	d := &listing{callers: callers, byToken: map[Digest]*Caller{}, senders: map[uint64][]common.Address{}, held: map[chainAddress]policy.Policy{}}
 	for _, caller := range callers {
 		for _, token := range caller.Tokens {
 			d.byToken[token] = caller
 		}
 	}
-	for chain, addresses := range senders {
-		for _, address := range addresses {
-			d.held[chainAddress{chain, address}] = true
+	for chain, configured := range senders {
+		d.senders[chain] = nil
+		for _, s := range configured {
+			d.senders[chain] = append(d.senders[chain], s.Address)
+			d.held[chainAddress{chain, s.Address}] = s.Policy
 		}
 	}
 	directory := &Directory{}
@@ -100,7 +109,24 @@ func (d *Directory) HasChain(chain uint64) bool {
 
 // HoldsKey reports whether the address is a configured sender on the chain.
 func (d *Directory) HoldsKey(chain uint64, address common.Address) bool {
-	return d.current.Load().held[chainAddress{chain, address}]
+	_, held := d.current.Load().held[chainAddress{chain, address}]
+	return held
+}
+
+// Policy reports false for a sender that is not configured.
+func (d *Directory) Policy(chain uint64, sender common.Address, caller *Caller) (pair policy.Pair, held bool) {
+	pair = policy.Pair{Chain: chain, CallerName: caller.Name, Caller: caller.Policy}
+	pair.Sender, held = d.current.Load().held[chainAddress{chain, sender}]
+	return pair, held
+}
+
+// Named returns the caller with that name. One that is gone has no rights and no policy.
+func (d *Directory) Named(name string) *Caller {
+	callers := d.Callers()
+	if i := slices.IndexFunc(callers, func(c *Caller) bool { return c.Name == name }); i >= 0 {
+		return callers[i]
+	}
+	return &Caller{Name: name}
 }
 
 // Senders lists the chain's configured senders that the caller sees.

@@ -5,13 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"net"
 	"net/http"
-	"net/url"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/chain"
+	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/natsapi"
 )
 
@@ -62,14 +61,9 @@ func (h *Handler) ShowPage(p Page) {
 	}))
 }
 
-func isLoopback(address string) bool {
-	host := (&url.URL{Host: address}).Hostname()
-	return host == "localhost" || net.ParseIP(host).IsLoopback()
-}
-
 // caller also looks at the request's host, since a web page can point a name of its own at loopback.
 func (p Page) caller(r *http.Request) *access.Caller {
-	if isLoopback(p.Listen) && isLoopback(r.Host) {
+	if config.IsLoopback(p.Listen) && config.IsLoopback(r.Host) {
 		return &access.Caller{Role: access.Operate, AllSenders: true}
 	}
 	return p.API.Directory.Caller(access.BearerToken(r.Header.Get("Authorization")))

@@ -18,7 +18,9 @@ func Snapshot(member *actors.Member, chains []chain.Health) metrics.Snapshot {
 		s.Senders = append(s.Senders, sender(status))
 	}
 	for _, health := range chains {
-		s.Chains = append(s.Chains, metrics.Chain{ID: health.ID, Providers: providers(health), MirrorAt: health.MirrorAt, PayerBalance: health.PayerBalance})
+		s.Chains = append(s.Chains, metrics.Chain{
+			ID: health.ID, Providers: providers(health), MirrorAt: health.MirrorAt, PayerBalance: health.PayerBalance, PayerBudgetUsed: member.PayerBudgetUsed(health.ID),
+		})
 	}
 	for _, m := range member.Router().Members() {
 		if m.State != "silent" {

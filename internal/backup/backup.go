@@ -35,6 +35,8 @@ type header struct {
 	Format    int             `cbor:"2,keyasint"`
 	TakenAt   time.Time       `cbor:"3,keyasint"`
 	Chains    []storage.Chain `cbor:"4,keyasint,omitempty"`
+	// SealedWith is the manifest's. Signed bytes are copied as they are stored.
+	SealedWith string `cbor:"5,keyasint,omitempty"`
 }
 
 type record struct {
@@ -63,7 +65,7 @@ func Write(ctx context.Context, store storage.Storage, w io.Writer) error {
 	}
 	zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
 	out := encoding.NewEncoder(zipped)
-	if err := out.Encode(header{signature, formatVersion, time.Now().UTC(), manifest.Chains}); err != nil {
+	if err := out.Encode(header{signature, formatVersion, time.Now().UTC(), manifest.Chains, manifest.SealedWith}); err != nil {
 		return err
 	}
 	for shard := range store.Shards() {

@@ -50,7 +50,7 @@ func begin(ctx context.Context, store storage.Storage, h header) error {
 		}
 	}
 	_, err = store.Manifest(ctx, func(m *storage.Manifest) error {
-		m.Restoring, m.Chains = h.TakenAt, h.Chains
+		m.Restoring, m.Chains, m.SealedWith = h.TakenAt, h.Chains, h.SealedWith
 		m.MarkRolledBack(time.Time{})
 		return nil
 	})

@@ -98,6 +98,16 @@ func (c *checker) flag(name string) bool {
 	return value
 }
 
+// count reads a variable that is a whole number.
+func (c *checker) count(name string) (value uint64, given bool) {
+	text := strings.TrimSpace(c.getenv(name))
+	value, err := strconv.ParseUint(text, 10, 63)
+	if err != nil && text != "" {
+		c.mistakes = append(c.mistakes, fmt.Errorf("%s: must be a whole number, not %q", name, text))
+	}
+	return value, err == nil
+}
+
 // choice returns the first option when none is given.
 func (c *checker) choice(key string, given *string, options ...string) string {
 	if given == nil {
@@ -167,7 +177,7 @@ func (c *checker) secret(key, reference string) string {
 	case kind == "env":
 		value = c.getenv(name)
 	default:
-		text, err := readText(c.resolve(name))
+		text, err := ReadText(c.resolve(name))
 		if err != nil {
 			c.failf(key, "%s", err)
 			return ""

@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ethereum/go-ethereum/common"
-
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/natsd"
@@ -39,6 +37,9 @@ type clusterTable struct {
 	Advertise *string  `toml:"advertise"`
 	Peers     []string `toml:"peers"`
 	Secret    *string  `toml:"secret"`
+	TLSCert   *string  `toml:"tls_cert"`
+	TLSKey    *string  `toml:"tls_key"`
+	TLSCA     *string  `toml:"tls_ca"`
 }
 
 var notInNodeName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
@@ -58,7 +59,7 @@ func (c *checker) cluster(f file, config *Config) {
 			c.failf("cluster.node", "must be 1 to 64 letters, digits, hyphens or underscores")
 		}
 	}
-	switch joined := table.Listen != nil || table.Advertise != nil || table.Peers != nil || table.Secret != nil; {
+	switch joined := table.Listen != nil || table.Advertise != nil || table.Peers != nil || table.Secret != nil || table.TLSCert != nil; {
 	case joined && f.NATS.URL != nil:
 		c.failf("cluster", "joins embedded servers, and nats.url replaces them: keep only cluster.node, or remove nats.url")
 	case joined:
@@ -100,8 +101,8 @@ func (c *checker) external(table natsTable) *natsd.External {
 		}
 		return nil
 	}
-	if table.Listen != nil {
-		c.failf("nats.listen", "is the embedded server's, and nats.url replaces that: keep one of them")
+	if table.listener != (listener{}) {
+		c.failf("nats.listen", "is the embedded server's, as are tls_cert and tls_key, and nats.url replaces that: keep one of them")
 	}
 	if (table.Cert == nil) != (table.Key == nil) {
 		c.failf("nats.cert", "give both cert and key")
@@ -138,12 +139,12 @@ func (c Config) Settings() []actors.Setting {
 	callers := slices.SortedFunc(slices.Values(c.Callers), func(a, b *access.Caller) int { return cmp.Compare(a.Name, b.Name) })
 	settings := []actors.Setting{digest("storage", store), digest("pool", c.Pool), digest("callers", callers)}
 	for _, chain := range c.Chains {
-		var senders []common.Address
-		for _, key := range chain.Signers {
-			senders = append(senders, key.Address())
+		var senders []access.Sender
+		for _, s := range chain.Senders {
+			senders = append(senders, access.Sender{Address: s.Address(), Policy: s.Policy})
 		}
-		slices.SortFunc(senders, common.Address.Cmp)
-		chain.Hedera, chain.URLs, chain.Signers = nil, nil, nil
+		slices.SortFunc(senders, func(a, b access.Sender) int { return a.Address.Cmp(b.Address) })
+		chain.Hedera, chain.URLs, chain.Senders = nil, nil, nil
 		settings = append(settings, digest(fmt.Sprint("chain ", chain.ID), chain), digest(fmt.Sprint("senders on chain ", chain.ID), senders))
 	}
 	return settings

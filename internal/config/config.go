@@ -4,21 +4,23 @@ package config
 import (
 	"cmp"
 	"math/big"
+	"net/netip"
 	"time"
 
-	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/params"
 
+	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/natsd"
-	"github.com/dispatcher/dispatcher/internal/signer"
+	"github.com/dispatcher/dispatcher/internal/sealed"
 )
 
 // Config is a configuration that has passed every check, with its secrets read.
 type Config struct {
 	DataDir                            string
 	RPCListen, AdminListen, NATSListen string
-	CORSOrigins                        []string
+	TLS                                Certificates
+	Endpoint                           Endpoint
 	Node                               string
 	// Cluster joins embedded servers, and External replaces them. At most one is set.
 	Cluster  *natsd.Cluster
@@ -27,6 +29,14 @@ type Config struct {
 	Pool     Pool
 	Chains   []Chain
 	Callers  []*access.Caller
+}
+
+// Endpoint is the rest of the [rpc] table.
+type Endpoint struct {
+	CORSOrigins    []string
+	TrustedProxies []netip.Prefix
+	// RateLimit is in calls a second, for each client address.
+	RateLimit, RateBurst int
 }
 
 // The storage backends.
@@ -47,6 +57,7 @@ type Storage struct {
 	Retention   time.Duration
 	MaxRetained int
 	Shards      int
+	Keys        sealed.Keys
 }
 
 // Pool is the [pool] table.
@@ -58,6 +69,8 @@ type Pool struct {
 	ReorderWindow  time.Duration
 	FallbackAfter  time.Duration
 	MaxPerWallet   int
+	// MaxTotal and MaxWallets are for each member.
+	MaxTotal, MaxWallets int
 }
 
 // Chain is a [[chains]] table, with the senders that name it.
@@ -84,7 +97,8 @@ type Chain struct {
 	RebroadcastAfter   time.Duration
 	PollInterval       time.Duration
 	BatchSize          int
-	Signers            []*signer.Local
+	Senders            []Sender
+	PayerBudget        actors.PayerBudget
 }
 
 // The kinds of chain.
@@ -109,11 +123,12 @@ func (c Chain) CancelCeiling() *big.Int {
 // Default returns the settings that a file need not give.
 func Default() Config {
 	return Config{
-		DataDir: "data", Node: hostNode(), CORSOrigins: []string{"*"},
+		DataDir: "data", Node: hostNode(), Endpoint: Endpoint{CORSOrigins: []string{"*"}, RateLimit: 500, RateBurst: 20_000},
 		RPCListen: "127.0.0.1:8545", AdminListen: "127.0.0.1:9545", NATSListen: "127.0.0.1:4222",
 		Storage: Storage{Backend: JetStream, Retention: 168 * time.Hour, MaxRetained: 10_000_000, Shards: 16},
 		Pool: Pool{
 			MaxAge: 3 * time.Hour, ReplyHold: 300 * time.Millisecond, ReorderWindow: 2 * time.Second, FallbackAfter: 5 * time.Second, MaxPerWallet: 4096,
+			MaxTotal: 50_000, MaxWallets: 10_000,
 		},
 	}
 }
@@ -130,11 +145,11 @@ func DefaultChain() Chain {
 
 // Directory returns who may use which sender.
 func (c Config) Directory() *access.Directory {
-	senders := map[uint64][]common.Address{}
+	senders := map[uint64][]access.Sender{}
 	for _, chain := range c.Chains {
 		senders[chain.ID] = nil
-		for _, key := range chain.Signers {
-			senders[chain.ID] = append(senders[chain.ID], key.Address())
+		for _, s := range chain.Senders {
+			senders[chain.ID] = append(senders[chain.ID], access.Sender{Address: s.Address(), Policy: s.Policy})
 		}
 	}
 	return access.NewDirectory(c.Callers, senders)

@@ -16,11 +16,8 @@ import (
 
 // file is the TOML as written. A nil field was left out.
 type file struct {
-	DataDir *string `toml:"data_dir"`
-	RPC     struct {
-		listener
-		CORSOrigins *[]string `toml:"cors_origins"`
-	} `toml:"rpc"`
+	DataDir *string      `toml:"data_dir"`
+	RPC     rpcTable     `toml:"rpc"`
 	Admin   listener     `toml:"admin"`
 	NATS    natsTable    `toml:"nats"`
 	Cluster clusterTable `toml:"cluster"`
@@ -32,6 +29,9 @@ type file struct {
 		Retention   *string `toml:"retention"`
 		MaxRetained *int64  `toml:"max_retained"`
 		Shards      *int64  `toml:"shards"`
+
+		EncryptionKey  *string  `toml:"encryption_key"`
+		DecryptionKeys []string `toml:"decryption_keys"`
 	} `toml:"storage"`
 	Pool struct {
 		Enabled       bool    `toml:"enabled"`
@@ -41,14 +41,12 @@ type file struct {
 		ReorderWindow *string `toml:"reorder_window"`
 		FallbackAfter *string `toml:"fallback_after"`
 		MaxPerWallet  *int64  `toml:"max_per_wallet"`
+		MaxTotal      *int64  `toml:"max_total"`
+		MaxWallets    *int64  `toml:"max_wallets"`
 	} `toml:"pool"`
 	Chains  []chainTable  `toml:"chains"`
 	Senders []senderTable `toml:"senders"`
 	Callers []callerTable `toml:"callers"`
-}
-
-type listener struct {
-	Listen *string `toml:"listen"`
 }
 
 type chainTable struct {
@@ -73,18 +71,14 @@ type chainTable struct {
 	hederaKeys
 }
 
-type senderTable struct {
-	Key    string  `toml:"key"`
-	Chains []int64 `toml:"chains"`
-}
-
 type callerTable struct {
-	Name      string   `toml:"name"`
-	Token     *string  `toml:"token"`
-	Tokens    []string `toml:"tokens"`
-	Role      *string  `toml:"role"`
-	Senders   []string `toml:"senders"`
-	RequireID bool     `toml:"require_id"`
+	Name      string      `toml:"name"`
+	Token     *string     `toml:"token"`
+	Tokens    []string    `toml:"tokens"`
+	Role      *string     `toml:"role"`
+	Senders   []string    `toml:"senders"`
+	RequireID bool        `toml:"require_id"`
+	Policy    policyTable `toml:"policy"`
 }
 
 // numberOrText takes a TOML integer or string as it was written.
@@ -95,8 +89,8 @@ func (n *numberOrText) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// readText honours a byte-order mark, which Windows editors write.
-func readText(path string) ([]byte, error) {
+// ReadText honours a byte-order mark, which Windows editors write.
+func ReadText(path string) ([]byte, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
@@ -162,6 +156,10 @@ func keyLines(text []byte) map[string]int {
 			name += "." + strconv.Itoa(arrayLengths[name]-1)
 			table = name + "."
 		case unstable.Table:
+			// One such as [callers.policy] belongs to the latest of its array.
+			if length := arrayLengths[strings.ToLower(parts[0])]; length > 0 {
+				name = strings.Replace(name, ".", "."+strconv.Itoa(length-1)+".", 1)
+			}
 			table = name + "."
 		default:
 			name = table + name

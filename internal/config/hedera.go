@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"math/big"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/params"
 
+	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/chain/hedera"
 	"github.com/dispatcher/dispatcher/mirror"
 )
@@ -33,6 +35,10 @@ type hederaKeys struct {
 	PayerID        *string           `toml:"payer_id"`
 	PayerKey       *string           `toml:"payer_key"`
 	PayerKeyFormat *string           `toml:"payer_key_format"`
+
+	PayerBudget          *string `toml:"payer_budget"`
+	PayerBudgetPerWallet *string `toml:"payer_budget_per_wallet"`
+	PayerBudgetPer       *string `toml:"payer_budget_per"`
 }
 
 // DefaultHederaChain is DefaultChain for Hedera, whose gas has cost several hundred gwei.
@@ -40,6 +46,8 @@ func DefaultHederaChain() Chain {
 	chain := DefaultChain()
 	chain.Hedera, chain.MaxInFlight, chain.MaxGas, chain.PollInterval = &Hedera{}, 128, 15_000_000, 500*time.Millisecond
 	chain.MaxFeePerGas, chain.MaxFee = big.NewInt(10_000*params.GWei), nil
+	hbar := func(count int64) *big.Int { return new(big.Int).Mul(big.NewInt(count), big.NewInt(params.Ether)) }
+	chain.PayerBudget = actors.PayerBudget{Total: hbar(250), PerWallet: hbar(3), Per: 24 * time.Hour}
 	return chain
 }
 
@@ -55,6 +63,7 @@ func (c *checker) refuseOtherKind(at, kind string, t chainTable) {
 		{"network", t.Network != nil}, {"nodes", t.Nodes != nil}, {"tls", t.TLS != nil}, {"mirror_url", t.MirrorURL != nil},
 		{"mirror_api_key", t.MirrorAPIKey != nil}, {"mirror_requests_per_second", t.MirrorRate != nil},
 		{"payer_id", t.PayerID != nil}, {"payer_key", t.PayerKey != nil}, {"payer_key_format", t.PayerKeyFormat != nil},
+		{"payer_budget", t.PayerBudget != nil}, {"payer_budget_per_wallet", t.PayerBudgetPerWallet != nil}, {"payer_budget_per", t.PayerBudgetPer != nil},
 	}
 	if kind == KindHedera {
 		keys = []givenKey{
@@ -88,8 +97,40 @@ func (c *checker) hedera(at string, t hederaKeys, id uint64) *Hedera {
 		}
 	}
 	c.mirror(at, t, &h.Mirror)
-	h.Payer = c.payer(at, t)
+	if h.Payer = c.payer(at, t); h.Payer != nil {
+		c.refuseTestKey(at+"payer_key", h.Payer.KeyAddress(), id)
+	}
 	return h
+}
+
+// The relay's names for the overall budget. The file's own keys come first.
+const budgetVariable, windowVariable = "HBAR_RATE_LIMIT_TINYBAR", "HBAR_RATE_LIMIT_DURATION"
+
+func (c *checker) payerBudget(at string, t hederaKeys, budget *actors.PayerBudget) {
+	// The relay takes 0 for no limit.
+	if tinybar, given := c.count(budgetVariable); given && t.PayerBudget == nil {
+		if t.PayerBudget = new(fmt.Sprint(tinybar, "tinybar")); tinybar == 0 {
+			t.PayerBudget = new(unlimited)
+		}
+	}
+	if millis, given := c.count(windowVariable); given && t.PayerBudgetPer == nil {
+		t.PayerBudgetPer = new(fmt.Sprint(millis, "ms"))
+	}
+	c.setLimit(at+"payer_budget", t.PayerBudget, &budget.Total)
+	c.setLimit(at+"payer_budget_per_wallet", t.PayerBudgetPerWallet, &budget.PerWallet)
+	c.setDuration(at+"payer_budget_per", t.PayerBudgetPer, time.Second, &budget.Per)
+}
+
+const unlimited = "unlimited"
+
+func (c *checker) setLimit(key string, given *string, target **big.Int) {
+	switch {
+	case given == nil:
+	case *given == unlimited:
+		*target = nil
+	default:
+		*target = c.coins(key, *given)
+	}
 }
 
 func publicNetwork(name string) (hedera.PublicNetwork, bool) {

@@ -18,7 +18,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/access"
-	"github.com/dispatcher/dispatcher/internal/signer"
+	"github.com/dispatcher/dispatcher/internal/sealed"
 )
 
 const (
@@ -37,7 +37,7 @@ var callerName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
 // Load reads a file, its secrets and ENABLE_TX_POOL. The error lists every mistake, each with its line.
 func Load(path string) (Config, error) {
-	text, err := readText(path)
+	text, err := ReadText(path)
 	if err != nil {
 		return Config{}, err
 	}
@@ -62,7 +62,7 @@ func (c *checker) check(f file) Config {
 	c.pool(f, &config.Pool)
 	c.cluster(f, &config)
 	c.listeners(f, &config)
-
+	c.endpoint(f.RPC, &config.Endpoint)
 	if len(f.Chains) == 0 {
 		c.failf("chains", "add at least one [[chains]] table")
 	}
@@ -74,30 +74,13 @@ func (c *checker) check(f file) Config {
 		senders = append(senders, c.sender(fmt.Sprintf("senders.%d.", i), table, config.Chains))
 	}
 	for i, table := range f.Callers {
-		config.Callers = append(config.Callers, c.caller(fmt.Sprintf("callers.%d.", i), table, config.Callers, senders))
+		at := fmt.Sprintf("callers.%d.", i)
+		caller := c.caller(at, table, config.Callers, senders)
+		caller.Policy = c.policy(at+"policy.", table.Policy, config.Chains)
+		caller.Policy.RequireID = caller.Policy.RequireID || table.RequireID
+		config.Callers = append(config.Callers, caller)
 	}
 	return config
-}
-
-func (c *checker) listeners(f file, config *Config) {
-	c.setListen("rpc.listen", f.RPC.Listen, &config.RPCListen)
-	config.CORSOrigins = *cmp.Or(f.RPC.CORSOrigins, &config.CORSOrigins)
-	for _, origin := range config.CORSOrigins {
-		if parsed, err := url.Parse(origin); origin != "*" && (err != nil || parsed.Host == "" || parsed.Path != "") {
-			c.failf("rpc.cors_origins", `%q is not "*" or an origin such as "https://app.example", with no path`, origin)
-		}
-	}
-	c.setListen("admin.listen", f.Admin.Listen, &config.AdminListen)
-	c.setListen("nats.listen", f.NATS.Listen, &config.NATSListen)
-	keys, addresses := []string{"rpc.listen", "admin.listen", "nats.listen"}, []string{config.RPCListen, config.AdminListen, config.NATSListen}
-	if config.Cluster != nil {
-		keys, addresses = append(keys, "cluster.listen"), append(addresses, config.Cluster.Listen)
-	}
-	for i, address := range addresses {
-		if first := slices.Index(addresses, address); first < i && !strings.HasSuffix(address, ":0") {
-			c.failf(keys[i], "%s is also %s", address, keys[first])
-		}
-	}
 }
 
 func (c *checker) storage(f file, s *Storage) {
@@ -124,6 +107,21 @@ func (c *checker) storage(f file, s *Storage) {
 	c.setDuration("storage.retention", f.Storage.Retention, time.Second, &s.Retention)
 	setNumber(c, "storage.max_retained", f.Storage.MaxRetained, math.MaxInt32, &s.MaxRetained)
 	setNumber(c, "storage.shards", f.Storage.Shards, maxShards, &s.Shards)
+	if given := f.Storage.EncryptionKey; given != nil {
+		s.Keys.Current = c.encryptionKey("storage.encryption_key", *given)
+	}
+	for _, reference := range f.Storage.DecryptionKeys {
+		s.Keys.Others = append(s.Keys.Others, c.encryptionKey("storage.decryption_keys", reference))
+	}
+}
+
+func (c *checker) encryptionKey(key, reference string) *sealed.Key {
+	text := c.secret(key, reference)
+	parsed, err := sealed.ParseKey(text)
+	if err != nil && text != "" {
+		c.failf(key, "%s: %s", reference, err)
+	}
+	return parsed
 }
 
 func (c *checker) pool(f file, p *Pool) {
@@ -137,6 +135,8 @@ func (c *checker) pool(f file, p *Pool) {
 	c.setDuration("pool.reorder_window", f.Pool.ReorderWindow, 0, &p.ReorderWindow)
 	c.setDuration("pool.fallback_after", f.Pool.FallbackAfter, shortestTime, &p.FallbackAfter)
 	setNumber(c, "pool.max_per_wallet", f.Pool.MaxPerWallet, math.MaxInt32, &p.MaxPerWallet)
+	setNumber(c, "pool.max_total", f.Pool.MaxTotal, math.MaxInt32, &p.MaxTotal)
+	setNumber(c, "pool.max_wallets", f.Pool.MaxWallets, math.MaxInt32, &p.MaxWallets)
 }
 
 func (c *checker) chain(at string, table chainTable, earlier []Chain) Chain {
@@ -153,6 +153,7 @@ func (c *checker) chain(at string, table chainTable, earlier []Chain) Chain {
 	}
 	if kind == KindHedera {
 		chain.Hedera = c.hedera(at, table.hederaKeys, chain.ID)
+		c.payerBudget(at, table.hederaKeys, &chain.PayerBudget)
 	} else {
 		chain.URLs = c.urls(at+"urls", table.URLs)
 	}
@@ -202,10 +203,9 @@ func (c *checker) urls(key string, given []string) []string {
 	}
 	var urls []string
 	for i, text := range given {
-		if isSecretReference(text) {
-			if text = c.secret(key, text); text == "" {
-				continue
-			}
+		reference := text
+		if text = c.maybeSecret(key, text); text == "" && reference != "" {
+			continue
 		}
 		if parsed, err := url.Parse(text); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 			c.failf(key, "entry %d is not an http:// or https:// URL", i+1)
@@ -215,36 +215,8 @@ func (c *checker) urls(key string, given []string) []string {
 	return urls
 }
 
-// sender adds the key to its chains. It returns the zero address after a mistake in the key.
-func (c *checker) sender(at string, table senderTable, chains []Chain) common.Address {
-	if len(table.Chains) == 0 {
-		c.failf(at+"chains", "list the ids of the chains on which this key sends")
-	}
-	text := c.secret(at+"key", table.Key)
-	key, err := signer.Parse(text)
-	if err != nil && text != "" {
-		c.failf(at+"key", "%s: %s", table.Key, err)
-	}
-	for _, id := range table.Chains {
-		i := slices.IndexFunc(chains, func(chain Chain) bool { return id > 0 && chain.ID == uint64(id) })
-		switch {
-		case i < 0:
-			c.failf(at+"chains", "no [[chains]] table has the id %d", id)
-		case key == nil:
-		case slices.ContainsFunc(chains[i].Signers, func(other *signer.Local) bool { return other.Address() == key.Address() }):
-			c.failf(at+"key", "%s is listed twice on chain %d", key.Address(), id)
-		default:
-			chains[i].Signers = append(chains[i].Signers, key)
-		}
-	}
-	if key == nil {
-		return common.Address{}
-	}
-	return key.Address()
-}
-
 func (c *checker) caller(at string, table callerTable, earlier []*access.Caller, senders []common.Address) *access.Caller {
-	caller := &access.Caller{Name: table.Name, RequireID: table.RequireID}
+	caller := &access.Caller{Name: table.Name}
 	if !callerName.MatchString(table.Name) {
 		c.failf(at+"name", "must be 1 to 64 letters, digits, hyphens or underscores")
 	} else if slices.ContainsFunc(earlier, func(other *access.Caller) bool { return strings.EqualFold(other.Name, table.Name) }) {

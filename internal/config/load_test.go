@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	testKey     = "ac0974bec39a17e36ba4a6b4d238ff944bacb478cbed5efcae784d7bf4f2ff80"
-	testAddress = "0xf39Fd6e51aad88F6F4ce6aB8827279cffFb92266"
+	testKey     = "5e1f0c7a9b3d4e6f8a2c1b0d9e7f6a5b4c3d2e1f0a9b8c7d6e5f4a3b2c1d0e9f"
+	testAddress = "0x11F48B48DDbdEa642160F2bc2aC3dc5f6Cf7aED0"
 )
 
 const sample = `data_dir = "state"
@@ -67,7 +67,7 @@ func TestAFileIsReadHoweverItWasSaved(t *testing.T) {
 		}
 		local, mainnet := c.Chains[0], c.Chains[1]
 		if !filepath.IsAbs(c.DataDir) || filepath.Base(c.DataDir) != "state" || c.Storage.Retention != 24*time.Hour || c.Pool.Enabled ||
-			local.Confirmations != 3 || local.FinalityTag != "" || local.MaxInFlight != 16 || local.Signers[0].Address().Hex() != testAddress ||
+			local.Confirmations != 3 || local.FinalityTag != "" || local.MaxInFlight != 16 || local.Senders[0].Address().Hex() != testAddress ||
 			mainnet.FinalityTag != "finalized" || mainnet.URLs[0] != "https://node.example/key" || mainnet.MaxFeePerGas.Int64() != 90e9 ||
 			c.Directory().Caller("secret-token") == nil {
 			t.Errorf("%s gave %+v", name, c)
@@ -111,6 +111,55 @@ func TestAMistakeNamesItsLine(t *testing.T) {
 			t.Errorf("%s gave %v, want %s", mistake.written, err, mistake.message)
 		} else if strings.Contains(err.Error(), testKey) || strings.Contains(err.Error(), "secret-token") {
 			t.Errorf("the error shows a secret: %v", err)
+		}
+	}
+}
+
+func TestAMistakeInAPolicyOrASignerNamesItsLine(t *testing.T) {
+	const token = "0x1111111111111111111111111111111111111111"
+	for written, message := range map[string]string{
+		`max_value = "5"`:                                                            `max_value: needs a unit`,
+		`recipients = ["0x12"]`:                                                      `recipients: entry 1: an address is`,
+		`methods = ["transfer(address,uint)"]`:                                       `methods: entry 1: expected a selector`,
+		`budgets = [{ asset = "native", amount = "5ether" }]`:                        `budgets.per: "" is not a duration`,
+		`budgets = [{ asset = "USDC", amount = "5", per = "1h" }]`:                   `budgets.asset: must be "native" or`,
+		`budgets = [{ asset = "` + token + `", amount = "5ether", per = "1h" }]`:     `budgets.amount: must be a whole number`,
+		`budgets = [{ asset = "native", amount = "5ether", per = "1h", chain = 5 }]`: `budgets.chain: no [[chains]] table`,
+	} {
+		if _, err := load(t, sample+"[callers.policy]\n"+written, asIs); err == nil || !strings.Contains(err.Error(), "line 21: callers.policy."+message) {
+			t.Errorf("%s gave %v, want %s", written, err, message)
+		}
+	}
+	for written, message := range map[string]string{
+		`keystore = "hot.key"`:                                                  `line 13: senders.key: give one of`,
+		"keystore = \"hot.key\"\npassword = \"env:TOKEN\"":                      `line 14: senders.keystore: it is not a keystore file`,
+		`remote = { url = "http://signer.example", address = "` + token + `" }`: `line 14: senders.remote.url: must be an https://`,
+	} {
+		if _, err := load(t, strings.Replace(sample, `key = "file:hot.key"`, written, 1), asIs); err == nil || !strings.Contains(err.Error(), message) {
+			t.Errorf("%s gave %v, want %s", written, err, message)
+		}
+	}
+}
+
+func TestAWellKnownKeyIsRefusedOnlyOnAPublicChain(t *testing.T) {
+	for _, key := range []string{
+		"ac0974bec39a17e36ba4a6b4d238ff944bacb478cbed5efcae784d7bf4f2ff80", "b71c71a67e1177ad4e901695e1b4b9ee17ae16c6668d313eac2f96dbcda3f291", strings.Repeat("0", 63) + "1",
+	} {
+		t.Setenv("KNOWN", key)
+		text := strings.NewReplacer("file:hot.key", "env:KNOWN", testAddress, "*").Replace(sample)
+		if _, err := load(t, text, asIs); err == nil || !strings.Contains(err.Error(), "well-known test key, and chain 1 is public") {
+			t.Errorf("on chain 1, got %v", err)
+		}
+		if _, err := load(t, strings.Replace(text, "[1337, 1]", "[1337]", 1), asIs); err != nil {
+			t.Errorf("on chain 1337, got %v", err)
+		}
+	}
+}
+
+func TestAListenerOffLoopbackWithoutTLSIsAWarning(t *testing.T) {
+	for listen, warnings := range map[string]int{"127.0.0.1:1": 0, "[::1]:1": 0, "localhost:1": 0, ":1": 1, "0.0.0.0:1": 1, "10.0.0.1:1": 1} {
+		if c, err := load(t, sample+"[admin]\nlisten = \""+listen+`"`, asIs); err != nil || len(c.Warnings()) != warnings {
+			t.Errorf("%s gave %q and %v", listen, c.Warnings(), err)
 		}
 	}
 }

@@ -27,6 +27,7 @@ var relayNames = map[string]string{
 	"chains.0.payer_id": "OPERATOR_ID_MAIN", "chains.0.payer_key": "OPERATOR_KEY_MAIN", "chains.0.payer_key_format": "OPERATOR_KEY_FORMAT",
 	"rpc.host": "SERVER_HOST", "rpc.listen": "SERVER_PORT", "pool.enabled": "ENABLE_TX_POOL",
 	"admin.listen": "DISPATCHER_ADMIN_LISTEN", "data_dir": "DISPATCHER_DATA_DIR",
+	"chains.0.payer_budget": budgetVariable, "chains.0.payer_budget_per": windowVariable,
 	"storage.backend": "REDIS_ENABLED", "storage.url": "REDIS_URL", "storage.cluster_id": "DISPATCHER_CLUSTER_ID",
 }
 
@@ -70,7 +71,7 @@ func FromRelaySettings() (config Config, ignored []string, err error) {
 
 // readDotEnv does not pass on the parser's errors, which quote the file.
 func readDotEnv() (map[string]string, error) {
-	text, err := readText(dotEnv)
+	text, err := ReadText(dotEnv)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -124,7 +125,7 @@ func (c *checker) relayFile() file {
 			c.failf("chains.0.id", "expected a number such as 0x128 or 296")
 		}
 	}
-	f := file{DataDir: optional("data_dir"), Admin: listener{optional("admin.listen")}, Chains: []chainTable{table}}
+	f := file{DataDir: optional("data_dir"), Admin: listener{Listen: optional("admin.listen")}, Chains: []chainTable{table}}
 	f.Storage.ClusterID = optional("storage.cluster_id")
 	f.RPC.Listen = new(net.JoinHostPort(cmp.Or(c.getenv("SERVER_HOST"), "127.0.0.1"), cmp.Or(c.getenv("SERVER_PORT"), relayPort)))
 	return f

@@ -18,11 +18,11 @@ func (c Config) Reloaded(next Config) (merged Config, waiting []string, err erro
 		same bool
 	}{
 		{"data_dir", c.DataDir == next.DataDir},
-		{"rpc", c.RPCListen == next.RPCListen && slices.Equal(c.CORSOrigins, next.CORSOrigins)},
-		{"admin", c.AdminListen == next.AdminListen},
-		{"nats", c.NATSListen == next.NATSListen && reflect.DeepEqual(c.External, next.External)},
-		{"cluster", c.Node == next.Node && reflect.DeepEqual(c.Cluster, next.Cluster)},
-		{"storage", reflect.DeepEqual(c.Storage, next.Storage)},
+		{"rpc", c.RPCListen == next.RPCListen && reflect.DeepEqual(c.Endpoint, next.Endpoint) && (c.TLS.RPC == nil) == (next.TLS.RPC == nil)},
+		{"admin", c.AdminListen == next.AdminListen && (c.TLS.Admin == nil) == (next.TLS.Admin == nil)},
+		{"nats", c.NATSListen == next.NATSListen && reflect.DeepEqual(c.External, next.External) && (c.TLS.NATS == nil) == (next.TLS.NATS == nil)},
+		{"cluster", c.Node == next.Node && c.Cluster.Equal(next.Cluster)},
+		{"storage", digest("", c.Storage) == digest("", next.Storage)},
 		{"pool", c.Pool == next.Pool},
 	} {
 		if !part.same {

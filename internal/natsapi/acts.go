@@ -34,7 +34,7 @@ func parseAct[Body any](ctx context.Context, a *API, c call) (key storage.Key, b
 
 func (a *API) cancel(ctx context.Context, c call) (client.Operation, error) {
 	key, body, err := parseAct[cancelBody](ctx, a, c)
-	act := actors.Act{Cancel: body.ID}
+	act := actors.Act{Cancel: body.ID, Caller: c.caller.Name}
 	switch nonce := body.Nonce.Int(); {
 	case err != nil:
 		return client.Operation{}, err
@@ -59,7 +59,17 @@ func (a *API) bump(ctx context.Context, c call) (client.Operation, error) {
 	case ceiling != nil && ceiling.Sign() == 0:
 		return client.Operation{}, refusef(client.InvalidRequest, "max_fee_per_gas: must be above 0; leave it out to keep the ceiling")
 	}
-	return a.act(ctx, key, actors.Act{Bump: body.ID, MaxFeePerGas: body.MaxFeePerGas.Int()}, body.Wait, body.WaitTimeout)
+	// Whoever asks, the higher fees come out of the budgets that the operation was admitted under.
+	entry, err := a.Router.Get(ctx, key, body.ID, actors.Wait{})
+	if err != nil {
+		return client.Operation{}, err
+	}
+	rules, held := a.Directory.Policy(key.Chain, key.Address, a.Directory.Named(entry.Caller))
+	if !held {
+		return client.Operation{}, refusef(client.Unavailable, "sender: %s", access.KeyIsGone)
+	}
+	act := actors.Act{Bump: body.ID, MaxFeePerGas: body.MaxFeePerGas.Int(), Caller: c.caller.Name, Budgets: rules.Budgets()}
+	return a.act(ctx, key, act, body.Wait, body.WaitTimeout)
 }
 
 func (a *API) act(ctx context.Context, key storage.Key, act actors.Act, stage client.Wait, timeout *client.Duration) (client.Operation, error) {
@@ -80,7 +90,7 @@ func (a *API) setPaused(paused bool) func(context.Context, call) (client.Status,
 		if err != nil {
 			return client.Status{}, err
 		}
-		status, err := a.Router.SetPaused(ctx, key, paused)
+		status, err := a.Router.SetPaused(ctx, key, paused, c.caller.Name)
 		if err == nil {
 			a.Logger.Info("a sender's pause was set", "chain", key.Chain, "sender", key.Address, "paused", paused, "caller", c.caller.Name)
 		}

@@ -37,7 +37,10 @@ func operation(key storage.Key, e *storage.Entry) client.Operation {
 		Gas: e.Gas, MaxFeePerGas: client.NewWei(e.MaxFeePerGas), Metadata: e.Metadata,
 		Nonce: new(e.Nonce), State: client.State(e.State), Final: e.State.Final(), Revision: e.Revision,
 		CreatedAt: e.CreatedAt, FinalAt: e.FinalAt, Attempts: each(e.Attempts, attempt), Receipt: receipt(e.Receipt),
-		Deadline: e.Deadline, RetryOf: e.RetryOf,
+		Deadline: e.Deadline, RetryOf: e.RetryOf, Caller: e.Caller, Acts: each(e.Acts, act),
+	}
+	for i := range o.Attempts {
+		o.Attempts[i].AskedBy = askedBy(e, i)
 	}
 	switch {
 	case e.State == storage.Displaced:
@@ -50,6 +53,27 @@ func operation(key storage.Key, e *storage.Entry) client.Operation {
 		o.Cancelling, o.Detail = string(e.Cancellation.Reason), e.Cancellation.Detail
 	}
 	return o
+}
+
+func act(a storage.Act) client.Act {
+	return client.Act{Kind: string(a.Kind), Caller: a.Caller, At: a.At, MaxFeePerGas: client.NewWei(a.MaxFeePerGas)}
+}
+
+// askedBy is empty for an attempt that the dispatcher made by itself.
+func askedBy(e *storage.Entry, index int) string {
+	kind, wanted := e.Attempts[index].Kind, storage.ActBump
+	if kind == storage.Original {
+		return e.Caller
+	}
+	if kind == storage.Cancel && (index == 0 || e.Attempts[index-1].Kind != storage.Cancel) {
+		wanted = storage.ActCancel
+	}
+	for _, act := range e.Acts {
+		if act.Kind == wanted && act.Attempts == index {
+			return act.Caller
+		}
+	}
+	return ""
 }
 
 func describeTaker(taker *storage.Taker) string {
@@ -95,7 +119,7 @@ func (a *API) describe(s actors.Status) client.Status {
 		ChainNonce: s.ChainNonce, NextNonce: s.NextNonce, Balance: client.NewWei(s.Balance), Backlog: s.Backlog,
 		BlockingID: orNull(s.BlockingID), BlockingHash: orNull(s.BlockingHash),
 		Blocked: orNull(string(s.Blocked)), BlockedDetail: orNull(s.BlockedDetail), Paused: s.Paused, OutsideNonces: s.OutsideNonces,
-		RetentionSeconds: a.Retention.Seconds(),
+		RetentionSeconds: a.Retention.Seconds(), Pauses: each(s.Pauses, act),
 	}
 	if s.UnknownBelow > s.UnknownFrom {
 		status.UnknownNonces = &client.NonceRange{First: s.UnknownFrom, Last: s.UnknownBelow - 1}

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,13 +21,14 @@ import (
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/redact"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
 const (
 	apiVersion = "1.0.0"
-	// maxRequests bounds the requests in hand, those that wait included.
+	// maxRequests bounds each caller's requests in hand, those that wait included.
 	maxRequests = 10_000
 	// maxRequestBytes holds the largest call data as hex.
 	maxRequestBytes = 512 << 10
@@ -42,6 +45,8 @@ type API struct {
 	Logger    *slog.Logger
 
 	inFlight atomic.Int64
+	// ofCaller holds an *atomic.Int64 for each caller's name.
+	ofCaller sync.Map
 	services []micro.Service
 	conns    []*nats.Conn
 }
@@ -131,16 +136,33 @@ func (a *API) accept(ctx context.Context, conn *nats.Conn, request micro.Request
 		a.reply(conn, replyTo, nil, err)
 		return
 	}
-	if a.inFlight.Add(1) > maxRequests {
-		a.inFlight.Add(-1)
-		a.reply(conn, replyTo, nil, refusef(client.Unavailable, "the API is at its limit of %d requests at once", maxRequests))
+	counter, known := a.ofCaller.Load(c.caller.Name)
+	if !known {
+		counter, _ = a.ofCaller.LoadOrStore(c.caller.Name, new(atomic.Int64))
+	}
+	own := counter.(*atomic.Int64)
+	if own.Add(1) > maxRequests {
+		own.Add(-1)
+		a.reply(conn, replyTo, nil, refusef(client.Unavailable, "the caller is at its limit of %d requests at once", maxRequests))
 		return
 	}
+	a.inFlight.Add(1)
 	go func() {
 		defer a.inFlight.Add(-1)
-		body, err := handle(ctx, c)
+		defer own.Add(-1)
+		body, err := a.guarded(ctx, c, handle)
 		a.reply(conn, replyTo, body, err)
 	}()
+}
+
+func (a *API) guarded(ctx context.Context, c call, handle handler) (body []byte, err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			a.Logger.Error("a request panicked", "caller", c.caller.Name, "panic", redact.Panic(r), "stack", string(debug.Stack()))
+			err = errors.New("internal error")
+		}
+	}()
+	return handle(ctx, c)
 }
 
 func (a *API) authenticate(headers micro.Headers) (*access.Caller, error) {

@@ -74,7 +74,8 @@ func (a *API) submit(ctx context.Context, c call) (client.Operation, error) {
 	if err != nil {
 		return client.Operation{}, err
 	}
-	if !a.Directory.HoldsKey(key.Chain, key.Address) {
+	rules, held := a.Directory.Policy(key.Chain, key.Address, c.caller)
+	if !held {
 		return client.Operation{}, refusef(client.Unavailable, "sender: %s", access.KeyIsGone)
 	}
 	order, err := body.order(c.caller)
@@ -85,6 +86,7 @@ func (a *API) submit(ctx context.Context, c call) (client.Operation, error) {
 	if err != nil {
 		return client.Operation{}, err
 	}
+	rules.Apply(&order)
 	entry, err := a.Router.Submit(ctx, key, order, wait)
 	if err != nil {
 		return client.Operation{}, err

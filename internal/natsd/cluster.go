@@ -3,16 +3,20 @@ package natsd
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/dispatcher/dispatcher/internal/certs"
 )
 
 const (
@@ -29,6 +33,17 @@ type Cluster struct {
 	Advertise string
 	Peers     []string
 	Secret    string
+	// TLS is nil for plain routes.
+	TLS *certs.Pair
+}
+
+// Equal takes nil for a single node, and compares no certificates.
+func (c *Cluster) Equal(other *Cluster) bool {
+	if c == nil || other == nil {
+		return c == other
+	}
+	return c.Node == other.Node && c.Listen == other.Listen && c.Advertise == other.Advertise && slices.Equal(c.Peers, other.Peers) &&
+		c.Secret == other.Secret && (c.TLS == nil) == (other.TLS == nil)
 }
 
 func (c *Cluster) apply(options *server.Options) (err error) {
@@ -37,7 +52,7 @@ func (c *Cluster) apply(options *server.Options) (err error) {
 	local := &server.SubjectPermission{Deny: []string{"dispatcher.v1.>"}}
 	options.ServerName = c.Node
 	options.Cluster = server.ClusterOpts{
-		Name: clusterName, Username: clusterName, Password: c.Secret, Advertise: c.Advertise,
+		Name: clusterName, Username: clusterName, Password: c.Secret, Advertise: c.Advertise, TLSConfig: c.TLS.Server(),
 		Permissions: &server.RoutePermissions{Import: local, Export: local},
 		// A route that has gone silent is dialled anew after five seconds.
 		PingInterval: time.Second, MaxPingsOut: 4,
@@ -58,6 +73,9 @@ type Peer struct {
 
 // ErrWrongSecret is a peer's refusal.
 var ErrWrongSecret = errors.New("refuses this member's secret: give every member the same cluster.secret")
+
+// ErrWrongTLS is found before the secret is sent.
+var ErrWrongTLS = errors.New("differs in whether its routes have TLS: give every member cluster.tls_cert, or none")
 
 // Probe greets each peer without joining it. The server itself would only log a refusal, and go on dialling.
 func (c *Cluster) Probe(ctx context.Context) []Peer {
@@ -81,7 +99,7 @@ func (c *Cluster) Admit(peers []Peer) (refusal error) {
 		switch {
 		case peer.Err == nil && peer.Node == c.Node:
 			return fmt.Errorf("the member at %s is already named %q: give each its own cluster.node", peer.Address, c.Node)
-		case errors.Is(peer.Err, ErrWrongSecret):
+		case errors.Is(peer.Err, ErrWrongSecret), errors.Is(peer.Err, ErrWrongTLS):
 			refusal = peer.Err
 		}
 		accepted = accepted || peer.Err == nil
@@ -93,7 +111,10 @@ func (c *Cluster) Admit(peers []Peer) (refusal error) {
 }
 
 func (c *Cluster) greet(ctx context.Context, address string) (node string, err error) {
-	conn, err := (&net.Dialer{Timeout: probeTimeout}).DialContext(ctx, "tcp", address)
+	conn, err := dial(ctx, address, c.TLS)
+	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
+		return "", fmt.Errorf("the member at %s %w", address, ErrWrongTLS)
+	}
 	if err != nil {
 		return "", err
 	}
@@ -124,5 +145,23 @@ func (c *Cluster) greet(ctx context.Context, address string) (node string, err e
 			return node, fmt.Errorf("the member at %s %w", address, ErrWrongSecret)
 		}
 	}
+	// A route with TLS says nothing before the handshake.
+	if node == "" && c.TLS == nil {
+		again, err := dial(ctx, address, &certs.Pair{})
+		if _, secured := errors.AsType[*tls.CertificateVerificationError](err); secured || err == nil && again.Close() == nil {
+			return "", fmt.Errorf("the member at %s %w", address, ErrWrongTLS)
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return node, fmt.Errorf("%s does not answer as a member does: %w", address, err)
+	}
 	return node, fmt.Errorf("%s does not answer as a member does", address)
+}
+
+func dial(ctx context.Context, address string, certificate *certs.Pair) (net.Conn, error) {
+	dialer := &net.Dialer{Timeout: probeTimeout}
+	if certificate == nil {
+		return dialer.DialContext(ctx, "tcp", address)
+	}
+	return (&tls.Dialer{NetDialer: dialer, Config: certificate.Client()}).DialContext(ctx, "tcp", address)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common/lru"
@@ -33,7 +34,14 @@ func (l *logger) Errorf(format string, args ...any) {
 	l.write(slog.LevelError, fmt.Sprintf(format, args...))
 }
 
+// A stranger can cause these lines at will, and a client that mixes up its settings sends its token as its name.
+var (
+	clientAddress = regexp.MustCompile(`^\S+ - cid:\d+ - `)
+	loginName     = regexp.MustCompile(`(?s)(authentication error).*`)
+)
+
 func (l *logger) write(level slog.Level, line string) {
+	line = loginName.ReplaceAllString(clientAddress.ReplaceAllString(line, "a client: "), "$1")
 	if at, _ := l.noted.Get(line); time.Since(at) >= repeatPause {
 		l.noted.Add(line, time.Now())
 		l.log.Log(context.Background(), level, "NATS: "+line)

@@ -21,13 +21,16 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/certs"
 )
 
 const (
 	// maxPayload holds the largest page of operations.
 	maxPayload     = 8 << 20
 	maxConnections = 10_000
-	startTimeout   = 30 * time.Second
+	// maxSubscriptions is for each connection.
+	maxSubscriptions = 10_000
+	startTimeout     = 30 * time.Second
 	// maxStore is no limit in effect. The server's default is a share of the disk that is free
 	// at the start, which refuses writes while there is still room.
 	maxStore = 1 << 50
@@ -36,7 +39,9 @@ const (
 // Config describes the server.
 type Config struct {
 	// Listen is the callers' address. When it is empty, only this process can connect.
-	Listen   string
+	Listen string
+	// TLS is for that listener, and may be nil.
+	TLS      *certs.Pair
 	StoreDir string
 	// Cluster is nil for a single node.
 	Cluster   *Cluster
@@ -86,6 +91,7 @@ func serverOptions(config Config, auth *authenticator) (*server.Options, error) 
 	options.JetStream, options.StoreDir, options.JetStreamMaxStore, options.DisableJetStreamBanner = true, config.StoreDir, maxStore, true
 	// The default syncs every two minutes, and loses acknowledged writes with the power.
 	options.SyncAlways = true
+	options.MaxSubs, options.TLSConfig = maxSubscriptions, config.TLS.Server()
 	listen := config.Listen
 	if config.Cluster != nil {
 		// Routes wait for the listener of clients.

@@ -260,5 +260,5 @@ func (p *Plan) EstimateFees(ctx context.Context, gas uint64) (*big.Int, error) {
 
 // isRefusal reports whether the error is about that one row.
 func isRefusal(err error) bool {
-	return errors.Is(err, client.WouldRevert) || errors.Is(err, client.InvalidRequest)
+	return errors.Is(err, client.WouldRevert) || errors.Is(err, client.InvalidRequest) || errors.Is(err, client.PolicyDenied)
 }

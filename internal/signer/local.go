@@ -31,13 +31,13 @@ func New(key *ecdsa.PrivateKey) *Local {
 }
 
 // Parse reads a private key in hex, with or without 0x.
-func Parse(text string) (*Local, error) {
+func Parse(text string) (*ecdsa.PrivateKey, error) {
 	key, err := crypto.HexToECDSA(strings.TrimPrefix(strings.ToLower(text), "0x"))
 	if err != nil {
 		// The library's error quotes part of the key.
 		return nil, errors.New("it is not a private key: expected 64 hex digits, with or without 0x")
 	}
-	return New(key), nil
+	return key, nil
 }
 
 // Address is the account that the key controls.

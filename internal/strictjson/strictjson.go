@@ -18,6 +18,9 @@ func Decode[T any](data []byte) (T, error) {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return result, nil
 	}
+	if _, err := CheckShape(data); err != nil {
+		return result, err
+	}
 	if !utf8.Valid(data) {
 		return result, errors.New("the body is not UTF-8")
 	}

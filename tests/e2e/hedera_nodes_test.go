@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/crypto"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/devnet"
@@ -91,15 +92,30 @@ func TestAPublicNetworkNeedsNoNodeListAndPinsCertificates(t *testing.T) {
 	t.Parallel()
 	secured := quick
 	secured.ChainID, secured.TLS, secured.Nodes = 296, true, 2
+	// A public network takes no well-known key.
+	public, private, err := ed25519.GenerateKey(nil)
+	h.Check(t, err)
+	secured.PayerEd25519 = public
 	network, impostor := h.Hedera(t, secured), h.Hedera(t, secured)
+	key := h.Must(crypto.GenerateKey())(t)
+	network.SetBalance(h.Address(key), 1e10)
+	configure := func(settings ...string) *h.Dispatcher {
+		setup := h.HederaSetup(296, settings...)
+		setup.Settings = strings.Replace(setup.Settings, "HEX_ECDSA", "HEX_ED25519", 1)
+		d := h.Configure(t, setup)
+		d.Keys[0], d.Env = key, []string{fmt.Sprintf("PAYER_KEY=%x", private.Seed())}
+		return d
+	}
 	mirrorURL := fmt.Sprintf("mirror_url = %q\ntls = true", network.MirrorURL())
-	sender := h.Start(t, h.HederaSetup(296, `network = "testnet"`, mirrorURL)).Sender()
-	to := h.NewAddress()
-	submit(t, sender, payment("pay", to, 1e10))
-	network.Await(h.Sender, 1, to, 1)
+	sender, to := configure(`network = "testnet"`, mirrorURL).Start().Sender(), h.NewAddress()
+	h.Eventually(t, "the mirror shows the funds", func() bool {
+		_, err := sender.Submit(patient(t), payment("pay", to, 1e10))
+		return err == nil
+	})
+	network.Await(h.Address(key), 1, to, 1)
 
 	for address, account := range impostor.Nodes() {
-		wrong := h.Configure(t, h.HederaSetup(296, fmt.Sprintf("nodes = { %q = %q }", address, account), mirrorURL))
+		wrong := configure(fmt.Sprintf("nodes = { %q = %q }", address, account), mirrorURL)
 		expectExit(t, wrong.Spawn("check"), 1, "is not the one in the address book")
 	}
 }
@@ -124,13 +140,13 @@ func TestServeRunsFromTheRelaysSettings(t *testing.T) {
 	o := prepareHedera(t, config)
 	host, port, _ := strings.Cut(o.d.RPC, ":")
 	serve := relay(t, o.Network, "serve", "ENABLE_TX_POOL=true\r\nSERVER_HOST="+host+"\r\nSERVER_PORT=1\r\nUSE_ASYNC_TX_PROCESSING=true",
-		"SERVER_PORT="+port, "HBAR_RATE_LIMIT_TINYBAR=5", "OPERATOR_KEY_FORMAT=DER", fmt.Sprintf("OPERATOR_KEY_MAIN=302e020100300506032b657004220420%x", seed))
+		"SERVER_PORT="+port, "HBAR_RATE_LIMIT_BASIC=5", "OPERATOR_KEY_FORMAT=DER", fmt.Sprintf("OPERATOR_KEY_MAIN=302e020100300506032b657004220420%x", seed))
 	o.gate = h.Dial(t, "http://"+o.d.RPC)
 	o.PauseMirror()
 	o.send(0)
 	o.Await(wallet, 1, o.to, 1)
 	o.expectCounts(0, 1)
-	expectWords(t, serve.Output(), "not honoured", "HBAR_RATE_LIMIT_TINYBAR", "USE_ASYNC_TX_PROCESSING")
+	expectWords(t, serve.Output(), "not honoured", "HBAR_RATE_LIMIT_BASIC", "USE_ASYNC_TX_PROCESSING")
 }
 
 func TestAWrongPayerOrMirrorIsNamed(t *testing.T) {
@@ -141,7 +157,9 @@ func TestAWrongPayerOrMirrorIsNamed(t *testing.T) {
 		"OPERATOR_KEY_FORMAT=HEX_ED25519": "the key is not that of 0.0.2, which has an ECDSA_SECP256K1 key",
 		"OPERATOR_ID_MAIN=0.0.777777":     "has no account 0.0.777777",
 		"OPERATOR_ID_MAIN=2":              "OPERATOR_ID_MAIN: expected an account id",
-		"CHAIN_ID=0x128":                  "serves chain 298, not 296",
+		"CHAIN_ID=0x12b":                  "serves chain 298, not 299",
+		"CHAIN_ID=0x128":                  "has a well-known test key, and chain 296 is public",
+		"HBAR_RATE_LIMIT_TINYBAR=1e9":     "HBAR_RATE_LIMIT_TINYBAR: must be a whole number",
 		"HEDERA_NETWORK=testnet":          "CHAIN_ID: testnet has the chain id 296, not 298",
 	} {
 		for _, command := range []string{"check", "serve"} {

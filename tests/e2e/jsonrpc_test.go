@@ -65,7 +65,7 @@ func TestTheJSONRPCEnvelope(t *testing.T) {
 		{`[]`, `"code":-32600`},
 		{`{"jsonrpc":"2.0","id":{},"method":"eth_chainId"}`, `"id":null,"error":{"code":-32600`},
 		{`{"id":1,"method":"eth_chainId"}`, `"id":1,"error":{"code":-32600`},
-		{`[` + strings.Repeat(chainID+",", 1000) + chainID + `]`, `batch too large: 1001 calls, limit 1000`},
+		{`[` + strings.Repeat(chainID+",", 1000) + chainID + `]`, `batch too large: more calls than the limit of 1000`},
 		{rpcBody("eth_call", `"`+strings.Repeat("0", 5<<20)+`"`), `limit of 5 MiB`},
 		{`{"jsonrpc":"2.0","id":1,"method":"eth_getBalance","params":{}}`, `"code":-32602`},
 		{rpcBody("eth_getTransactionCount", `"0x12","pending"`), `"code":-32602,"message":"invalid argument 0 (address)`},

@@ -31,7 +31,7 @@ var runbook = map[string]map[string]func(*testing.T){
 	"provider":           {"add another": addAProvider},
 	"payer_funds":        {"top up": topUpThePayer},
 	"throttled":          {"wait": waitOutAFullPool, "add a provider": addAProviderWithRoom},
-	"signer":             {"put the key back": putTheKeyBack},
+	"signer":             {"put the key back": putTheKeyBack, "bring the signer back": bringTheSignerBack},
 	"storage":            {"bring the store back": bringTheStoreBack},
 	"foreign_pending":    {"cancel the nonce": cancelAStrangersNonce, "bump": outbidAStranger},
 	"nonce_gap":          {"cancel each nonce": fillAWideGap},

@@ -3,16 +3,12 @@ package evm
 import (
 	"errors"
 	"net/http"
-	"regexp"
 	"strings"
 
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/sender"
 )
-
-// longHex matches more hex than a hash has.
-var longHex = regexp.MustCompile(`(0x)?[0-9a-fA-F]{130,}`)
 
 // sendErrors classifies the answers of geth, reth, Besu, Nethermind, Erigon and anvil to a
 // broadcast. Codes differ between them and between providers, so only the text counts.

@@ -7,11 +7,13 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/ethereum/go-ethereum/rpc"
+
+	"github.com/dispatcher/dispatcher/internal/redact"
+	"github.com/dispatcher/dispatcher/internal/stranger"
 )
 
 const (
@@ -20,8 +22,9 @@ const (
 	maxReplyBytes = 128 << 20
 	// maxConnections bounds the calls in flight to one provider; others wait their turn.
 	maxConnections = 64
-	// minSecretLength keeps short path segments such as "v2" out of what is masked.
-	minSecretLength = 8
+	// Strangers' calls leave a quarter of the connections to the configured senders.
+	maxStrangerCalls      = 48
+	maxStrangerReplyBytes = 16 << 20
 )
 
 // provider is one JSON-RPC URL. A URL often holds an API key, so errors name only its host.
@@ -29,7 +32,8 @@ type provider struct {
 	client    *rpc.Client
 	transport *http.Transport
 	host      string
-	mask      *strings.Replacer
+	mask      redact.Mask
+	strangers stranger.Turns
 	batchSize int
 	// identified is cleared by any failure to get an answer: what answers next at that URL may be another chain.
 	identified atomic.Bool
@@ -57,7 +61,7 @@ func newProvider(rawURL string, batchSize int) (*provider, error) {
 	if err != nil {
 		return nil, errors.New("a provider's URL is malformed")
 	}
-	p := &provider{host: parsed.Host, mask: secretMask(parsed), batchSize: batchSize}
+	p := &provider{host: parsed.Host, mask: redact.ForURL(parsed), strangers: make(stranger.Turns, maxStrangerCalls), batchSize: batchSize}
 	p.transport = &http.Transport{
 		Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute,
 		MaxConnsPerHost: maxConnections, MaxIdleConnsPerHost: maxConnections,
@@ -66,27 +70,20 @@ func newProvider(rawURL string, batchSize int) (*provider, error) {
 	return p, p.explain(err)
 }
 
-func secretMask(u *url.URL) *strings.Replacer {
-	password, _ := u.User.Password()
-	secrets := append(strings.Split(u.Path, "/"), password, u.User.Username())
-	for _, values := range u.Query() {
-		secrets = append(secrets, values...)
-	}
-	var pairs []string
-	for _, secret := range secrets {
-		if len(secret) >= minSecretLength {
-			pairs = append(pairs, secret, "***")
-		}
-	}
-	return strings.NewReplacer(pairs...)
-}
-
 // RoundTrip limits the size of replies.
 func (p *provider) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := p.transport.RoundTrip(request)
-	if err == nil {
-		response.Body = http.MaxBytesReader(nil, response.Body, maxReplyBytes)
+	limit := int64(maxReplyBytes)
+	if stranger.Is(request.Context()) {
+		limit = maxStrangerReplyBytes
 	}
+	if err != nil {
+		return nil, err
+	}
+	if response.ContentLength > limit {
+		return nil, errors.Join(&http.MaxBytesError{Limit: limit}, response.Body.Close())
+	}
+	response.Body = http.MaxBytesReader(nil, response.Body, limit)
 	return response, err
 }
 
@@ -99,7 +96,15 @@ func newCall[T any](result *T, method string, args ...any) call {
 
 // one makes a single call.
 func (p *provider) one(ctx context.Context, c call) error {
-	return p.explain(p.client.CallContext(ctx, c.Result, c.Method, c.Args...))
+	return p.inTurn(ctx, func() error { return p.client.CallContext(ctx, c.Result, c.Method, c.Args...) })
+}
+
+func (p *provider) inTurn(ctx context.Context, request func() error) error {
+	if !p.strangers.Take(ctx) {
+		return fmt.Errorf("%s is at its limit of %d calls at once for wallets", p.host, maxStrangerCalls)
+	}
+	defer p.strangers.Release(ctx)
+	return p.explain(request())
 }
 
 // each makes the calls in order, in batches, and sets each one's Error.
@@ -114,7 +119,7 @@ func (p *provider) each(ctx context.Context, calls []call) {
 			continue
 		}
 		if failure == nil {
-			failure = p.explain(p.client.BatchCallContext(ctx, batch))
+			failure = p.inTurn(ctx, func() error { return p.client.BatchCallContext(ctx, batch) })
 		}
 		for i := range batch {
 			if batch[i].Error = p.explain(batch[i].Error); failure != nil {
@@ -142,7 +147,7 @@ func (p *provider) explain(err error) error {
 	}
 	var refusal rpc.Error
 	if errors.As(err, &refusal) {
-		node := &NodeError{Code: refusal.ErrorCode(), Message: p.printable(refusal.Error())}
+		node := &NodeError{Code: refusal.ErrorCode(), Message: p.mask.Text(refusal.Error())}
 		var withData rpc.DataError
 		if errors.As(err, &withData) {
 			node.Data, _ = withData.ErrorData().(string)
@@ -152,21 +157,5 @@ func (p *provider) explain(err error) error {
 	if !errors.Is(err, context.Canceled) {
 		p.identified.Store(false)
 	}
-	if failed, ok := errors.AsType[rpc.HTTPError](err); ok {
-		err = fmt.Errorf("HTTP %d", failed.StatusCode)
-	}
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		err = failed.Err
-	}
-	return fmt.Errorf("%s: %s", p.host, p.printable(err.Error()))
-}
-
-// printable also cuts long texts, which may echo a signed transaction.
-func (p *provider) printable(text string) string {
-	const maxLength = 500
-	text = longHex.ReplaceAllString(p.mask.Replace(text), "0x…")
-	if len(text) > maxLength {
-		text = strings.ToValidUTF8(text[:maxLength], "") + "…"
-	}
-	return text
+	return p.mask.Failure(err)
 }

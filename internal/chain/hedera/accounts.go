@@ -11,6 +11,7 @@ import (
 	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
 
 	"github.com/dispatcher/dispatcher/internal/chain"
+	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/mirror"
 	"github.com/dispatcher/dispatcher/sender"
 )
@@ -35,15 +36,32 @@ type cachedAccount struct {
 
 // account returns the zero Account for an address that was never funded.
 func (c *Chain) account(ctx context.Context, address common.Address, maxAge time.Duration) (mirror.Account, error) {
-	if maxAge > 0 {
-		// A burst shares one read.
-		lock := &c.accountLocks[address[len(address)-1]]
-		lock.Lock()
-		defer lock.Unlock()
-		if cached, ok := c.accounts.Get(address); ok && time.Since(cached.readAt) < maxAge {
-			return cached.Account, nil
-		}
+	if maxAge == 0 {
+		return c.readAccount(ctx, address)
 	}
+	if cached, ok := c.accounts.Get(address); ok && time.Since(cached.readAt) < maxAge {
+		return cached.Account, nil
+	}
+	// A burst shares one read, and its deadline, unless a configured sender would wait behind strangers.
+	deadline, _ := ctx.Deadline()
+	read := c.accountReads.DoChan(fmt.Sprint(address, stranger.Is(ctx)), func() (any, error) {
+		ctx := context.WithoutCancel(ctx)
+		if stranger.Is(ctx) && !deadline.IsZero() {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithDeadline(ctx, deadline)
+			defer cancel()
+		}
+		return c.readAccount(ctx, address)
+	})
+	select {
+	case result := <-read:
+		return result.Val.(mirror.Account), result.Err
+	case <-ctx.Done():
+		return mirror.Account{}, ctx.Err()
+	}
+}
+
+func (c *Chain) readAccount(ctx context.Context, address common.Address) (mirror.Account, error) {
 	account, err := c.mirror.Account(ctx, address.Hex())
 	if err != nil && !errors.Is(err, mirror.ErrNotFound) {
 		return account, err

@@ -18,6 +18,7 @@ import (
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/chain/hedera/reads"
+	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/mirror"
 	"github.com/dispatcher/dispatcher/sender"
 )
@@ -58,7 +59,8 @@ type Chain struct {
 	identified atomic.Bool
 
 	accounts     *lru.Cache[common.Address, cachedAccount]
-	accountLocks [256]sync.Mutex
+	accountReads singleflight.Group
+	gasPrice     atomic.Pointer[big.Int]
 	relays       singleflight.Group
 	executed     *lru.Cache[common.Hash, struct{}]
 }
@@ -69,6 +71,7 @@ func New(config Config) (*Chain, error) {
 	if err != nil {
 		return nil, err
 	}
+	client.YieldFor(stranger.Is)
 	return &Chain{
 		config: config, mirror: client, reader: reads.New(client, config.MaxGas),
 		accounts: lru.NewCache[common.Address, cachedAccount](maxCachedAccounts), executed: lru.NewCache[common.Hash, struct{}](maxRememberedSends),
@@ -177,6 +180,7 @@ func (w *watcher) poll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	w.gasPrice.Store(price)
 	// A tip buys nothing, and only the network's price is charged whatever is offered.
 	w.head.Number, w.head.FinalBelow, w.head.Market = latest.Number, latest.Number+1, sender.Market{BaseFee: price, Tip: new(big.Int)}
 	return nil

@@ -3,12 +3,18 @@ package hedera
 import (
 	"context"
 	"fmt"
+	"math/big"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
 	hiero "github.com/hiero-ledger/hiero-sdk-go/v2/sdk"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/internal/chain"
+	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -18,6 +24,13 @@ const (
 	busyPause = 100 * time.Millisecond
 	// batchTime bounds one Broadcast, so that the sender hears its verdicts as they come.
 	batchTime = 400 * time.Millisecond
+
+	// feeGas covers the $0.0001 of a failed envelope or of a query. Gas has a fixed price in dollars too, at which that is 1,174.
+	feeGas = 1300
+	// usualEnvelopeBytes is the size up to which that fee is relied on.
+	usualEnvelopeBytes = 1 << 10
+	// maxThrottledTinybar is the most that the payer is charged for gas when consensus throttles an envelope.
+	maxThrottledTinybar = 100_000_000
 )
 
 // Wrap implements actors.Enveloping.
@@ -34,6 +47,31 @@ func (c *Chain) Wrap(_ context.Context, node string, count int) ([]storage.Envel
 		envelopes[i] = storage.Envelope{ID: c.config.Payer.newID().String(), Node: node}
 	}
 	return envelopes, nil
+}
+
+// Price implements actors.Enveloping. It goes by the last price that the watcher read, so it outlasts an outage of the mirror.
+func (c *Chain) Price(ctx context.Context, raw []byte) (_ actors.Price, err error) {
+	gasPrice := c.gasPrice.Load()
+	if gasPrice == nil {
+		if gasPrice, err = c.reader.GasPrice(ctx, priceInterval); err != nil {
+			return actors.Price{}, err
+		}
+	}
+	of := func(gas uint64) *big.Int { return new(big.Int).Mul(new(big.Int).SetUint64(gas), gasPrice) }
+	// Counting all the signed bytes as call data overstates the intrinsic gas a little.
+	intent := storage.Intent{To: new(common.Address), Data: raw}
+	var listGas uint64
+	if tx := new(types.Transaction); tx.UnmarshalBinary(raw) == nil {
+		intent.To, listGas = tx.To(), accessListGas(tx)
+	}
+	price := actors.Price{Fee: of(feeGas), Most: of(chain.LeastGas(intent) + listGas)}
+	if limit := wei(maxThrottledTinybar); price.Most.Cmp(limit) > 0 {
+		price.Most = limit
+	}
+	if price.Most.Add(price.Most, price.Fee); len(raw) > usualEnvelopeBytes {
+		price.Fee = price.Most
+	}
+	return price, nil
 }
 
 // Broadcast implements actors.Chain. Each envelope goes only after the one before was
@@ -62,20 +100,41 @@ func (c *Chain) submit(ctx context.Context, attempt storage.Attempt, until time.
 	if err != nil || n == nil || id.AccountID.String() != c.config.Payer.account.String() {
 		return sender.Verdict{Outcome: sender.Stale, Message: fmt.Sprintf("node %s, or the envelope's payer, is out of use", attempt.Envelope.Node)}
 	}
+	// Waiting here spares the actors of many wallets from asking again and again.
+	if !n.door.Take(ctx) {
+		return n.busy()
+	}
+	defer n.door.Release(ctx)
 	envelope, err := c.config.Payer.envelope(id, n.id, attempt.Raw)
 	if err != nil {
 		return sender.Verdict{Outcome: sender.Rejected, Message: "the envelope could not be built: " + err.Error()}
 	}
 	for {
-		reply, err := ask(ctx, n, n.contracts.CallEthereum, envelope)
-		if err != nil {
-			return sender.Verdict{Message: err.Error()}
-		}
-		verdict := c.atTheDoor(n, reply.GetNodeTransactionPrecheckCode())
+		verdict := c.offer(ctx, n, envelope)
 		if verdict.Outcome != sender.PoolFull || time.Now().After(until) || !pause(ctx, busyPause) {
 			return verdict
 		}
 	}
+}
+
+// offer leaves most of a node's throttle to configured senders for as long as one of them finds it busy.
+func (c *Chain) offer(ctx context.Context, n *node, envelope *services.Transaction) sender.Verdict {
+	if stranger.Is(ctx) && time.Now().UnixNano() < n.contendedUntil.Load() && !n.strangersShare.Allow() {
+		return n.busy()
+	}
+	reply, err := ask(ctx, n, n.contracts.CallEthereum, envelope)
+	if err != nil {
+		return sender.Verdict{Message: err.Error()}
+	}
+	verdict := c.atTheDoor(n, reply.GetNodeTransactionPrecheckCode())
+	if verdict.Outcome == sender.PoolFull && !stranger.Is(ctx) {
+		n.contendedUntil.Store(time.Now().Add(contentionMemory).UnixNano())
+	}
+	return verdict
+}
+
+func (n *node) busy() sender.Verdict {
+	return sender.Verdict{Outcome: sender.PoolFull, Message: fmt.Sprintf("node %s is BUSY", n.account)}
 }
 
 // pause reports whether the time passed before ctx ended.

@@ -12,14 +12,18 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
 	hiero "github.com/hiero-ledger/hiero-sdk-go/v2/sdk"
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/dispatcher/dispatcher/internal/stranger"
 )
 
 const (
@@ -28,6 +32,11 @@ const (
 	failuresUntilBenched = 2
 	firstBench           = 5 * time.Second
 	longestBench         = 5 * time.Minute
+
+	// maxStrangersAtDoor is how many wallets offer an envelope to one node at once.
+	maxStrangersAtDoor = 4
+	// contendedRate is what wallets get of a node's 12 or so a second, until contentionMemory after a configured sender found it busy.
+	contendedRate, contentionMemory = 3, 2 * time.Second
 )
 
 // endpoint is how a node is reached. Without a certHash the connection is plaintext.
@@ -43,6 +52,11 @@ type node struct {
 	conn      *grpc.ClientConn
 	contracts services.SmartContractServiceClient
 	accounts  services.CryptoServiceClient
+
+	door           stranger.Turns
+	strangersShare *rate.Limiter
+	// contendedUntil is in Unix nanoseconds.
+	contendedUntil atomic.Int64
 
 	mu           sync.Mutex
 	failures     int
@@ -66,7 +80,10 @@ func dial(at endpoint) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &node{endpoint: at, id: id, conn: conn, contracts: services.NewSmartContractServiceClient(conn), accounts: services.NewCryptoServiceClient(conn)}, nil
+	return &node{
+		endpoint: at, id: id, conn: conn, contracts: services.NewSmartContractServiceClient(conn), accounts: services.NewCryptoServiceClient(conn),
+		door: make(stranger.Turns, maxStrangersAtDoor), strangersShare: rate.NewLimiter(contendedRate, 1),
+	}, nil
 }
 
 // verify pins the first certificate, the only one whose key the peer has proved that it holds.

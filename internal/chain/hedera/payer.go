@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/crypto"
 	sdkproto "github.com/hiero-ledger/hiero-sdk-go/v2/proto/sdk"
 	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
 	hiero "github.com/hiero-ledger/hiero-sdk-go/v2/sdk"
@@ -141,4 +143,13 @@ func accountProto(id hiero.AccountID) *services.AccountID {
 // Equal reports whether both are the same account with the same key.
 func (p *Payer) Equal(other *Payer) bool {
 	return p.account.String() == other.account.String() && bytes.Equal(p.public.BytesRaw(), other.public.BytesRaw())
+}
+
+// KeyAddress is the EVM address of an ECDSA key, and zero for an Ed25519 one.
+func (p *Payer) KeyAddress() common.Address {
+	public, err := crypto.DecompressPubkey(p.public.BytesRaw())
+	if err != nil {
+		return common.Address{}
+	}
+	return crypto.PubkeyToAddress(*public)
 }

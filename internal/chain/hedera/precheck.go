@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/internal/chain"
+	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/mirror"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
@@ -25,13 +27,13 @@ const (
 	maxCallData = 128 << 10
 	// maxTransactionBytes leaves room for the envelope within a jumbo transaction's 133,120.
 	maxTransactionBytes = 133_120 - 512
+	recipientPatience   = time.Second
 )
 
 // Precheck implements rpcgate.Upstream.
 func (c *Chain) Precheck(ctx context.Context, from common.Address, tx *types.Transaction) error {
 	intent := storage.Intent{To: tx.To(), Value: tx.Value(), Data: tx.Data()}
-	listGas := uint64(len(tx.AccessList()))*params.TxAccessListAddressGas + uint64(tx.AccessList().StorageKeys())*params.TxAccessListStorageKeyGas
-	switch least := chain.LeastGas(intent) + listGas; {
+	switch least := chain.LeastGas(intent) + accessListGas(tx); {
 	case tx.Type() > types.DynamicFeeTxType:
 		return fmt.Errorf("transaction type not supported: type %d", tx.Type())
 	case tx.Size() > maxTransactionBytes:
@@ -54,6 +56,10 @@ func (c *Chain) Precheck(ctx context.Context, from common.Address, tx *types.Tra
 	return err
 }
 
+func accessListGas(tx *types.Transaction) uint64 {
+	return uint64(len(tx.AccessList()))*params.TxAccessListAddressGas + uint64(tx.AccessList().StorageKeys())*params.TxAccessListStorageKeyGas
+}
+
 func (c *Chain) checkIntent(ctx context.Context, intent storage.Intent, gas uint64) error {
 	paid := intent.Value.Sign() > 0
 	switch {
@@ -69,9 +75,23 @@ func (c *Chain) checkIntent(ctx context.Context, intent storage.Intent, gas uint
 	if err := chain.CheckGas(intent, gas, c.config.MaxGas); err != nil || !paid || intent.To == nil {
 		return err
 	}
-	_, guarded, err := c.accountIf(ctx, *intent.To, func(a mirror.Account) bool { return a.ReceiverSigRequired })
-	if guarded {
-		return chain.Invalid("to: %s must sign for what it receives, which an Ethereum transaction cannot carry", intent.To)
+	return c.checkRecipient(ctx, *intent.To)
+}
+
+// checkRecipient gives up early for a wallet: a burst to many recipients would outrun the mirror's
+// request budget, and the payer's own budget bounds what a miss costs.
+func (c *Chain) checkRecipient(ctx context.Context, to common.Address) error {
+	if stranger.Is(ctx) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, recipientPatience)
+		defer cancel()
+	}
+	_, guarded, err := c.accountIf(ctx, to, func(a mirror.Account) bool { return a.ReceiverSigRequired })
+	switch {
+	case guarded:
+		return chain.Invalid("to: %s must sign for what it receives, which an Ethereum transaction cannot carry", to)
+	case stranger.Is(ctx):
+		return nil
 	}
 	return err
 }

@@ -48,12 +48,14 @@ func (c *Chain) atTheDoor(n *node, code status) sender.Verdict {
 // atConsensus classifies a receipt. Only two statuses prove that the nonce was used. After
 // any other the true nonce is read, so the class says only what to do if it was not.
 func atConsensus(code status) sender.Verdict {
-	verdict := sender.Verdict{Outcome: sender.Rejected, Message: "consensus answered " + code.String()}
+	verdict := sender.Verdict{Outcome: sender.Rejected, Message: "consensus answered " + code.String(), Bill: sender.BillFee}
 	switch code {
 	case services.ResponseCodeEnum_UNKNOWN, services.ResponseCodeEnum_OK:
 		return sender.Verdict{Outcome: sender.Accepted}
-	case services.ResponseCodeEnum_SUCCESS, services.ResponseCodeEnum_CONTRACT_REVERT_EXECUTED:
+	case services.ResponseCodeEnum_SUCCESS:
 		return sender.Verdict{Outcome: sender.Executed}
+	case services.ResponseCodeEnum_CONTRACT_REVERT_EXECUTED:
+		return sender.Verdict{Outcome: sender.Executed, Bill: sender.BillFee}
 	case services.ResponseCodeEnum_WRONG_NONCE:
 		verdict.Outcome = sender.NonceUsed
 	case services.ResponseCodeEnum_INSUFFICIENT_PAYER_BALANCE, services.ResponseCodeEnum_INVALID_ACCOUNT_ID:
@@ -61,7 +63,7 @@ func atConsensus(code status) sender.Verdict {
 	case services.ResponseCodeEnum_INSUFFICIENT_TX_FEE:
 		verdict.Outcome, verdict.Message = sender.Underpriced, "max fee per gas less than block base fee: "+verdict.Message
 	case services.ResponseCodeEnum_CONSENSUS_GAS_EXHAUSTED, services.ResponseCodeEnum_THROTTLED_AT_CONSENSUS, services.ResponseCodeEnum_BUSY:
-		verdict.Outcome = sender.PoolFull
+		verdict.Outcome, verdict.Bill = sender.PoolFull, sender.BillMost
 	case services.ResponseCodeEnum_INVALID_ETHEREUM_TRANSACTION, services.ResponseCodeEnum_WRONG_CHAIN_ID,
 		services.ResponseCodeEnum_INSUFFICIENT_GAS, services.ResponseCodeEnum_MAX_GAS_LIMIT_EXCEEDED:
 		verdict.Outcome = sender.Invalid

@@ -30,8 +30,12 @@ func (c *Chain) Relay(ctx context.Context, from common.Address, tx sender.Transa
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unrecordedTimeout)
 		defer cancel()
 		verdict := c.relay(ctx, from, tx)
-		if verdict.Outcome == sender.Executed {
+		switch verdict.Outcome {
+		case sender.Executed:
 			c.executed.Add(tx.Hash, struct{}{})
+		case sender.Unknown:
+			verdict.Bill = sender.BillMost
+		default:
 		}
 		return verdict, nil
 	})
@@ -60,8 +64,14 @@ func (c *Chain) relay(ctx context.Context, from common.Address, tx sender.Transa
 	default:
 		return verdict
 	}
-	// These statuses do not say where the nonce stands.
-	next, answer := c.trueNonce(ctx, from, account.ID, attempt.Envelope.Node)
+	explained := c.explainFailure(ctx, from, account.ID, tx, *attempt.Envelope, verdict)
+	explained.Bill = verdict.Bill
+	return explained
+}
+
+// explainFailure is for the statuses that do not say where the nonce stands.
+func (c *Chain) explainFailure(ctx context.Context, from common.Address, accountID string, tx sender.Transaction, envelope storage.Envelope, verdict sender.Verdict) sender.Verdict {
+	next, answer := c.trueNonce(ctx, from, accountID, envelope.Node)
 	switch {
 	case answer.Outcome != sender.Accepted:
 		return sender.Verdict{Message: verdict.Message + ", and " + answer.Message}

@@ -92,13 +92,15 @@ type Dispatcher struct {
 	Chains []ChainSetup
 	// Keys send on every chain.
 	Keys []*ecdsa.PrivateKey
+	// SenderSettings ends each key's table, and Policy is the default caller's.
+	SenderSettings, Policy string
 	// Tables is further TOML, and Env further variables.
 	Tables string
 	Env    []string
 	// Cluster is the body of [cluster]. External, when set, is that of [nats].
 	Cluster, External string
-	// RPCSettings follows the address in [rpc].
-	RPCSettings string
+	// These follow the address in their tables.
+	RPCSettings, NATSSettings, AdminSettings string
 
 	Folder           string
 	RPC, NATS, Admin string
@@ -164,8 +166,11 @@ func (d *Dispatcher) Secret(name, value string) string {
 func (d *Dispatcher) write() (path string, env []string) {
 	d.t.Helper()
 	var text strings.Builder
-	fmt.Fprintf(&text, "[rpc]\nlisten = %q%s\n[nats]\n%s\n[admin]\nlisten = %q\n",
-		d.RPC, strings.TrimRight("\n"+d.RPCSettings, "\n"), cmp.Or(d.External, fmt.Sprintf("listen = %q", d.NATS)), d.Admin)
+	listen := func(address, settings string) string {
+		return strings.TrimSpace(fmt.Sprintf("listen = %q\n%s", address, settings))
+	}
+	fmt.Fprintf(&text, "[rpc]\n%s\n[nats]\n%s\n[admin]\n%s\n",
+		listen(d.RPC, d.RPCSettings), cmp.Or(d.External, listen(d.NATS, d.NATSSettings)), listen(d.Admin, d.AdminSettings))
 	if d.Cluster != "" {
 		text.WriteString("[cluster]\n" + d.Cluster + "\n")
 	}
@@ -184,8 +189,15 @@ func (d *Dispatcher) write() (path string, env []string) {
 	env = append([]string{"TOKEN=" + Token, "PAYER_KEY=" + KeyText(devnet.Key(0))}, d.Env...)
 	for i, key := range d.Keys {
 		fmt.Fprintf(&text, "[[senders]]\nkey = %q\nchains = [%s]\n", d.Secret(fmt.Sprint("key-", i), KeyText(key)), strings.Join(ids, ", "))
+		if d.SenderSettings != "" {
+			text.WriteString(d.SenderSettings + "\n")
+		}
 	}
-	fmt.Fprintf(&text, "[[callers]]\nname = %q\ntoken = \"env:TOKEN\"\nsenders = [\"*\"]\n%s", Caller, d.Tables)
+	fmt.Fprintf(&text, "[[callers]]\nname = %q\ntoken = \"env:TOKEN\"\nsenders = [\"*\"]\n", Caller)
+	if d.Policy != "" {
+		text.WriteString("[callers.policy]\n" + d.Policy + "\n")
+	}
+	text.WriteString(d.Tables)
 	path = filepath.Join(d.Folder, "dispatcher.toml")
 	Check(d.t, os.WriteFile(path, []byte(text.String()), 0o600))
 	return path, env

@@ -1,0 +1,141 @@
+package config
+
+import (
+	"cmp"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/certs"
+	"github.com/dispatcher/dispatcher/internal/policy"
+	"github.com/dispatcher/dispatcher/internal/signer"
+)
+
+const (
+	usualSignerTimeout = 5 * time.Second
+	// longestSignerTimeout ends within the time that an actor gives an effect.
+	longestSignerTimeout = 15 * time.Second
+)
+
+// Sender is a [[senders]] table.
+type Sender struct {
+	actors.Signer
+	Policy policy.Policy
+}
+
+type senderTable struct {
+	Key      *string      `toml:"key"`
+	Keystore *string      `toml:"keystore"`
+	Password *string      `toml:"password"`
+	Remote   *remoteTable `toml:"remote"`
+	Chains   []int64      `toml:"chains"`
+	Policy   policyTable  `toml:"policy"`
+}
+
+type remoteTable struct {
+	URL     string  `toml:"url"`
+	Address string  `toml:"address"`
+	Method  *string `toml:"method"`
+	Timeout *string `toml:"timeout"`
+	CA      *string `toml:"ca"`
+	Cert    *string `toml:"cert"`
+	Key     *string `toml:"key"`
+}
+
+// sender adds the key to its chains. It returns the zero address after a mistake in the key.
+func (c *checker) sender(at string, table senderTable, chains []Chain) common.Address {
+	if len(table.Chains) == 0 {
+		c.failf(at+"chains", "list the ids of the chains on which this key sends")
+	}
+	sender := Sender{c.signer(at, table), c.policy(at+"policy.", table.Policy, chains)}
+	for _, id := range table.Chains {
+		i := chainIndex(chains, id)
+		switch {
+		case i < 0:
+			c.failf(at+"chains", "no [[chains]] table has the id %d", id)
+		case sender.Signer == nil:
+		case slices.ContainsFunc(chains[i].Senders, func(other Sender) bool { return other.Address() == sender.Address() }):
+			c.failf(at+"key", "%s is listed twice on chain %d", sender.Address(), id)
+		default:
+			c.refuseTestKey(at+"key", sender.Address(), chains[i].ID)
+			chains[i].Senders = append(chains[i].Senders, sender)
+		}
+	}
+	if sender.Signer == nil {
+		return common.Address{}
+	}
+	return sender.Address()
+}
+
+func chainIndex(chains []Chain, id int64) int {
+	return slices.IndexFunc(chains, func(chain Chain) bool { return id > 0 && chain.ID == uint64(id) })
+}
+
+// signer returns nil after a mistake.
+func (c *checker) signer(at string, table senderTable) actors.Signer {
+	switch hasKey, hasStore := table.Key != nil, table.Keystore != nil || table.Password != nil; {
+	case hasKey && !hasStore && table.Remote == nil:
+		text := c.secret(at+"key", *table.Key)
+		key, err := signer.Parse(text)
+		if err == nil {
+			return signer.New(key)
+		}
+		if text != "" {
+			c.failf(at+"key", "%s: %s", *table.Key, err)
+		}
+	case !hasKey && table.Keystore != nil && table.Password != nil && table.Remote == nil:
+		return c.keystore(at, table)
+	case !hasKey && !hasStore && table.Remote != nil:
+		return c.remote(at+"remote.", *table.Remote)
+	default:
+		c.failf(at+"key", "give one of: key; keystore and password; a [senders.remote] table")
+	}
+	return nil
+}
+
+func (c *checker) keystore(at string, table senderTable) actors.Signer {
+	before := len(c.mistakes)
+	path, password := c.file(at+"keystore", table.Keystore), c.secret(at+"password", *table.Password)
+	if len(c.mistakes) > before {
+		return nil
+	}
+	file, err := ReadText(path)
+	if err == nil {
+		var local *signer.Local
+		if local, err = signer.Decrypt(file, password); err == nil {
+			return local
+		}
+	}
+	c.failf(at+"keystore", "%s", err)
+	return nil
+}
+
+func (c *checker) remote(at string, table remoteTable) actors.Signer {
+	before := len(c.mistakes)
+	config := signer.RemoteConfig{Timeout: usualSignerTimeout, Method: c.choice(at+"method", table.Method, "eth_signTransaction", "account_signTransaction")}
+	if c.setDuration(at+"timeout", table.Timeout, shortestTime, &config.Timeout); config.Timeout > longestSignerTimeout {
+		c.failf(at+"timeout", "must be at most %s", longestSignerTimeout)
+	}
+	address, err := client.ParseAddress(table.Address)
+	if config.Address = common.Address(address); err != nil {
+		c.failf(at+"address", "%s", err)
+	}
+	config.URL, err = url.Parse(c.maybeSecret(at+"url", table.URL))
+	if err != nil || config.URL.Host == "" || config.URL.Scheme != "https" && (config.URL.Scheme != "http" || !IsLoopback(config.URL.Host)) {
+		c.failf(at+"url", "must be an https:// URL, or an http:// one on loopback")
+	}
+	config.TLS = cmp.Or(c.certificate(at, table.Cert, table.Key, table.CA), &certs.Pair{}).Client()
+	if len(c.mistakes) > before {
+		return nil
+	}
+	remote, err := signer.NewRemote(config)
+	if err != nil {
+		c.failf(at+"url", "%s", err)
+		return nil
+	}
+	return remote
+}

@@ -1,0 +1,76 @@
+// Package redact makes other programs' words fit for logs and replies.
+package redact
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"runtime"
+	"strings"
+
+	"github.com/ethereum/go-ethereum/rpc"
+)
+
+const (
+	// minSecretLength keeps short path segments such as "v2" out of what is masked.
+	minSecretLength = 8
+	maxLength       = 500
+)
+
+// longHex matches more hex than a hash has, which may be a signed transaction.
+var longHex = regexp.MustCompile(`(0x)?[0-9a-fA-F]{130,}`)
+
+// Mask hides the parts of one URL in which providers put an API key.
+type Mask struct {
+	host    string
+	secrets *strings.Replacer
+}
+
+// ForURL returns the mask for what comes back from that URL.
+func ForURL(u *url.URL) Mask {
+	password, _ := u.User.Password()
+	secrets := append(strings.Split(u.Path, "/"), password, u.User.Username())
+	for name, values := range u.Query() {
+		secrets = append(append(secrets, values...), name)
+	}
+	var pairs []string
+	for _, secret := range secrets {
+		if len(secret) >= minSecretLength {
+			pairs = append(pairs, secret, "***", url.QueryEscape(secret), "***")
+		}
+	}
+	return Mask{u.Host, strings.NewReplacer(pairs...)}
+}
+
+// Text also cuts what is long.
+func (m Mask) Text(text string) string {
+	text = longHex.ReplaceAllString(m.secrets.Replace(text), "0x…")
+	if len(text) > maxLength {
+		text = strings.ToValidUTF8(text[:maxLength], "") + "…"
+	}
+	return text
+}
+
+// Failure names the host of a JSON-RPC call that failed, and leaves out its URL and the body of its reply.
+func (m Mask) Failure(err error) error {
+	if failed, ok := errors.AsType[rpc.HTTPError](err); ok {
+		err = fmt.Errorf("HTTP %d", failed.StatusCode)
+	}
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		err = fmt.Errorf("its reply is larger than the limit of %d MiB", tooLarge.Limit>>20)
+	}
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		err = failed.Err
+	}
+	return fmt.Errorf("%s: %s", m.host, m.Text(err.Error()))
+}
+
+// Panic describes a recovered value. Only the runtime's own are sure to quote no data, and the stack finds the others.
+func Panic(value any) string {
+	if err, ok := value.(runtime.Error); ok {
+		return err.Error()
+	}
+	return fmt.Sprintf("a %T", value)
+}
