@@ -34,8 +34,9 @@ type senderActor struct {
 	pid    *actor.PID
 
 	// Shared with the tenure. Its lock guards asked.
-	asked      uint64
-	busy       atomic.Bool
+	asked uint64
+	// tickEvery is 1 while the machine needs every tick and every head.
+	tickEvery  atomic.Int32
 	tickQueued atomic.Bool
 
 	machine    *sender.Machine
@@ -53,6 +54,7 @@ func newSenderActor(t *tenure, live storage.Live) *senderActor {
 		tenure: t, chain: chain, key: live.Key, wallet: !t.setup.holdsKey(live.Key),
 		replies: map[sender.RequestID]chan<- sender.Reply{},
 	}
+	a.tickEvery.Store(1)
 	a.machine, a.status = sender.New(chain.rulesFor(live.Key.Address), live)
 	t.member.view.setStatus(a.status)
 	return a
@@ -106,7 +108,7 @@ func (a *senderActor) advance(now time.Time) {
 		return
 	}
 	change, mustCommit := a.machine.Ready(now)
-	a.busy.Store(a.machine.Busy())
+	a.tickEvery.Store(a.pace())
 	if mustCommit {
 		a.committing = true
 		a.tenure.enqueue(a, change)
@@ -115,6 +117,19 @@ func (a *senderActor) advance(now time.Time) {
 	a.perform(a.machine.Committed())
 	a.dismissed = a.machine.Disposable() && a.tenure.dismiss(a, a.received)
 }
+
+func (a *senderActor) pace() int32 {
+	switch busy := a.machine.Busy(); {
+	case busy && !a.machine.Waiting():
+		return 1
+	// An idle wallet's actor is dismissed at a tick, which frees its place.
+	case a.wallet:
+		return walletTickEvery
+	}
+	return quietTickEvery
+}
+
+func (a *senderActor) isBusy() bool { return a.tickEvery.Load() == 1 }
 
 func (a *senderActor) show(status sender.Status) {
 	if status == a.status {

@@ -54,7 +54,7 @@ func (w *watcher) Observe(head sender.Head, inclusions []sender.Inclusion) {
 	everyone := head.Up != previous.Up || head.Fault != previous.Fault
 	for _, shard := range w.member.shards {
 		if t := shard.tenure.Load(); t != nil {
-			t.tick(func(a *senderActor) bool { return a.chain.watcher == w && (everyone || a.busy.Load()) })
+			t.tick(func(a *senderActor) bool { return a.chain.watcher == w && (everyone || a.isBusy()) })
 		}
 	}
 }

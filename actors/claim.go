@@ -38,6 +38,11 @@ func (s *shard) claim(ctx context.Context, end context.CancelCauseFunc) (*tenure
 	if !manifest.Epoch.Equal(seen.Epoch) {
 		return nil, errNewEpoch
 	}
+	if rewriter, ok := claim.(Rewriter); ok {
+		if err := rewriter.Rewrite(claiming); err != nil {
+			return nil, err
+		}
+	}
 	t := newTenure(ctx, end, s, claim, manifest.Epoch, senders)
 	if err := t.checkChains(); err != nil {
 		return nil, err

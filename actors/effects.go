@@ -64,6 +64,9 @@ func (a *senderActor) performInquiries(chain Chain, effects sender.Effects) {
 	if hashes := effects.Search; len(hashes) > 0 {
 		a.start(func(ctx context.Context) sender.Event {
 			inclusions, err := chain.Receipts(ctx, hashes)
+			if p := a.purse(); p != nil {
+				p.settleMined(inclusions)
+			}
 			return sender.Searched{Hashes: hashes, Inclusions: inclusions, Fault: fault(err)}
 		})
 	}

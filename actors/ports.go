@@ -69,3 +69,9 @@ type Signer interface {
 type Publisher interface {
 	Publish(ctx context.Context, key storage.Key, events []*storage.Entry) error
 }
+
+// Rewriter is a storage.Claim that has entries of its own to commit before the shard is served.
+// It is asked only after the check for a rollback, which its commits would otherwise hide.
+type Rewriter interface {
+	Rewrite(ctx context.Context) error
+}

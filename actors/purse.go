@@ -66,6 +66,8 @@ type purse struct {
 }
 
 type pledge struct {
+	// hash is the transaction's, and zero for a query.
+	hash   common.Hash
 	wallet common.Address
 	price  Price
 	at     time.Time
@@ -125,24 +127,25 @@ func (p *purse) lacks(wallet common.Address, most *big.Int) (found *shortfall) {
 		needed := spending.Total(limit.spent, now)
 		passing := needed.Add(needed, most).Cmp(limit.amount) <= 0
 		if needed.Add(needed, limit.pledged).Cmp(limit.amount) > 0 && (found == nil || found.passing) {
-			found = &shortfall{fmt.Sprintf("the dispatcher's payer is at its limit for wallets (%s, %s per %s)", limit.name, amount.Hbar.Format(limit.amount), p.spent.Per), passing}
+			words := "the dispatcher's payer is at its limit for wallets"
+			if passing {
+				words = "too many sends are in flight for what the dispatcher's payer may lose"
+			}
+			found = &shortfall{fmt.Sprintf("%s (%s, %s per %s)", words, limit.name, amount.Hbar.Format(limit.amount), p.spent.Per), passing}
 		}
 	}
 	return found
 }
 
-// exhausted returns the shortfall that no open pledge can mend, or nil.
-func (p *purse) exhausted(wallet common.Address, price Price) *shortfall {
+// check returns what a pledge would lack, or nil.
+func (p *purse) check(wallet common.Address, price Price) *shortfall {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if short := p.lacks(wallet, price.Most); short != nil && !short.passing {
-		return short
-	}
-	return nil
+	return p.lacks(wallet, price.Most)
 }
 
 // pledge does nothing for an id that is open, and then reports that it is not fresh.
-func (p *purse) pledge(id string, wallet common.Address, price Price) (fresh bool, short *shortfall) {
+func (p *purse) pledge(id string, hash common.Hash, wallet common.Address, price Price) (fresh bool, short *shortfall) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if _, open := p.pledges[id]; open {
@@ -151,7 +154,7 @@ func (p *purse) pledge(id string, wallet common.Address, price Price) (fresh boo
 	if short := p.lacks(wallet, price.Most); short != nil {
 		return false, short
 	}
-	p.pledges[id] = pledge{wallet, price, time.Now()}
+	p.pledges[id] = pledge{hash, wallet, price, time.Now()}
 	p.shift(wallet, price.Most)
 	return true, nil
 }
@@ -170,6 +173,24 @@ func (p *purse) settle(id string, bill sender.Bill) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.close(id, bill)
+}
+
+// settleMined is for transactions that the mirror has shown before any node did. One envelope of each ran, and the others failed.
+func (p *purse) settleMined(inclusions []sender.Inclusion) {
+	bills := map[common.Hash]sender.Bill{}
+	for _, inclusion := range inclusions {
+		if bills[inclusion.Receipt.Hash] = sender.BillFee; inclusion.Receipt.Status == 1 {
+			bills[inclusion.Receipt.Hash] = sender.BillNothing
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for id, open := range p.pledges {
+		if bill, mined := bills[open.hash]; mined {
+			p.close(id, bill)
+			bills[open.hash] = sender.BillFee
+		}
+	}
 }
 
 func (p *purse) close(id string, bill sender.Bill) {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
+
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -53,7 +55,8 @@ func (m *Member) PayerBudgetUsed(chain uint64) (used float64) {
 	return used
 }
 
-// checkPurse spares the store a wallet's transaction that could not be sent.
+// checkPurse spares the store a wallet's transaction that could not be sent. Only a wallet
+// that has others in the pool may wait for open pledges, or a flood would fill the pool with waiters.
 func (t *tenure) checkPurse(ctx context.Context, key storage.Key, raw []byte) error {
 	p := t.purses[key.Chain]
 	if p == nil {
@@ -63,7 +66,8 @@ func (t *tenure) checkPurse(ctx context.Context, key storage.Key, raw []byte) er
 	if err != nil {
 		return err
 	}
-	if short := p.exhausted(key.Address, price); short != nil {
+	status, _ := t.member.view.status(key)
+	if short := p.check(key.Address, price); short != nil && (!short.passing || status.Backlog == 0) {
 		return short.refusal()
 	}
 	return nil
@@ -108,7 +112,7 @@ func (a *senderActor) pledgeEnvelopes(ctx context.Context, p *purse, attempts []
 		if err != nil {
 			return fresh, sender.Verdict{Message: err.Error()}
 		}
-		switch isFresh, short := p.pledge(attempt.Envelope.ID, a.key.Address, price); {
+		switch isFresh, short := p.pledge(attempt.Envelope.ID, attempt.Hash, a.key.Address, price); {
 		case short == nil:
 			fresh = append(fresh, isFresh)
 		case !short.passing:
@@ -145,7 +149,7 @@ func (a *senderActor) account(ctx context.Context, read sender.ReadAccount) (sen
 		return sender.Account{}, err
 	}
 	id := rand.Text()
-	_, short := p.pledge(id, a.key.Address, Price{price.Fee, price.Fee})
+	_, short := p.pledge(id, common.Hash{}, a.key.Address, Price{price.Fee, price.Fee})
 	if read.Exact = short == nil; read.Exact {
 		if err := a.tenure.storePledges(ctx, p); err != nil {
 			return sender.Account{}, err
@@ -170,7 +174,7 @@ func pledgeUnrecorded(ctx context.Context, p *purse, chain *chainSetup, req requ
 		return err
 	}
 	price = Price{Fee: new(big.Int).Lsh(price.Fee, 1), Most: new(big.Int).Add(price.Most, price.Fee)}
-	if _, short := p.pledge(req.ID, req.Key.Address, price); short != nil {
+	if _, short := p.pledge(req.ID, common.Hash{}, req.Key.Address, price); short != nil {
 		return short.refusal()
 	}
 	return nil

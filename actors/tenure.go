@@ -17,8 +17,8 @@ import (
 const (
 	commitTimeout = 15 * time.Second
 	tickInterval  = 250 * time.Millisecond
-	// quietTickEvery is how many ticks an actor with no work sits out.
-	quietTickEvery = 20
+	// An actor with no work gets only one in so many ticks, and so does a wallet's that waits.
+	quietTickEvery, walletTickEvery = 20, 6
 )
 
 // tenure is the life of one claim on a shard: its actors, and the one writer that commits for them.
@@ -96,10 +96,11 @@ func (t *tenure) run() error {
 			ticks++
 			interval := time.Duration(math.MaxInt64)
 			t.tick(func(a *senderActor) bool {
-				if interval = min(interval, idleProofInterval); a.busy.Load() {
+				if interval = min(interval, idleProofInterval); a.isBusy() {
 					interval = busyProofInterval
 				}
-				return ticks%quietTickEvery == 0 || a.busy.Load()
+				// The address spreads the actors over the ticks.
+				return (ticks+int(a.key.Address[0]))%int(a.tickEvery.Load()) == 0
 			})
 			t.proveIfOlder(interval)
 		}

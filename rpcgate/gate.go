@@ -89,6 +89,8 @@ type Handler interface {
 // New returns the JSON-RPC endpoint.
 func New(config Config) Handler {
 	g := &gate{Config: config, countedAt: lru.NewCache[storage.Key, time.Time](maxCallerCalls), feeds: map[uint64]*feed{}}
+	g.strangers = room{newShare(maxStrangerCalls, maxCallsPerClient), newShare(maxHeldBytes, maxHeldPerClient)}
+	g.callers = room{newShare(maxCallerCalls, maxCallerCalls), newShare(maxHeldBytes, maxHeldBytes)}
 	g.rates = throttle.NewRates(config.RateLimit, config.RateBurst)
 	g.draining, g.drain = context.WithCancel(context.Background())
 	for _, chain := range config.Chains {

@@ -132,11 +132,11 @@ func (s *session) run(ctx context.Context, call request, dispatch dispatcher) (r
 	if err := s.spend(1); err != nil {
 		return nil, err
 	}
-	room, maxCalls := s.room()
-	defer room.calls.Add(-1)
-	if room.calls.Add(1) > maxCalls {
-		return nil, errorf(codeRefused, "the endpoint is at its limit of %d calls at once", maxCalls)
+	calls := &s.room().calls
+	if who, limit := calls.take(s.client, 1, false); who != "" {
+		return nil, errorf(codeLimitExceeded, "%s is at its limit of %d calls at once", who, limit)
 	}
+	defer calls.give(s.client, 1)
 	// net/http recovers only its own goroutine, and a batch's calls have theirs.
 	defer func() {
 		if r := recover(); r != nil {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"net/netip"
+	"sync"
 	"sync/atomic"
 )
 
@@ -16,18 +18,53 @@ const (
 	maxCallerCalls, maxStrangerCalls = 10_000, 5_000
 	// maxHeldBytes bounds the large requests and results in hand, for all strangers together or for all callers.
 	maxHeldBytes = 96 << 20
+	// One stranger's address gets a part of each, which holds a burst of 1,000 or the largest reply.
+	maxCallsPerClient, maxHeldPerClient = 2000, 24 << 20
 	// smallBytes is a size that is never refused for lack of room. It is also what one call of the rate limit buys.
 	smallBytes = 4 << 10
 )
 
 // room is what strangers have in hand, or callers. Neither can use up the other's.
-type room struct{ calls, bytes atomic.Int64 }
+type room struct{ calls, bytes share }
 
-func (s *session) room() (_ *room, maxCalls int64) {
-	if s.caller == nil {
-		return &s.strangers, maxStrangerCalls
+// share is an amount in hand, in all and for each client.
+type share struct {
+	limit, limitPerClient int
+
+	mu       sync.Mutex
+	total    int
+	byClient map[netip.Prefix]int
+}
+
+func newShare(limit, limitPerClient int) share {
+	return share{limit: limit, limitPerClient: limitPerClient, byClient: map[netip.Prefix]int{}}
+}
+
+// take returns who is at which limit, and then takes nothing. With regardless, it takes the amount anyway.
+func (s *share) take(client netip.Prefix, amount int, regardless bool) (who string, limit int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case regardless:
+	case s.total+amount > s.limit:
+		return "the endpoint", s.limit
+	case s.byClient[client]+amount > s.limitPerClient:
+		return "this address", s.limitPerClient
 	}
-	return &s.callers, maxCallerCalls
+	s.total += amount
+	if s.byClient[client] += amount; s.byClient[client] == 0 {
+		delete(s.byClient, client)
+	}
+	return "", 0
+}
+
+func (s *share) give(client netip.Prefix, amount int) { s.take(client, -amount, true) }
+
+func (s *session) room() *room {
+	if s.caller == nil {
+		return &s.strangers
+	}
+	return &s.callers
 }
 
 // spend takes from a stranger's rate limit.
@@ -40,30 +77,28 @@ func (s *session) spend(calls int) error {
 
 // holding is the bytes of one request and its results, until release.
 type holding struct {
-	room  *room
-	bytes atomic.Int64
+	share  *share
+	client netip.Prefix
+	bytes  atomic.Int64
 }
 
-func (s *session) newHolding() *holding {
-	room, _ := s.room()
-	return &holding{room: room}
-}
+func (s *session) newHolding() *holding { return &holding{share: &s.room().bytes, client: s.client} }
 
 // take holds nothing more if it fails.
 func (h *holding) take(size int) error {
-	if total := h.room.bytes.Add(int64(size)); h.bytes.Add(int64(size)) > smallBytes && total > maxHeldBytes {
-		h.give(size)
-		return errorf(codeRefused, "the endpoint is at its limit of %d MiB of requests and results in hand", maxHeldBytes>>20)
+	if who, limit := h.share.take(h.client, size, h.bytes.Load()+int64(size) <= smallBytes); who != "" {
+		return errorf(codeRefused, "%s is at its limit of %d MiB of requests and results in hand", who, limit>>20)
 	}
+	h.bytes.Add(int64(size))
 	return nil
 }
 
 func (h *holding) give(size int) {
 	h.bytes.Add(-int64(size))
-	h.room.bytes.Add(-int64(size))
+	h.share.give(h.client, size)
 }
 
-func (h *holding) release() { h.room.bytes.Add(-h.bytes.Swap(0)) }
+func (h *holding) release() { h.share.give(h.client, int(h.bytes.Swap(0))) }
 
 // readBody stops at the first limit that the body passes. It counts what has arrived, since a length costs nothing to claim.
 func (s *session) readBody(source io.Reader, length int64) ([]byte, error) {

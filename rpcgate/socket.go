@@ -76,16 +76,17 @@ func (c *socket) read(ctx context.Context, calls *sync.WaitGroup) {
 	stayAlive := func(string) error {
 		return cmp.Or(c.conn.SetReadDeadline(time.Now().Add(socketPatience)), c.draining.Err())
 	}
-	c.conn.SetPongHandler(stayAlive)
 	defer context.AfterFunc(c.draining, func() { _ = c.conn.NetConn().SetReadDeadline(time.Now()) })()
 	for turns := make(chan struct{}, maxSocketCalls); ctx.Err() == nil; {
 		if turns <- struct{}{}; stayAlive("") != nil {
 			return
 		}
+		c.conn.SetPongHandler(stayAlive)
 		_, message, err := c.conn.NextReader()
 		if err != nil {
 			return
 		}
+		c.conn.SetPongHandler(nil) // or a message that never ends would hold its bytes for good
 		s := c.session
 		s.authenticate() // the token may have been revoked since the connection opened
 		s.held = s.newHolding()

@@ -137,8 +137,11 @@ func (m *Machine) readDue() bool {
 		return m.config.HoldsKey || len(m.slots) > 0 || m.record.Mark+m.record.WrongCount > 0
 	case m.readSoon:
 		return age >= retryPause
-	case m.open.len() > 0:
+	case m.open.len() > 0 && m.config.HoldsKey:
 		return age >= m.config.RebroadcastAfter
+	case m.open.len() > 0:
+		// A wallet that has been stuck for long is read less often.
+		return age >= max(m.config.RebroadcastAfter, min(m.now.Sub(m.open.first().CreatedAt)/4, time.Minute))
 	case m.outdated:
 		return age >= retryPause
 	}

@@ -49,7 +49,7 @@ func heldBy(entry *storage.Entry) cost {
 	held := cost{tokens: entry.Hold.Tokens}
 	if price := entry.Hold.FeePerGas; price != nil {
 		held.native = gasCost(entry.Gas, price)
-		held.native.Add(held.native, entry.Intent.Value)
+		held.native = greater(held.native.Add(held.native, entry.Intent.Value), cmp.Or(entry.Hold.NoOp, new(big.Int)))
 		for _, attempt := range entry.Attempts {
 			if attempt.Kind == storage.Cancel {
 				held.native = greater(held.native, gasCost(attempt.Gas, attempt.Fees.Cap))
@@ -171,20 +171,22 @@ func (m *Machine) holdBudgets(entry *storage.Entry, order Order) *Refusal {
 // raiseHold gives raised, the slot as a bump would leave it, the hold for that, or refuses the bump.
 // A cancel is never refused, but paying more for its no-op on request is.
 func (m *Machine) raiseHold(bump Bump, s, raised *slot) *Refusal {
-	if s.Hold == nil || s.Hold.FeePerGas == nil {
+	hold, before := *cmp.Or(s.Hold, &storage.Hold{}), new(big.Int)
+	if hold.FeePerGas != nil {
+		before = heldBy(s.Entry).native
+	}
+	switch {
+	case s.Cancellation != nil && !s.awaitsNoOp() && slices.ContainsFunc(bump.Budgets, func(b Budget) bool { return isNative(b.Pot) }):
+		fees, _ := m.nextFees(s)
+		hold.FeePerGas, hold.NoOp = cmp.Or(hold.FeePerGas, new(big.Int)), gasCost(s.newest().Gas, fees.Cap)
+	case hold.FeePerGas != nil && bump.MaxFeePerGas != nil && s.Cancellation == nil:
+		raised.Hold = nil
+		hold.FeePerGas = greater(hold.FeePerGas, m.ceiling(raised))
+	default:
 		return nil
 	}
-	most := heldBy(s.Entry).native
-	switch {
-	case s.Cancellation != nil && !s.awaitsNoOp():
-		fees, _ := m.nextFees(s)
-		most = gasCost(s.newest().Gas, fees.Cap)
-	case bump.MaxFeePerGas != nil && bump.MaxFeePerGas.Cmp(s.Hold.FeePerGas) > 0:
-		raised.Hold = nil
-		raised.Hold = &storage.Hold{FeePerGas: greater(s.Hold.FeePerGas, m.ceiling(raised)), Tokens: s.Hold.Tokens}
-		most = heldBy(raised.Entry).native
-	}
-	return m.checkBudgets(bump.Budgets, s.Entry, cost{native: new(big.Int).Sub(most, heldBy(s.Entry).native)})
+	raised.Hold = &hold
+	return m.checkBudgets(bump.Budgets, s.Entry, cost{native: new(big.Int).Sub(heldBy(raised.Entry).native, before)})
 }
 
 // charge counts what a final operation has cost, whatever it held.

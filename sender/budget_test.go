@@ -69,6 +69,14 @@ func TestAnOperationCountsUntilAWindowAfterItIsFinal(t *testing.T) {
 	expect(t, "denied after it", w.isDenied(w.spend("second", "b", 2, hourly)), false)
 }
 
+func TestANewShortWindowCountsOnlyWhatLiesInIt(t *testing.T) {
+	w, monthly := newWorld(t, true, 4, 1), budget("", 10*mostGas, 720*time.Hour)
+	w.answer(w.spend("first", "a", 2, monthly))
+	w.heal()
+	w.wait(2 * time.Hour)
+	expect(t, "denied", w.isDenied(w.spend("second", "a", 0, monthly, budget("", mostGas, time.Hour))), false)
+}
+
 func TestCallersShareOnlyTheSendersBudget(t *testing.T) {
 	w, shared := newWorld(t, true, 4, 1), budget("", 2*mostGas, time.Hour)
 	for i, c := range []struct {

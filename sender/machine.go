@@ -189,6 +189,13 @@ func (m *Machine) Busy() bool {
 	return len(m.slots) > 0 || len(m.admissions) > 0 || len(m.waiting) > 0 || len(m.early) > 0 || m.readDue()
 }
 
+// Waiting reports whether a busy machine can do with a tick every few seconds. That is so for a wallet
+// with no request in hand and nothing on its way, of which strangers can make very many.
+func (m *Machine) Waiting() bool {
+	return !m.config.HoldsKey && m.activated && len(m.waiting)+len(m.early)+len(m.relays)+len(m.parked) == 0 &&
+		(!m.config.Envelopes || m.obstacle != Verdict{} && len(m.inFlight()) == 0)
+}
+
 // Disposable reports whether a new machine with no stored state would behave as this one does.
 func (m *Machine) Disposable() bool {
 	return !m.config.HoldsKey && !m.Busy() && m.record.IsZero() && m.held == nil &&

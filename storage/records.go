@@ -90,8 +90,9 @@ type Pot struct {
 	Token  common.Address `cbor:"2,keyasint,omitzero"`
 }
 
-// Slice is what was spent in a short time that ends at Until, in Unix milliseconds.
+// Slice is what was spent in a short time. Its ends are in Unix milliseconds.
 type Slice struct {
+	From   int64    `cbor:"3,keyasint"`
 	Until  int64    `cbor:"1,keyasint"`
 	Amount *big.Int `cbor:"2,keyasint"`
 }
@@ -102,6 +103,8 @@ type Hold struct {
 	FeePerGas *big.Int `cbor:"1,keyasint,omitempty"`
 	// Tokens is set under a budget of the token that the operation calls.
 	Tokens *big.Int `cbor:"2,keyasint,omitempty"`
+	// NoOp is the cost of the last no-op that a bump was granted for.
+	NoOp *big.Int `cbor:"3,keyasint,omitempty"`
 }
 
 // ActKind is what a caller did.

@@ -67,6 +67,9 @@ func trail(o client.Operation) []auditRecord {
 	submitted := base
 	submitted.At, submitted.Caller, submitted.Event = o.CreatedAt, o.Caller, "submit"
 	submitted.To, submitted.Value, submitted.Data, submitted.MaxFeePerGas = o.To, o.Value, o.Data.String(), o.MaxFeePerGas
+	if slices.ContainsFunc(o.Acts, func(act client.Act) bool { return act.MaxFeePerGas != nil }) {
+		submitted.MaxFeePerGas = nil // a bump has replaced the submitter's own
+	}
 	records := append([]auditRecord{submitted}, actRecords(base, o.Acts)...)
 	for _, attempt := range o.Attempts {
 		signed := submitted

@@ -72,6 +72,9 @@ func (s *service) start(ctx context.Context) (err error) {
 	if err := s.openFolder(); err != nil {
 		return err
 	}
+	if s.settings.Pprof {
+		s.admin.ShowProfiles()
+	}
 	if s.adminURL, err = s.listen(ctx, "admin", s.settings.AdminListen, s.settings.TLS.Admin, s.admin); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ package admin
 import (
 	"io"
 	"net/http"
+	"net/http/pprof"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -68,6 +69,13 @@ func (h *Handler) Reloaded(ok bool) {
 	} else {
 		h.reloadFailed.Set(1)
 	}
+}
+
+// ShowProfiles adds Go's profiler under /debug/pprof/. It shows stacks, and not what memory holds.
+func (h *Handler) ShowProfiles() {
+	h.HandleFunc("GET /debug/pprof/", pprof.Index)
+	h.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	h.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 }
 
 // Stopping makes the handler not ready, so that a load balancer turns to the other members.

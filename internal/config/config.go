@@ -20,6 +20,7 @@ type Config struct {
 	DataDir                            string
 	RPCListen, AdminListen, NATSListen string
 	TLS                                Certificates
+	Pprof                              bool
 	Endpoint                           Endpoint
 	Node                               string
 	// Cluster joins embedded servers, and External replaces them. At most one is set.

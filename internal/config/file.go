@@ -18,7 +18,7 @@ import (
 type file struct {
 	DataDir *string      `toml:"data_dir"`
 	RPC     rpcTable     `toml:"rpc"`
-	Admin   listener     `toml:"admin"`
+	Admin   adminTable   `toml:"admin"`
 	NATS    natsTable    `toml:"nats"`
 	Cluster clusterTable `toml:"cluster"`
 	Storage struct {

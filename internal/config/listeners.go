@@ -22,6 +22,11 @@ type listener struct {
 	TLSKey  *string `toml:"tls_key"`
 }
 
+type adminTable struct {
+	listener
+	Pprof bool `toml:"pprof"`
+}
+
 type rpcTable struct {
 	listener
 	CORSOrigins    *[]string `toml:"cors_origins"`
@@ -84,6 +89,7 @@ func (c *checker) listeners(f file, config *Config) {
 	c.setListen("rpc.listen", f.RPC.Listen, &config.RPCListen)
 	c.setListen("admin.listen", f.Admin.Listen, &config.AdminListen)
 	c.setListen("nats.listen", f.NATS.Listen, &config.NATSListen)
+	config.Pprof = f.Admin.Pprof
 	all := config.listeners()
 	for i, l := range all {
 		if first := slices.IndexFunc(all, func(other namedListener) bool { return other.address == l.address }); first < i && !strings.HasSuffix(l.address, ":0") {

@@ -125,7 +125,7 @@ func (c *checker) relayFile() file {
 			c.failf("chains.0.id", "expected a number such as 0x128 or 296")
 		}
 	}
-	f := file{DataDir: optional("data_dir"), Admin: listener{Listen: optional("admin.listen")}, Chains: []chainTable{table}}
+	f := file{DataDir: optional("data_dir"), Admin: adminTable{listener: listener{Listen: optional("admin.listen")}}, Chains: []chainTable{table}}
 	f.Storage.ClusterID = optional("storage.cluster_id")
 	f.RPC.Listen = new(net.JoinHostPort(cmp.Or(c.getenv("SERVER_HOST"), "127.0.0.1"), cmp.Or(c.getenv("SERVER_PORT"), relayPort)))
 	return f

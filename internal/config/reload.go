@@ -19,7 +19,7 @@ func (c Config) Reloaded(next Config) (merged Config, waiting []string, err erro
 	}{
 		{"data_dir", c.DataDir == next.DataDir},
 		{"rpc", c.RPCListen == next.RPCListen && reflect.DeepEqual(c.Endpoint, next.Endpoint) && (c.TLS.RPC == nil) == (next.TLS.RPC == nil)},
-		{"admin", c.AdminListen == next.AdminListen && (c.TLS.Admin == nil) == (next.TLS.Admin == nil)},
+		{"admin", c.AdminListen == next.AdminListen && c.Pprof == next.Pprof && (c.TLS.Admin == nil) == (next.TLS.Admin == nil)},
 		{"nats", c.NATSListen == next.NATSListen && reflect.DeepEqual(c.External, next.External) && (c.TLS.NATS == nil) == (next.TLS.NATS == nil)},
 		{"cluster", c.Node == next.Node && c.Cluster.Equal(next.Cluster)},
 		{"storage", digest("", c.Storage) == digest("", next.Storage)},

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/big"
 	"regexp"
+	"slices"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -41,9 +42,14 @@ var tokenMethods = map[Selector]int{
 	selectorOf("transferFrom(address,address,uint256)"): 3,
 }
 
-// tokenCall has a nil amount for any other call.
+// grants are other common ways to let their first argument take tokens. No budget can count them.
+var grants = []Selector{
+	selectorOf("increaseAllowance(address,uint256)"), selectorOf("increaseApproval(address,uint256)"), selectorOf("setApprovalForAll(address,bool)"),
+}
+
+// tokenCall has a nil recipient for any other call, and a nil amount for a grant too.
 type tokenCall struct {
-	recipient common.Address
+	recipient *common.Address
 	amount    *big.Int
 	// malformed is set for one of those methods whose arguments a contract could read in a way of its own.
 	malformed bool
@@ -51,10 +57,17 @@ type tokenCall struct {
 
 // decodeTokenCall ignores bytes after the arguments, as contracts do. Some wallets put a tag there.
 func decodeTokenCall(data []byte) tokenCall {
-	if len(data) < selectorBytes || tokenMethods[Selector(data)] == 0 {
+	if len(data) < selectorBytes {
 		return tokenCall{}
 	}
-	end := selectorBytes + tokenMethods[Selector(data)]*wordBytes
+	arguments, isGrant := tokenMethods[Selector(data)], slices.Contains(grants, Selector(data))
+	if isGrant {
+		arguments = 2
+	}
+	if arguments == 0 {
+		return tokenCall{}
+	}
+	end := selectorBytes + arguments*wordBytes
 	if len(data) < end {
 		return tokenCall{malformed: true}
 	}
@@ -62,5 +75,9 @@ func decodeTokenCall(data []byte) tokenCall {
 	if len(common.TrimLeftZeroes(recipient)) > common.AddressLength {
 		return tokenCall{malformed: true}
 	}
-	return tokenCall{recipient: common.BytesToAddress(recipient), amount: new(big.Int).SetBytes(amount)}
+	call := tokenCall{recipient: new(common.BytesToAddress(recipient))}
+	if !isGrant {
+		call.amount = new(big.Int).SetBytes(amount)
+	}
+	return call
 }

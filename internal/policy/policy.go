@@ -103,7 +103,7 @@ func (p Policy) recipientDenial(intent storage.Intent, call tokenCall, callsBudg
 		return fmt.Sprintf("recipients: %s is not among those allowed", intent.To)
 	case call.malformed:
 		return "recipients: the recipient of this token call cannot be decoded"
-	case call.amount != nil && !p.listsRecipient(call.recipient):
+	case call.recipient != nil && !p.listsRecipient(*call.recipient):
 		return fmt.Sprintf("recipients: %s, who would get the tokens, is not among those allowed", call.recipient)
 	}
 	return ""

@@ -44,6 +44,7 @@ func TestDenials(t *testing.T) {
 		"with a wallet's tag":      {listed, token, 0, append(encode(transfer, friend), 1, 2), ""},
 		"tokens to a foe":          {listed, token, 0, encode(transfer, foe), "recipients"},
 		"from a friend to a foe":   {listed, token, 0, encode("transferFrom(address,address,uint256)", friend, foe), "recipients"},
+		"an allowance for a foe":   {listed, token, 0, encode("increaseAllowance(address,uint256)", foe), "recipients"},
 		"a short call":             {listed, token, 0, encode(transfer, foe)[:67], "recipients"},
 		"a dirty address":          {listed, token, 0, dirty, "recipients"},
 		"a foe's contract":         {listed, foe, 0, encode(transfer, friend), "recipients"},

@@ -28,25 +28,20 @@ func Wrap(ctx context.Context, inner storage.Storage, keys Keys) (storage.Storag
 	return store{inner, keys}, err
 }
 
-// Claim also writes anew what is not under the current key.
+// Claim returns an actors.Rewriter.
 func (s store) Claim(ctx context.Context, shard int) (storage.Claim, []storage.Live, error) {
 	inner, senders, err := s.Storage.Claim(ctx, shard)
 	if err != nil {
 		return nil, nil, err
 	}
-	c := inner
-	if s.keys.Current != nil {
-		c = claim{inner, s.keys.Current}
-	}
+	c := &claim{Claim: inner, key: s.keys.Current}
 	for i := range senders {
 		outdated, err := s.open(&senders[i])
 		if err != nil {
 			return nil, nil, fmt.Errorf("%w: %w", storage.ErrDamaged, err)
 		}
 		for entries := range slices.Chunk(outdated, rewriteStep) {
-			if err := c.Commit(ctx, []storage.Change{{Key: senders[i].Key, Sender: senders[i].Sender, Put: entries}}); err != nil {
-				return nil, nil, err
-			}
+			c.outdated = append(c.outdated, storage.Change{Key: senders[i].Key, Sender: senders[i].Sender, Put: entries})
 		}
 	}
 	return c, senders, nil
@@ -80,10 +75,26 @@ func (s store) open(live *storage.Live) (outdated []*storage.Entry, err error) {
 
 type claim struct {
 	storage.Claim
-	key *Key
+	// key is nil to write in the clear.
+	key      *Key
+	outdated []storage.Change
 }
 
-func (c claim) Commit(ctx context.Context, changes []storage.Change) error {
+// Rewrite stores anew what is not under the current key.
+func (c *claim) Rewrite(ctx context.Context) error {
+	for _, change := range c.outdated {
+		if err := c.Commit(ctx, []storage.Change{change}); err != nil {
+			return err
+		}
+	}
+	c.outdated = nil
+	return nil
+}
+
+func (c *claim) Commit(ctx context.Context, changes []storage.Change) error {
+	if c.key == nil {
+		return c.Claim.Commit(ctx, changes)
+	}
 	changes = slices.Clone(changes)
 	for i, change := range changes {
 		changes[i].Put = make([]*storage.Entry, len(change.Put))
@@ -94,7 +105,7 @@ func (c claim) Commit(ctx context.Context, changes []storage.Change) error {
 	return c.Claim.Commit(ctx, changes)
 }
 
-func (c claim) seal(entry *storage.Entry) *storage.Entry {
+func (c *claim) seal(entry *storage.Entry) *storage.Entry {
 	entry = entry.Clone()
 	for i, attempt := range entry.Attempts {
 		if attempt.Raw != nil {

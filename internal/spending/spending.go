@@ -27,10 +27,12 @@ func Add(s storage.Spending, now time.Time, amount *big.Int) storage.Spending {
 		return s
 	}
 	s.Slices = slices.Clone(recent(s, now))
-	if last := len(s.Slices) - 1; last >= 0 && now.UnixMilli() < s.Slices[last].Until {
-		s.Slices[last].Amount = new(big.Int).Add(s.Slices[last].Amount, amount)
+	slice := storage.Slice{From: now.UnixMilli(), Until: now.UnixMilli() + 1, Amount: amount}
+	if last := len(s.Slices) - 1; last >= 0 && slice.From-s.Slices[last].From < s.Per.Milliseconds()/slicesPerWindow {
+		open := s.Slices[last]
+		s.Slices[last] = storage.Slice{From: open.From, Until: max(open.Until, slice.Until), Amount: new(big.Int).Add(open.Amount, amount)}
 	} else {
-		s.Slices = append(s.Slices, storage.Slice{Until: now.Add(s.Per/slicesPerWindow).UnixMilli() + 1, Amount: amount})
+		s.Slices = append(s.Slices, slice)
 	}
 	return s
 }

@@ -142,6 +142,10 @@ func awaitOutcomes(ctx context.Context, c *client.Client, count int) error {
 	return err
 }
 
+func transfer(id int, to common.Address) client.SubmitRequest {
+	return client.SubmitRequest{ID: strconv.Itoa(id), To: new(client.Address(to)), Value: client.NewWei(big.NewInt(1)), Gas: params.TxGas}
+}
+
 // submitTransfers spreads transfers of one wei over the senders.
 func submitTransfers(ctx context.Context, senders []client.Sender, to common.Address, count int) error {
 	group, ctx := errgroup.WithContext(ctx)
@@ -149,8 +153,7 @@ func submitTransfers(ctx context.Context, senders []client.Sender, to common.Add
 	for range submitters {
 		group.Go(func() error {
 			for i := int(next.Add(1)); i <= count; i = int(next.Add(1)) {
-				request := client.SubmitRequest{ID: strconv.Itoa(i), To: new(client.Address(to)), Value: client.NewWei(big.NewInt(1)), Gas: params.TxGas}
-				if _, err := senders[i%len(senders)].Submit(ctx, request); err != nil {
+				if _, err := senders[i%len(senders)].Submit(ctx, transfer(i, to)); err != nil {
 					return err
 				}
 			}

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/devnet"
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
 
@@ -76,4 +77,24 @@ func TestSignedBytesAreEncryptedAtRestAndTheKeyRotates(t *testing.T) {
 			chain.Expect(h.Sender, 2, to, 111)
 		})
 	}
+}
+
+func TestANewKeyDoesNotHideARollback(t *testing.T) {
+	t.Parallel()
+	chain, to, copied := h.Geth(t, h.Manual), h.NewAddress(), filepath.Join(t.TempDir(), "copy")
+	d := h.Configure(t, h.On(chain)).With(poolOn + "\n[storage]\nshards = 1").Start()
+	gate, streams := h.Dial(t, d.URL()), filepath.Join(d.Folder, "data", "jetstream")
+	for account := range 9 { // each is a commit when the key changes, and a gap keeps it in the pool
+		gate.Send(devnet.Key(account), 5, to, 1)
+	}
+	d.Kill()
+	copyFolder(t, streams, copied)
+	sender := d.Start().Sender()
+	submit(t, sender, payment("pay", to, 1))
+	mineUntil(t, chain, sender, "pay", client.StateSucceeded)
+	d.Kill()
+	copyFolder(t, copied, streams)
+	d.Env = []string{"KEY=" + strings.Repeat("a1", 32)}
+	_, err := d.With(`encryption_key = "env:KEY"`).Start().Sender().Submit(patient(t), payment("pay", to, 1))
+	expectCode(t, err, client.Paused, "paused")
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
 
+	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -66,7 +67,7 @@ func (c *Chain) sendAgain(ctx context.Context, best, other *provider, attempts [
 		defer time.AfterFunc(standbyPatience, cancel).Stop()
 	}
 	for i, second := range c.sendTo(ctx, other, again) {
-		verdicts[places[i]] = c.weigh(best, verdicts[places[i]], second)
+		verdicts[places[i]] = c.weigh(ctx, best, verdicts[places[i]], second)
 	}
 }
 
@@ -75,9 +76,9 @@ func isPooled(v sender.Verdict) bool {
 }
 
 // weigh chooses between the best provider's verdict and another's.
-func (c *Chain) weigh(best *provider, first, second sender.Verdict) sender.Verdict {
+func (c *Chain) weigh(ctx context.Context, best *provider, first, second sender.Verdict) sender.Verdict {
 	switch taker, _ := c.sent.Get(first.Hash); {
-	case first.Outcome == sender.Unknown && isPooled(second):
+	case first.Outcome == sender.Unknown && isPooled(second) && !stranger.Is(ctx):
 		c.demote(best, first.Message)
 	case first.Outcome == sender.Accepted && second.Outcome == sender.Accepted && taker == best:
 		c.demote(best, "a transaction that it had accepted was new to it and to another provider")

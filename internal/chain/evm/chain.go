@@ -98,7 +98,7 @@ func (c *Chain) Account(ctx context.Context, address common.Address, read sender
 	var latest, pending, block hexutil.Uint64
 	var balance *hexutil.Big
 	var code hexutil.Bytes
-	err = c.firstToAnswer(providers, func(p *provider) error {
+	err = c.firstToAnswer(ctx, providers, func(p *provider) error {
 		calls := []call{newCall(&latest, "eth_getTransactionCount", address, "latest")}
 		if read.Full {
 			calls = append(calls, newCall(&pending, "eth_getTransactionCount", address, "pending"),

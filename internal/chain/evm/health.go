@@ -11,6 +11,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
 	"github.com/dispatcher/dispatcher/internal/chain"
+	"github.com/dispatcher/dispatcher/internal/stranger"
 )
 
 const (
@@ -110,11 +111,12 @@ func isAnswer(err error) bool {
 }
 
 // firstToAnswer tries the providers in turn until one has no error.
-func (c *Chain) firstToAnswer(providers []*provider, ask func(*provider) error) (first error) {
+func (c *Chain) firstToAnswer(ctx context.Context, providers []*provider, ask func(*provider) error) (first error) {
 	for i, p := range providers {
 		err := ask(p)
 		if err == nil {
-			if i > 0 && !isAnswer(first) {
+			// A stranger's call can fail on our own limits.
+			if i > 0 && !isAnswer(first) && !stranger.Is(ctx) {
 				c.demote(providers[0], first.Error())
 			}
 			return nil
@@ -132,7 +134,7 @@ func (c *Chain) withFailover(ctx context.Context, ask func(*provider) error) err
 	if err != nil {
 		return err
 	}
-	return c.firstToAnswer(providers, ask)
+	return c.firstToAnswer(ctx, providers, ask)
 }
 
 // monitor probes a provider until ctx ends, so that a standby is known to be well before it is needed.

@@ -31,7 +31,7 @@ func TestOnlyAProviderThatForgotATransactionLosesItsRank(t *testing.T) {
 		c, primary, _ := twoProviders(t)
 		first := sender.Verdict{Outcome: outcome}
 		c.sent.Add(first.Hash, primary)
-		c.weigh(primary, first, sender.Verdict{Outcome: sender.Accepted})
+		c.weigh(t.Context(), primary, first, sender.Verdict{Outcome: sender.Accepted})
 		if _, trusted := primary.standing(); trusted != keepsRank {
 			t.Errorf("after outcome %d, trusted is %t", outcome, trusted)
 		}

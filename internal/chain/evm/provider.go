@@ -154,7 +154,7 @@ func (p *provider) explain(err error) error {
 		}
 		return node
 	}
-	if !errors.Is(err, context.Canceled) {
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); !tooLarge && !errors.Is(err, context.Canceled) {
 		p.identified.Store(false)
 	}
 	return p.mask.Failure(err)

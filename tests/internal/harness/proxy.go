@@ -2,6 +2,7 @@ package harness
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -16,9 +17,10 @@ import (
 type Proxy struct {
 	URL string
 
-	target atomic.Pointer[url.URL]
-	down   atomic.Bool
-	tamper atomic.Pointer[Tamper]
+	target   atomic.Pointer[url.URL]
+	down     atomic.Bool
+	tamper   atomic.Pointer[Tamper]
+	inflated atomic.Pointer[inflation]
 
 	mu     sync.Mutex
 	bodies [][]byte
@@ -49,6 +51,10 @@ func NewProxy(t testing.TB, chain *Chain) *Proxy {
 		}
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		caught := p.record(body)
+		if inflated := p.inflated.Load(); inflated != nil && bytes.Contains(body, inflated.method) {
+			_, _ = w.Write(inflated.reply) // the dispatcher hangs up
+			return
+		}
 		if tamper := p.tamper.Load(); tamper != nil {
 			p.serveTampered(w, r, body, *tamper)
 			return
@@ -89,6 +95,13 @@ func (p *Proxy) record(body []byte) *trap {
 func (p *Proxy) Point(t testing.TB, chain *Chain) {
 	t.Helper()
 	p.target.Store(Must(url.Parse(chain.URL))(t))
+}
+
+type inflation struct{ method, reply []byte }
+
+// Inflate answers a method with a result of that many bytes, and no length in advance.
+func (p *Proxy) Inflate(method string, size int) {
+	p.inflated.Store(&inflation{quoted(method), fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"result":"%s"}`, bytes.Repeat([]byte("0"), size))})
 }
 
 // SetDown makes every call fail, or work again.
