@@ -3,7 +3,7 @@ GOLANGCI_DIR := .tools/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI := $(GOLANGCI_DIR)/bin/golangci-lint
 CLIENTS := tests/clients/node_modules/.package-lock.json
 
-.PHONY: build dist dev test lint simulate chaos chaos-unfenced bench clients clean
+.PHONY: build dist dev test lint fuzz simulate chaos chaos-unfenced bench clients clean
 
 build:
 	go build -o bin/dispatcher ./cmd/dispatcher
@@ -29,6 +29,11 @@ test: clients
 lint: $(GOLANGCI)
 	$(GOLANGCI) run
 	go vet ./...
+
+# go test fuzzes one package at a time, and each has one target.
+FUZZTIME ?= 1m
+fuzz:
+	for file in $$(git ls-files '*/fuzz_test.go'); do go test -run='^$$' -fuzz=. -fuzztime=$(FUZZTIME) ./$$(dirname $$file) || exit; done
 
 SEED ?= 1
 SEEDS ?= 100000
