@@ -1,0 +1,521 @@
+package e2e
+
+import (
+	"bytes"
+	"crypto/ecdsa"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"math/big"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/ethereum/go-ethereum/accounts/keystore"
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/ethereum/go-ethereum/crypto"
+	"github.com/ethereum/go-ethereum/signer/core/apitypes"
+	"github.com/nats-io/nats.go"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/devnet"
+	"github.com/dispatcher/dispatcher/internal/devnet/hedera"
+	h "github.com/dispatcher/dispatcher/tests/internal/harness"
+)
+
+// leakScan gathers what must stay secret, and all that a dispatcher has shown.
+type leakScan struct {
+	t       *testing.T
+	mu      sync.Mutex
+	secrets map[string][]byte
+	shown   map[string]string
+}
+
+// newLeakScan fails the test at its end if any secret was shown.
+func newLeakScan(t *testing.T) *leakScan {
+	s := &leakScan{t: t, secrets: map[string][]byte{"the caller's token": []byte(h.Token)}, shown: map[string]string{}}
+	s.markKey("the sender's key", senderKey)
+	s.markKey("the payer's key", devnet.Key(0))
+	t.Cleanup(func() {
+		for _, leak := range s.leaks() {
+			t.Error(leak)
+		}
+	})
+	return s
+}
+
+func (s *leakScan) markBytes(name string, secret []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.secrets[name] = secret
+}
+
+// mark makes up a secret.
+func (s *leakScan) mark(name string) string {
+	secret := "m" + hex.EncodeToString(h.NewAddress().Bytes()[:12])
+	s.markBytes(name, []byte(secret))
+	return secret
+}
+
+func (s *leakScan) markKey(name string, key *ecdsa.PrivateKey) {
+	s.markBytes(name, crypto.FromECDSA(key))
+}
+
+// markSigned takes part of the signature, which also finds a transaction that is cut short or in an envelope.
+func (s *leakScan) markSigned(tx *types.Transaction) {
+	_, r, _ := tx.RawSignatureValues()
+	s.markBytes("the signed bytes of "+tx.Hash().Hex(), r.Bytes())
+}
+
+func (s *leakScan) show(place, text string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.shown[place] += text + "\n"
+	return text
+}
+
+// spellings has base64 for each of the three places at which the secret may start within longer data.
+func spellings(secret []byte) []string {
+	all := []string{string(secret), hex.EncodeToString(secret), fmt.Sprintf("%X", secret), strings.Trim(fmt.Sprint(secret), "[]"), new(big.Int).SetBytes(secret).String()}
+	for skip := range 3 {
+		whole := secret[skip : len(secret)-(len(secret)-skip)%3]
+		all = append(all, base64.StdEncoding.EncodeToString(whole), base64.URLEncoding.EncodeToString(whole))
+	}
+	return all
+}
+
+func (s *leakScan) leaks() (leaks []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for place, text := range s.shown {
+		for name, secret := range s.secrets {
+			for _, spelling := range spellings(secret) {
+				if at := strings.Index(text, spelling); at >= 0 {
+					leaks = append(leaks, fmt.Sprintf("%s in %s: …%s", name, place, text[max(0, at-200):at+len(spelling)]))
+					break
+				}
+			}
+		}
+	}
+	slices.Sort(leaks)
+	return leaks
+}
+
+func TestTheLeakScanFindsEverySpelling(t *testing.T) {
+	t.Parallel()
+	tx := (&h.Chain{ID: 1}).Transfer(senderKey, 0, wallet, oneWei, 1)
+	raw := h.Must(tx.MarshalBinary())(t)
+	s := &leakScan{t: t, secrets: map[string][]byte{}, shown: map[string]string{"a log": tx.Hash().Hex()}}
+	s.markSigned(tx)
+	token := s.mark("a token")
+	expectEqual(t, "leaks in a hash", len(s.leaks()), 0)
+	texts := []string{"Bearer " + token, hexutil.Encode(raw), fmt.Sprint(raw), string(raw)}
+	for offset := range 3 {
+		texts = append(texts, base64.StdEncoding.EncodeToString(append(make([]byte, offset), raw...)))
+	}
+	for _, s.shown["a log"] = range texts {
+		expectEqual(t, "leaks in "+s.shown["a log"], len(s.leaks()), 1)
+	}
+}
+
+// echoFault answers a request with a failure that repeats it.
+type echoFault func(w http.ResponseWriter, id json.RawMessage, request string, signed []byte)
+
+func rpcFailure(w http.ResponseWriter, id json.RawMessage, message, data string) {
+	_, _ = fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"error":{"code":-32000,"message":%q,"data":%q}}`, id, message, data)
+}
+
+var echoFaults = map[string]echoFault{
+	"message": func(w http.ResponseWriter, id json.RawMessage, request string, signed []byte) {
+		rpcFailure(w, id, fmt.Sprintf("echo %s %#x", request, signed), "")
+	},
+	"base64": func(w http.ResponseWriter, id json.RawMessage, _ string, signed []byte) {
+		rpcFailure(w, id, "echo "+base64.StdEncoding.EncodeToString(signed), "")
+	},
+	"data": func(w http.ResponseWriter, id json.RawMessage, request string, _ []byte) {
+		rpcFailure(w, id, "echo", request)
+	},
+	"result": func(w http.ResponseWriter, id json.RawMessage, request string, _ []byte) {
+		_, _ = fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":%q, %[2]s}`, id, request)
+	},
+	// The body is in the mirror's shape.
+	"status": func(w http.ResponseWriter, _ json.RawMessage, request string, signed []byte) {
+		w.WriteHeader(http.StatusBadRequest)
+		_, _ = fmt.Fprintf(w, `{"_status":{"messages":[{"message":"echo %s","detail":"%[1]s %#x","data":"%[1]s"}]}}`, request, signed)
+	},
+	// net/http quotes both the URL and the line in its error.
+	"not HTTP": func(w http.ResponseWriter, _ json.RawMessage, request string, signed []byte) {
+		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+			_, _ = fmt.Fprintf(conn, "%s%x\r\n\r\n", strings.ReplaceAll(request, " ", ""), signed)
+			_ = conn.Close()
+		}
+	},
+}
+
+// echoServer has secrets in its URL. It passes requests on to an honest server, unless they are to fail.
+type echoServer struct {
+	URL    string
+	fault  atomic.Pointer[echoRule]
+	failed atomic.Int64
+}
+
+type echoRule struct {
+	pattern *regexp.Regexp
+	fault   echoFault
+}
+
+// fail applies to requests whose path or body matches. With no such fault, the server is honest again.
+func (e *echoServer) fail(fault, pattern string) {
+	e.fault.Store(&echoRule{regexp.MustCompile(pattern), echoFaults[fault]})
+	e.failed.Store(0)
+}
+
+// echoServer learns the signed bytes of a request from signedIn.
+func (s *leakScan) echoServer(name, honestURL string, signedIn func(h.Call) *types.Transaction) *echoServer {
+	e, target := &echoServer{}, h.Must(url.Parse(honestURL))(s.t)
+	path, query, password := s.mark(name+"'s key in the path"), s.mark(name+"'s key in the query"), s.mark(name+"'s password")
+	forward := &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.Host, r.Out.URL.Path = target.Scheme, target.Host, "", strings.TrimPrefix(r.In.URL.Path, "/"+path)
+			r.Out.URL.RawQuery = strings.TrimLeft(strings.TrimPrefix(r.In.URL.RawQuery, "key="+query), "&")
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
+	}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		calls, signed := make([]h.Call, 1), []byte(nil)
+		if json.Unmarshal(body, &calls[0]) != nil {
+			_ = json.Unmarshal(body, &calls) // the mirror's requests are neither
+		}
+		for _, call := range calls {
+			if tx := signedIn(call); tx != nil {
+				s.markSigned(tx)
+				signed, _ = tx.MarshalBinary()
+			}
+		}
+		if rule := e.fault.Load(); rule != nil && rule.fault != nil && rule.pattern.MatchString(r.URL.Path+string(body)) {
+			_, sentPassword, _ := r.BasicAuth()
+			rule.fault(w, calls[0].ID, fmt.Sprintf("%s %s %s", r.URL, sentPassword, r.Header.Get("X-Api-Key")), signed)
+			e.failed.Add(1)
+			return
+		}
+		forward.ServeHTTP(w, r)
+	}))
+	s.t.Cleanup(server.Close)
+	e.URL = fmt.Sprintf("http://user:%s@%s/%s?key=%s", password, server.Listener.Addr(), path, query)
+	return e
+}
+
+// watched is a dispatcher whose every output goes to the scan.
+type watched struct {
+	*leakScan
+	d    *h.Dispatcher
+	conn *nats.Conn
+}
+
+func (s *leakScan) watch(d *h.Dispatcher) *watched {
+	key := crypto.Keccak256([]byte("a key for the store"))
+	s.markBytes("the encryption key", key)
+	d.Env = append(d.Env, "DISPATCHER_LOG_LEVEL=debug", "STORE_KEY="+hex.EncodeToString(key))
+	d.With("[storage]\nshards = 2\nencryption_key = \"env:STORE_KEY\"").With(poolOn)
+	return &watched{leakScan: s, d: d}
+}
+
+func (w *watched) start() *watched {
+	w.conn = connect(w.t, w.d.Start(), h.Caller, h.Token)
+	return w
+}
+
+func (w *watched) check(code int, words ...string) {
+	w.t.Helper()
+	w.show("check", expectExit(w.t, w.d.Spawn("check"), code, words...))
+}
+
+func (w *watched) verb(from common.Address, verb, body string, args ...any) string {
+	w.t.Helper()
+	_, text := ask(w.t, w.conn, fmt.Sprintf("dispatcher.v1.%d.%s.%s", w.d.Chains[0].ID, from, verb), h.Token, fmt.Sprintf(body, args...))
+	return w.show("a NATS reply", text)
+}
+
+func (w *watched) rpc(body string, headers ...string) string {
+	w.t.Helper()
+	return w.show("a JSON-RPC reply", post(w.t, w.d.URL(), body, headers...))
+}
+
+func (w *watched) relay(tx *types.Transaction) string {
+	w.t.Helper()
+	w.markSigned(tx)
+	return w.rpc(rpcBody("eth_sendRawTransaction", fmt.Sprintf(`"%#x"`, h.Must(tx.MarshalBinary())(w.t))))
+}
+
+// look reads all that shows an operation, and returns its sender's status.
+func (w *watched) look(from common.Address, id string) string {
+	w.t.Helper()
+	for _, path := range []string{"/metrics", "/", "/page.js", "/api/status", fmt.Sprintf("/api/operation?chain=%d&sender=%s&id=%s", w.d.Chains[0].ID, from, id)} {
+		code, body := w.d.Get(path)
+		expectEqual(w.t, "the status of "+path, code, http.StatusOK)
+		w.show(path, body)
+	}
+	_, senders := ask(w.t, w.conn, "dispatcher.v1.senders", h.Token, "")
+	expectWords(w.t, w.show("a NATS reply", senders), from.Hex())
+	expectWords(w.t, w.verb(from, "get", `{"id": %q}`, id), id)
+	expectWords(w.t, w.verb(from, "list", ""), id)
+	return w.verb(from, "status", "")
+}
+
+// finish reads the events up to that operation's last, and the log to its end.
+func (w *watched) finish(id string) {
+	w.t.Helper()
+	for sequence, done := 1, false; !done; sequence++ {
+		var stored struct{ Message *struct{ Hdrs, Data []byte } }
+		h.Eventually(w.t, "the next event is stored", func() bool {
+			reply := h.Must(w.conn.RequestWithContext(patient(w.t), "$JS.API.STREAM.MSG.GET."+client.EventStream, fmt.Appendf(nil, `{"seq": %d}`, sequence)))(w.t)
+			return json.Unmarshal(reply.Data, &stored) == nil && stored.Message != nil
+		})
+		event := w.show("an event", string(stored.Message.Hdrs)+string(stored.Message.Data))
+		done = strings.Contains(event, `"id":"`+id+`"`) && strings.Contains(event, `"final":true`)
+	}
+	expectWords(w.t, w.show("the log", w.d.Output()), "level=DEBUG")
+}
+
+func (w *watched) stop() {
+	expectEqual(w.t, "the exit code", w.d.Stop(syscall.SIGTERM), 0)
+	w.show("the log", w.d.Output())
+}
+
+func (w *watched) pay(from common.Address, id string, to common.Address, wait client.Wait) string {
+	w.t.Helper()
+	return w.verb(from, "submit", `{"id": %q, "to": "%s", "value": "10000000000", "wait": %q}`, id, to, wait)
+}
+
+func TestNoSecretIsShownByAnyVerbOrReload(t *testing.T) {
+	t.Parallel()
+	s, chain, to := newLeakScan(t), h.Geth(t, h.Manual), h.NewAddress()
+	provider := s.echoServer("the provider", chain.URL, h.Call.Sent)
+	w := s.watch(h.Configure(t, h.ChainSetup{ID: chain.ID, URLs: []string{provider.URL}}))
+	password, stored := s.mark("the keystore's password"), &keystore.Key{Address: h.Address(outsideKey), PrivateKey: outsideKey}
+	s.markKey("the keystore's key", outsideKey)
+	w.d.Secret("keystore", string(h.Must(keystore.EncryptKey(stored, password, 2, 1))(t)))
+	w.d.With(fmt.Sprintf("[[senders]]\nkeystore = \"keystore\"\npassword = %q\nchains = [1337]", w.d.Secret("password", password)))
+	w.check(0, "signs for chain 1337")
+	w.start()
+
+	expectWords(t, w.pay(stored.Address, "stored", to, client.WaitSent), `"sent"`)
+	expectWords(t, w.pay(h.Sender, "pay", to, client.WaitSent), `"sent"`)
+	expectWords(t, w.verb(h.Sender, "estimate", `{"to": "%s"}`, to), "21000")
+	for _, act := range [][2]string{{"bump", `{"id": "pay"}`}, {"cancel", `{"id": "pay"}`}, {"pause", ""}, {"resume", ""}} {
+		expectWords(t, w.verb(h.Sender, act[0], "%s", act[1]), "map[] {")
+		w.look(h.Sender, "pay")
+	}
+	resultHash(t, w.rpc(sendBody(to, `,"id":"last"`), asCaller...))
+	resultHash(t, w.relay(chain.Transfer(walletKey, 0, to, oneWei, 10)))
+	expectWords(t, w.relay((&h.Chain{ID: 1}).Transfer(walletKey, 1, to, oneWei, 10)), "invalid chain id")
+	w.look(h.Sender, "last")
+
+	wrong := s.mark("a wrong token")
+	_, refusal := ask(t, w.conn, subject("get"), wrong, "")
+	expectWords(t, s.show("a NATS reply", refusal), "unauthorized")
+	expectWords(t, w.rpc(sendBody(to, ""), "Authorization", "Bearer "+wrong), "unauthorized")
+	for _, login := range []nats.Option{nats.UserInfo(h.Token, ""), nats.UserInfo(h.Caller, wrong), nats.Token(h.Token)} {
+		_, err := nats.Connect(w.d.NATS, login)
+		expectError(t, err, "Authorization")
+	}
+	h.Eventually(t, "the logins are logged", func() bool { return strings.Contains(w.d.Output(), "authentication error") })
+
+	good, pasted := w.d.Tables, s.mark("a pasted token")
+	for bad, words := range map[string]string{
+		callerTable("pasted", pasted):                                       "does not belong",
+		"[[callers]]\ntoken = " + pasted:                                    "line",
+		callerTable("twin", "env:TOKEN"):                                    "same token",
+		"[[senders]]\nkey = \"env:" + h.KeyText(senderKey) + `"`:            "does not belong",
+		"[[senders]]\nkey = \"env:TOKEN\"":                                  "not a private key",
+		"[[senders]]\nkeystore = \"keystore\"\npassword = \"env:TOKEN\"":    "password is wrong",
+		fmt.Sprintf("[[chains]]\nid = 5\nurls = [\"%s\\n\"]", provider.URL): "not an http",
+	} {
+		w.d.Tables = good + bad
+		expectWords(t, w.d.Reload(), "not reloaded", words)
+		w.check(1, words)
+	}
+	w.d.Tables = good + callerTable("late", w.d.Secret("late", s.mark("a new token")))
+	expectWords(t, w.d.Reload(), reloaded)
+	mineUntil(t, chain, w.d.Sender(), "last", client.StateSucceeded)
+	w.look(h.Sender, "pay")
+	w.finish("last")
+	w.stop()
+}
+
+func TestNoSecretIsShownWhenAProviderEchoesIt(t *testing.T) {
+	t.Parallel()
+	for fault := range echoFaults {
+		t.Run(fault, func(t *testing.T) {
+			t.Parallel()
+			s, chain, to := newLeakScan(t), h.Geth(t, fastBlocks), h.NewAddress()
+			provider := s.echoServer("the provider", chain.URL, h.Call.Sent)
+			w := s.watch(h.Configure(t, h.ChainSetup{ID: chain.ID, URLs: []string{provider.URL}, Settings: impatient})).start()
+			provider.fail(fault, "eth_sendRawTransaction")
+			w.pay(h.Sender, "pay", to, "")
+			h.Eventually(t, "a broadcast has failed twice", func() bool { return provider.failed.Load() > 1 })
+			w.look(h.Sender, "pay")
+			w.relay(chain.Transfer(walletKey, 0, to, oneWei, 10))
+
+			provider.fail(fault, "")
+			expectWords(t, w.verb(h.Sender, "estimate", `{"to": "%s", "data": "0x01"}`, to), `"error"`)
+			expectWords(t, w.rpc(rpcBody("eth_gasPrice", "")), `"error"`)
+			w.check(1, "FAIL")
+			w.look(h.Sender, "pay")
+			provider.fail("", "")
+			await(t, w.d.Sender(), "pay", client.StateSucceeded)
+			w.finish("pay")
+			w.stop()
+		})
+	}
+}
+
+func TestNoSecretIsShownWhenASignerEchoesIt(t *testing.T) {
+	t.Parallel()
+	s, chain, from := newLeakScan(t), h.Geth(t, fastBlocks), h.Address(remoteKey)
+	sign := func(call h.Call) *types.Transaction {
+		var request apitypes.SendTxArgs
+		_ = json.Unmarshal(call.Params[0], &request) // the dispatcher wrote it
+		return types.MustSignNewTx(remoteKey, types.LatestSignerForChainID(request.ChainID.ToInt()), &types.DynamicFeeTx{
+			Nonce: uint64(request.Nonce), To: new(request.To.Address()), Value: request.Value.ToInt(), Gas: uint64(request.Gas),
+			GasFeeCap: request.MaxFeePerGas.ToInt(), GasTipCap: request.MaxPriorityFeePerGas.ToInt(),
+		})
+	}
+	honest := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var call h.Call
+		if json.NewDecoder(r.Body).Decode(&call) == nil {
+			raw, _ := sign(call).MarshalBinary()
+			_, _ = fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":"%#x"}`, call.ID, raw)
+		}
+	}))
+	t.Cleanup(honest.Close)
+	signer := s.echoServer("the signer", honest.URL, sign)
+	w := s.watch(h.Configure(t, h.On(chain)).With(fmt.Sprintf("[[senders]]\nchains = [1337]\n[senders.remote]\nurl = %q\naddress = \"%s\"", signer.URL, from))).start()
+	signer.fail("status", "")
+	w.pay(from, "pay", h.NewAddress(), "")
+	awaitBlocked(t, remoteSender(w.d), "signer")
+	for _, fault := range slices.Sorted(maps.Keys(echoFaults)) {
+		signer.fail(fault, "")
+		h.Eventually(t, "the signer has failed", func() bool { return signer.failed.Load() > 0 })
+		w.check(1, "FAIL  sender "+from.Hex())
+		expectWords(t, w.look(from, "pay"), "the signer at")
+	}
+	signer.fail("", "")
+	await(t, remoteSender(w.d), "pay", client.StateSucceeded)
+	w.finish("pay")
+	w.stop()
+}
+
+func TestNoSecretIsShownOnHedera(t *testing.T) {
+	o := prepareHedera(t, quick, `mirror_api_key = "env:MIRROR_KEY"`)
+	s := newLeakScan(t)
+	mirror := s.echoServer("the mirror", o.MirrorURL(), h.Call.Sent)
+	o.d.Chains[0].Settings = strings.Replace(o.d.Chains[0].Settings, o.MirrorURL(), mirror.URL, 1)
+	o.d.Env = append(o.d.Env, "MIRROR_KEY="+s.mark("the mirror's API key"))
+	w := s.watch(o.d)
+	w.check(0, fmt.Sprint("signs for chain ", hedera.ChainID))
+	w.start()
+	expectWords(t, w.pay(h.Sender, "first", o.to, client.WaitFinal), "succeeded")
+	resultHash(t, w.relay(o.signed(walletKey, 0, 1)))
+	o.SetPayerBalance(0)
+	w.pay(h.Sender, "pay", o.to, "")
+	h.Eventually(t, "the payer is blamed", func() bool { return strings.Contains(w.look(h.Sender, "pay"), "payer") })
+	o.SetPayerBalance(1e12)
+	for fault := range echoFaults {
+		mirror.fail(fault, "")
+		expectWords(t, w.verb(h.Sender, "estimate", `{"to": "%s", "data": "0x01"}`, o.to), `"error"`)
+		expectWords(t, w.rpc(rpcBody("eth_call", fmt.Sprintf(`{"to":"%s"}`, o.to))), `"error"`)
+		w.relay(o.signed(outsideKey, 0, 1))
+		w.check(1, "FAIL")
+		w.look(h.Sender, "pay")
+	}
+	mirror.fail("", "")
+	gate := h.Dial(t, o.d.URL())
+	for _, id := range []string{"first", "pay"} {
+		s.markSigned(call[*types.Transaction](t, gate, "eth_getTransactionByHash", newest(await(t, o.d.Sender(), id, client.StateSucceeded)).Hash))
+	}
+	w.finish("pay")
+	w.stop()
+}
+
+func TestNoPasswordOfAStoreIsShown(t *testing.T) {
+	t.Parallel()
+	s, chain := newLeakScan(t), h.Geth(t, h.Manual)
+	password := s.mark("the store's password")
+	var runs []*h.Process
+	// Nothing listens at the first address, and the second cannot be parsed.
+	for _, address := range []string{h.FreeAddress(t), "127.0.0.1:port"} {
+		for _, backend := range []string{"redis", "postgres", "nats"} {
+			d, url := h.Configure(t, h.On(chain)), fmt.Sprintf(`url = "%s://user:%s@%s"`, backend, password, address)
+			if backend == "nats" {
+				d.External = url
+			} else {
+				d.With(fmt.Sprintf("[storage]\nbackend = %q\n%s", backend, url))
+			}
+			runs = append(runs, d.Spawn("check"))
+		}
+	}
+	for _, run := range runs {
+		s.show("check", expectExit(t, run, 1))
+	}
+}
+
+// buildPanicking returns a binary in which the signer panics once, and a handler at each entrance always does.
+func buildPanicking(t *testing.T) string {
+	folder, replace := t.TempDir(), map[string]string{}
+	for file, edit := range map[string][3]string{
+		"internal/signer/local.go": {"return types.SignTx(tx, scheme, key)",
+			`if signed, _ := types.SignTx(tx, scheme, key); !panicked { panicked = true; raw, _ := signed.MarshalBinary(); panic(errors.New(common.Bytes2Hex(append(raw, crypto.FromECDSA(key)...)))) }`,
+			"var panicked bool"},
+		"internal/natsapi/estimate.go": {"ctx, cancel := context.WithTimeout(ctx, estimateTimeout)", "if err == nil { panic(string(c.body)) }"},
+		"rpcgate/methods.go":           {"switch method {", `if method == "eth_sendRawTransaction" { panic(fmt.Errorf("%s", args)) }`},
+	} {
+		path, altered := filepath.Join(h.Root(), file), filepath.Join(folder, filepath.Base(file))
+		source := string(h.Must(os.ReadFile(path))(t))
+		expectWords(t, source, edit[0])
+		h.Check(t, os.WriteFile(altered, []byte(strings.Replace(source, edit[0], edit[1]+"\n"+edit[0], 1)+edit[2]), 0o600))
+		replace[path] = altered
+	}
+	overlay, binary := filepath.Join(folder, "overlay.json"), filepath.Join(folder, "dispatcher")
+	h.Check(t, os.WriteFile(overlay, h.Must(json.Marshal(struct{ Replace map[string]string }{replace}))(t), 0o600))
+	runGo(t, h.Root(), "build", "-overlay", overlay, "-ldflags=-w", "-o", binary, "./cmd/dispatcher")
+	return binary
+}
+
+func TestNoSecretIsShownByAPanic(t *testing.T) {
+	t.Parallel()
+	s, chain, to := newLeakScan(t), h.Geth(t, fastBlocks), h.NewAddress()
+	w := s.watch(h.Configure(t, h.ChainSetup{ID: chain.ID, URLs: []string{s.echoServer("the provider", chain.URL, h.Call.Sent).URL}}))
+	w.check(0) // it writes the configuration
+	// The harness would fail the test for the stack traces, so its Process only collects the output.
+	cmd := h.Command(t, "serve", "--config", filepath.Join(w.d.Folder, "dispatcher.toml"))
+	w.d.Process = new(h.Process)
+	cmd.Path, cmd.Env, cmd.Stderr = buildPanicking(t), slices.Concat(cmd.Env, w.d.Env, []string{"TOKEN=" + h.Token}), w.d.Process
+	h.Check(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() }) // the test's context kills it
+	w.conn = connect(t, w.d.AwaitReady(), h.Caller, h.Token)
+
+	expectWords(t, w.verb(h.Sender, "estimate", `{"data": "%#x"}`, h.Token), "internal error")
+	expectWords(t, w.relay(chain.Transfer(walletKey, 0, to, oneWei, 10)), "internal error")
+	h.Eventually(t, "it is paid after the panic", func() bool { return strings.Contains(w.pay(h.Sender, "pay", to, client.WaitFinal), "succeeded") })
+	w.look(h.Sender, "pay")
+	w.finish("pay")
+	expectWords(t, w.d.Output(), "a request panicked", "a JSON-RPC call panicked", "panicked: a *errors.errorString")
+}
