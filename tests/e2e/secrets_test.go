@@ -91,7 +91,7 @@ func (s *leakScan) show(place, text string) string {
 
 // spellings has base64 for each of the three places at which the secret may start within longer data.
 func spellings(secret []byte) []string {
-	all := []string{string(secret), hex.EncodeToString(secret), fmt.Sprintf("%X", secret), strings.Trim(fmt.Sprint(secret), "[]"), new(big.Int).SetBytes(secret).String()}
+	all := []string{string(secret), hex.EncodeToString(secret), fmt.Sprintf("%X", secret), strings.Trim(fmt.Sprintf("%d", secret), "[]"), new(big.Int).SetBytes(secret).String()}
 	for skip := range 3 {
 		whole := secret[skip : len(secret)-(len(secret)-skip)%3]
 		all = append(all, base64.StdEncoding.EncodeToString(whole), base64.URLEncoding.EncodeToString(whole))
@@ -124,7 +124,7 @@ func TestTheLeakScanFindsEverySpelling(t *testing.T) {
 	s.markSigned(tx)
 	token := s.mark("a token")
 	expectEqual(t, "leaks in a hash", len(s.leaks()), 0)
-	texts := []string{"Bearer " + token, hexutil.Encode(raw), fmt.Sprint(raw), string(raw)}
+	texts := []string{"Bearer " + token, hexutil.Encode(raw), fmt.Sprintf("%d", raw), string(raw)}
 	for offset := range 3 {
 		texts = append(texts, base64.StdEncoding.EncodeToString(append(make([]byte, offset), raw...)))
 	}
@@ -352,7 +352,7 @@ func TestNoSecretIsShownByAnyVerbOrReload(t *testing.T) {
 		expectWords(t, w.d.Reload(), "not reloaded", words)
 		w.check(1, words)
 	}
-	w.d.Tables = good + callerTable("late", w.d.Secret("late", s.mark("a new token")))
+	w.d.Tables = good + callerTable("late", w.d.Secret("late", s.mark("a new token")), `role = "read"`)
 	expectWords(t, w.d.Reload(), reloaded)
 	mineUntil(t, chain, w.d.Sender(), "last", client.StateSucceeded)
 	w.look(h.Sender, "pay")
