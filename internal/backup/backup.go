@@ -139,6 +139,8 @@ func read(r io.Reader, begin func(header) error, each func(record) error) error 
 			return nil
 		case err != nil:
 			return fmt.Errorf("it is damaged or cut short: %w", err)
+		case slices.Contains(r.Live, nil) || slices.Contains(r.Finished, nil):
+			return errors.New("it is damaged: an entry is empty")
 		case r.End:
 			ended = true
 		default:

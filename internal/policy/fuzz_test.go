@@ -2,7 +2,9 @@ package policy
 
 import (
 	"bytes"
+	"fmt"
 	"math/big"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,17 +36,18 @@ func FuzzSelectorsAndTokenCalls(f *testing.F) {
 			t.Fatalf("the selector is %x", selector)
 		}
 		var want tokenCall
+		isGrant := len(data) >= selectorBytes && slices.Contains(grants, Selector(data))
 		if method, err := erc20.MethodById(data); err == nil {
 			// The library drops the high bytes of an address, which a contract may not.
 			args, err := method.Inputs.Unpack(data[selectorBytes:])
 			if want.malformed = err != nil || new(big.Int).SetBytes(data[selectorBytes+(len(args)-2)*wordBytes:][:wordBytes]).BitLen() > 160; !want.malformed {
-				want.recipient, want.amount = args[len(args)-2].(common.Address), args[len(args)-1].(*big.Int)
+				want.recipient, want.amount = new(args[len(args)-2].(common.Address)), args[len(args)-1].(*big.Int)
 			}
 		}
-		if got := decodeTokenCall(data); got.malformed != want.malformed || got.recipient != want.recipient || got.amount.String() != want.amount.String() {
+		if got := decodeTokenCall(data); isGrant && got.amount != nil || !isGrant && (got.malformed != want.malformed || fmt.Sprint(got.recipient) != fmt.Sprint(want.recipient) || got.amount.String() != want.amount.String()) {
 			t.Fatalf("got %+v, want %+v", got, want)
 		}
-		if denial := rules.denial(1, storage.Intent{To: &token, Value: new(big.Int), Data: data}); (denial == "") != (want.recipient == friend) {
+		if denial := rules.denial(1, storage.Intent{To: &token, Value: new(big.Int), Data: data}); (denial == "") != (want.recipient != nil && *want.recipient == friend) {
 			t.Fatalf("the denial of %+v is %q", want, denial)
 		}
 	})

@@ -19,8 +19,8 @@ const (
 	maxLength       = 500
 )
 
-// longHex matches more hex than a hash has, which may be a signed transaction.
-var longHex = regexp.MustCompile(`(0x)?[0-9a-fA-F]{130,}`)
+// longCode matches more hex or base64 than a hash has, which may be a signed transaction.
+var longCode = regexp.MustCompile(`[0-9A-Za-z+/_-]{100,}=*`)
 
 // Mask hides the parts of one URL in which providers put an API key.
 type Mask struct {
@@ -44,9 +44,12 @@ func ForURL(u *url.URL) Mask {
 	return Mask{u.Host, strings.NewReplacer(pairs...)}
 }
 
+// Secrets hides only the URL's parts, and so leaves revert data whole.
+func (m Mask) Secrets(text string) string { return m.secrets.Replace(text) }
+
 // Text also cuts what is long.
 func (m Mask) Text(text string) string {
-	text = longHex.ReplaceAllString(m.secrets.Replace(text), "0x…")
+	text = longCode.ReplaceAllString(m.Secrets(text), "0x…")
 	if len(text) > maxLength {
 		text = strings.ToValidUTF8(text[:maxLength], "") + "…"
 	}

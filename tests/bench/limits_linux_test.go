@@ -87,8 +87,8 @@ func BenchmarkLimits(b *testing.B) {
 		{"batch", "limit of 1000", post("[" + strings.Repeat(rpcCall("eth_chainId", "")+",", 10_000) + "0]")},
 		{"depth", "limit of 64", post(rpcCall("eth_call", deep))},
 		{"values", "limit of 100000", post(rpcCall("eth_call", strings.Repeat("0,", 1e6)+"0"))},
-		{"raw-transaction", "limit 133120", post(rpcCall("eth_sendRawTransaction", `"0x`+callData+`"`))},
-		{"call-data", "limit", post(rpcCall("eth_sendTransaction", fmt.Sprintf(`%s"from":"%s","data":"0x%s"}`, addressed, h.Sender, callData)))},
+		{"raw-transaction", "limit of 2200 KiB", post(rpcCall("eth_sendRawTransaction", `"0x`+callData+`"`))},
+		{"call-data", "limit of 2200 KiB", post(rpcCall("eth_sendTransaction", fmt.Sprintf(`%s"from":"%s","data":"0x%s"}`, addressed, h.Sender, callData)))},
 		{"upstream-reply", "limit of 16 MiB", postRaw(b, d, fmt.Sprint("Content-Length: ", len(logs)), logs)},
 		{"nats-body", "limit 524288", submit(large[:5<<20])},
 		{"nats-depth", "limit of 64", submit(addressed + `"metadata":` + deep + "}")},
@@ -243,10 +243,10 @@ func keepBusy(b *testing.B, sender client.Sender) *atomic.Int64 {
 
 // BenchmarkFlood has many wallets spend the payer's budget, beside a configured sender that would use all of the one node's throttle.
 func BenchmarkFlood(b *testing.B) {
-	const budget, calm = 50_000_000, 30 * time.Second
+	const budget, calm = 30_000_000, 30 * time.Second
 	network := h.Hedera(b, hedera.Config{Finality: time.Second, MirrorLag: time.Second, Throttle: 12, Burst: 12})
 	network.SetBalance(recipient, 0)
-	d := h.Configure(b, network.Setup(fmt.Sprintf(`payer_budget = "%dtinybar"`, budget), "mirror_requests_per_second = 1000")).With("[pool]\nenabled = true")
+	d := h.Configure(b, network.Setup(fmt.Sprintf(`payer_budget = "%dtinybar"`, budget), "mirror_requests_per_second = 1000")).With("[pool]\nenabled = true\n[storage]\nshards = 4")
 	d.RPCSettings, d.AdminSettings = `trusted_proxies = ["127.0.0.1"]`, "pprof = true"
 	capMemory(b, d.Start())
 	reverting := client.SubmitRequest{ID: "deploy", Data: hexutil.MustDecode("0x6460006000fd6000526005601bf3"), Wait: client.WaitFinal}
@@ -278,7 +278,7 @@ func BenchmarkFlood(b *testing.B) {
 	})
 	last := h.Must(flood(b.Context(), d.URL(), latecomers))(b)
 	spent := fundsBefore - network.PayerBalance()
-	if added := series() - seriesBefore; spent > budget || added != 0 || len(last) != 1 || !strings.Contains(fmt.Sprint(last), "payer_budget") {
+	if added := series() - seriesBefore; spent > budget || added != 0 || len(last) != 1 || !strings.Contains(fmt.Sprint(last), "payer is at its limit") {
 		b.Fatalf("the payer lost %d of %d, %d series were added, and further wallets got %v", spent, budget, added, last)
 	}
 	_, peakMB := usage(b, []*h.Dispatcher{d})

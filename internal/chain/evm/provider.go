@@ -150,7 +150,8 @@ func (p *provider) explain(err error) error {
 		node := &NodeError{Code: refusal.ErrorCode(), Message: p.mask.Text(refusal.Error())}
 		var withData rpc.DataError
 		if errors.As(err, &withData) {
-			node.Data, _ = withData.ErrorData().(string)
+			data, _ := withData.ErrorData().(string)
+			node.Data = p.mask.Secrets(data)
 		}
 		return node
 	}
