@@ -1,16 +1,15 @@
-// Package bench measures the built binary. `make bench` runs it.
+// Package bench measures the built binary, on Linux. `make bench` runs it.
 package bench
 
 import (
 	"context"
+	"crypto/ecdsa"
 	"errors"
 	"flag"
 	"fmt"
 	"math/big"
-	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -26,7 +25,7 @@ import (
 
 const (
 	submitters = 100
-	runTimeout = 5 * time.Minute
+	runTimeout = 15 * time.Minute
 )
 
 var (
@@ -36,61 +35,80 @@ var (
 
 type result struct{ perSecond, cpuMillis, peakMB float64 }
 
-// BenchmarkAnvil gives each run a fresh anvil and a fresh data folder, and prints medians with their range.
-func BenchmarkAnvil(b *testing.B) {
-	if _, err := os.Stat("/proc/self"); err != nil {
-		b.Skip("CPU time and peak memory are read from Linux's /proc")
-	}
-	var table strings.Builder
-	fmt.Fprintf(&table, "\n%d transfers a run, median of %d runs (range)\n%-8s %-24s %-24s %s\n",
-		*transfers, *runs, "senders", "confirmed/s", "CPU ms/operation", "peak memory MB")
-	for _, senders := range []int{1, 20} {
-		var results []result
-		for range *runs {
-			b.Run(fmt.Sprint("senders=", senders), func(b *testing.B) {
-				chain := h.Anvil(b, "--gas-limit", "1000000000")
-				r := measure(b, chain, startSingle(b, chain, nil, senders))
-				b.ReportMetric(r.perSecond, "confirmed/s")
-				b.ReportMetric(r.cpuMillis, "cpu-ms/op")
-				b.ReportMetric(r.peakMB, "peak-MB")
-				b.ReportMetric(0, "ns/op")
-				results = append(results, r)
-			})
-		}
-		if len(results) > 0 {
-			fmt.Fprintf(&table, "%-8d %-24s %-24s %s\n", senders,
-				summary(results, 0, func(r result) float64 { return r.perSecond }),
-				summary(results, 2, func(r result) float64 { return r.cpuMillis }),
-				summary(results, 0, func(r result) float64 { return r.peakMB }))
-		}
-	}
-	fmt.Println(table.String())
+func rate(r result) float64 { return r.perSecond }
+func cpu(r result) float64  { return r.cpuMillis }
+func peak(r result) float64 { return r.peakMB }
+
+func (r result) report(b *testing.B) result {
+	b.ReportMetric(r.perSecond, "confirmed/s")
+	b.ReportMetric(r.cpuMillis, "cpu-ms/op")
+	b.ReportMetric(r.peakMB, "peak-MB")
+	b.ReportMetric(0, "ns/op")
+	return r
 }
 
-func summary(results []result, decimals int, figure func(result) float64) string {
-	var values []float64
+func sorted(results []result, figure func(result) float64) (values []float64) {
 	for _, r := range results {
 		values = append(values, figure(r))
 	}
 	slices.Sort(values)
-	return fmt.Sprintf("%.[1]*[2]f (%.[1]*[3]f-%.[1]*[4]f)", decimals, values[len(values)/2], values[0], values[len(values)-1])
+	return values
+}
+
+func median(results []result, figure func(result) float64) float64 {
+	return sorted(results, figure)[len(results)/2]
+}
+
+// summary is the median and the range, or a dash for a figure that was not taken.
+func summary(results []result, decimals int, figure func(result) float64) string {
+	values := sorted(results, figure)
+	if values[len(values)-1] == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.[1]*[2]f (%.[1]*[3]f-%.[1]*[4]f)", decimals, median(results, figure), values[0], values[len(values)-1])
+}
+
+// configure turns the profiler on, which costs nothing until it is asked.
+func configure(b *testing.B, chain h.ChainSetup, keys []*ecdsa.PrivateKey) *h.Dispatcher {
+	d := h.Configure(b, chain)
+	d.Keys, d.AdminSettings = keys, "pprof = true"
+	return d
 }
 
 func startSingle(b *testing.B, chain *h.Chain, store *h.Server, senders int) *h.Dispatcher {
-	d := h.Configure(b, h.On(chain, fmt.Sprint("max_in_flight = ", *transfers)))
-	if d.Keys = testKeys(senders); store != nil {
+	d := configure(b, h.On(chain, fmt.Sprint("max_in_flight = ", *transfers)), testKeys(senders))
+	if store != nil {
 		d.With(store.Table(store.Address))
 	}
 	return d.Start()
 }
 
 // usage is the members' CPU seconds together, and the peak memory of the largest.
-func usage(b *testing.B, members []*h.Dispatcher) (cpu, peakMB float64) {
+func usage(b *testing.B, members ...*h.Dispatcher) (cpu, peakMB float64) {
 	for _, d := range members {
 		process := h.Must(procfs.NewProc(d.PID()))(b)
 		cpu, peakMB = cpu+h.Must(process.Stat())(b).CPUTime(), max(peakMB, float64(h.Must(process.NewStatus())(b).VmHWM)/1e6)
 	}
 	return cpu, peakMB
+}
+
+// timed measures the members while the work does that many operations.
+func timed(b *testing.B, count int, members []*h.Dispatcher, work func()) result {
+	start := time.Now()
+	cpuBefore, _ := usage(b, members...)
+	work()
+	elapsed := time.Since(start)
+	cpu, peakMB := usage(b, members...)
+	return result{float64(count) / elapsed.Seconds(), 1000 * (cpu - cpuBefore) / float64(count), peakMB}
+}
+
+func awaitBlock(b *testing.B, chain *h.Chain) (number uint64) {
+	before := h.Must(chain.BlockNumber(b.Context()))(b)
+	h.Eventually(b, "a block is mined", func() bool {
+		number = h.Must(chain.BlockNumber(b.Context()))(b)
+		return number > before
+	})
+	return number
 }
 
 // measure times from the first submit, just after a block, to the last final event. Senders take turns among the members.
@@ -105,21 +123,16 @@ func measure(b *testing.B, chain *h.Chain, members ...*h.Dispatcher) result {
 	for i, key := range members[0].Keys {
 		handles = append(handles, clients[i%len(clients)].Sender(chain.ID, client.Address(h.Address(key))))
 	}
-	to, block := h.NewAddress(), h.Must(chain.BlockNumber(ctx))(b)
-	h.Eventually(b, "a block is mined", func() bool { return h.Must(chain.BlockNumber(ctx))(b) > block })
-
-	start := time.Now()
-	cpuBefore, _ := usage(b, members)
-	group, running := errgroup.WithContext(ctx)
-	group.Go(func() error { return awaitOutcomes(running, clients[0], *transfers) })
-	group.Go(func() error { return submitTransfers(running, handles, to, *transfers) })
-	h.Check(b, group.Wait())
-	elapsed := time.Since(start)
-	cpu, peakMB := usage(b, members)
-
-	checkLanded(b, chain, members[0], to, *transfers)
-	count := float64(*transfers)
-	return result{count / elapsed.Seconds(), 1000 * (cpu - cpuBefore) / count, peakMB}
+	to := h.NewAddress()
+	awaitBlock(b, chain)
+	r := timed(b, *transfers, members, func() {
+		group, running := errgroup.WithContext(ctx)
+		group.Go(func() error { return awaitOutcomes(running, clients[0], *transfers) })
+		group.Go(func() error { return submitTransfers(running, handles, to, *transfers) })
+		h.Check(b, group.Wait())
+	})
+	checkLanded(b, chain, members[0].Keys, to, *transfers)
+	return r
 }
 
 func awaitOutcomes(ctx context.Context, c *client.Client, count int) error {
@@ -146,26 +159,32 @@ func transfer(id int, to common.Address) client.SubmitRequest {
 	return client.SubmitRequest{ID: strconv.Itoa(id), To: new(client.Address(to)), Value: client.NewWei(big.NewInt(1)), Gas: params.TxGas}
 }
 
-// submitTransfers spreads transfers of one wei over the senders.
-func submitTransfers(ctx context.Context, senders []client.Sender, to common.Address, count int) error {
+// concurrently has the submitters work through the numbers below count.
+func concurrently(ctx context.Context, count int, do func(ctx context.Context, i int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	var next atomic.Int64
 	for range submitters {
-		group.Go(func() error {
-			for i := int(next.Add(1)); i <= count; i = int(next.Add(1)) {
-				if _, err := senders[i%len(senders)].Submit(ctx, transfer(i, to)); err != nil {
-					return err
-				}
+		group.Go(func() (err error) {
+			for i := int(next.Add(1)); i <= count && err == nil; i = int(next.Add(1)) {
+				err = do(ctx, i-1)
 			}
-			return nil
+			return err
 		})
 	}
 	return group.Wait()
 }
 
-func checkLanded(b *testing.B, chain *h.Chain, d *h.Dispatcher, to common.Address, count int) {
+// submitTransfers spreads transfers of one wei over the senders.
+func submitTransfers(ctx context.Context, senders []client.Sender, to common.Address, count int) error {
+	return concurrently(ctx, count, func(ctx context.Context, i int) error {
+		_, err := senders[i%len(senders)].Submit(ctx, transfer(i, to))
+		return err
+	})
+}
+
+func checkLanded(b *testing.B, chain *h.Chain, keys []*ecdsa.PrivateKey, to common.Address, count int) {
 	var nonces uint64
-	for _, key := range d.Keys {
+	for _, key := range keys {
 		nonces += chain.Nonce(h.Address(key))
 	}
 	if received := chain.Balance(to).Int64(); nonces != uint64(count) || received != int64(count) {

@@ -1,6 +1,8 @@
 package bench
 
 import (
+	"context"
+	"crypto/ecdsa"
 	"fmt"
 	"math/big"
 	"os/exec"
@@ -10,6 +12,7 @@ import (
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/params"
 	"github.com/prometheus/procfs"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/devnet"
@@ -93,4 +96,88 @@ func sustain(b *testing.B, network h.Network, d *h.Dispatcher, key int, send fun
 	b.ReportMetric(float64(h.Must(process.NewStatus())(b).VmHWM)/1e6, "peak-MB")
 	b.ReportMetric(float64(network.WrongNonces()), "WRONG_NONCE")
 	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkHederaNodes has 50 senders share four nodes. With no throttle, what the process costs when idle counts for little.
+func BenchmarkHederaNodes(b *testing.B) {
+	const senders = 50
+	for _, load := range []struct {
+		throttle float64
+		count    int
+	}{{12, 3000}, {0, 10_000}} {
+		for _, kind := range []string{"wallets", "operations"} {
+			b.Run(fmt.Sprintf("throttle=%g/%s", load.throttle, kind), func(b *testing.B) {
+				network := h.Hedera(b, hedera.Config{Nodes: 4, Finality: 3 * time.Second, MirrorLag: 2 * time.Second, Throttle: load.throttle, Burst: 12})
+				keys := newKeys(b, senders)
+				for _, key := range keys {
+					network.SetBalance(h.Address(key), 1e12)
+				}
+				network.SetBalance(recipient, 0)
+				d := configure(b, network.Setup("mirror_requests_per_second = 5000", `payer_budget = "2500hbar"`), keys).With("[pool]\nenabled = true")
+				drive := submitOnHedera
+				if kind == "wallets" {
+					d.Keys, drive = nil, relayOnHedera
+				}
+				send, finish := drive(b, d.Start(), keys, load.count)
+				h.Eventually(b, "the mirror shows the funds", func() bool { return h.Dial(b, d.URL()).Balance(h.Address(keys[senders-1])).Sign() > 0 })
+				var sustained float64
+				r := timed(b, load.count, []*h.Dispatcher{d}, func() {
+					sent := make(chan error, 1)
+					go func() { sent <- send() }()
+					// The first tenth has the nodes' bursts, and in the last some senders have finished.
+					h.Eventually(b, "a tenth has run", func() bool { return network.Balance(recipient) >= int64(load.count/10) })
+					start, first := time.Now(), network.Balance(recipient)
+					h.Eventually(b, "most have run", func() bool { return network.Balance(recipient) >= int64(load.count*9/10) })
+					sustained = float64(network.Balance(recipient)-first) / time.Since(start).Seconds()
+					h.Check(b, <-sent)
+					finish()
+				})
+				r.perSecond = sustained
+				r.report(b)
+				for _, key := range keys {
+					network.Await(h.Address(key), uint64(load.count/senders), recipient, int64(load.count))
+				}
+				b.ReportMetric(float64(network.WrongNonces()), "WRONG_NONCE")
+			})
+		}
+	}
+}
+
+func submitOnHedera(b *testing.B, d *h.Dispatcher, keys []*ecdsa.PrivateKey, count int) (send func() error, finish func()) {
+	connected := d.Connect()
+	var senders []client.Sender
+	for _, key := range keys {
+		senders = append(senders, connected.Sender(hedera.ChainID, client.Address(h.Address(key))))
+	}
+	return func() error {
+		return concurrently(b.Context(), count, func(ctx context.Context, i int) error {
+			request := transfer(i, recipient)
+			request.Value = client.NewWei(h.Tinybar(1))
+			_, err := senders[i%len(senders)].Submit(ctx, request)
+			return err
+		})
+	}, func() { h.Check(b, awaitOutcomes(b.Context(), connected, count)) }
+}
+
+// relayOnHedera has one call in flight for each wallet.
+func relayOnHedera(b *testing.B, d *h.Dispatcher, keys []*ecdsa.PrivateKey, count int) (send func() error, finish func()) {
+	gate, scheme := h.Dial(b, d.URL()), types.LatestSignerForChainID(big.NewInt(hedera.ChainID))
+	send = func() error {
+		var group errgroup.Group
+		for _, key := range keys {
+			group.Go(func() (err error) {
+				for nonce := 0; nonce < count/len(keys) && err == nil; nonce++ {
+					err = gate.SendTransaction(b.Context(), types.MustSignNewTx(key, scheme,
+						&types.LegacyTx{Nonce: uint64(nonce), To: &recipient, Value: h.Tinybar(1), Gas: params.TxGas, GasPrice: h.Tinybar(71)}))
+				}
+				return err
+			})
+		}
+		return group.Wait()
+	}
+	return send, func() {
+		for d.Metric(`dispatcher_backlog{chain="298",sender="wallets"}`) > 0 {
+			time.Sleep(2 * time.Second) // each look is a scrape, and is counted
+		}
+	}
 }

@@ -125,7 +125,7 @@ func overfill(b *testing.B, d *h.Dispatcher, limit int, words string, attempt fu
 		b.Fatalf("%d of %d were refused with %q", len(times), 10*limit, words)
 	}
 	reportTimes(b, times)
-	_, peakMB := usage(b, []*h.Dispatcher{d})
+	_, peakMB := usage(b, d)
 	b.ReportMetric(peakMB, "peak-MB")
 }
 
@@ -281,7 +281,7 @@ func BenchmarkFlood(b *testing.B) {
 	if added := series() - seriesBefore; spent > budget || added != 0 || len(last) != 1 || !strings.Contains(fmt.Sprint(last), "payer is at its limit") {
 		b.Fatalf("the payer lost %d of %d, %d series were added, and further wallets got %v", spent, budget, added, last)
 	}
-	_, peakMB := usage(b, []*h.Dispatcher{d})
+	_, peakMB := usage(b, d)
 	b.ReportMetric(peakMB, "peak-MB")
 	b.ReportMetric(float64(spent)/budget, "of-budget")
 	b.ReportMetric(usual, "usual/s")

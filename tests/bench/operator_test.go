@@ -2,7 +2,6 @@ package bench
 
 import (
 	"bufio"
-	"crypto/ecdsa"
 	"fmt"
 	"net/http"
 	"os"
@@ -14,16 +13,19 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ethereum/go-ethereum/crypto"
-
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
 
-// reportTimes gives the median and the worst.
-func reportTimes(b *testing.B, times []time.Duration) {
+// percentile is in milliseconds.
+func percentile(times []time.Duration, rank int) float64 {
 	slices.Sort(times)
-	b.ReportMetric(1000*times[len(times)/2].Seconds(), "median-ms")
-	b.ReportMetric(1000*times[len(times)-1].Seconds(), "worst-ms")
+	return 1000 * times[min(len(times)*rank/100, len(times)-1)].Seconds()
+}
+
+func reportTimes(b *testing.B, times []time.Duration) {
+	b.ReportMetric(percentile(times, 50), "p50-ms")
+	b.ReportMetric(percentile(times, 99), "p99-ms")
+	b.ReportMetric(percentile(times, 100), "worst-ms")
 	b.ReportMetric(0, "ns/op")
 }
 
@@ -73,10 +75,7 @@ func BenchmarkPayoutCheck(b *testing.B) {
 func BenchmarkScrape(b *testing.B) {
 	const senders, scrapes = 1000, 50
 	d := h.Configure(b, h.On(h.Geth(b, h.Manual)))
-	d.Keys = make([]*ecdsa.PrivateKey, senders)
-	for i := range d.Keys {
-		d.Keys[i] = h.Must(crypto.GenerateKey())(b)
-	}
+	d.Keys = newKeys(b, senders)
 	d.Start()
 	// A balance is the last series that a sender gains.
 	complete := func(status int, body string) bool {

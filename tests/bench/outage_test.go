@@ -26,7 +26,7 @@ func BenchmarkOutage(b *testing.B) {
 			for range *runs {
 				usual, after = append(usual, drain(b, mempool, false)), append(after, drain(b, mempool, true))
 			}
-			rate := func(r result) float64 { return r.perSecond }
+
 			fmt.Printf("\nmempool = %t: %s confirmed/s as usual, %s after an outage, in %s MB\n",
 				mempool, summary(usual, 0, rate), summary(after, 0, rate), summary(after, 0, func(r result) float64 { return r.peakMB }))
 			b.ReportMetric(0, "ns/op")
@@ -57,8 +57,8 @@ func drain(b *testing.B, mempool, outage bool) result {
 	h.Check(b, group.Wait())
 	elapsed := time.Since(start)
 
-	checkLanded(b, chain, d, to, backlog)
-	_, peakMB := usage(b, []*h.Dispatcher{d})
+	checkLanded(b, chain, d.Keys, to, backlog)
+	_, peakMB := usage(b, d)
 	d.Kill()
 	return result{perSecond: backlog / elapsed.Seconds(), peakMB: peakMB}
 }

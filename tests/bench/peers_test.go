@@ -1,0 +1,126 @@
+package bench
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/big"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/rpc"
+
+	h "github.com/dispatcher/dispatcher/tests/internal/harness"
+)
+
+type contender struct {
+	name string
+	run  func(b *testing.B, chain *h.Chain, senders int) result
+}
+
+func freshAnvil(b *testing.B) *h.Chain { return h.Anvil(b, "--gas-limit", "1000000000") }
+
+func runDispatcher(b *testing.B, chain *h.Chain, senders int) result {
+	return measure(b, chain, startSingle(b, chain, nil, senders))
+}
+
+func runLibrary(name string) contender {
+	return contender{name, func(b *testing.B, chain *h.Chain, senders int) result {
+		to, keys := h.NewAddress(), testKeys(senders)
+		cmd := exec.CommandContext(b.Context(), "node", "peer.mjs", name, chain.URL, to.Hex(), fmt.Sprint(*transfers))
+		for _, key := range keys {
+			cmd.Args = append(cmd.Args, h.KeyText(key))
+		}
+		cmd.Dir = h.Clients(b)
+		var took struct{ Seconds, CPUSeconds, PeakMB float64 }
+		if peer := h.Spawn(b, cmd); peer.Wait() != 0 || json.Unmarshal([]byte(peer.Output()), &took) != nil {
+			b.Fatalf("%s failed", name)
+		}
+		checkLanded(b, chain, keys, to, *transfers)
+		return result{float64(*transfers) / took.Seconds, 1000 * took.CPUSeconds / float64(*transfers), took.PeakMB}
+	}}
+}
+
+// runPresigned is the ceiling: it signs beforehand, sends batches of 100, and takes a hash in a block as confirmed, with no receipt.
+func runPresigned(b *testing.B, chain *h.Chain, senders int) result {
+	to, keys, node := h.NewAddress(), testKeys(senders), chain.Client.Client()
+	calls, waiting := make([]rpc.BatchElem, *transfers), map[common.Hash]bool{}
+	for i := range calls {
+		tx := chain.Transfer(keys[i%senders], uint64(i/senders), to, big.NewInt(1), 10)
+		calls[i] = rpc.BatchElem{Method: "eth_sendRawTransaction", Args: []any{hexutil.Bytes(h.Must(tx.MarshalBinary())(b))}, Result: new(common.Hash)}
+		waiting[tx.Hash()] = true
+	}
+	number, start := awaitBlock(b, chain), time.Now()
+	sent := make(chan error, 1)
+	go func() {
+		var err error
+		for batch := range slices.Chunk(calls, 100) {
+			err = errors.Join(err, node.BatchCallContext(b.Context(), batch))
+		}
+		sent <- err
+	}()
+	for len(waiting) > 0 && time.Since(start) < runTimeout {
+		var block *struct{ Transactions []common.Hash }
+		h.Check(b, node.CallContext(b.Context(), &block, "eth_getBlockByNumber", hexutil.Uint64(number+1), false))
+		if block == nil {
+			time.Sleep(50 * time.Millisecond)
+			continue
+		}
+		for _, hash := range block.Transactions {
+			delete(waiting, hash)
+		}
+		number++
+	}
+	elapsed := time.Since(start)
+	h.Check(b, <-sent)
+	checkLanded(b, chain, keys, to, *transfers)
+	return result{perSecond: float64(*transfers) / elapsed.Seconds()}
+}
+
+// BenchmarkPeers gives each run a fresh anvil. The contenders take turns, so that a slow spell of the machine falls on all.
+func BenchmarkPeers(b *testing.B) {
+	contenders := []contender{{"dispatcher", runDispatcher}, runLibrary("viem"), runLibrary("ethers"), {"pre-signed", runPresigned}}
+	var table strings.Builder
+	const row = "%-8v %-11s %-22s %-11s %-18s %s\n"
+	fmt.Fprintf(&table, "\n%d transfers a run, median of %d runs (range)\n"+row, *transfers, *runs, "senders", "", "confirmed/s", "ours/theirs", "CPU ms each", "peak MB")
+	for _, senders := range []int{1, 20} {
+		results := map[string][]result{}
+		for run := range *runs {
+			for _, c := range contenders {
+				b.Run(fmt.Sprintf("%s/senders=%d/run=%d", c.name, senders, run+1), func(b *testing.B) {
+					r := c.run(b, freshAnvil(b), senders)
+					results[c.name] = append(results[c.name], r.report(b))
+				})
+			}
+		}
+		for _, c := range contenders {
+			if theirs, ratio := results[c.name], "-"; len(theirs) > 0 {
+				if ours := results["dispatcher"]; len(ours) > 0 {
+					ratio = fmt.Sprintf("%.2f", median(ours, rate)/median(theirs, rate))
+				}
+				fmt.Fprintf(&table, row, senders, c.name, summary(theirs, 0, rate), ratio, summary(theirs, 2, cpu), summary(theirs, 0, peak))
+			}
+		}
+	}
+	fmt.Println(table.String())
+}
+
+// BenchmarkUpstreamCalls is a run of its own, since the proxy that counts takes time.
+func BenchmarkUpstreamCalls(b *testing.B) {
+	for _, senders := range []int{1, 20} {
+		b.Run(fmt.Sprint("senders=", senders), func(b *testing.B) {
+			chain := freshAnvil(b)
+			proxy := h.NewProxy(b, chain)
+			d := h.Configure(b, h.On(chain, fmt.Sprint("max_in_flight = ", *transfers)).Through(proxy))
+			d.Keys = testKeys(senders)
+			measure(b, chain, d.Start())
+			b.ReportMetric(float64(proxy.Calls("method"))/float64(*transfers), "calls/op")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}

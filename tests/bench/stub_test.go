@@ -1,0 +1,233 @@
+package bench
+
+import (
+	"bytes"
+	"context"
+	"crypto/ecdsa"
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/crypto"
+	"github.com/nats-io/nats.go"
+	"github.com/prometheus/procfs"
+
+	"github.com/dispatcher/dispatcher/client"
+	h "github.com/dispatcher/dispatcher/tests/internal/harness"
+)
+
+var soak = flag.Duration("soak", 20*time.Minute, "the length of the soak")
+
+func newKeys(b *testing.B, count int) []*ecdsa.PrivateKey {
+	keys := make([]*ecdsa.PrivateKey, count)
+	for i := range keys {
+		keys[i] = h.Must(crypto.GenerateKey())(b)
+	}
+	return keys
+}
+
+// onStub is a dispatcher on a stub chain. Its senders pay themselves, as the stub needs.
+type onStub struct {
+	stub      *h.Stub
+	d         *h.Dispatcher
+	addresses []common.Address
+	senders   []client.Sender
+	// submitted counts the ids that were accepted, and succeeded their final events.
+	next                 int
+	submitted, succeeded atomic.Int64
+}
+
+func startOnStub(b *testing.B, senders int, tables string, settings ...string) *onStub {
+	o := &onStub{stub: h.NewStub(b, 250*time.Millisecond)}
+	if len(settings) == 0 {
+		settings = []string{"max_in_flight = 5000"}
+	}
+	o.d = configure(b, o.stub.Setup(settings...), newKeys(b, senders)).With(tables).Start()
+	connected := o.d.Connect()
+	for _, key := range o.d.Keys {
+		o.addresses = append(o.addresses, h.Address(key))
+		o.senders = append(o.senders, connected.Sender(o.d.Chains[0].ID, client.Address(h.Address(key))))
+	}
+	conn := h.Must(nats.Connect(o.d.NATS, nats.UserInfo(h.Caller, h.Token)))(b)
+	b.Cleanup(conn.Close)
+	h.Must(conn.Subscribe("dispatcher.events.v1.>", func(event *nats.Msg) {
+		if bytes.Contains(event.Data, []byte(`"state":"succeeded"`)) {
+			o.succeeded.Add(1)
+		}
+	}))(b)
+	h.Check(b, conn.Flush())
+	last := o.senders[senders-1]
+	h.Eventually(b, "the senders have read their accounts", func() bool { return h.Must(last.Status(b.Context()))(b).Balance != nil })
+	return o
+}
+
+func (o *onStub) submitOne(ctx context.Context, id int) error {
+	_, err := o.senders[id%len(o.senders)].Submit(ctx, transfer(id, o.addresses[id%len(o.senders)]))
+	if err == nil {
+		o.submitted.Add(1)
+	}
+	return err
+}
+
+func (o *onStub) submit(b *testing.B, count int) {
+	h.Check(b, concurrently(b.Context(), count, func(ctx context.Context, i int) error { return o.submitOne(ctx, o.next+i) }))
+	o.next += count
+}
+
+// settle waits for every final event, and checks that as many nonces were mined.
+func (o *onStub) settle(b *testing.B) {
+	h.Eventually(b, "every operation has succeeded", func() bool { return o.succeeded.Load() >= o.submitted.Load() })
+	if mined := o.stub.Mined(); int64(mined) != o.submitted.Load() {
+		b.Fatalf("%d were submitted and %d mined", o.submitted.Load(), mined)
+	}
+}
+
+func (o *onStub) run(b *testing.B, count int) result {
+	return timed(b, count, []*h.Dispatcher{o.d}, func() {
+		o.submit(b, count)
+		o.settle(b)
+	})
+}
+
+// BenchmarkStubSenders is the dispatcher's own ceiling, with the load and the stub on the same cores.
+func BenchmarkStubSenders(b *testing.B) {
+	for _, senders := range []int{1000, 10_000} {
+		var results []result
+		for run := range *runs {
+			b.Run(fmt.Sprintf("senders=%d/run=%d", senders, run+1), func(b *testing.B) {
+				results = append(results, startOnStub(b, senders, "").run(b, 3**transfers).report(b))
+			})
+		}
+		if len(results) > 0 {
+			fmt.Printf("stub chain, %d senders: %s confirmed/s, %s CPU ms each, %s MB\n", senders, summary(results, 0, rate), summary(results, 2, cpu), summary(results, 0, peak))
+		}
+	}
+}
+
+// BenchmarkStubBacklog submits all of a backlog before any of it is mined.
+func BenchmarkStubBacklog(b *testing.B) {
+	for _, backlog := range []int{10_000, 100_000} {
+		b.Run(fmt.Sprint("backlog=", backlog), func(b *testing.B) {
+			o := startOnStub(b, 1, "")
+			timed(b, backlog, []*h.Dispatcher{o.d}, func() {
+				o.stub.SetPaused(true)
+				o.submit(b, backlog)
+				o.stub.SetPaused(false)
+				o.settle(b)
+			}).report(b)
+		})
+	}
+}
+
+// BenchmarkStubOverload offers more than a window of 250 a block can take, for 20 seconds.
+func BenchmarkStubOverload(b *testing.B) {
+	const capacity, length = 1000, 20 * time.Second
+	o := startOnStub(b, 1, "", "max_backlog = 5000", "max_in_flight = 250", `poll_interval = "50ms"`)
+	var mu sync.Mutex
+	var refusals []time.Duration
+	ctx, cancel := context.WithTimeout(b.Context(), length)
+	defer cancel()
+	h.Check(b, concurrently(b.Context(), 1<<22, func(running context.Context, i int) error {
+		if ctx.Err() != nil {
+			return nil
+		}
+		start := time.Now()
+		err := o.submitOne(running, i)
+		if !errors.Is(err, client.BacklogFull) {
+			return err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		refusals = append(refusals, time.Since(start))
+		return nil
+	}))
+	b.ReportMetric(float64(o.succeeded.Load())/length.Seconds()/capacity, "of-capacity")
+	b.ReportMetric(float64(len(refusals))/length.Seconds(), "refused/s")
+	reportTimes(b, refusals)
+	o.settle(b)
+}
+
+func residentMB(b *testing.B, d *h.Dispatcher) float64 {
+	return float64(h.Must(h.Must(procfs.NewProc(d.PID()))(b).NewStatus())(b).VmRSS) / 1e6
+}
+
+func diskMB(d *h.Dispatcher) (total float64) {
+	_ = filepath.Walk(d.Folder, func(_ string, info fs.FileInfo, err error) error { // files come and go meanwhile
+		if err == nil {
+			total += float64(info.Size()) / 1e6
+		}
+		return nil
+	})
+	return total
+}
+
+func secondsToReady(d *h.Dispatcher) float64 {
+	start := time.Now()
+	d.Start()
+	return time.Since(start).Seconds()
+}
+
+// BenchmarkStubHistory measures the last 50,000 operations before each size, and then a start after a kill.
+func BenchmarkStubHistory(b *testing.B) {
+	const measured = 50_000
+	o := startOnStub(b, 100, "")
+	for _, retained := range []int{100_000, 1_000_000} {
+		o.run(b, retained-measured-o.next)
+		r := o.run(b, measured)
+		fmt.Printf("stub chain, %d retained: %.0f confirmed/s, %.2f CPU ms each, peak %.0f MB, disk %.0f MB\n", retained, r.perSecond, r.cpuMillis, r.peakMB, diskMB(o.d))
+	}
+	o.d.Kill()
+	b.ReportMetric(secondsToReady(o.d), "s-to-ready")
+	lookups := make([]time.Duration, 10_000)
+	for i := range lookups {
+		id, start := rand.IntN(o.next), time.Now()
+		found := h.Must(o.senders[id%len(o.senders)].Get(b.Context(), client.GetRequest{ID: strconv.Itoa(id)}))(b)
+		if lookups[i] = time.Since(start); found.State != client.StateSucceeded {
+			b.Fatalf("%d is %s", id, found.State)
+		}
+	}
+	reportTimes(b, lookups)
+	b.ReportMetric(residentMB(b, o.d), "resident-MB")
+}
+
+// BenchmarkIdle starts on a folder that exists, with one sender.
+func BenchmarkIdle(b *testing.B) {
+	d := h.Start(b, h.On(h.Geth(b, time.Second)))
+	var results []result
+	for range *runs {
+		d.Stop(syscall.SIGTERM)
+		ready := secondsToReady(d)
+		r := timed(b, 10, []*h.Dispatcher{d}, func() { time.Sleep(10 * time.Second) })
+		results = append(results, result{ready, r.cpuMillis, residentMB(b, d)})
+	}
+	fmt.Printf("idle: ready in %s s, %s CPU ms a second, %s MB\n", summary(results, 2, rate), summary(results, 1, cpu), summary(results, 0, peak))
+	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkSoak keeps up 200 operations a second with a retention of one minute, and prints a line for each tenth of its time.
+func BenchmarkSoak(b *testing.B) {
+	const perSecond = 200
+	o, seconds := startOnStub(b, 100, "[storage]\nretention = \"1m\""), time.Tick(time.Second)
+	for tenth := range 10 {
+		var most [3]float64
+		for range int(soak.Seconds()) / 10 {
+			o.submit(b, perSecond)
+			if <-seconds; o.next%(5*perSecond) == 0 {
+				most = [3]float64{max(most[0], residentMB(b, o.d)), max(most[1], o.d.Metric("go_goroutines")), max(most[2], diskMB(o.d))}
+			}
+		}
+		fmt.Printf("soak, to %s: at most %.0f MB resident, %.0f goroutines, %.0f MB of disk\n", time.Duration(tenth+1)**soak/10, most[0], most[1], most[2])
+	}
+	o.settle(b)
+	b.ReportMetric(0, "ns/op")
+}
