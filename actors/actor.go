@@ -9,6 +9,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/dispatcher/dispatcher/internal/redact"
+	"github.com/dispatcher/dispatcher/internal/workers"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -152,3 +153,9 @@ func (a *senderActor) show(status sender.Status) {
 func (a *senderActor) chainIsDown(status sender.Status) bool {
 	return status.Backlog == 0 && (status.Blocked == sender.BlockedByProvider || a.status.Blocked == sender.BlockedByProvider)
 }
+
+// onWorkers is Proto.Actor's default dispatcher, with goroutines that are used again.
+type onWorkers struct{}
+
+func (onWorkers) Schedule(run func()) { workers.Go(run) }
+func (onWorkers) Throughput() int     { return 300 }

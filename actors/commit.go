@@ -38,12 +38,12 @@ func (t *tenure) proveIfOlder(age time.Duration) <-chan struct{} {
 }
 
 // confirm keeps a deposed owner from answering with what it knew longer ago than age.
-func (t *tenure) confirm(ctx context.Context, age time.Duration) error {
+func (t *tenure) confirm(age time.Duration) error {
 	if proved := t.proveIfOlder(age); proved != nil {
 		select {
 		case <-proved:
 		case <-t.ctx.Done():
-		case <-ctx.Done():
+		case <-time.After(stalledAfter):
 			return ErrNoOwner
 		}
 	}

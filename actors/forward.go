@@ -93,6 +93,9 @@ func (r *Router) persist(ctx context.Context, req request, try func(request, *la
 }
 
 func (r *Router) try(ctx context.Context, route *route, req request) (answer response, err error) {
+	if route.instance == r.member.instance {
+		return r.member.serveOwn(ctx, req), nil
+	}
 	data, err := encoding.Marshal(req)
 	if err != nil {
 		return response{}, err

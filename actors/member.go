@@ -1,7 +1,7 @@
 // Package actors runs senders. Members find each other by heartbeats over NATS, and place shards
 // by rendezvous hashing. A Member claims and loads each of its shards, runs an actor for every active
 // sender in it, and commits their changes in groups. A Router is how entrances reach the owner, over
-// NATS, even within one process. Safety rests on the store's fence alone.
+// NATS unless it is their own member. Safety rests on the store's fence alone.
 package actors
 
 import (
@@ -16,6 +16,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/nats-io/nats.go"
 
+	"github.com/dispatcher/dispatcher/internal/workers"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -65,7 +66,9 @@ type ChainConfig struct {
 
 // Member is one dispatcher process's share of the senders.
 type Member struct {
-	config   Config
+	config Config
+	// instance is new at every start.
+	instance string
 	system   *actor.ActorSystem
 	setup    atomic.Pointer[setup]
 	shards   []*shard
@@ -91,10 +94,10 @@ func Start(ctx context.Context, config Config) (*Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Member{config: config, view: newView(), witness: witness, startFailures: make(chan error, 1)}
+	m := &Member{config: config, instance: rand.Text(), view: newView(), witness: witness, startFailures: make(chan error, 1)}
 	m.setup.Store(&setup{})
 	m.roster = newRoster(config.Conn, heartbeat{
-		Name: config.Name, Instance: rand.Text(), StartedAt: time.Now().Round(0), Standing: joining, StorageUp: true, Tenures: map[int]uint64{}, Settings: config.Settings,
+		Name: config.Name, Instance: m.instance, StartedAt: time.Now().Round(0), Standing: joining, StorageUp: true, Tenures: map[int]uint64{}, Settings: config.Settings,
 	}, shards, witness)
 	// Proto.Actor logs whole messages, and ours hold signed bytes.
 	m.system = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
@@ -114,7 +117,7 @@ func Start(ctx context.Context, config Config) (*Member, error) {
 
 func (m *Member) start(ctx, running context.Context) error {
 	for subject, handler := range map[string]nats.MsgHandler{
-		heartbeatSubject: m.roster.hear, forwardSubject(m.roster.self.Instance): func(msg *nats.Msg) { m.accept(running, msg) },
+		heartbeatSubject: m.roster.hear, forwardSubject(m.instance): func(msg *nats.Msg) { m.accept(running, msg) },
 	} {
 		subscription, err := m.config.Conn.Subscribe(subject, handler)
 		if err != nil {
@@ -182,7 +185,7 @@ func (m *Member) Ready() bool {
 func (m *Member) Statuses() []Status {
 	var hosted []int
 	for shard, p := range m.roster.layout.Load().places {
-		if p.instance == m.roster.self.Instance {
+		if p.instance == m.instance {
 			hosted = append(hosted, shard)
 		}
 	}
@@ -198,11 +201,22 @@ type tasks struct {
 	running sync.WaitGroup
 }
 
-func (t *tasks) Go(task func()) {
+// enter reports whether work may begin. If so, running.Done must follow it.
+func (t *tasks) enter() bool {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	if !t.closed {
-		t.running.Go(task)
+		t.running.Add(1)
+	}
+	return !t.closed
+}
+
+func (t *tasks) Go(task func()) {
+	if t.enter() {
+		workers.Go(func() {
+			defer t.running.Done()
+			task()
+		})
 	}
 }
 

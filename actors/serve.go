@@ -23,10 +23,25 @@ const (
 	maxStaleness = time.Second
 )
 
+var errTooManyRequests = fmt.Errorf("the dispatcher is at its limit of %d requests at once", maxRequests)
+
+// serveOwn is accept for a request from this member's own entrances, which needs no encoding.
+func (m *Member) serveOwn(ctx context.Context, req request) response {
+	defer m.inFlight.Add(-1)
+	if m.inFlight.Add(1) > maxRequests {
+		return conclude(response{}, errTooManyRequests)
+	}
+	if !m.tasks.enter() {
+		return response{NoOwner: true}
+	}
+	defer m.tasks.running.Done()
+	return conclude(m.serve(ctx, req))
+}
+
 func (m *Member) accept(running context.Context, msg *nats.Msg) {
 	if m.inFlight.Add(1) > maxRequests {
 		m.inFlight.Add(-1)
-		m.respond(msg, response{}, fmt.Errorf("the dispatcher is at its limit of %d requests at once", maxRequests))
+		m.respond(msg, response{}, errTooManyRequests)
 		return
 	}
 	m.tasks.Go(func() {
@@ -41,7 +56,7 @@ func (m *Member) accept(running context.Context, msg *nats.Msg) {
 	})
 }
 
-func (m *Member) respond(msg *nats.Msg, answer response, err error) {
+func conclude(answer response, err error) response {
 	switch {
 	case errors.Is(err, ErrNoOwner):
 		answer = response{NoOwner: true}
@@ -50,7 +65,11 @@ func (m *Member) respond(msg *nats.Msg, answer response, err error) {
 	case err != nil:
 		answer = response{Refusal: asRefusal(err)}
 	}
-	data, err := encoding.Marshal(answer)
+	return answer
+}
+
+func (m *Member) respond(msg *nats.Msg, answer response, err error) {
+	data, err := encoding.Marshal(conclude(answer, err))
 	if err == nil {
 		err = msg.Respond(data)
 	}
@@ -61,8 +80,8 @@ func (m *Member) respond(msg *nats.Msg, answer response, err error) {
 	}
 }
 
-func (m *Member) serve(running context.Context, req request) (answer response, err error) {
-	ctx, cancel := context.WithTimeout(running, req.Patience+req.Wait.Timeout)
+func (m *Member) serve(ctx context.Context, req request) (answer response, err error) {
+	ctx, cancel := context.WithTimeout(ctx, req.Patience+req.Wait.Timeout)
 	defer cancel()
 	defer func() {
 		if r := recover(); r != nil {
@@ -104,16 +123,14 @@ func (m *Member) checkOwned(shards []int) error {
 // something does not exist, could make a caller pay again, so the claim is proved after it.
 func (t *tenure) serveConfirmed(ctx context.Context, req request) (response, error) {
 	answer, err := t.serve(ctx, req)
-	// The wait may have used up ctx.
-	ctx, cancel := context.WithTimeout(t.ctx, stalledAfter)
-	defer cancel()
+
 	refusal, refused := errors.AsType[*sender.Refusal](err)
 	switch {
 	// A wallet that is turned away for lack of room learns nothing that could be stale, and must not cost a commit.
 	case refused && refusal.Code == sender.BacklogFull && req.Order == nil:
 	case refused && refusal.Code != sender.Unavailable, err == nil && req.Verb == verbLocateFor && answer.Location == Location{}:
-		return answer, cmp.Or(t.confirm(ctx, 0), err)
-	case err == nil && t.confirm(ctx, maxStaleness) != nil:
+		return answer, cmp.Or(t.confirm(0), err)
+	case err == nil && t.confirm(maxStaleness) != nil:
 		return answer, ErrUnknownOutcome
 	}
 	return answer, err

@@ -38,11 +38,11 @@ func (t *tenure) openPurses() {
 }
 
 // storePledges returns once the purse is committed as it stands.
-func (t *tenure) storePledges(ctx context.Context, p *purse) error {
+func (t *tenure) storePledges(p *purse) error {
 	if p.share == nil {
 		return nil
 	}
-	return t.confirm(ctx, 0)
+	return t.confirm(0)
 }
 
 // PayerBudgetUsed returns how much is spent of the fullest share among this member's shards, from 0 to 1.
@@ -90,7 +90,7 @@ func (a *senderActor) broadcast(ctx context.Context, attempts []storage.Attempt)
 	fresh, refusal := a.pledgeEnvelopes(ctx, p, attempts)
 	refusal.Hash, refusal.Envelope = attempts[0].Hash, attempts[0].Envelope.ID
 	if verdicts = []sender.Verdict{refusal}; len(fresh) > 0 {
-		if a.tenure.storePledges(ctx, p) != nil {
+		if a.tenure.storePledges(p) != nil {
 			return nil
 		}
 		verdicts = a.chain.Chain.Broadcast(ctx, attempts[:len(fresh)])
@@ -151,7 +151,7 @@ func (a *senderActor) account(ctx context.Context, read sender.ReadAccount) (sen
 	id := rand.Text()
 	_, short := p.pledge(id, common.Hash{}, a.key.Address, Price{price.Fee, price.Fee})
 	if read.Exact = short == nil; read.Exact {
-		if err := a.tenure.storePledges(ctx, p); err != nil {
+		if err := a.tenure.storePledges(p); err != nil {
 			return sender.Account{}, err
 		}
 	}
@@ -192,7 +192,7 @@ func (t *tenure) sponsor(ctx context.Context, req request) error {
 	if err := pledgeUnrecorded(ctx, p, t.setup.chains[req.Key.Chain], req); err != nil {
 		return err
 	}
-	return t.storePledges(ctx, p)
+	return t.storePledges(p)
 }
 
 // Sponsor pledges what a wallet's unrecorded send on an Enveloping chain can cost the payer. The caller
@@ -210,13 +210,11 @@ func (r *Router) Sponsor(ctx context.Context, key storage.Key, tx sender.Transac
 		// If it is lost, the pledge is billed in full.
 		r.member.tasks.Go(func() { _ = ask(r.member.running, request{Verb: verbSettle, Key: key, ID: req.ID, Bill: bill}) })
 	}
-	err = ask(ctx, req)
+	err = ask(context.WithoutCancel(ctx), req)
 	if !errors.Is(err, ErrNoOwner) && !errors.Is(err, ErrUnknownOutcome) {
 		return atOwner, err
 	}
-	if errors.Is(err, ErrUnknownOutcome) {
-		atOwner(sender.BillNothing)
-	}
+	atOwner(sender.BillNothing) // in case it was made after all
 	chain := r.member.setup.Load().chains[key.Chain]
 	return func(bill sender.Bill) { chain.spare.settle(req.ID, bill) }, pledgeUnrecorded(ctx, chain.spare, chain, req)
 }

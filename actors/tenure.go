@@ -115,7 +115,7 @@ func (t *tenure) spawn(live storage.Live) *senderActor {
 		t.member.wallets.Add(1)
 	}
 	t.actors[live.Key] = a
-	a.pid = t.member.system.Root.Spawn(actor.PropsFromProducer(func() actor.Actor { return a }))
+	a.pid = t.member.system.Root.Spawn(actor.PropsFromProducer(func() actor.Actor { return a }, actor.WithDispatcher(onWorkers{})))
 	return a
 }
 

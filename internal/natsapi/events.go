@@ -2,10 +2,12 @@ package natsapi
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/gather"
 	"github.com/dispatcher/dispatcher/internal/natsd"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -25,6 +28,9 @@ const (
 	ackTimeout        = 5 * time.Second
 	// maxEventMemory bounds a stream that is kept in memory.
 	maxEventMemory = 256 << 20
+	// One server syncs for each message, or a few times for an atomic batch, which can have 1,000.
+	leastAtomic, mostAtomic = 48, 1000
+	maxAtomicBytes          = 8 << 20
 )
 
 // Events publishes each event to the stream of every caller that sees its sender.
@@ -44,6 +50,14 @@ type callerStream struct {
 	caller *access.Caller
 	js     jetstream.JetStream
 	config jetstream.StreamConfig
+	queue  *gather.Queue[*publication]
+}
+
+// publication is one sender's events for one stream.
+type publication struct {
+	subject string
+	bodies  [][]byte
+	err     error
 }
 
 // Open creates a caller's stream in the connection's account.
@@ -55,6 +69,7 @@ func (e *Events) Open(ctx context.Context, caller string, conn *nats.Conn) error
 	config := jetstream.StreamConfig{
 		Name: client.EventStream, Subjects: []string{eventPrefix + ">"}, Storage: jetstream.FileStorage,
 		MaxAge: e.Retention, MaxMsgs: e.MaxEvents, DenyDelete: true, DenyPurge: true, Replicas: e.Replicas,
+		AllowAtomicPublish: e.Replicas == 1 && !e.InMemory,
 	}
 	if e.InMemory {
 		config.Storage, config.MaxBytes = jetstream.MemoryStorage, maxEventMemory
@@ -69,7 +84,9 @@ func (e *Events) Open(ctx context.Context, caller string, conn *nats.Conn) error
 	if e.opened == nil {
 		e.opened = map[string]callerStream{}
 	}
-	e.opened[caller] = callerStream{js: js, config: config}
+	stream := callerStream{js: js, config: config}
+	stream.queue = &gather.Queue[*publication]{Flush: stream.flush, MaxSize: mostAtomic, MaxRunning: 1}
+	e.opened[caller] = stream
 	return nil
 }
 
@@ -86,36 +103,79 @@ func (e *Events) PublishTo(callers []*access.Caller) {
 // Publish implements actors.Publisher.
 func (e *Events) Publish(ctx context.Context, key storage.Key, events []*storage.Entry) error {
 	subject := fmt.Sprintf("%s%d.0x%x", eventPrefix, key.Chain, key.Address[:])
-	var acks []jetstream.PubAckFuture
-	for _, event := range events {
-		body, err := json.Marshal(operation(key, event))
-		if err != nil {
+	bodies := make([][]byte, len(events))
+	for i, event := range events {
+		var err error
+		if bodies[i], err = json.Marshal(operation(key, event)); err != nil {
 			return err
-		}
-		for _, stream := range *e.streams.Load() {
-			if !stream.caller.Sees(key.Address) {
-				continue
-			}
-			ack, err := stream.js.PublishAsync(subject, body, jetstream.WithStallWait(ackTimeout))
-			if err != nil {
-				return err
-			}
-			acks = append(acks, ack)
 		}
 	}
-	for _, ack := range acks {
-		select {
-		case <-ack.Ok():
-		case err := <-ack.Err():
-			if errors.Is(err, jetstream.ErrNoStreamResponse) {
-				e.recreateMissing(ctx)
-			}
+	for _, stream := range *e.streams.Load() {
+		if !stream.caller.Sees(key.Address) {
+			continue
+		}
+		p := &publication{subject: subject, bodies: bodies}
+		if err := stream.queue.Do(ctx, p, len(bodies)); err != nil {
 			return err
-		case <-ctx.Done():
-			return ctx.Err()
+		}
+		if errors.Is(p.err, jetstream.ErrNoStreamResponse) {
+			e.recreateMissing(ctx)
+		}
+		if p.err != nil {
+			return p.err
 		}
 	}
 	return nil
+}
+
+func (s callerStream) flush(batch []*publication) {
+	var messages []*nats.Msg
+	size := 0
+	for _, p := range batch {
+		for _, body := range p.bodies {
+			messages, size = append(messages, &nats.Msg{Subject: p.subject, Data: body}), size+len(body)
+		}
+	}
+	// The server holds a batch in memory, and one that fails is sent again a message at a time.
+	if s.config.AllowAtomicPublish && len(messages) >= leastAtomic && len(messages) <= mostAtomic && size <= maxAtomicBytes && s.publishAtomic(messages) == nil {
+		return
+	}
+	acks := make([][]jetstream.PubAckFuture, len(batch))
+	for i, p := range batch {
+		for _, body := range p.bodies {
+			var ack jetstream.PubAckFuture
+			if ack, p.err = s.js.PublishAsync(p.subject, body, jetstream.WithStallWait(ackTimeout)); p.err != nil {
+				break
+			}
+			acks[i] = append(acks[i], ack)
+		}
+	}
+	for i, p := range batch {
+		for _, ack := range acks[i] {
+			select {
+			case <-ack.Ok():
+			case p.err = <-ack.Err():
+			}
+		}
+	}
+}
+
+// publishAtomic is answered only for its last message, once all are stored.
+func (s callerStream) publishAtomic(messages []*nats.Msg) error {
+	id, last := rand.Text(), messages[len(messages)-1]
+	for i, msg := range messages {
+		if msg.Header = (nats.Header{"Nats-Batch-Id": {id}, "Nats-Batch-Sequence": {strconv.Itoa(i + 1)}}); msg == last {
+			break
+		}
+		if err := s.js.Conn().PublishMsg(msg); err != nil {
+			return err
+		}
+	}
+	last.Header.Set("Nats-Batch-Commit", "1")
+	ctx, cancel := context.WithTimeout(context.Background(), ackTimeout)
+	defer cancel()
+	_, err := s.js.PublishMsg(ctx, last, jetstream.WithRetryAttempts(0))
+	return err
 }
 
 // recreateMissing is for a server that has come back empty. A failure shows at the next Publish.

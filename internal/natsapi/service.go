@@ -22,6 +22,7 @@ import (
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/redact"
+	"github.com/dispatcher/dispatcher/internal/workers"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -147,12 +148,12 @@ func (a *API) accept(ctx context.Context, conn *nats.Conn, request micro.Request
 		return
 	}
 	a.inFlight.Add(1)
-	go func() {
+	workers.Go(func() {
 		defer a.inFlight.Add(-1)
 		defer own.Add(-1)
 		body, err := a.guarded(ctx, c, handle)
 		a.reply(conn, replyTo, body, err)
-	}()
+	})
 }
 
 func (a *API) guarded(ctx context.Context, c call, handle handler) (body []byte, err error) {

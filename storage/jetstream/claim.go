@@ -19,6 +19,8 @@ const (
 	// messageCost is the cost of fetching a message, in bytes of decoding. It also bounds the
 	// messages that a takeover replays.
 	messageCost = 32 << 10
+	// leanMessageCost takes its place beside a large snapshot, which costs far more to write than messages do to replay.
+	leanMessageCost = 4 << 10
 )
 
 var errClaimSpent = errors.New("an earlier commit under this claim failed")
@@ -47,7 +49,8 @@ type claim struct {
 	spent    bool
 
 	snapshotBytes int
-	replayCost    int
+	// These are of the log after the snapshot.
+	logBytes, logMessages int
 }
 
 func (s *store) Claim(ctx context.Context, shard int) (storage.Claim, []storage.Live, error) {
@@ -95,9 +98,9 @@ func (s *store) load(ctx context.Context, shard int, seek func(*journal, context
 func (c *claim) Commits() uint64 { return c.commits }
 
 func (c *claim) apply(kind recordKind, r record, size int) {
-	c.replayCost += size + messageCost
+	c.logBytes, c.logMessages = c.logBytes+size, c.logMessages+1
 	if kind == snapshotRecord {
-		c.table, c.snapshotBytes, c.replayCost = live.Table{}, size, 0
+		c.table, c.snapshotBytes, c.logBytes, c.logMessages = live.Table{}, size, 0, 0
 	}
 	for _, ch := range r.Changes {
 		c.table.Apply(storage.Change{Key: ch.Key, Sender: ch.Sender, Put: ch.Put, Delete: ch.Remove})
@@ -115,7 +118,7 @@ func (c *claim) Commit(ctx context.Context, changes []storage.Change) error {
 }
 
 func (c *claim) commit(ctx context.Context, changes []storage.Change) error {
-	if c.replayCost > max(minReplayCost, 2*c.snapshotBytes) {
+	if c.logBytes+c.logMessages*messageCost > minReplayCost && c.logBytes+c.logMessages*leanMessageCost > 2*c.snapshotBytes {
 		if err := c.snapshot(ctx); err != nil {
 			return err
 		}

@@ -159,11 +159,11 @@ func transfer(id int, to common.Address) client.SubmitRequest {
 	return client.SubmitRequest{ID: strconv.Itoa(id), To: new(client.Address(to)), Value: client.NewWei(big.NewInt(1)), Gas: params.TxGas}
 }
 
-// concurrently has the submitters work through the numbers below count.
-func concurrently(ctx context.Context, count int, do func(ctx context.Context, i int) error) error {
+// concurrently has that many callers work through the numbers below count.
+func concurrently(ctx context.Context, callers, count int, do func(ctx context.Context, i int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	var next atomic.Int64
-	for range submitters {
+	for range callers {
 		group.Go(func() (err error) {
 			for i := int(next.Add(1)); i <= count && err == nil; i = int(next.Add(1)) {
 				err = do(ctx, i-1)
@@ -176,7 +176,7 @@ func concurrently(ctx context.Context, count int, do func(ctx context.Context, i
 
 // submitTransfers spreads transfers of one wei over the senders.
 func submitTransfers(ctx context.Context, senders []client.Sender, to common.Address, count int) error {
-	return concurrently(ctx, count, func(ctx context.Context, i int) error {
+	return concurrently(ctx, submitters, count, func(ctx context.Context, i int) error {
 		_, err := senders[i%len(senders)].Submit(ctx, transfer(i, to))
 		return err
 	})

@@ -150,7 +150,7 @@ func submitOnHedera(b *testing.B, d *h.Dispatcher, keys []*ecdsa.PrivateKey, cou
 		senders = append(senders, connected.Sender(hedera.ChainID, client.Address(h.Address(key))))
 	}
 	return func() error {
-		return concurrently(b.Context(), count, func(ctx context.Context, i int) error {
+		return concurrently(b.Context(), submitters, count, func(ctx context.Context, i int) error {
 			request := transfer(i, recipient)
 			request.Value = client.NewWei(h.Tinybar(1))
 			_, err := senders[i%len(senders)].Submit(ctx, request)

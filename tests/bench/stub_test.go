@@ -80,7 +80,7 @@ func (o *onStub) submitOne(ctx context.Context, id int) error {
 }
 
 func (o *onStub) submit(b *testing.B, count int) {
-	h.Check(b, concurrently(b.Context(), count, func(ctx context.Context, i int) error { return o.submitOne(ctx, o.next+i) }))
+	h.Check(b, concurrently(b.Context(), min(max(submitters, len(o.senders)), 1000), count, func(ctx context.Context, i int) error { return o.submitOne(ctx, o.next+i) }))
 	o.next += count
 }
 
@@ -137,7 +137,7 @@ func BenchmarkStubOverload(b *testing.B) {
 	var refusals []time.Duration
 	ctx, cancel := context.WithTimeout(b.Context(), length)
 	defer cancel()
-	h.Check(b, concurrently(b.Context(), 1<<22, func(running context.Context, i int) error {
+	h.Check(b, concurrently(b.Context(), submitters, 1<<22, func(running context.Context, i int) error {
 		if ctx.Err() != nil {
 			return nil
 		}

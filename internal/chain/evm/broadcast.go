@@ -108,12 +108,13 @@ func (c *Chain) sendTo(ctx context.Context, p *provider, attempts []storage.Atte
 			return unanswered(attempts, err)
 		}
 	}
-	calls := make([]call, len(attempts))
+	calls, size := make([]call, len(attempts)), 0
 	for i, attempt := range attempts {
+		size += len(attempt.Raw)
 		calls[i] = newCall(new(json.RawMessage), "eth_sendRawTransaction", hexutil.Bytes(attempt.Raw))
 	}
 	if !c.config.NoMempool {
-		p.each(ctx, calls)
+		p.merged(ctx, &p.sends, calls, size)
 		for i, attempt := range attempts {
 			verdicts = append(verdicts, judge(attempt.Hash, calls[i].Error))
 		}

@@ -104,7 +104,8 @@ func (c *Chain) Account(ctx context.Context, address common.Address, read sender
 			calls = append(calls, newCall(&pending, "eth_getTransactionCount", address, "pending"),
 				newCall(&balance, "eth_getBalance", address, "latest"), newCall(&code, "eth_getCode", address, "latest"), newCall(&block, "eth_blockNumber"))
 		}
-		return p.all(ctx, calls...)
+		p.merged(ctx, &p.reads, calls, 0)
+		return firstError(calls)
 	})
 	account = sender.Account{Latest: uint64(latest), Block: uint64(block), Pending: uint64(pending), Balance: balance.ToInt()}
 	_, account.Delegated = types.ParseDelegation(code)

@@ -2,6 +2,7 @@ package evm
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/rpc"
 
+	"github.com/dispatcher/dispatcher/internal/gather"
 	"github.com/dispatcher/dispatcher/internal/redact"
 	"github.com/dispatcher/dispatcher/internal/stranger"
 )
@@ -35,6 +37,8 @@ type provider struct {
 	mask      redact.Mask
 	strangers stranger.Turns
 	batchSize int
+	// sends and reads merge the calls of configured senders.
+	sends, reads gather.Queue[[]call]
 	// identified is cleared by any failure to get an answer: what answers next at that URL may be another chain.
 	identified atomic.Bool
 	health     health
@@ -62,6 +66,9 @@ func newProvider(rawURL string, batchSize int) (*provider, error) {
 		return nil, errors.New("a provider's URL is malformed")
 	}
 	p := &provider{host: parsed.Host, mask: redact.ForURL(parsed), strangers: make(stranger.Turns, maxStrangerCalls), batchSize: batchSize}
+	for _, queue := range []*gather.Queue[[]call]{&p.sends, &p.reads} {
+		queue.Flush, queue.MaxSize, queue.MaxRunning = p.flush, batchSize, maxConnections
+	}
 	p.transport = &http.Transport{
 		Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute,
 		MaxConnsPerHost: maxConnections, MaxIdleConnsPerHost: maxConnections,
@@ -129,9 +136,44 @@ func (p *provider) each(ctx context.Context, calls []call) {
 	}
 }
 
+// merged is each, in one batch with other senders' calls where they fit. A sender's own stay in their order.
+// Strangers' calls go alone, so that nobody waits for them.
+func (p *provider) merged(ctx context.Context, queue *gather.Queue[[]call], calls []call, bytes int) {
+	const maxMergedBytes = 4 << 10
+	if stranger.Is(ctx) || len(calls) >= p.batchSize || bytes > maxMergedBytes {
+		p.each(ctx, calls)
+		return
+	}
+	// The batch may outlive this call, so it gets results of its own.
+	own, results := slices.Clone(calls), make([]json.RawMessage, len(calls))
+	for i := range own {
+		own[i].Result = &results[i]
+	}
+	gaveUp := queue.Do(ctx, own, len(own))
+	for i := range calls {
+		if gaveUp != nil {
+			calls[i].Error = p.explain(gaveUp)
+		} else if calls[i].Error = own[i].Error; own[i].Error == nil {
+			calls[i].Error = p.explain(json.Unmarshal(results[i], calls[i].Result))
+		}
+	}
+}
+
+func (p *provider) flush(batch [][]call) {
+	calls := slices.Concat(batch...)
+	p.each(context.Background(), calls) // the HTTP client has a timeout
+	for _, part := range batch {
+		calls = calls[copy(part, calls):]
+	}
+}
+
 // all makes the calls and returns the first error among them.
 func (p *provider) all(ctx context.Context, calls ...call) error {
 	p.each(ctx, calls)
+	return firstError(calls)
+}
+
+func firstError(calls []call) error {
 	for _, c := range calls {
 		if c.Error != nil {
 			return c.Error

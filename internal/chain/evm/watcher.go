@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
 	"github.com/dispatcher/dispatcher/actors"
@@ -49,11 +48,13 @@ type watcher struct {
 	finalityAt time.Time
 	// taggedAhead is a final block that the watcher has not reached yet.
 	taggedAhead *block
+	// rawAfter is when a provider may next be asked for raw receipts.
+	rawAfter map[*provider]time.Time
 }
 
 // Follow implements actors.Chain.
 func (c *Chain) Follow(ctx context.Context, observer actors.Observer) {
-	w := &watcher{Chain: c, observer: observer, current: c.providers[0]}
+	w := &watcher{Chain: c, observer: observer, current: c.providers[0], rawAfter: map[*provider]time.Time{}}
 	var monitors sync.WaitGroup
 	defer monitors.Wait()
 	if len(c.providers) > 1 {
@@ -211,10 +212,7 @@ func (w *watcher) step(ctx context.Context, p *provider, latest uint64) (receipt
 			w.abandon(tip)
 			return nil, true, nil
 		}
-		watched := slices.DeleteFunc(b.Transactions, func(hash common.Hash) bool { return !w.observer.Watches(hash) })
-		if len(watched) > 0 {
-			receipts = append(receipts, receiptsInBlock(ctx, p, b.Hash, watched)...)
-		}
+		receipts = append(receipts, w.watchedReceipts(ctx, p, b)...)
 		w.blocks.push(b)
 		w.blockGasLimit.Store(uint64(b.GasLimit))
 		w.head.Number, w.baseFee = uint64(b.Number), b.BaseFee.ToInt()

@@ -1,0 +1,91 @@
+// Package gather merges what many senders hand in at about the same time, without delaying what comes alone.
+package gather
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/dispatcher/dispatcher/internal/workers"
+)
+
+// linger is the longest that an item waits for a batch to end, if another may start.
+const linger = 5 * time.Millisecond
+
+// Queue holds an item for each caller that waits, and so needs no limit of its own.
+type Queue[T any] struct {
+	// Flush handles a batch. It may write results into the items.
+	Flush func([]T)
+	// MaxSize bounds a batch of several items, and MaxRunning the batches at once.
+	MaxSize, MaxRunning int
+
+	mu        sync.Mutex
+	waiting   []*waiter[T]
+	running   int
+	lingering bool
+}
+
+type waiter[T any] struct {
+	ctx  context.Context
+	item T
+	size int
+	done chan struct{}
+}
+
+// Do returns once the item's batch has been flushed. After an error it may yet be, so the item must be left alone.
+func (q *Queue[T]) Do(ctx context.Context, item T, size int) error {
+	w := &waiter[T]{ctx, item, size, make(chan struct{})}
+	q.mu.Lock()
+	if q.waiting = append(q.waiting, w); q.running == 0 {
+		q.start()
+	}
+	q.startLater()
+	q.mu.Unlock()
+	select {
+	case <-w.done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// start needs q.mu. It takes one batch, and leaves out the items whose callers have gone.
+func (q *Queue[T]) start() {
+	var batch []*waiter[T]
+	var items []T
+	for size := 0; len(q.waiting) > 0 && (len(batch) == 0 || size+q.waiting[0].size <= q.MaxSize); q.waiting = q.waiting[1:] {
+		if w := q.waiting[0]; w.ctx.Err() == nil {
+			batch, items, size = append(batch, w), append(items, w.item), size+w.size
+		}
+		q.waiting[0] = nil
+	}
+	if len(batch) == 0 {
+		return
+	}
+	q.running++
+	workers.Go(func() {
+		q.Flush(items)
+		for _, w := range batch {
+			close(w.done)
+		}
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.running--
+		q.start()
+	})
+}
+
+// startLater needs q.mu. It keeps a slow batch from holding up the others.
+func (q *Queue[T]) startLater() {
+	if q.lingering || len(q.waiting) == 0 || q.running >= q.MaxRunning {
+		return
+	}
+	q.lingering = true
+	time.AfterFunc(linger, func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		for q.lingering = false; len(q.waiting) > 0 && q.running < q.MaxRunning; {
+			q.start()
+		}
+	})
+}
