@@ -33,11 +33,9 @@ func (w *watcher) follow(chain Chain) {
 
 func (w *watcher) Idle() bool { return w.member.view.idle(w.id) }
 
-func (w *watcher) Signed(hash common.Hash) []byte {
-	if found, _ := w.member.view.locate(w.id, hash); found.Entry != nil {
-		return found.Entry.Attempt(hash).Raw
-	}
-	return nil
+func (w *watcher) Watches(hash common.Hash) bool {
+	_, watched := w.member.view.holder(w.id, hash)
+	return watched
 }
 
 func (w *watcher) Observe(head sender.Head, inclusions []sender.Inclusion) {

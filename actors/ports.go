@@ -53,8 +53,7 @@ type Enveloping interface {
 type Observer interface {
 	// Idle reports that no transaction is watched, so blocks may go unread.
 	Idle() bool
-	// Signed returns the bytes of a transaction that is watched, and nil for any other.
-	Signed(hash common.Hash) []byte
+	Watches(hash common.Hash) bool
 	// Observe reports the head, and the watched transactions mined since the last report.
 	Observe(head sender.Head, inclusions []sender.Inclusion)
 }

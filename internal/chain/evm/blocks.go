@@ -24,7 +24,6 @@ type block struct {
 	Hash         common.Hash    `json:"hash"`
 	ParentHash   common.Hash    `json:"parentHash"`
 	Timestamp    hexutil.Uint64 `json:"timestamp"`
-	ReceiptsRoot common.Hash    `json:"receiptsRoot"`
 	GasLimit     hexutil.Uint64 `json:"gasLimit"`
 	BaseFee      *hexutil.Big   `json:"baseFeePerGas"`
 	Transactions []common.Hash  `json:"transactions"`

@@ -35,14 +35,12 @@ type receipt struct {
 	// RevertReason is the hex that Besu and some rollups add. Otherwise explainReverts fills it in, or failure.
 	RevertReason string `json:"revertReason"`
 	failure      string
-	Logs         []receiptLog `json:"logs"`
-}
-
-type receiptLog struct {
-	Address common.Address `json:"address"`
-	Topics  []common.Hash  `json:"topics"`
-	Data    hexutil.Bytes  `json:"data"`
-	Index   hexutil.Uint64 `json:"logIndex"`
+	Logs         []struct {
+		Address common.Address `json:"address"`
+		Topics  []common.Hash  `json:"topics"`
+		Data    hexutil.Bytes  `json:"data"`
+		Index   hexutil.Uint64 `json:"logIndex"`
+	} `json:"logs"`
 }
 
 // inclusion accepts the receipt only if it has a status and comes from the canonical block.

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
 	"github.com/dispatcher/dispatcher/actors"
@@ -48,13 +49,11 @@ type watcher struct {
 	finalityAt time.Time
 	// taggedAhead is a final block that the watcher has not reached yet.
 	taggedAhead *block
-	// rawAfter is when a provider may next be asked for raw receipts.
-	rawAfter map[*provider]time.Time
 }
 
 // Follow implements actors.Chain.
 func (c *Chain) Follow(ctx context.Context, observer actors.Observer) {
-	w := &watcher{Chain: c, observer: observer, current: c.providers[0], rawAfter: map[*provider]time.Time{}}
+	w := &watcher{Chain: c, observer: observer, current: c.providers[0]}
 	var monitors sync.WaitGroup
 	defer monitors.Wait()
 	if len(c.providers) > 1 {
@@ -212,7 +211,10 @@ func (w *watcher) step(ctx context.Context, p *provider, latest uint64) (receipt
 			w.abandon(tip)
 			return nil, true, nil
 		}
-		receipts = append(receipts, w.watchedReceipts(ctx, p, b)...)
+		watched := slices.DeleteFunc(b.Transactions, func(hash common.Hash) bool { return !w.observer.Watches(hash) })
+		if len(watched) > 0 {
+			receipts = append(receipts, receiptsInBlock(ctx, p, b.Hash, watched)...)
+		}
 		w.blocks.push(b)
 		w.blockGasLimit.Store(uint64(b.GasLimit))
 		w.head.Number, w.baseFee = uint64(b.Number), b.BaseFee.ToInt()
