@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/dispatcher/dispatcher/internal/workers"
 	"github.com/dispatcher/dispatcher/sender"
 )
 
@@ -94,7 +95,7 @@ func (r *Router) persist(ctx context.Context, req request, try func(request, *la
 
 func (r *Router) try(ctx context.Context, route *route, req request) (answer response, err error) {
 	if route.instance == r.member.instance {
-		return r.member.serveOwn(ctx, req), nil
+		return r.tryOwn(ctx, route, req)
 	}
 	data, err := encoding.Marshal(req)
 	if err != nil {
@@ -109,4 +110,17 @@ func (r *Router) try(ctx context.Context, route *route, req request) (answer res
 	}
 	err = decoding.Unmarshal(msg.Data, &answer)
 	return answer, err
+}
+
+// tryOwn stops waiting when a forwarded request would. The request stays counted until its actor has answered.
+func (r *Router) tryOwn(ctx context.Context, route *route, req request) (response, error) {
+	answers := make(chan response, 1)
+	workers.Go(func() { answers <- r.member.serveOwn(ctx, req) })
+	select {
+	case answer := <-answers:
+		return answer, nil
+	case <-ctx.Done():
+	case <-route.valid.Done():
+	}
+	return response{}, ErrUnknownOutcome
 }

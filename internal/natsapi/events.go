@@ -13,6 +13,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/access"
@@ -110,22 +111,25 @@ func (e *Events) Publish(ctx context.Context, key storage.Key, events []*storage
 			return err
 		}
 	}
+	// Streams are written side by side, so that one which stalls keeps nothing from the others.
+	var group errgroup.Group
 	for _, stream := range *e.streams.Load() {
-		if !stream.caller.Sees(key.Address) {
-			continue
-		}
-		p := &publication{subject: subject, bodies: bodies}
-		if err := stream.queue.Do(ctx, p, len(bodies)); err != nil {
-			return err
-		}
-		if errors.Is(p.err, jetstream.ErrNoStreamResponse) {
-			e.recreateMissing(ctx)
-		}
-		if p.err != nil {
-			return p.err
+		if stream.caller.Sees(key.Address) {
+			group.Go(func() error { return stream.publish(ctx, &publication{subject: subject, bodies: bodies}) })
 		}
 	}
-	return nil
+	err := group.Wait()
+	if errors.Is(err, jetstream.ErrNoStreamResponse) {
+		e.recreateMissing(ctx)
+	}
+	return err
+}
+
+func (s callerStream) publish(ctx context.Context, p *publication) error {
+	if err := s.queue.Do(ctx, p, len(p.bodies)); err != nil {
+		return err
+	}
+	return p.err
 }
 
 func (s callerStream) flush(batch []*publication) {

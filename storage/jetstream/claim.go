@@ -16,11 +16,12 @@ import (
 // however large the backlog.
 const (
 	minReplayCost = 4 << 20
-	// messageCost is the cost of fetching a message, in bytes of decoding. It also bounds the
-	// messages that a takeover replays.
+	// messageCost is the cost of fetching a message, in bytes of decoding.
 	messageCost = 32 << 10
 	// leanMessageCost takes its place beside a large snapshot, which costs far more to write than messages do to replay.
 	leanMessageCost = 4 << 10
+	// maxReplayMessages, about a second of a takeover, is where that saving ends.
+	maxReplayMessages = 4000
 )
 
 var errClaimSpent = errors.New("an earlier commit under this claim failed")
@@ -118,7 +119,8 @@ func (c *claim) Commit(ctx context.Context, changes []storage.Change) error {
 }
 
 func (c *claim) commit(ctx context.Context, changes []storage.Change) error {
-	if c.logBytes+c.logMessages*messageCost > minReplayCost && c.logBytes+c.logMessages*leanMessageCost > 2*c.snapshotBytes {
+	outgrown := c.logBytes+c.logMessages*leanMessageCost > 2*c.snapshotBytes || c.logMessages > max(maxReplayMessages, 2*c.snapshotBytes/messageCost)
+	if outgrown && c.logBytes+c.logMessages*messageCost > minReplayCost {
 		if err := c.snapshot(ctx); err != nil {
 			return err
 		}

@@ -20,6 +20,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/crypto"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/procfs"
 
 	"github.com/dispatcher/dispatcher/client"
@@ -45,6 +46,9 @@ type onStub struct {
 	// submitted counts the ids that were accepted, and succeeded their final events.
 	next                 int
 	submitted, succeeded atomic.Int64
+	// published counts all events, which the stream must hold too.
+	published atomic.Int64
+	js        jetstream.JetStream
 }
 
 func startOnStub(b *testing.B, senders int, tables string, settings ...string) *onStub {
@@ -59,11 +63,16 @@ func startOnStub(b *testing.B, senders int, tables string, settings ...string) *
 		o.senders = append(o.senders, connected.Sender(o.d.Chains[0].ID, client.Address(h.Address(key))))
 	}
 	conn := h.Must(nats.Connect(o.d.NATS, nats.UserInfo(h.Caller, h.Token)))(b)
+	o.js = h.Must(jetstream.New(conn))(b)
+	seen := map[string]bool{} // an event may be published twice
 	b.Cleanup(conn.Close)
 	h.Must(conn.Subscribe("dispatcher.events.v1.>", func(event *nats.Msg) {
-		if bytes.Contains(event.Data, []byte(`"state":"succeeded"`)) {
+		_, rest, _ := bytes.Cut(event.Data, []byte(`"id":"`))
+		if id, _, _ := bytes.Cut(rest, []byte(`"`)); bytes.Contains(event.Data, []byte(`"state":"succeeded"`)) && !seen[string(id)] {
+			seen[string(id)] = true
 			o.succeeded.Add(1)
 		}
+		o.published.Add(1)
 	}))(b)
 	h.Check(b, conn.Flush())
 	last := o.senders[senders-1]
@@ -87,6 +96,9 @@ func (o *onStub) submit(b *testing.B, count int) {
 // settle waits for every final event, and checks that as many nonces were mined.
 func (o *onStub) settle(b *testing.B) {
 	h.Eventually(b, "every operation has succeeded", func() bool { return o.succeeded.Load() >= o.submitted.Load() })
+	h.Eventually(b, "every event is stored", func() bool {
+		return h.Must(o.js.Stream(b.Context(), client.EventStream))(b).CachedInfo().State.LastSeq >= uint64(o.published.Load())
+	})
 	if mined := o.stub.Mined(); int64(mined) != o.submitted.Load() {
 		b.Fatalf("%d were submitted and %d mined", o.submitted.Load(), mined)
 	}

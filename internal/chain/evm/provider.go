@@ -149,6 +149,9 @@ func (p *provider) merged(ctx context.Context, queue *gather.Queue[[]call], call
 	for i := range own {
 		own[i].Result = &results[i]
 	}
+	// The wait for a turn counts as part of the call, which leaves time for another provider.
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
 	gaveUp := queue.Do(ctx, own, len(own))
 	for i := range calls {
 		if gaveUp != nil {
