@@ -48,8 +48,9 @@ chaos:
 chaos-unfenced:
 	cd tests/chaos && test 3 = "$$(go test -v -run='^TestChaos$$' -timeout=0 -parallel=3 -faults=24 -unfenced | tee /dev/stderr | grep -c -e '--- FAIL: TestChaos/')"
 
+BENCH ?= .
 bench: clients
-	go test -run='^$$' -bench=. -benchtime=1x -timeout=60m -p=1 ./tests/bench ./storage/jetstream
+	go test -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=0 -p=1 ./tests/bench ./storage/jetstream
 
 clients:
 	@if command -v npm >/dev/null; then $(MAKE) --silent $(CLIENTS); fi

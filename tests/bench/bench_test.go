@@ -30,7 +30,6 @@ const (
 
 var (
 	transfers = flag.Int("transfers", 20_000, "transfers in a run")
-	window    = flag.Int("window", 20_000, "max_in_flight on anvil, shared among the senders")
 	runs      = flag.Int("runs", 3, "runs of each case")
 )
 
@@ -77,7 +76,7 @@ func configure(b *testing.B, chain h.ChainSetup, keys []*ecdsa.PrivateKey) *h.Di
 }
 
 func startSingle(b *testing.B, chain *h.Chain, store *h.Server, senders int) *h.Dispatcher {
-	d := configure(b, h.On(chain, fmt.Sprint("max_in_flight = ", *window/senders)), testKeys(senders))
+	d := configure(b, h.On(chain, fmt.Sprint("max_in_flight = ", *transfers)), testKeys(senders))
 	if store != nil {
 		d.With(store.Table(store.Address))
 	}

@@ -124,3 +124,25 @@ func BenchmarkUpstreamCalls(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkAnvilReceipts is what the node alone takes to serve a block's receipts, which bounds any client that reads them.
+func BenchmarkAnvilReceipts(b *testing.B) {
+	for _, size := range []int{1000, 2000, 4000} {
+		b.Run(fmt.Sprint("block=", size), func(b *testing.B) {
+			chain, key := freshAnvil(b), testKeys(1)[0]
+			node := chain.Client.Client()
+			h.Check(b, node.Call(nil, "evm_setIntervalMining", 0))
+			for nonce := range uint64(size) {
+				h.Check(b, chain.SendTransaction(b.Context(), chain.Transfer(key, nonce, h.NewAddress(), big.NewInt(1), 10)))
+			}
+			h.Check(b, node.Call(nil, "evm_mine"))
+			var receipts []struct{}
+			start := time.Now()
+			h.Check(b, node.Call(&receipts, "eth_getBlockReceipts", "latest"))
+			if b.ReportMetric(time.Since(start).Seconds(), "s"); len(receipts) != size {
+				b.Fatalf("the block has %d receipts", len(receipts))
+			}
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}

@@ -223,6 +223,8 @@ func BenchmarkIdle(b *testing.B) {
 		results = append(results, result{ready, r.cpuMillis, residentMB(b, d)})
 	}
 	fmt.Printf("idle: ready in %s s, %s CPU ms a second, %s MB\n", summary(results, 2, rate), summary(results, 1, cpu), summary(results, 0, peak))
+	// The rest is pages of the binary, which the kernel may drop.
+	b.ReportMetric(float64(h.Must(h.Must(procfs.NewProc(d.PID()))(b).NewStatus())(b).RssAnon)/1e6, "anonymous-MB")
 	b.ReportMetric(0, "ns/op")
 }
 
