@@ -5,8 +5,6 @@ import (
 	"context"
 	"sync"
 	"time"
-
-	"github.com/dispatcher/dispatcher/internal/workers"
 )
 
 // linger is the longest that an item waits for a batch to end, if another may start.
@@ -63,7 +61,7 @@ func (q *Queue[T]) start() {
 		return
 	}
 	q.running++
-	workers.Go(func() {
+	go func() {
 		q.Flush(items)
 		for _, w := range batch {
 			close(w.done)
@@ -72,7 +70,7 @@ func (q *Queue[T]) start() {
 		defer q.mu.Unlock()
 		q.running--
 		q.start()
-	})
+	}()
 }
 
 // startLater needs q.mu. It keeps a slow batch from holding up the others.
