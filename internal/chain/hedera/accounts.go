@@ -115,7 +115,7 @@ func (c *Chain) trueNonce(ctx context.Context, address common.Address, accountID
 		}
 		header := &services.QueryHeader{ResponseType: kind}
 		var reply *services.Response
-		if header.Payment, err = c.config.Payer.payment(n.id, int64(cost)); err == nil {
+		if header.Payment, err = c.config.Payer.payment(c.config.Payer.newID(), n.id, int64(cost)); err == nil {
 			reply, err = ask(ctx, n, n.accounts.GetAccountInfo, &services.Query{Query: &services.Query_CryptoGetInfo{
 				CryptoGetInfo: &services.CryptoGetInfoQuery{Header: header, AccountID: asked},
 			}})

@@ -10,7 +10,6 @@ import (
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
 	hiero "github.com/hiero-ledger/hiero-sdk-go/v2/sdk"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/chain"
@@ -164,15 +163,11 @@ func (c *Chain) Outcomes(ctx context.Context, attempts []storage.Attempt) []send
 // receiptStatus is UNKNOWN unless a node gives a receipt. Not finding one proves nothing.
 func (c *Chain) receiptStatus(ctx context.Context, envelope storage.Envelope) status {
 	id, err := hiero.TransactionIdFromString(envelope.ID)
-	var asked services.TransactionID
-	if err == nil {
-		err = proto.Unmarshal(id.ToBytes(), &asked)
-	}
 	n, noNode := c.network.choose(envelope.Node)
 	if err != nil || noNode != nil {
 		return services.ResponseCodeEnum_UNKNOWN
 	}
-	reply, _ := ask(ctx, n, n.accounts.GetTransactionReceipts, receiptQuery(&asked))
+	reply, _ := ask(ctx, n, n.accounts.GetTransactionReceipts, receiptQuery(idProto(id)))
 	if answer := reply.GetTransactionGetReceipt(); answer.GetReceipt() != nil && answer.GetHeader().GetNodeTransactionPrecheckCode() == services.ResponseCodeEnum_OK {
 		n.record(true)
 		return answer.GetReceipt().GetStatus()

@@ -2,6 +2,7 @@ package hedera
 
 import (
 	"bytes"
+	"crypto/ed25519"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/crypto"
-	sdkproto "github.com/hiero-ledger/hiero-sdk-go/v2/proto/sdk"
 	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
 	hiero "github.com/hiero-ledger/hiero-sdk-go/v2/sdk"
 	"google.golang.org/protobuf/proto"
@@ -29,17 +29,19 @@ const (
 	// backdating allows for our clock being ahead: a node refuses a start in its future.
 	backdating    = 10 * time.Second
 	validDuration = 120 * time.Second
-	// maxEnvelopeFeeHbar is a ceiling, about the relay's. An envelope costs far less, and nothing when it succeeds.
-	maxEnvelopeFeeHbar = 10
-	rawKeyDigits       = 64
+	// maxEnvelopeFeeTinybar is a ceiling, about the relay's. An envelope costs far less, and nothing when it succeeds.
+	maxEnvelopeFeeTinybar = 1_000_000_000
+	// maxPaymentFeeTinybar is the SDK's ceiling for a transfer.
+	maxPaymentFeeTinybar = 100_000_000
+	rawKeyDigits         = 64
 )
 
 // Payer signs and pays for envelopes.
 type Payer struct {
 	account hiero.AccountID
-	// public is kept because the SDK derives it anew, slowly, for each signature.
-	public hiero.PublicKey
-	sign   hiero.TransactionSigner
+	public  hiero.PublicKey
+	// sign closes over the key, so that no formatting verb can print it.
+	sign func(body []byte) (*services.SignaturePair, error)
 
 	mu        sync.Mutex
 	lastStart time.Time
@@ -87,7 +89,31 @@ func NewPayer(account, keyText, format string) (*Payer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the key is not a private key in the format %s", format)
 	}
-	return &Payer{account: id, public: key.PublicKey(), sign: key.Sign}, nil
+	payer := &Payer{account: id, public: key.PublicKey()}
+	payer.sign, err = signingWith(key, payer.public.BytesRaw())
+	return payer, err
+}
+
+// signingWith uses libsecp256k1 for an ECDSA key, which takes under half the time of the SDK's signer.
+func signingWith(key hiero.PrivateKey, public []byte) (func([]byte) (*services.SignaturePair, error), error) {
+	if len(public) == ed25519.PublicKeySize {
+		return func(body []byte) (*services.SignaturePair, error) {
+			return &services.SignaturePair{PubKeyPrefix: public, Signature: &services.SignaturePair_Ed25519{Ed25519: key.Sign(body)}}, nil
+		}, nil
+	}
+	secret, err := crypto.ToECDSA(key.BytesRaw())
+	if err != nil {
+		return nil, errors.New("the key is not a secp256k1 private key")
+	}
+	return func(body []byte) (*services.SignaturePair, error) {
+		signature, err := crypto.Sign(crypto.Keccak256(body), secret)
+		if err != nil {
+			return nil, err
+		}
+		return &services.SignaturePair{
+			PubKeyPrefix: public, Signature: &services.SignaturePair_ECDSASecp256K1{ECDSASecp256K1: signature[:crypto.RecoveryIDOffset]},
+		}, nil
+	}, nil
 }
 
 // newID never returns the same id twice.
@@ -105,35 +131,44 @@ func (p *Payer) newID() hiero.TransactionID {
 
 // envelope signs the same envelope whenever it is given the same arguments.
 func (p *Payer) envelope(id hiero.TransactionID, node hiero.AccountID, raw []byte) (*services.Transaction, error) {
-	tx, err := hiero.NewEthereumTransaction().SetEthereumData(raw).SetTransactionID(id).SetNodeAccountIDs([]hiero.AccountID{node}).
-		SetMaxTransactionFee(hiero.NewHbar(maxEnvelopeFeeHbar)).SetTransactionValidDuration(validDuration).Freeze()
-	if err != nil {
-		return nil, err
-	}
-	return onlyTransaction(tx.SignWith(p.public, p.sign).ToBytes())
+	return p.transaction(id, node, &services.TransactionBody{
+		TransactionFee: maxEnvelopeFeeTinybar,
+		Data:           &services.TransactionBody_EthereumTransaction{EthereumTransaction: &services.EthereumTransactionBody{EthereumData: raw}},
+	})
 }
 
 // payment pays a node for a query.
-func (p *Payer) payment(node hiero.AccountID, tinybar int64) (*services.Transaction, error) {
-	tx, err := hiero.NewTransferTransaction().
-		AddHbarTransfer(p.account, hiero.HbarFromTinybar(-tinybar)).AddHbarTransfer(node, hiero.HbarFromTinybar(tinybar)).
-		SetTransactionID(p.newID()).SetNodeAccountIDs([]hiero.AccountID{node}).Freeze()
-	if err != nil {
-		return nil, err
-	}
-	return onlyTransaction(tx.SignWith(p.public, p.sign).ToBytes())
+func (p *Payer) payment(id hiero.TransactionID, node hiero.AccountID, tinybar int64) (*services.Transaction, error) {
+	transfers := []*services.AccountAmount{{AccountID: accountProto(p.account), Amount: -tinybar}, {AccountID: accountProto(node), Amount: tinybar}}
+	return p.transaction(id, node, &services.TransactionBody{
+		TransactionFee: maxPaymentFeeTinybar,
+		Data: &services.TransactionBody_CryptoTransfer{CryptoTransfer: &services.CryptoTransferTransactionBody{
+			Transfers: &services.TransferList{AccountAmounts: transfers},
+		}},
+	})
 }
 
-// onlyTransaction unpacks the SDK's list, which has an entry for each node.
-func onlyTransaction(data []byte, err error) (*services.Transaction, error) {
-	var list sdkproto.TransactionList
-	if err == nil {
-		err = proto.Unmarshal(data, &list)
-	}
+// transaction completes a body and signs it. The SDK's builders encode, decode and compare it several times over.
+func (p *Payer) transaction(id hiero.TransactionID, node hiero.AccountID, body *services.TransactionBody) (*services.Transaction, error) {
+	body.TransactionID, body.NodeAccountID = idProto(id), accountProto(node)
+	body.TransactionValidDuration = &services.Duration{Seconds: int64(validDuration.Seconds())}
+	data, err := proto.Marshal(body)
 	if err != nil {
 		return nil, err
 	}
-	return list.GetTransactionList()[0], nil
+	signature, err := p.sign(data)
+	if err != nil {
+		return nil, err
+	}
+	data, err = proto.Marshal(&services.SignedTransaction{BodyBytes: data, SigMap: &services.SignatureMap{SigPair: []*services.SignaturePair{signature}}})
+	return &services.Transaction{SignedTransactionBytes: data}, err
+}
+
+func idProto(id hiero.TransactionID) *services.TransactionID {
+	return &services.TransactionID{
+		AccountID:             accountProto(*id.AccountID),
+		TransactionValidStart: &services.Timestamp{Seconds: id.ValidStart.Unix(), Nanos: int32(id.ValidStart.Nanosecond())},
+	}
 }
 
 func accountProto(id hiero.AccountID) *services.AccountID {
