@@ -75,7 +75,7 @@ func (t *tenure) commit(ctx context.Context, changes []storage.Change) error {
 func (t *tenure) commitQueued() error {
 	t.mu.Lock()
 	group, proofs := t.queue, t.proofs
-	t.queue, t.proofs = nil, nil
+	t.queue, t.proofs = make([]pendingCommit, 0, len(group)), nil
 	t.mu.Unlock()
 	if len(group)+len(proofs) == 0 {
 		return nil

@@ -109,7 +109,8 @@ type Machine struct {
 	fence       bool
 	effects     Effects
 	// held are the effects of the change that is being committed.
-	held *Effects
+	held       Effects
+	committing bool
 }
 
 // New returns a machine that goes on from stored state, and the status that this state shows.
@@ -139,7 +140,7 @@ func (m *Machine) Step(now time.Time, event Event) {
 // committed if mustCommit is set, even when it is empty: a reply may rest on the claim still
 // standing. Committed must be called before Ready is called again.
 func (m *Machine) Ready(now time.Time) (change storage.Change, mustCommit bool) {
-	if m.held != nil {
+	if m.committing {
 		panic("sender: Ready was called twice without Committed")
 	}
 	m.now = now
@@ -167,9 +168,8 @@ func (m *Machine) Ready(now time.Time) (change storage.Change, mustCommit bool) 
 	}
 	mustCommit = len(m.dirty) > 0 || len(m.finished) > 0 || m.recordDirty || m.fence
 
-	held := m.effects
-	held.Status = m.status()
-	m.held, m.effects = &held, Effects{}
+	m.effects.Status = m.status()
+	m.held, m.effects, m.committing = m.effects, Effects{}, true
 	if len(m.dirty) > 0 {
 		m.dirty = map[uint64]struct{}{}
 	}
@@ -179,8 +179,11 @@ func (m *Machine) Ready(now time.Time) (change storage.Change, mustCommit bool) 
 
 // Committed reports that the change from Ready is stored, and returns what may now be done.
 func (m *Machine) Committed() Effects {
-	effects := *m.held
-	m.held = nil
+	if !m.committing {
+		panic("sender: Committed was called without Ready")
+	}
+	effects := m.held
+	m.held, m.committing = Effects{}, false
 	return effects
 }
 
@@ -193,12 +196,12 @@ func (m *Machine) Busy() bool {
 // with no request in hand and nothing on its way, of which strangers can make very many.
 func (m *Machine) Waiting() bool {
 	return !m.config.HoldsKey && m.activated && len(m.waiting)+len(m.early)+len(m.relays)+len(m.parked) == 0 &&
-		(!m.config.Envelopes || m.obstacle != Verdict{} && len(m.inFlight()) == 0)
+		(!m.config.Envelopes || m.obstacle != Verdict{} && !m.hasInFlight())
 }
 
 // Disposable reports whether a new machine with no stored state would behave as this one does.
 func (m *Machine) Disposable() bool {
-	return !m.config.HoldsKey && !m.Busy() && m.record.IsZero() && m.held == nil &&
+	return !m.config.HoldsKey && !m.Busy() && m.record.IsZero() && !m.committing &&
 		m.now.Sub(m.lastPendingAt) >= m.config.ReplyHold
 }
 

@@ -8,7 +8,7 @@ import (
 
 // needsExactRead reports whether a broken run has come to rest, so that the true nonce will stay true.
 func (m *Machine) needsExactRead() bool {
-	return m.broken && !m.now.Before(m.mendAt) && m.broadcasting.free(m.now) && len(m.inFlight()) == 0
+	return m.broken && !m.now.Before(m.mendAt) && m.broadcasting.free(m.now) && !m.hasInFlight()
 }
 
 // reconcile weighs the mirror's count against a consensus node's, which outranks it,

@@ -36,15 +36,21 @@ type run struct {
 	mirrorMovedAt time.Time
 }
 
-// inFlight returns the slots whose envelope a node has admitted, and consensus has not answered for.
-func (m *Machine) inFlight() []*slot {
-	var flying []*slot
-	for _, s := range m.openBelow(m.windowEnd()) {
-		if !s.admittedAt.IsZero() {
-			flying = append(flying, s)
+// inFlight yields the slots whose envelope a node has admitted, and consensus has not answered for.
+func (m *Machine) inFlight(yield func(*slot) bool) {
+	end := m.windowEnd()
+	for s := range m.open.all {
+		if s.Nonce >= end || !s.admittedAt.IsZero() && !yield(s) {
+			return
 		}
 	}
-	return flying
+}
+
+func (m *Machine) hasInFlight() bool {
+	for range m.inFlight {
+		return true
+	}
+	return false
 }
 
 // nextInRun returns the slots that can follow what is in flight without leaving a gap.
@@ -80,10 +86,9 @@ func (m *Machine) planRun() {
 		return
 	}
 	m.broken = m.broken && m.open.len() > 0
-	flying := m.inFlight()
-	if len(flying) > 0 && m.following.free(m.now) && !m.now.Before(m.followAt) {
-		m.following.start(m.now)
-		for _, s := range flying {
+	if m.following.free(m.now) && !m.now.Before(m.followAt) {
+		for s := range m.inFlight {
+			m.following.start(m.now)
 			m.effects.Follow = append(m.effects.Follow, storage.Attempt{Hash: s.newest().Hash, Envelope: s.newest().Envelope})
 		}
 	}
@@ -105,11 +110,11 @@ func (m *Machine) planRun() {
 			m.effects.Broadcast = append(m.effects.Broadcast, *s.newest())
 		}
 	}
-	if wrapped == 0 && len(flying) == 0 && m.broadcasting.free(m.now) {
+	if wrapped == 0 && m.broadcasting.free(m.now) && !m.hasInFlight() {
 		m.node = "" // nothing ties the sender to its node
 	}
 	// There is no order between nodes, so a change of node waits for what is in flight.
-	if wrapped < len(next) && m.wrapping.free(m.now) && (m.node != "" || len(flying)+wrapped == 0) {
+	if wrapped < len(next) && m.wrapping.free(m.now) && (m.node != "" || wrapped == 0 && !m.hasInFlight()) {
 		m.wrapping.start(m.now)
 		m.wrapTicket = m.newTicket()
 		m.effects.Wrap = &Wrap{Ticket: m.wrapTicket, Node: m.node}
@@ -174,7 +179,7 @@ func (m *Machine) judgeAdmission(verdict Verdict) {
 	case PoolFull, Unknown:
 		// The same envelope goes again. If it was admitted after all, it is a duplicate.
 		m.resumeAt = m.now.Add(followInterval)
-		if verdict.Outcome == PoolFull && m.obstacle.Outcome == PoolFull && m.now.Sub(m.obstacleSince) >= obstacleGrace && len(m.inFlight()) == 0 {
+		if verdict.Outcome == PoolFull && m.obstacle.Outcome == PoolFull && m.now.Sub(m.obstacleSince) >= obstacleGrace && !m.hasInFlight() {
 			m.unwrap() // another node has a throttle of its own
 		}
 	default:
@@ -217,7 +222,7 @@ func (followed Followed) apply(m *Machine) {
 
 // giveUpOnOverdue treats envelopes as lost. If one was only slow, its bytes still run once at most.
 func (m *Machine) giveUpOnOverdue() {
-	for _, s := range m.inFlight() {
+	for s := range m.inFlight {
 		if m.now.Sub(s.admittedAt) >= m.config.RebroadcastAfter {
 			s.admittedAt, s.mayRunUntil, m.broken = time.Time{}, s.admittedAt.Add(envelopeLife), true
 			s.failure = Verdict{Outcome: Unknown, Message: "consensus did not handle it within " + m.config.RebroadcastAfter.String()}

@@ -24,8 +24,8 @@ func Decode[T any](data []byte) (T, error) {
 	if !utf8.Valid(data) {
 		return result, errors.New("the body is not UTF-8")
 	}
-	if err := json.Unmarshal(data, new(json.RawMessage)); err != nil {
-		return result, fmt.Errorf("the body is not JSON: %w", err)
+	if !json.Valid(data) {
+		return result, fmt.Errorf("the body is not JSON: %w", json.Unmarshal(data, new(json.RawMessage)))
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	if open, err := decoder.Token(); err != nil || open != json.Delim('{') {
