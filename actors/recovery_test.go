@@ -105,16 +105,45 @@ func startMember(t *testing.T, store *unreliable, nodeURL string) *actors.Router
 	return member.Router()
 }
 
-func TestCommitsWithAnUnknownOutcomePayOnce(t *testing.T) {
-	const payments = 40
+func startNode(t *testing.T) (url string) {
 	node, err := devnet.StartEVM(devnet.EVMConfig{Listen: "127.0.0.1:0", BlockTime: 50 * time.Millisecond})
 	check(t, err)
 	t.Cleanup(func() { check(t, node.Close()) })
+	return node.URL()
+}
+
+// stalled never answers a lookup.
+type stalled struct {
+	storage.Storage
+	onLookUp func()
+}
+
+func (s stalled) FindByID(ctx context.Context, _ storage.Key, _ string) (*storage.Entry, error) {
+	s.onLookUp()
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func TestACallerThatGivesUpDoesNotWaitForTheActor(t *testing.T) {
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	store := &unreliable{Storage: stalled{memory.New(memory.Options{Shards: 1, Retention: time.Hour}), giveUp}}
+	key := storage.Key{Chain: devnet.EVMChainID, Address: devnet.Address(0)}
+	order := sender.Order{ID: "a", Intent: storage.Intent{To: &key.Address, Value: big.NewInt(1)}}
+	// The actor's own answer, once the request has expired, is a refusal.
+	if _, err := startMember(t, store, startNode(t)).Submit(ctx, key, order, actors.Wait{}); !errors.Is(err, actors.ErrUnknownOutcome) {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func TestCommitsWithAnUnknownOutcomePayOnce(t *testing.T) {
+	const payments = 40
+	nodeURL := startNode(t)
 	store := &unreliable{
 		Storage: memory.New(memory.Options{Shards: 1, Retention: time.Hour}),
 		random:  rand.New(rand.NewPCG(1, 2)), commitFaults: 6, publishFaults: 2, published: map[string]bool{},
 	}
-	router := startMember(t, store, node.URL())
+	router := startMember(t, store, nodeURL)
 	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
 	defer cancel()
 
@@ -137,7 +166,7 @@ func TestCommitsWithAnUnknownOutcomePayOnce(t *testing.T) {
 		time.Sleep(10 * time.Millisecond)
 	}
 
-	chain, err := ethclient.Dial(node.URL())
+	chain, err := ethclient.Dial(nodeURL)
 	check(t, err)
 	defer chain.Close()
 	nonce, err := chain.NonceAt(ctx, key.Address, nil)

@@ -127,6 +127,20 @@ func TestSnapshotsBoundTheJournal(t *testing.T) {
 	check(t, reopened.Close())
 }
 
+func TestALargeBacklogDoesNotLengthenATakeoverWithoutBound(t *testing.T) {
+	_, s, c := claimed(t)
+	put(t, c, entry(0, maxReplayMessages*leanMessageCost))
+	for range maxReplayMessages + 10 {
+		put(t, c, entry(1, 0))
+	}
+	next, _, err := s.Claim(t.Context(), 0)
+	check(t, err)
+	if replayed := next.(*claim).logMessages; replayed > maxReplayMessages {
+		t.Errorf("the takeover replayed %d commits", replayed)
+	}
+	check(t, s.Close())
+}
+
 func TestARecordThatWasCutShortDoesNotCount(t *testing.T) {
 	for _, kind := range []recordKind{commitRecord, snapshotRecord} {
 		_, s, c := claimed(t)
