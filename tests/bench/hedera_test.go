@@ -138,6 +138,7 @@ func BenchmarkHederaNodes(b *testing.B) {
 					network.Await(h.Address(key), uint64(load.count/senders), recipient, int64(load.count))
 				}
 				b.ReportMetric(float64(network.WrongNonces()), "WRONG_NONCE")
+				b.ReportMetric(float64(network.Stats().Calls)/float64(load.count), "offers/send")
 			})
 		}
 	}

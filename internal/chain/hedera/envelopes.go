@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/big"
+	"math/rand/v2"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -20,7 +21,7 @@ import (
 
 const (
 	// busyPause loses nothing: a node's throttle saves up what is not used.
-	busyPause = 100 * time.Millisecond
+	busyPause, maxBusySpread = 100 * time.Millisecond, time.Second
 	// batchTime bounds one Broadcast, so that the sender hears its verdicts as they come.
 	batchTime = 400 * time.Millisecond
 
@@ -110,7 +111,7 @@ func (c *Chain) submit(ctx context.Context, attempt storage.Attempt, until time.
 	}
 	for {
 		verdict := c.offer(ctx, n, envelope)
-		if verdict.Outcome != sender.PoolFull || time.Now().After(until) || !pause(ctx, busyPause) {
+		if verdict.Outcome != sender.PoolFull || time.Now().After(until) || !n.awaitRoom(ctx) {
 			return verdict
 		}
 	}
@@ -130,6 +131,13 @@ func (c *Chain) offer(ctx context.Context, n *node, envelope *services.Transacti
 		n.contendedUntil.Store(time.Now().Add(contentionMemory).UnixNano())
 	}
 	return verdict
+}
+
+// awaitRoom pauses the longer, the more senders wait for the node, so that together they ask little more often than one.
+func (n *node) awaitRoom(ctx context.Context) bool {
+	others := time.Duration(n.waiting.Add(1) - 1)
+	defer n.waiting.Add(-1)
+	return pause(ctx, busyPause+rand.N(1+min(2*others*busyPause, maxBusySpread)))
 }
 
 func (n *node) busy() sender.Verdict {

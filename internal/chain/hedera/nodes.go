@@ -57,6 +57,8 @@ type node struct {
 	strangersShare *rate.Limiter
 	// contendedUntil is in Unix nanoseconds.
 	contendedUntil atomic.Int64
+	// waiting counts the senders that it has turned away as busy, and that will ask again.
+	waiting atomic.Int64
 
 	mu           sync.Mutex
 	failures     int
