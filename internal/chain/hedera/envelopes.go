@@ -135,9 +135,9 @@ func (c *Chain) offer(ctx context.Context, n *node, envelope *services.Transacti
 
 // awaitRoom pauses the longer, the more senders wait for the node, so that together they ask little more often than one.
 func (n *node) awaitRoom(ctx context.Context) bool {
-	others := time.Duration(n.waiting.Add(1) - 1)
+	others := n.waiting.Add(1) - 1
 	defer n.waiting.Add(-1)
-	return pause(ctx, busyPause+rand.N(1+min(2*others*busyPause, maxBusySpread)))
+	return pause(ctx, busyPause+rand.N(1+min(time.Duration(2*others)*busyPause, maxBusySpread)))
 }
 
 func (n *node) busy() sender.Verdict {
