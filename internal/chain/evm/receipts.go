@@ -9,7 +9,6 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/sender"
@@ -21,8 +20,6 @@ const (
 	maxLogBytes = 256 << 10
 	// logOverhead stands for a log's address and framing.
 	logOverhead = 64
-	// maxBlockReads is small, since each reply can have maxReplyBytes.
-	maxBlockReads = 3
 )
 
 type receipt struct {
@@ -140,24 +137,6 @@ func receiptsByHash(ctx context.Context, p *provider, hashes []common.Hash) ([]*
 		}
 	}
 	return receipts, err
-}
-
-// receiptsInBlocks returns the watched receipts in the order of their blocks. It reads several blocks
-// at once, or a watcher would never catch up with a node that takes longer than a block to serve one.
-func receiptsInBlocks(ctx context.Context, p *provider, blocks []*block, watches func(common.Hash) bool) []*receipt {
-	receipts := make([][]*receipt, len(blocks))
-	var reads errgroup.Group
-	reads.SetLimit(maxBlockReads)
-	for i, b := range blocks {
-		if watched := slices.DeleteFunc(b.Transactions, func(hash common.Hash) bool { return !watches(hash) }); len(watched) > 0 {
-			reads.Go(func() error {
-				receipts[i] = receiptsInBlock(ctx, p, b.Hash, watched)
-				return nil
-			})
-		}
-	}
-	_ = reads.Wait() // no read fails
-	return slices.Concat(receipts...)
 }
 
 // receiptsInBlock takes one call where the node has eth_getBlockReceipts, which also

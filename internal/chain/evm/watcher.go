@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
 	"github.com/dispatcher/dispatcher/actors"
@@ -200,28 +201,26 @@ func (w *watcher) step(ctx context.Context, p *provider, latest uint64) (receipt
 	if err := p.all(ctx, calls...); err != nil {
 		return nil, false, err
 	}
-	chained := chainedFrom(from, blocks)
-	if len(chained) > 0 && linked && chained[0].ParentHash != tipHash {
-		w.abandon(tip)
-		return nil, true, nil
-	}
-	receipts = receiptsInBlocks(ctx, p, chained, w.observer.Watches)
-	for _, b := range chained {
+	for i, b := range blocks {
+		switch {
+		case b == nil || uint64(b.Number) != from+uint64(i):
+			return receipts, false, nil // another node behind the URL is not there yet
+		case linked && b.ParentHash != tipHash && i > 0:
+			return receipts, false, nil // the chain changed under the batch
+		case linked && b.ParentHash != tipHash:
+			w.abandon(tip)
+			return nil, true, nil
+		}
+		watched := slices.DeleteFunc(b.Transactions, func(hash common.Hash) bool { return !w.observer.Watches(hash) })
+		if len(watched) > 0 {
+			receipts = append(receipts, receiptsInBlock(ctx, p, b.Hash, watched)...)
+		}
 		w.blocks.push(b)
 		w.blockGasLimit.Store(uint64(b.GasLimit))
 		w.head.Number, w.baseFee = uint64(b.Number), b.BaseFee.ToInt()
+		tipHash, linked = b.Hash, true
 	}
-	return receipts, len(chained) == len(blocks) && w.head.Number < latest, nil
-}
-
-// chainedFrom ends the blocks where another node behind the URL is not there yet, or the chain changed under the batch.
-func chainedFrom(first uint64, blocks []*block) []*block {
-	for i, b := range blocks {
-		if b == nil || uint64(b.Number) != first+uint64(i) || i > 0 && b.ParentHash != blocks[i-1].Hash {
-			return blocks[:i]
-		}
-	}
-	return blocks
+	return receipts, w.head.Number < latest, nil
 }
 
 // report brings finality and prices up to date, and tells the observer what has changed.
