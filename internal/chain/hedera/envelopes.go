@@ -22,7 +22,7 @@ import (
 const (
 	// busyPause loses nothing: a node's throttle saves up what is not used.
 	busyPause, maxBusySpread = 100 * time.Millisecond, time.Second
-	// batchTime bounds one Broadcast, so that the sender hears its verdicts as they come.
+	// batchTime ends a Broadcast, after a pause that is under way, so that the sender hears its verdicts as they come.
 	batchTime = 400 * time.Millisecond
 
 	// feeGas covers the $0.0001 of a failed envelope or of a query. Gas has a fixed price in dollars too, at which that is 1,174.
@@ -134,9 +134,13 @@ func (c *Chain) offer(ctx context.Context, n *node, envelope *services.Transacti
 }
 
 // awaitRoom pauses the longer, the more senders wait for the node, so that together they ask little more often than one.
+// Wallets are not counted: the door limits them, and they must not slow a configured sender.
 func (n *node) awaitRoom(ctx context.Context) bool {
-	others := n.waiting.Add(1) - 1
-	defer n.waiting.Add(-1)
+	others := n.waiting.Load()
+	if !stranger.Is(ctx) {
+		n.waiting.Add(1)
+		defer n.waiting.Add(-1)
+	}
 	return pause(ctx, busyPause+rand.N(1+min(time.Duration(2*others)*busyPause, maxBusySpread)))
 }
 

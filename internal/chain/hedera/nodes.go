@@ -57,7 +57,7 @@ type node struct {
 	strangersShare *rate.Limiter
 	// contendedUntil is in Unix nanoseconds.
 	contendedUntil atomic.Int64
-	// waiting counts the senders that it has turned away as busy, and that will ask again.
+	// waiting counts the configured senders that it has turned away as busy, and that will ask again.
 	waiting atomic.Int64
 
 	mu           sync.Mutex
@@ -77,7 +77,8 @@ func dial(at endpoint) (*node, error) {
 	}
 	reconnect := backoff.DefaultConfig
 	reconnect.MaxDelay = firstBench
-	conn, err := grpc.NewClient("passthrough:///"+at.address, grpc.WithTransportCredentials(transport),
+	// Replies are small, and a window that adapts would cost a ping for each.
+	conn, err := grpc.NewClient("passthrough:///"+at.address, grpc.WithTransportCredentials(transport), grpc.WithStaticConnWindowSize(1<<20),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: nodeTimeout}))
 	if err != nil {
 		return nil, err
