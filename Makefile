@@ -48,9 +48,10 @@ chaos:
 chaos-unfenced:
 	cd tests/chaos && test 3 = "$$(go test -v -run='^TestChaos$$' -timeout=0 -parallel=3 -faults=24 -unfenced | tee /dev/stderr | grep -c -e '--- FAIL: TestChaos/')"
 
+# With CI=true a missing program fails a benchmark, and does not skip it.
 BENCH ?= .
 bench: clients
-	go test -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=0 -p=1 ./tests/bench ./storage/jetstream
+	CI=true go test -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=0 ./tests/bench
 
 clients:
 	@if command -v npm >/dev/null; then $(MAKE) --silent $(CLIENTS); fi

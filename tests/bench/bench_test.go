@@ -68,6 +68,21 @@ func summary(results []result, decimals int, figure func(result) float64) string
 	return fmt.Sprintf("%.[1]*[2]f (%.[1]*[3]f-%.[1]*[4]f)", decimals, median(results, figure), values[0], values[len(values)-1])
 }
 
+// repeat makes the runs of one case, and prints their medians.
+func repeat(b *testing.B, name string, run func(b *testing.B) result) {
+	var results []result
+	for i := range *runs {
+		b.Run(fmt.Sprintf("%s/run=%d", name, i+1), func(b *testing.B) { results = append(results, run(b).report(b)) })
+	}
+	if len(results) > 0 {
+		printMedians(b.Name()+"/"+name, results)
+	}
+}
+
+func printMedians(name string, results []result) {
+	fmt.Printf("%s: %s confirmed/s, %s CPU ms each, peak %s MB\n", name, summary(results, 0, rate), summary(results, 2, cpu), summary(results, 0, peak))
+}
+
 // configure turns the profiler on, which costs nothing until it is asked.
 func configure(b *testing.B, chain h.ChainSetup, keys []*ecdsa.PrivateKey) *h.Dispatcher {
 	d := h.Configure(b, chain)

@@ -1,20 +1,17 @@
 package bench
 
 import (
-	"context"
 	"crypto/ecdsa"
 	"fmt"
-	"math/big"
 	"os"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
-	"github.com/ethereum/go-ethereum/params"
+	"github.com/ethereum/go-ethereum/common"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dispatcher/dispatcher/client"
@@ -43,32 +40,22 @@ func startCluster(b *testing.B, chain *h.Chain, store *h.Server) *h.Cluster {
 func BenchmarkClusterRate(b *testing.B) {
 	for _, backend := range h.Backends {
 		for _, members := range []int{1, 3} {
-			var results []result
-			for range *runs {
-				b.Run(fmt.Sprintf("%s/members=%d", backend, members), func(b *testing.B) {
-					chain, store := h.Anvil(b, "--gas-limit", "1000000000"), h.Store(b, backend)
-					if members == 1 {
-						results = append(results, measure(b, chain, startSingle(b, chain, store, clusterSenders)))
-					} else {
-						results = append(results, measure(b, chain, startCluster(b, chain, store).Members...))
-					}
-					b.ReportMetric(0, "ns/op")
-				})
-			}
-			if len(results) > 0 {
-				fmt.Printf("%s, %d members: %s confirmed/s, %s CPU ms each, at most %s MB in a member\n", backend, members,
-					summary(results, 0, func(r result) float64 { return r.perSecond }),
-					summary(results, 2, func(r result) float64 { return r.cpuMillis }),
-					summary(results, 0, func(r result) float64 { return r.peakMB }))
-			}
+			repeat(b, fmt.Sprintf("%s/members=%d", backend, members), func(b *testing.B) result {
+				chain, store := freshAnvil(b), h.Store(b, backend)
+				if members == 1 {
+					return measure(b, chain, startSingle(b, chain, store, clusterSenders))
+				}
+				return measure(b, chain, startCluster(b, chain, store).Members...)
+			})
 		}
 	}
 }
 
 // BenchmarkClusterPause reports the longest that a submit takes while a member of a jetstream cluster goes.
 func BenchmarkClusterPause(b *testing.B) {
-	c := startCluster(b, h.Anvil(b), nil)
-	load := startSteadyLoad(b, c)
+	chain, to := h.Anvil(b), h.NewAddress()
+	c := startCluster(b, chain, nil)
+	load := startSteadyLoad(b, c, to)
 	for _, event := range []struct {
 		name   string
 		signal os.Signal
@@ -85,6 +72,9 @@ func BenchmarkClusterPause(b *testing.B) {
 		}
 		b.ReportMetric(worst.Seconds(), "s/"+event.name)
 	}
+	count := load.stop(b)
+	h.Eventually(b, "all are mined", func() bool { return chain.Balance(to).Int64() >= int64(count) })
+	checkLanded(b, chain, testKeys(clusterSenders), to, count)
 	b.ReportMetric(0, "ns/op")
 }
 
@@ -93,33 +83,39 @@ type steadyLoad struct {
 	mu       sync.Mutex
 	slowest  time.Duration
 	answered [clusterSenders]atomic.Int64
+	stopping atomic.Bool
+	senders  errgroup.Group
 }
 
-func startSteadyLoad(b *testing.B, c *h.Cluster) *steadyLoad {
-	l, to := &steadyLoad{}, client.Address(h.NewAddress())
-	ctx, stop := context.WithCancel(b.Context())
-	var group errgroup.Group
+func startSteadyLoad(b *testing.B, c *h.Cluster, to common.Address) *steadyLoad {
+	l := &steadyLoad{}
 	for i := range clusterSenders {
 		sender := c.Connect().Sender(c.Members[0].Chains[0].ID, client.Address(devnet.Address(i)))
-		group.Go(func() error {
-			for ; ; time.Sleep(200 * time.Millisecond) {
+		l.senders.Go(func() error {
+			for ; !l.stopping.Load(); time.Sleep(200 * time.Millisecond) {
 				start := time.Now()
-				request := client.SubmitRequest{ID: strconv.FormatInt(l.answered[i].Load(), 10), To: &to, Value: client.NewWei(big.NewInt(1)), Gas: params.TxGas}
-				if _, err := sender.Submit(ctx, request); err != nil {
-					return context.Cause(ctx)
+				if _, err := sender.Submit(b.Context(), transfer(int(l.answered[i].Load()), to)); err != nil {
+					return err
 				}
 				l.mu.Lock()
 				l.slowest = max(l.slowest, time.Since(start))
 				l.mu.Unlock()
 				l.answered[i].Add(1)
 			}
+			return nil
 		})
 	}
-	b.Cleanup(func() {
-		stop()
-		_ = group.Wait() // a sender that fails shows as one that makes no progress
-	})
 	return l
+}
+
+// stop lets the submits under way end, and returns how many were accepted in all.
+func (l *steadyLoad) stop(b *testing.B) (count int) {
+	l.stopping.Store(true)
+	h.Check(b, l.senders.Wait())
+	for i := range l.answered {
+		count += int(l.answered[i].Load())
+	}
+	return count
 }
 
 // longest waits for three more answers to every sender, and returns the slowest since it was last called.

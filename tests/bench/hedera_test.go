@@ -99,12 +99,13 @@ func sustain(b *testing.B, network h.Network, d *h.Dispatcher, key int, send fun
 }
 
 // BenchmarkHederaNodes has 50 senders share four nodes. With no throttle, what the process costs when idle counts for little.
+// The sustained rate is the one at consensus. The confirmed one is over the whole run, until the mirror has shown the last.
 func BenchmarkHederaNodes(b *testing.B) {
 	const senders = 50
 	for _, load := range []struct {
-		throttle float64
-		count    int
-	}{{12, 3000}, {0, 10_000}} {
+		throttle          float64
+		count, mirrorRate int
+	}{{12, 3000, 50}, {0, 30_000, 5000}} {
 		for _, kind := range []string{"wallets", "operations"} {
 			b.Run(fmt.Sprintf("throttle=%g/%s", load.throttle, kind), func(b *testing.B) {
 				network := h.Hedera(b, hedera.Config{Nodes: 4, Finality: 3 * time.Second, MirrorLag: 2 * time.Second, Throttle: load.throttle, Burst: 12})
@@ -113,32 +114,30 @@ func BenchmarkHederaNodes(b *testing.B) {
 					network.SetBalance(h.Address(key), 1e12)
 				}
 				network.SetBalance(recipient, 0)
-				d := configure(b, network.Setup("mirror_requests_per_second = 5000", `payer_budget = "2500hbar"`), keys).With("[pool]\nenabled = true")
+				d := configure(b, network.Setup(fmt.Sprint("mirror_requests_per_second = ", load.mirrorRate), `payer_budget = "2500hbar"`), keys).With("[pool]\nenabled = true")
 				drive := submitOnHedera
 				if kind == "wallets" {
 					d.Keys, drive = nil, relayOnHedera
 				}
 				send, finish := drive(b, d.Start(), keys, load.count)
 				h.Eventually(b, "the mirror shows the funds", func() bool { return h.Dial(b, d.URL()).Balance(h.Address(keys[senders-1])).Sign() > 0 })
-				var sustained float64
-				r := timed(b, load.count, []*h.Dispatcher{d}, func() {
+				timed(b, load.count, []*h.Dispatcher{d}, func() {
 					sent := make(chan error, 1)
 					go func() { sent <- send() }()
 					// The first tenth has the nodes' bursts, and in the last some senders have finished.
 					h.Eventually(b, "a tenth has run", func() bool { return network.Balance(recipient) >= int64(load.count/10) })
 					start, first := time.Now(), network.Balance(recipient)
 					h.Eventually(b, "most have run", func() bool { return network.Balance(recipient) >= int64(load.count*9/10) })
-					sustained = float64(network.Balance(recipient)-first) / time.Since(start).Seconds()
+					b.ReportMetric(float64(network.Balance(recipient)-first)/time.Since(start).Seconds(), "sustained/s")
 					h.Check(b, <-sent)
 					finish()
-				})
-				r.perSecond = sustained
-				r.report(b)
+				}).report(b)
 				for _, key := range keys {
 					network.Await(h.Address(key), uint64(load.count/senders), recipient, int64(load.count))
 				}
 				b.ReportMetric(float64(network.WrongNonces()), "WRONG_NONCE")
 				b.ReportMetric(float64(network.Stats().Calls)/float64(load.count), "offers/send")
+				b.ReportMetric(float64(network.Stats().MirrorRequests)/float64(load.count), "mirror-requests/send")
 			})
 		}
 	}

@@ -221,24 +221,28 @@ func failingCalls(b *testing.B, network h.Network, contract common.Address, coun
 	return bodies
 }
 
-// keepBusy keeps a backlog for the sender until the benchmark ends, and counts the operations that have succeeded.
-func keepBusy(b *testing.B, sender client.Sender) *atomic.Int64 {
-	ctx, stop := context.WithCancel(b.Context())
-	var workers sync.WaitGroup
-	var next, done atomic.Int64
+// keepBusy keeps a backlog for the sender, and counts the operations that have succeeded. Its finish lets the backlog drain.
+func keepBusy(b *testing.B, sender client.Sender) (done *atomic.Int64, finish func()) {
+	var workers errgroup.Group
+	var next atomic.Int64
+	var finishing atomic.Bool
+	done = new(atomic.Int64)
 	for range 200 {
-		workers.Go(func() {
-			for ctx.Err() == nil {
+		workers.Go(func() error {
+			for ; !finishing.Load(); done.Add(1) {
 				request := transfer(int(next.Add(1)), recipient)
 				request.Value, request.Wait, request.WaitTimeout = client.NewWei(h.Tinybar(1)), client.WaitFinal, client.Duration(5*time.Minute)
-				if operation, _ := sender.Submit(ctx, request); operation.State == client.StateSucceeded {
-					done.Add(1)
+				if operation, err := sender.Submit(b.Context(), request); operation.State != client.StateSucceeded {
+					return cmp.Or(err, fmt.Errorf("%s is %s", request.ID, operation.State))
 				}
 			}
+			return nil
 		})
 	}
-	b.Cleanup(func() { stop(); workers.Wait() })
-	return &done
+	return done, func() {
+		finishing.Store(true)
+		h.Check(b, workers.Wait())
+	}
 }
 
 // BenchmarkFlood has many wallets spend the payer's budget, beside a configured sender that would use all of the one node's throttle.
@@ -252,7 +256,7 @@ func BenchmarkFlood(b *testing.B) {
 	reverting := client.SubmitRequest{ID: "deploy", Data: hexutil.MustDecode("0x6460006000fd6000526005601bf3"), Wait: client.WaitFinal}
 	bodies := failingCalls(b, network, common.Address(*h.Must(d.Sender().Submit(b.Context(), reverting))(b).Receipt.ContractAddress), *wallets)
 	latecomers := failingCalls(b, network, recipient, 100)
-	done := keepBusy(b, d.Sender())
+	done, finish := keepBusy(b, d.Sender())
 	h.Eventually(b, "the sender is under way", func() bool { return done.Load() > 50 })
 	rateWhile := func(work func()) float64 {
 		start, before := time.Now(), done.Load()
@@ -281,6 +285,8 @@ func BenchmarkFlood(b *testing.B) {
 	if added := series() - seriesBefore; spent > budget || added != 0 || len(last) != 1 || !strings.Contains(fmt.Sprint(last), "payer is at its limit") {
 		b.Fatalf("the payer lost %d of %d, %d series were added, and further wallets got %v", spent, budget, added, last)
 	}
+	finish()
+	network.Await(h.Address(d.Keys[0]), uint64(1+done.Load()), recipient, done.Load())
 	_, peakMB := usage(b, d)
 	b.ReportMetric(peakMB, "peak-MB")
 	b.ReportMetric(float64(spent)/budget, "of-budget")

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -53,6 +54,9 @@ func BenchmarkPayoutCheck(b *testing.B) {
 
 	var times []time.Duration
 	var peakKiB int64
+	// Linux starts a child's peak at its parent's, so ours is reset to what we hold now.
+	debug.FreeOSMemory()
+	h.Check(b, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0))
 	for range *runs {
 		cmd := h.Command(b, "send", "--file", path, "--dry-run", "--nats", d.NATS, "--caller", h.Caller, "--token", h.Token)
 		start := time.Now()
@@ -61,7 +65,6 @@ func BenchmarkPayoutCheck(b *testing.B) {
 		if err != nil || !strings.Contains(string(output), fmt.Sprint(rows, " rows")) {
 			b.Fatalf("the dry run did not count %d rows (%v):\n%s", rows, err, output)
 		}
-		// Linux starts a child's peak at its parent's, so this is an upper bound.
 		peakKiB = max(peakKiB, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
 	}
 	if taken := h.Must(sender.Status(b.Context()))(b).NextNonce; taken != 0 {

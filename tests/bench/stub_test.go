@@ -114,29 +114,21 @@ func (o *onStub) run(b *testing.B, count int) result {
 // BenchmarkStubSenders is the dispatcher's own ceiling, with the load and the stub on the same cores.
 func BenchmarkStubSenders(b *testing.B) {
 	for _, senders := range []int{1000, 10_000} {
-		var results []result
-		for run := range *runs {
-			b.Run(fmt.Sprintf("senders=%d/run=%d", senders, run+1), func(b *testing.B) {
-				results = append(results, startOnStub(b, senders, "").run(b, 3**transfers).report(b))
-			})
-		}
-		if len(results) > 0 {
-			fmt.Printf("stub chain, %d senders: %s confirmed/s, %s CPU ms each, %s MB\n", senders, summary(results, 0, rate), summary(results, 2, cpu), summary(results, 0, peak))
-		}
+		repeat(b, fmt.Sprint("senders=", senders), func(b *testing.B) result { return startOnStub(b, senders, "").run(b, 3**transfers) })
 	}
 }
 
 // BenchmarkStubBacklog submits all of a backlog before any of it is mined.
 func BenchmarkStubBacklog(b *testing.B) {
 	for _, backlog := range []int{10_000, 100_000} {
-		b.Run(fmt.Sprint("backlog=", backlog), func(b *testing.B) {
+		repeat(b, fmt.Sprint("backlog=", backlog), func(b *testing.B) result {
 			o := startOnStub(b, 1, "")
-			timed(b, backlog, []*h.Dispatcher{o.d}, func() {
+			return timed(b, backlog, []*h.Dispatcher{o.d}, func() {
 				o.stub.SetPaused(true)
 				o.submit(b, backlog)
 				o.stub.SetPaused(false)
 				o.settle(b)
-			}).report(b)
+			})
 		})
 	}
 }
@@ -189,14 +181,16 @@ func secondsToReady(d *h.Dispatcher) float64 {
 	return time.Since(start).Seconds()
 }
 
-// BenchmarkStubHistory measures the last 50,000 operations before each size, and then a start after a kill.
+// BenchmarkStubHistory makes its runs just before each size is reached, and then measures a start after a kill.
 func BenchmarkStubHistory(b *testing.B) {
-	const measured = 50_000
 	o := startOnStub(b, 100, "")
 	for _, retained := range []int{100_000, 1_000_000} {
-		o.run(b, retained-measured-o.next)
-		r := o.run(b, measured)
-		fmt.Printf("stub chain, %d retained: %.0f confirmed/s, %.2f CPU ms each, peak %.0f MB, disk %.0f MB\n", retained, r.perSecond, r.cpuMillis, r.peakMB, diskMB(o.d))
+		o.run(b, max(retained-*runs**transfers-o.next, 1))
+		var results []result
+		for range *runs {
+			results = append(results, o.run(b, *transfers))
+		}
+		printMedians(fmt.Sprintf("%s/retained=%d, in %.0f MB of disk", b.Name(), o.next, diskMB(o.d)), results)
 	}
 	o.d.Kill()
 	b.ReportMetric(secondsToReady(o.d), "s-to-ready")
@@ -209,7 +203,8 @@ func BenchmarkStubHistory(b *testing.B) {
 		}
 	}
 	reportTimes(b, lookups)
-	b.ReportMetric(residentMB(b, o.d), "resident-MB")
+	_, peakMB := usage(b, o.d)
+	b.ReportMetric(peakMB, "peak-MB")
 }
 
 // BenchmarkIdle starts on a folder that exists, with one sender.

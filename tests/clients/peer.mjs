@@ -1,5 +1,7 @@
 // Sends transfers of one wei with viem or ethers, straight to a node, and prints what that took.
 // Arguments: library, URL, recipient, count, and the keys. The settings are the fastest that were found for each.
+import { readFileSync } from "node:fs";
+
 const [library, url, to, count, ...keys] = process.argv.slice(2);
 const submitters = 100, pollingInterval = 250;
 
@@ -47,5 +49,7 @@ await Promise.all(Array.from({ length: submitters }, async () => {
 }));
 if ((await Promise.all(receipts)).includes(false)) throw new Error("a transfer failed");
 const cpu = process.cpuUsage(cpuBefore);
-console.log(JSON.stringify({ seconds: (performance.now() - start) / 1000, cpuSeconds: (cpu.user + cpu.system) / 1e6, peakMB: process.resourceUsage().maxRSS * 1024 / 1e6 }));
+// Not maxRSS, which Linux starts at the parent's peak.
+const peakKiB = readFileSync("/proc/self/status", "utf8").match(/VmHWM:\s*(\d+)/)[1];
+console.log(JSON.stringify({ seconds: (performance.now() - start) / 1000, cpuSeconds: (cpu.user + cpu.system) / 1e6, peakMB: peakKiB * 1024 / 1e6 }));
 process.exit(0);
