@@ -105,9 +105,9 @@ func BenchmarkHederaNodes(b *testing.B) {
 	for _, load := range []struct {
 		throttle          float64
 		count, mirrorRate int
-	}{{12, 3000, 50}, {0, 30_000, 5000}} {
+	}{{12, 3000, 50}, {12, 3000, 5000}, {0, 30_000, 5000}} {
 		for _, kind := range []string{"wallets", "operations"} {
-			b.Run(fmt.Sprintf("throttle=%g/%s", load.throttle, kind), func(b *testing.B) {
+			b.Run(fmt.Sprintf("throttle=%g/mirror=%d/%s", load.throttle, load.mirrorRate, kind), func(b *testing.B) {
 				network := h.Hedera(b, hedera.Config{Nodes: 4, Finality: 3 * time.Second, MirrorLag: 2 * time.Second, Throttle: load.throttle, Burst: 12})
 				keys := newKeys(b, senders)
 				for _, key := range keys {
