@@ -33,15 +33,19 @@ func paced(b *testing.B, perSecond, count int, call func(i int) error) []time.Du
 // BenchmarkSubmitLatency is from a submit to its durable reply, at 500 a second on anvil.
 func BenchmarkSubmitLatency(b *testing.B) {
 	const count = 10_000
-	chain, to := freshAnvil(b), h.NewAddress()
-	d := startSingle(b, chain, nil, 1)
-	sender := d.Connect().Sender(chain.ID, client.Address(devnet.Address(0)))
-	reportTimes(b, paced(b, 500, count, func(i int) error {
-		_, err := sender.Submit(b.Context(), transfer(i, to))
-		return err
-	}))
-	h.Check(b, awaitOutcomes(b.Context(), d.Connect(), count))
-	checkLanded(b, chain, d.Keys, to, count)
+	for run := range *runs {
+		b.Run(fmt.Sprint("run=", run+1), func(b *testing.B) {
+			chain, to := freshAnvil(b), h.NewAddress()
+			d := startSingle(b, chain, nil, 1)
+			sender := d.Connect().Sender(chain.ID, client.Address(devnet.Address(0)))
+			reportTimes(b, paced(b, 500, count, func(i int) error {
+				_, err := sender.Submit(b.Context(), transfer(i, to))
+				return err
+			}))
+			h.Check(b, awaitOutcomes(b.Context(), d.Connect(), count))
+			checkLanded(b, chain, d.Keys, to, count)
+		})
+	}
 }
 
 // BenchmarkWalletLatency has one wallet send through the dispatcher and another straight to anvil, in turns, 100 a second each.
