@@ -75,18 +75,25 @@ type pledge struct {
 
 func isPurse(key storage.Key) bool { return string(key.Address[:len(pursePrefix)]) == pursePrefix }
 
+// purseKey counts up until the key falls in the shard. Stored data depends on the result.
+func purseKey(chain uint64, shard, shards int) storage.Key {
+	key := storage.Key{Chain: chain}
+	copy(key.Address[:], pursePrefix)
+	for n := uint32(1); key.Shard(shards) != shard; n++ {
+		// The low byte comes first, because an address's last byte hardly moves its shard.
+		binary.LittleEndian.PutUint32(key.Address[len(pursePrefix):], n)
+	}
+	return key
+}
+
 func newPurse(chain *chainSetup, shard, shards int) *purse {
 	p := &purse{
-		key: storage.Key{Chain: chain.ID}, perWallet: chain.PayerBudget.PerWallet, spent: storage.Spending{Per: chain.PayerBudget.Per},
+		key: purseKey(chain.ID, shard, shards), perWallet: chain.PayerBudget.PerWallet, spent: storage.Spending{Per: chain.PayerBudget.Per},
 		wallets: lru.NewBasicLRU[common.Address, storage.Spending](maxPurseWallets),
 		pledges: map[string]pledge{}, pledged: new(big.Int), pledgedBy: map[common.Address]*big.Int{},
 	}
 	if total := chain.PayerBudget.Total; total != nil {
 		p.share = new(big.Int).Div(total, big.NewInt(int64(shards)))
-	}
-	copy(p.key.Address[:], pursePrefix)
-	for n := uint32(1); p.key.Shard(shards) != shard; n++ {
-		binary.BigEndian.PutUint32(p.key.Address[len(pursePrefix):], n)
 	}
 	return p
 }
