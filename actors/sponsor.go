@@ -206,15 +206,15 @@ func (r *Router) Sponsor(ctx context.Context, key storage.Key, tx sender.Transac
 		_, err := r.forward(ctx, req)
 		return err
 	}
+	// It waits, or the wallet's next send could find this pledge still in its way. If it is lost, the pledge is billed in full.
 	atOwner := func(bill sender.Bill) {
-		// If it is lost, the pledge is billed in full.
-		r.member.tasks.Go(func() { _ = ask(r.member.running, request{Verb: verbSettle, Key: key, ID: req.ID, Bill: bill}) })
+		_ = ask(r.member.running, request{Verb: verbSettle, Key: key, ID: req.ID, Bill: bill})
 	}
 	err = ask(context.WithoutCancel(ctx), req)
 	if !errors.Is(err, ErrNoOwner) && !errors.Is(err, ErrUnknownOutcome) {
 		return atOwner, err
 	}
-	atOwner(sender.BillNothing) // in case it was made after all
+	r.member.tasks.Go(func() { atOwner(sender.BillNothing) }) // in case it was made after all
 	chain := r.member.setup.Load().chains[key.Chain]
 	return func(bill sender.Bill) { chain.spare.settle(req.ID, bill) }, pledgeUnrecorded(ctx, chain.spare, chain, req)
 }
