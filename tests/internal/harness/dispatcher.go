@@ -2,7 +2,6 @@ package harness
 
 import (
 	"cmp"
-	"context"
 	"crypto/ecdsa"
 	"fmt"
 	"io"
@@ -10,11 +9,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -35,30 +32,10 @@ const (
 // Sender is the default sender's address.
 var Sender = devnet.Address(SenderIndex)
 
-// Overlay is a file for `go build -overlay`, if it is set before the first command.
-var Overlay string
-
-// build makes the binary once for each suite, with the race detector if the suite has it.
-var build = sync.OnceValues(func() (string, error) {
-	path, args := filepath.Join(Root(), "bin", filepath.Base(os.Args[0]), "dispatcher"), []string{"build"}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		path, args = path+"-race", append(args, "-race")
-	}
-	if Overlay != "" {
-		path, args = path+"-altered", append(args, "-overlay", Overlay)
-	}
-	cmd := exec.CommandContext(context.Background(), "go", append(args, "-o", path, "./cmd/dispatcher")...)
-	cmd.Dir = Root()
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building the dispatcher: %w\n%s", err, output)
-	}
-	return path, nil
-})
-
 // Command returns a run of the built binary, with none of this shell's dispatcher settings.
 func Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), Must(build())(t), args...)
+	cmd := exec.CommandContext(t.Context(), Must(dispatcherProgram())(t), args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "DISPATCHER_") || strings.HasPrefix(v, "ENABLE_TX_POOL=") || strings.HasPrefix(v, "HEDERA_") || strings.HasPrefix(v, "REDIS_")
 	})

@@ -39,10 +39,17 @@ func Check(t testing.TB, err error) {
 // Eventually waits for a condition.
 func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for start := time.Now(); !condition(); {
+		waited := time.Since(start)
+		if waited > Patience {
 			t.Fatalf("timed out waiting until %s", what)
 		}
+		pause := 10 * time.Millisecond
+		// Asking often takes CPU time from the other tests. Only a benchmark needs the exact moment.
+		if _, timed := t.(*testing.B); !timed {
+			pause += min(waited/20, 40*time.Millisecond)
+		}
+		time.Sleep(pause)
 	}
 }
 

@@ -9,8 +9,6 @@ import (
 	"os/user"
 	"path/filepath"
 	"strconv"
-	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -159,20 +157,13 @@ func (s *Server) Erase() {
 	Check(s.t, client.Close())
 }
 
-// natsServer is built from the version in go.mod.
-var natsServer = sync.OnceValues(func() ([]byte, error) {
-	cmd := exec.CommandContext(context.Background(), "go", "tool", "-n", "nats-server")
-	cmd.Dir = Root()
-	return cmd.Output()
-})
-
 // NATS starts a server with JetStream. Its configuration has jetStream inside that block, and then the rest.
 func NATS(t testing.TB, jetStream, rest string) *Server {
 	t.Helper()
 	s := &Server{t: t, Backend: "jetstream", Address: FreeAddress(t), Dir: t.TempDir(), crash: os.Kill}
 	path := filepath.Join(t.TempDir(), "nats.conf")
 	Check(t, os.WriteFile(path, fmt.Appendf(nil, "listen: %q\njetstream {\nstore_dir: %q\n%s\n}\n%s\n", s.Address, s.Dir, jetStream, rest), 0o600))
-	program := strings.TrimSpace(string(Must(natsServer())(t)))
+	program := Must(natsProgram())(t)
 	s.command = func() *exec.Cmd { return exec.CommandContext(context.WithoutCancel(t.Context()), program, "-c", path) }
 	s.answers = func() bool { return listens(t, s.Address) }
 	return s.Start()
