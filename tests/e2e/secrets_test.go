@@ -1,226 +1,30 @@
 package e2e
 
 import (
-	"bytes"
-	"crypto/ecdsa"
-	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
-	"math/big"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 
 	"github.com/ethereum/go-ethereum/accounts/keystore"
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/crypto"
 	"github.com/ethereum/go-ethereum/signer/core/apitypes"
 	"github.com/nats-io/nats.go"
 
 	"github.com/dispatcher/dispatcher/client"
-	"github.com/dispatcher/dispatcher/internal/devnet"
 	"github.com/dispatcher/dispatcher/internal/devnet/hedera"
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
-
-// leakScan gathers what must stay secret, and all that a dispatcher has shown.
-type leakScan struct {
-	t       *testing.T
-	mu      sync.Mutex
-	secrets map[string][]byte
-	shown   map[string]string
-}
-
-// newLeakScan fails the test at its end if any secret was shown.
-func newLeakScan(t *testing.T) *leakScan {
-	s := &leakScan{t: t, secrets: map[string][]byte{"the caller's token": []byte(h.Token)}, shown: map[string]string{}}
-	s.markKey("the sender's key", senderKey)
-	s.markKey("the payer's key", devnet.Key(0))
-	t.Cleanup(func() {
-		for _, leak := range s.leaks() {
-			t.Error(leak)
-		}
-	})
-	return s
-}
-
-func (s *leakScan) markBytes(name string, secret []byte) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.secrets[name] = secret
-}
-
-// mark makes up a secret.
-func (s *leakScan) mark(name string) string {
-	secret := "m" + hex.EncodeToString(h.NewAddress().Bytes()[:12])
-	s.markBytes(name, []byte(secret))
-	return secret
-}
-
-func (s *leakScan) markKey(name string, key *ecdsa.PrivateKey) {
-	s.markBytes(name, crypto.FromECDSA(key))
-}
-
-// markSigned takes part of the signature, which also finds a transaction that is cut short or in an envelope.
-func (s *leakScan) markSigned(tx *types.Transaction) {
-	_, r, _ := tx.RawSignatureValues()
-	s.markBytes("the signed bytes of "+tx.Hash().Hex(), r.Bytes())
-}
-
-func (s *leakScan) show(place, text string) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.shown[place] += text + "\n"
-	return text
-}
-
-// spellings has base64 for each of the three places at which the secret may start within longer data.
-func spellings(secret []byte) []string {
-	all := []string{string(secret), hex.EncodeToString(secret), fmt.Sprintf("%X", secret), strings.Trim(fmt.Sprintf("%d", secret), "[]"), new(big.Int).SetBytes(secret).String()}
-	for skip := range 3 {
-		whole := secret[skip : len(secret)-(len(secret)-skip)%3]
-		all = append(all, base64.StdEncoding.EncodeToString(whole), base64.URLEncoding.EncodeToString(whole))
-	}
-	return all
-}
-
-func (s *leakScan) leaks() (leaks []string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for place, text := range s.shown {
-		for name, secret := range s.secrets {
-			for _, spelling := range spellings(secret) {
-				if at := strings.Index(text, spelling); at >= 0 {
-					leaks = append(leaks, fmt.Sprintf("%s in %s: …%s", name, place, text[max(0, at-200):at+len(spelling)]))
-					break
-				}
-			}
-		}
-	}
-	slices.Sort(leaks)
-	return leaks
-}
-
-func TestTheLeakScanFindsEverySpelling(t *testing.T) {
-	t.Parallel()
-	tx := (&h.Chain{ID: 1}).Transfer(senderKey, 0, wallet, oneWei, 1)
-	raw := h.Must(tx.MarshalBinary())(t)
-	s := &leakScan{t: t, secrets: map[string][]byte{}, shown: map[string]string{"a log": tx.Hash().Hex()}}
-	s.markSigned(tx)
-	token := s.mark("a token")
-	expectEqual(t, "leaks in a hash", len(s.leaks()), 0)
-	texts := []string{"Bearer " + token, hexutil.Encode(raw), fmt.Sprintf("%d", raw), string(raw)}
-	for offset := range 3 {
-		texts = append(texts, base64.StdEncoding.EncodeToString(append(make([]byte, offset), raw...)))
-	}
-	for _, s.shown["a log"] = range texts {
-		expectEqual(t, "leaks in "+s.shown["a log"], len(s.leaks()), 1)
-	}
-}
-
-// echoFault answers a request with a failure that repeats it.
-type echoFault func(w http.ResponseWriter, id json.RawMessage, request string, signed []byte)
-
-func rpcFailure(w http.ResponseWriter, id json.RawMessage, message, data string) {
-	_, _ = fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"error":{"code":-32000,"message":%q,"data":%q}}`, id, message, data)
-}
-
-var echoFaults = map[string]echoFault{
-	"message": func(w http.ResponseWriter, id json.RawMessage, request string, signed []byte) {
-		rpcFailure(w, id, fmt.Sprintf("echo %s %#x", request, signed), "")
-	},
-	"base64": func(w http.ResponseWriter, id json.RawMessage, _ string, signed []byte) {
-		rpcFailure(w, id, "echo "+base64.StdEncoding.EncodeToString(signed), "")
-	},
-	"data": func(w http.ResponseWriter, id json.RawMessage, request string, _ []byte) {
-		rpcFailure(w, id, "echo", request)
-	},
-	"result": func(w http.ResponseWriter, id json.RawMessage, request string, _ []byte) {
-		_, _ = fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":%q, %[2]s}`, id, request)
-	},
-	// The body is in the mirror's shape.
-	"status": func(w http.ResponseWriter, _ json.RawMessage, request string, signed []byte) {
-		w.WriteHeader(http.StatusBadRequest)
-		_, _ = fmt.Fprintf(w, `{"_status":{"messages":[{"message":"echo %s","detail":"%[1]s %#x","data":"%[1]s"}]}}`, request, signed)
-	},
-	// net/http quotes both the URL and the line in its error.
-	"not HTTP": func(w http.ResponseWriter, _ json.RawMessage, request string, signed []byte) {
-		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
-			_, _ = fmt.Fprintf(conn, "%s%x\r\n\r\n", strings.ReplaceAll(request, " ", ""), signed)
-			_ = conn.Close()
-		}
-	},
-}
-
-// echoServer has secrets in its URL. It passes requests on to an honest server, unless they are to fail.
-type echoServer struct {
-	URL    string
-	fault  atomic.Pointer[echoRule]
-	failed atomic.Int64
-}
-
-type echoRule struct {
-	pattern *regexp.Regexp
-	fault   echoFault
-}
-
-// fail applies to requests whose path or body matches. With no such fault, the server is honest again.
-func (e *echoServer) fail(fault, pattern string) {
-	e.fault.Store(&echoRule{regexp.MustCompile(pattern), echoFaults[fault]})
-	e.failed.Store(0)
-}
-
-// echoServer learns the signed bytes of a request from signedIn.
-func (s *leakScan) echoServer(name, honestURL string, signedIn func(h.Call) *types.Transaction) *echoServer {
-	e, target := &echoServer{}, h.Must(url.Parse(honestURL))(s.t)
-	path, query, password := s.mark(name+"'s key in the path"), s.mark(name+"'s key in the query"), s.mark(name+"'s password")
-	forward := &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.Host, r.Out.URL.Path = target.Scheme, target.Host, "", strings.TrimPrefix(r.In.URL.Path, "/"+path)
-			r.Out.URL.RawQuery = strings.TrimLeft(strings.TrimPrefix(r.In.URL.RawQuery, "key="+query), "&")
-		},
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
-	}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		r.Body = io.NopCloser(bytes.NewReader(body))
-		calls, signed := make([]h.Call, 1), []byte(nil)
-		if json.Unmarshal(body, &calls[0]) != nil {
-			_ = json.Unmarshal(body, &calls) // the mirror's requests are neither
-		}
-		for _, call := range calls {
-			if tx := signedIn(call); tx != nil {
-				s.markSigned(tx)
-				signed, _ = tx.MarshalBinary()
-			}
-		}
-		if rule := e.fault.Load(); rule != nil && rule.fault != nil && rule.pattern.MatchString(r.URL.Path+string(body)) {
-			_, sentPassword, _ := r.BasicAuth()
-			rule.fault(w, calls[0].ID, fmt.Sprintf("%s %s %s", r.URL, sentPassword, r.Header.Get("X-Api-Key")), signed)
-			e.failed.Add(1)
-			return
-		}
-		forward.ServeHTTP(w, r)
-	}))
-	s.t.Cleanup(server.Close)
-	e.URL = fmt.Sprintf("http://user:%s@%s/%s?key=%s", password, server.Listener.Addr(), path, query)
-	return e
-}
 
 // watched is a dispatcher whose every output goes to the scan.
 type watched struct {
