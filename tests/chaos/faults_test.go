@@ -1,11 +1,7 @@
 package chaos
 
 import (
-	"encoding/json"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -76,22 +72,10 @@ func plan(random *rand.Rand, kinds []fault, count int) (faults []fault) {
 
 // removeFences has the binary built from sources without their fences, so that the product needs no switch for it.
 func removeFences(t *testing.T) {
-	overlay := struct{ Replace map[string]string }{map[string]string{}}
-	folder := t.TempDir()
-	for path, edit := range map[string][2]string{
-		"jetstream/journal.go":      {", natsjs.WithExpectLastSequencePerSubject(j.last)", ""},
-		"redis/claim.go":            {"shard[1] ~= ARGV[1] or shard[2] ~= ARGV[2]", "false"},
-		"postgres/claim.go":         {"owner = $2 AND commits = $3", "(owner = $2 OR commits = $3 OR true)"},
-		"postgres/migrations/1.sql": {" AND owner = claimant AND commits = counted", ""},
-	} {
-		source, altered := filepath.Join(h.Root(), "storage", path), filepath.Join(folder, strings.ReplaceAll(path, "/", "-"))
-		text := string(h.Must(os.ReadFile(source))(t))
-		if !strings.Contains(text, edit[0]) {
-			t.Fatalf("the fence in %s has changed", path)
-		}
-		h.Check(t, os.WriteFile(altered, []byte(strings.Replace(text, edit[0], edit[1], 1)), 0o600))
-		overlay.Replace[source] = altered
-	}
-	h.Overlay = filepath.Join(folder, "overlay.json")
-	h.Check(t, os.WriteFile(h.Overlay, h.Must(json.Marshal(overlay))(t), 0o600))
+	h.Overlay = h.WriteOverlay(t, []h.Edit{
+		{File: "storage/jetstream/journal.go", Old: ", natsjs.WithExpectLastSequencePerSubject(j.last)"},
+		{File: "storage/redis/claim.go", Old: "shard[1] ~= ARGV[1] or shard[2] ~= ARGV[2]", New: "false"},
+		{File: "storage/postgres/claim.go", Old: "owner = $2 AND commits = $3", New: "(owner = $2 OR commits = $3 OR true)"},
+		{File: "storage/postgres/migrations/1.sql", Old: " AND owner = claimant AND commits = counted"},
+	})
 }

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -283,22 +282,16 @@ func TestNoPasswordOfAStoreIsShown(t *testing.T) {
 
 // buildPanicking returns a binary in which the signer panics once, and a handler at each entrance always does.
 func buildPanicking(t *testing.T) string {
-	folder, replace := t.TempDir(), map[string]string{}
-	for file, edit := range map[string][3]string{
-		"internal/signer/local.go": {"return types.SignTx(tx, scheme, key)",
-			`if signed, _ := types.SignTx(tx, scheme, key); !panicked { panicked = true; raw, _ := signed.MarshalBinary(); panic(errors.New(common.Bytes2Hex(append(raw, crypto.FromECDSA(key)...)))) }`,
-			"var panicked bool"},
-		"internal/natsapi/estimate.go": {"ctx, cancel := context.WithTimeout(ctx, estimateTimeout)", "if err == nil { panic(string(c.body)) }"},
-		"rpcgate/methods.go":           {"switch method {", `if method == "eth_sendRawTransaction" { panic(fmt.Errorf("%s", args)) }`},
-	} {
-		path, altered := filepath.Join(h.Root(), file), filepath.Join(folder, filepath.Base(file))
-		source := string(h.Must(os.ReadFile(path))(t))
-		expectWords(t, source, edit[0])
-		h.Check(t, os.WriteFile(altered, []byte(strings.Replace(source, edit[0], edit[1]+"\n"+edit[0], 1)+edit[2]), 0o600))
-		replace[path] = altered
-	}
-	overlay, binary := filepath.Join(folder, "overlay.json"), filepath.Join(folder, "dispatcher")
-	h.Check(t, os.WriteFile(overlay, h.Must(json.Marshal(struct{ Replace map[string]string }{replace}))(t), 0o600))
+	before := func(file, line, added string) h.Edit { return h.Edit{File: file, Old: line, New: added + "\n" + line} }
+	signing := before("internal/signer/local.go", "return types.SignTx(tx, scheme, key)",
+		`if signed, _ := types.SignTx(tx, scheme, key); !panicked { panicked = true; raw, _ := signed.MarshalBinary(); panic(errors.New(common.Bytes2Hex(append(raw, crypto.FromECDSA(key)...)))) }`)
+	signing.Appended = "var panicked bool"
+	overlay := h.WriteOverlay(t, []h.Edit{
+		signing,
+		before("internal/natsapi/estimate.go", "ctx, cancel := context.WithTimeout(ctx, estimateTimeout)", "if err == nil { panic(string(c.body)) }"),
+		before("rpcgate/methods.go", "switch method {", `if method == "eth_sendRawTransaction" { panic(fmt.Errorf("%s", args)) }`),
+	})
+	binary := filepath.Join(t.TempDir(), "dispatcher")
 	runGo(t, h.Root(), "build", "-overlay", overlay, "-ldflags=-w", "-o", binary, "./cmd/dispatcher")
 	return binary
 }
