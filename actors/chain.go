@@ -31,7 +31,9 @@ func (w *watcher) follow(chain Chain) {
 	w.member.tasks.Go(func() { chain.Follow(ctx, w) })
 }
 
-func (w *watcher) Idle() bool { return w.member.view.idle(w.id) }
+func (w *watcher) Watching() Watchlist { return w.member.view.watching(w.id) }
+
+func (w *watcher) Open(most int) []common.Hash { return w.member.view.openHashes(w.id, most) }
 
 func (w *watcher) Watches(hash common.Hash) bool {
 	_, watched := w.member.view.holder(w.id, hash)
@@ -51,7 +53,7 @@ func (w *watcher) Observe(head sender.Head, inclusions []sender.Inclusion) {
 			t.tell(key, sender.Mined{Inclusions: inclusions})
 		}
 	}
-	everyone := head.Up != previous.Up || head.Fault != previous.Fault
+	everyone := head.Up != previous.Up || head.Fault != previous.Fault || head.Trouble != previous.Trouble
 	for _, shard := range w.member.shards {
 		if t := shard.tenure.Load(); t != nil {
 			t.tick(func(a *senderActor) bool { return a.chain.watcher == w && (everyone || a.isBusy()) })

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/ethereum/go-ethereum/core/types"
@@ -43,6 +45,9 @@ func (a *senderActor) perform(effects sender.Effects) {
 	}
 	if drafts := effects.Sign; len(drafts) > 0 {
 		a.start(func(ctx context.Context) sender.Event { return a.sign(ctx, drafts) })
+	}
+	if estimates := effects.Estimate; len(estimates) > 0 {
+		a.start(func(ctx context.Context) sender.Event { return a.estimate(ctx, estimates) })
 	}
 	a.performInquiries(chain, effects)
 	if enveloping, ok := chain.(Enveloping); ok {
@@ -123,7 +128,7 @@ func (a *senderActor) vet(ctx context.Context, vet sender.Vet) sender.Vetted {
 	vetted := sender.Vetted{Ticket: vet.Ticket, ID: vet.Order.ID}
 	err := a.lookUp(ctx, vet.Order, &vetted)
 	if err == nil && vetted.Finished == nil {
-		vetted.Gas, err = a.vetNew(ctx, vet.Order)
+		vetted.Gas, err = a.vetNew(ctx, vet)
 	}
 	if err != nil {
 		vetted.Refusal = asRefusal(err)
@@ -151,7 +156,8 @@ func ifFound(entry *storage.Entry, err error) (*storage.Entry, error) {
 	return entry, err
 }
 
-func (a *senderActor) vetNew(ctx context.Context, order sender.Order) (uint64, error) {
+func (a *senderActor) vetNew(ctx context.Context, vet sender.Vet) (uint64, error) {
+	order := vet.Order
 	if order.Denial != "" {
 		return 0, &sender.Refusal{Code: sender.PolicyDenied, Message: order.Denial}
 	}
@@ -159,7 +165,23 @@ func (a *senderActor) vetNew(ctx context.Context, order sender.Order) (uint64, e
 		return 0, &sender.Refusal{Code: sender.BacklogFull, Message: fmt.Sprintf(
 			"the store is at its limit of %d operations: raise storage.max_retained or shorten storage.retention", limit)}
 	}
+	if order.Gas == 0 {
+		a.send(sender.Estimating{Ticket: vet.Ticket, ID: order.ID})
+	}
 	return a.chain.Chain.Gas(ctx, a.key.Address, order)
+}
+
+func (a *senderActor) estimate(ctx context.Context, estimates []sender.Estimate) sender.Estimated {
+	var estimating sync.WaitGroup
+	answered := slices.Clone(estimates)
+	for i, estimate := range estimates {
+		estimating.Go(func() {
+			// A call may revert now and still run in its turn, so any failure leaves the old limit.
+			answered[i].Gas, _ = a.chain.Chain.Gas(ctx, a.key.Address, sender.Order{Intent: estimate.Intent})
+		})
+	}
+	estimating.Wait()
+	return sender.Estimated{Estimates: answered}
 }
 
 func asRefusal(err error) *sender.Refusal {

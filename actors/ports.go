@@ -51,12 +51,25 @@ type Enveloping interface {
 
 // Observer is told what a chain's watcher sees.
 type Observer interface {
-	// Idle reports that no transaction is watched, so blocks may go unread.
-	Idle() bool
+	Watching() Watchlist
+	// Open returns the hashes of the transactions that are in no block, or of at most that many of them.
+	Open(most int) []common.Hash
 	Watches(hash common.Hash) bool
 	// Observe reports the head, and the watched transactions mined since the last report.
 	Observe(head sender.Head, inclusions []sender.Inclusion)
 }
+
+// Watchlist is the work that waits on a chain.
+type Watchlist struct {
+	// Open counts the transactions that are signed and in no block.
+	Open int
+	// Included counts the blocks that some entry waits on to become final. They lie between Lowest and Highest.
+	Included        int
+	Lowest, Highest uint64
+}
+
+// IsEmpty reports that blocks may go unread.
+func (w Watchlist) IsEmpty() bool { return w.Open == 0 && w.Included == 0 }
 
 // Signer holds one key. What it returns is stored and sent, so one that relies on another program
 // must check that the transaction is the one that it was given, signed by its address.

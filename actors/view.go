@@ -20,6 +20,7 @@ type view struct {
 	attempts   map[uint64]map[common.Hash]holding
 	drops      map[chainHash]storage.Key
 	operations int
+	awaited    map[uint64]*awaited
 	pool       poolSize
 }
 
@@ -44,7 +45,10 @@ type senderView struct {
 }
 
 func newView() *view {
-	return &view{senders: map[storage.Key]*senderView{}, attempts: map[uint64]map[common.Hash]holding{}, drops: map[chainHash]storage.Key{}, pool: poolSize{expected: map[common.Hash]int{}}}
+	return &view{
+		senders: map[storage.Key]*senderView{}, attempts: map[uint64]map[common.Hash]holding{}, drops: map[chainHash]storage.Key{},
+		awaited: map[uint64]*awaited{}, pool: poolSize{expected: map[common.Hash]int{}},
+	}
 }
 
 func (v *view) sender(key storage.Key) *senderView {
@@ -57,6 +61,7 @@ func (v *view) sender(key storage.Key) *senderView {
 		v.senders[key] = s
 		if v.attempts[key.Chain] == nil {
 			v.attempts[key.Chain] = map[common.Hash]holding{}
+			v.awaited[key.Chain] = newAwaited()
 		}
 	}
 	return s
@@ -89,6 +94,7 @@ func (v *view) applyChange(change storage.Change) {
 		v.remove(key, s, entry.Nonce)
 		s.entries[entry.Nonce] = entry
 		v.pool.count(entry, 1)
+		v.awaited[key.Chain].count(entry, 1)
 		if entry.IsOperation() {
 			s.byID[entry.ID] = entry
 			v.operations++
@@ -106,6 +112,7 @@ func (v *view) remove(key storage.Key, s *senderView, nonce uint64) {
 	}
 	delete(s.entries, nonce)
 	v.pool.count(entry, -1)
+	v.awaited[key.Chain].count(entry, -1)
 	for _, attempt := range entry.Attempts {
 		delete(v.attempts[key.Chain], attempt.Hash)
 	}
@@ -188,12 +195,6 @@ func (v *view) operationCount() int {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return v.operations
-}
-
-func (v *view) idle(chain uint64) bool {
-	v.mu.RLock()
-	defer v.mu.RUnlock()
-	return len(v.attempts[chain]) == 0
 }
 
 func (v *view) holder(chain uint64, hash common.Hash) (storage.Key, bool) {

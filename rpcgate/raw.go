@@ -42,15 +42,19 @@ func (s *session) sendRawTransaction(ctx context.Context, args params) (json.Raw
 	var hold time.Duration
 	var nonceUsed bool
 	err = s.chain.Upstream.Precheck(ctx, from, tx)
-	failedPrecheck := err != nil
-	if !failedPrecheck {
+	mayBeKnown := err != nil
+	if !mayBeKnown {
 		hold, err = s.relay(ctx, from, sender.Transaction{Nonce: tx.Nonce(), Hash: tx.Hash(), Raw: raw, Fees: storage.Fees{Cap: tx.GasFeeCap(), Tip: tx.GasTipCap()}})
 		refusal, refused := errors.AsType[*sender.Refusal](err)
 		nonceUsed = refused && refusal.Outcome == sender.NonceUsed
-		failedPrecheck = refused && refusal.Code == sender.BacklogFull
+		mayBeKnown = refused && refusal.Code == sender.BacklogFull
+		// Words that we do not know may be "already known", or a failure after the node took it.
+		if refused && refusal.Outcome == sender.Unrecognised {
+			mayBeKnown, err = true, fmt.Errorf("%w (to try again, send the same bytes)", err)
+		}
 	}
 	// A wallet that repeats a send which went through must not conclude that it failed.
-	if failedPrecheck || nonceUsed {
+	if mayBeKnown || nonceUsed {
 		if known, unclear := s.isKnown(ctx, tx.Hash()); known {
 			err = nil
 		} else if unclear != nil && nonceUsed {
@@ -141,6 +145,8 @@ func (s *session) relayUnrecorded(ctx context.Context, from common.Address, tx s
 		return nil
 	case sender.Unknown:
 		return fmt.Errorf("the node did not answer (%s), and may have the transaction: send the same bytes again", verdict.Message)
+	case sender.Busy:
+		return &sender.Refusal{Code: sender.Unavailable, Outcome: verdict.Outcome, Message: verdict.Message}
 	default:
 		return &sender.Refusal{Code: sender.Conflict, Outcome: verdict.Outcome, Message: verdict.Message}
 	}

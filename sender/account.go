@@ -39,6 +39,12 @@ type counts struct {
 	outdated bool
 	// readSoon is set when something waits on a read.
 	readSoon bool
+	// readWanted is set when an admission will need a read. readAdmits is set when the last read that was asked for can serve one, and admittingAt when such a read ended.
+	readWanted, readAdmits bool
+	admittingAt            time.Time
+	// asked is the last read that was asked for. balanceAt and codeAt are when those were last read.
+	asked             ReadAccount
+	balanceAt, codeAt time.Time
 }
 
 // waiter is a request that waits for a read. One of its pointers is set.
@@ -70,6 +76,8 @@ func (m *Machine) awaitCount(w waiter) {
 	case m.head.Fault != "":
 		m.resume(w, m.head.Fault)
 	case m.activated && m.open.len() > 0 && !w.needsFreshRead():
+		m.resume(w, "")
+	case w.admission != nil && !w.admission.estimatingSince.IsZero() && m.admittingAt.After(w.admission.estimatingSince):
 		m.resume(w, "")
 	default:
 		m.waiting = append(m.waiting, w)
@@ -131,7 +139,7 @@ func (m *Machine) resumeWaiting(fault string, ready func(waiter) bool) {
 func (m *Machine) readDue() bool {
 	age := m.now.Sub(m.readAt)
 	switch {
-	case len(m.waiting) > 0, m.doubted, m.needsExactRead(), m.wantsNoOpGas:
+	case len(m.waiting) > 0, m.readWanted, m.doubted, m.needsExactRead(), m.wantsNoOpGas:
 		return true
 	case !m.activated:
 		return m.config.HoldsKey || len(m.slots) > 0 || m.record.Mark+m.record.WrongCount > 0
@@ -143,9 +151,9 @@ func (m *Machine) readDue() bool {
 		// A wallet that has been stuck for long is read less often.
 		return age >= max(m.config.RebroadcastAfter, min(m.now.Sub(m.open.first().CreatedAt)/4, time.Minute))
 	case m.outdated:
-		return age >= retryPause
+		return m.now.Sub(m.balanceAt) >= retryPause
 	}
-	return (m.config.HoldsKey || m.record.Mark > 0) && age >= idleReadInterval
+	return (m.config.HoldsKey || m.record.Mark > 0) && m.now.Sub(m.balanceAt) >= idleReadInterval
 }
 
 func (m *Machine) planAccountRead() {
@@ -154,9 +162,31 @@ func (m *Machine) planAccountRead() {
 	}
 	m.reading.start(m.now)
 	m.readTicket = m.newTicket()
-	m.outdated, m.readSoon = false, false
 	m.mending = m.needsExactRead()
-	m.effects.ReadAccount = &ReadAccount{Ticket: m.readTicket, Full: m.config.HoldsKey, Exact: m.mending || m.doubted, Node: m.node, NoOpGas: m.wantsNoOpGas}
+	m.asked = m.nextRead()
+	m.asked.Ticket = m.readTicket
+	m.readAdmits = m.asked.Prices || !m.config.HoldsKey || m.config.Envelopes
+	m.outdated, m.readSoon, m.readWanted = false, false, false
+	m.effects.ReadAccount = new(m.asked)
+}
+
+// nextRead asks for no more than is needed, since each part is a call.
+func (m *Machine) nextRead() ReadAccount {
+	read := ReadAccount{Exact: m.mending || m.doubted, Node: m.node, NoOpGas: m.wantsNoOpGas}
+	if !m.config.HoldsKey {
+		return read
+	}
+	admitting := len(m.waiting) > 0 || m.readWanted || (m.doubted && m.asked.Prices)
+	// Our own inclusion has told us the count, and leaves only the balance to read.
+	if m.outdated && m.activated && m.open.len() == 0 && !m.config.Envelopes && !admitting && !m.readSoon && read == (ReadAccount{}) {
+		return ReadAccount{BalanceOnly: true}
+	}
+	read.Full = true
+	read.Prices = admitting || (m.unsigned.len() > 0 && m.unsigned.len() == m.open.len())
+	read.Block = m.open.len() > m.unsigned.len()
+	// An authorisation uses a nonce, so a count that is in doubt may mean a delegation.
+	read.Code = m.delegated || m.doubted || m.now.Sub(m.codeAt) >= codeReadInterval
+	return read
 }
 
 func (read AccountRead) apply(m *Machine) {
@@ -172,6 +202,14 @@ func (read AccountRead) apply(m *Machine) {
 		m.resumeWaiting(read.Fault, func(waiter) bool { return true })
 		return
 	}
+	m.balanceAt = m.now
+	if m.asked.BalanceOnly {
+		m.balance = read.Account.Balance
+		return
+	}
+	if m.asked.Code {
+		m.delegated, m.codeAt = read.Account.Delegated, m.now
+	}
 	if gas := read.Account.NoOpGas; gas > 0 {
 		m.noOpGas, m.wantsNoOpGas = gas, false
 	}
@@ -182,8 +220,8 @@ func (read AccountRead) apply(m *Machine) {
 	if account.Latest > m.latest || !m.activated {
 		m.mirrorMovedAt = m.now
 	}
-	m.latest, m.balance, m.delegated, m.readAt = account.Latest, account.Balance, account.Delegated, m.now
-	m.latestBlock = account.Block
+	m.latest, m.latestBlock = account.Latest, account.Block
+	m.balance, m.readAt = account.Balance, m.now
 	if m.mending {
 		m.mend(account)
 	}
@@ -192,13 +230,18 @@ func (read AccountRead) apply(m *Machine) {
 	if m.config.HoldsKey {
 		m.countOutside(m.usedBelow)
 		m.watchGap()
+		m.watchCountedGap()
 	}
 	if !m.activated {
 		m.activated = true
 		// What was mined while no one watched is looked for at once.
 		m.noticeUsedNonces(0)
 	}
-	m.resumeWaiting("", func(w waiter) bool { return !w.needsFreshRead() || w.after < read.Ticket })
+	// A sender that has work on its way hears of prices without asking.
+	if m.readAdmits || m.open.len() > 0 {
+		m.admittingAt = m.now
+		m.resumeWaiting("", func(w waiter) bool { return !w.needsFreshRead() || w.after < read.Ticket })
+	}
 }
 
 // believe takes in the node's counts, and reports whether they need no second read. Too high

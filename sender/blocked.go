@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"cmp"
 	"fmt"
 	"math/big"
 	"time"
@@ -89,6 +90,8 @@ func (m *Machine) whyEarlierNonceIsMissing(s *slot) (Reason, string) {
 		return BlockedByNonceGap, fmt.Sprintf("the provider counts nonce %d as unused, though it was final: it lags, or the chain was rolled back", m.latest)
 	case s.Nonce <= used:
 		return "", ""
+	case m.pending >= s.Nonce && m.slots[used] == nil && m.config.hasMempool() && m.config.HoldsKey:
+		return m.whyCountedNonceIsOpen(used, s.Nonce)
 	case m.pending >= s.Nonce:
 		return heldElsewhere(used)
 	case s.Nonce-m.firstFree() > maxFilledGap && m.config.HoldsKey:
@@ -102,7 +105,7 @@ func heldElsewhere(nonce uint64) (Reason, string) {
 }
 
 func (m *Machine) whyPricedOut(s *slot) (Reason, string) {
-	if !s.IsOperation() || s.Nonce < m.chainNonce() || s.rival == foreignRival || !m.atCeiling(s) {
+	if !s.IsOperation() || s.Nonce < m.chainNonce() || s.rival == foreignRival || m.mayBeHeld(s) || !m.atCeiling(s) {
 		return "", ""
 	}
 	limit := "the ceiling is " + amount.Gwei(m.ceiling(s))
@@ -112,7 +115,10 @@ func (m *Machine) whyPricedOut(s *slot) (Reason, string) {
 	if s.rival == ownRival {
 		return BlockedByFeeCeiling, limit + ", and the node wants more for a replacement"
 	}
-	return BlockedByFeeCeiling, limit + ", and the chain asks " + amount.Gwei(goingPrice(m.head.Market))
+	if s.verdict.Outcome == Underpriced {
+		return BlockedByFeeCeiling, limit + ", and the chain asks " + amount.Gwei(m.head.Market.Price()) + ": " + s.verdict.Message
+	}
+	return BlockedByFeeCeiling, limit + ", and the chain asks " + amount.Gwei(m.head.Market.Price())
 }
 
 // atCeiling reports whether the newest attempt offers too little, and no other can offer more.
@@ -131,8 +137,12 @@ func (m *Machine) whyRefused(s *slot) (Reason, string) {
 	suspected := s.verdict.Outcome == InsufficientFunds || s.failure.Outcome == InsufficientFunds ||
 		!m.config.Envelopes && m.readAt.Sub(s.newest().CreatedAt) >= m.config.RebroadcastAfter/2
 	if suspected && s.IsOperation() && s.Nonce >= m.chainNonce() && m.balance != nil && m.balance.Cmp(m.mostCost(s)) < 0 {
-		coin := m.coin()
+		coin := m.config.Coin
 		return BlockedByFunds, fmt.Sprintf("needs %s, has %s", coin.Format(m.mostCost(s)), coin.Format(m.balance))
+	}
+	// A bump starts afresh, and must not hide a refusal that lasts.
+	if last := s.lastRefusal; last != "" && (s.refusals == 0 || s.verdict.Outcome == Underpriced) && m.now.Sub(s.refusedSince) >= obstacleGrace {
+		return BlockedByProvider, last
 	}
 	if s.refusals == 0 {
 		return "", ""
@@ -146,9 +156,9 @@ func (m *Machine) whyRefused(s *slot) (Reason, string) {
 		}
 	case NonceGap:
 		return BlockedByNonceGap, s.verdict.Message
-	case PoolFull:
+	case PoolFull, Busy:
 		return BlockedByThrottle, s.verdict.Message
-	case Unknown, Invalid, Rejected:
+	case Unknown, Invalid, Rejected, Unrecognised:
 		return BlockedByProvider, s.verdict.Message
 	default:
 	}
@@ -173,14 +183,14 @@ func (m *Machine) whyNotMined(s *slot) (Reason, string) {
 
 // mostCost is the balance that a node demands for an operation's newest attempt.
 func (m *Machine) mostCost(s *slot) *big.Int {
-	attempt, gas, value := s.newest(), s.Gas, s.Intent.Value
+	attempt, value := s.newest(), s.Intent.Value
 	if attempt.Kind == storage.Cancel {
-		gas, value = attempt.Gas, new(big.Int)
+		value = new(big.Int)
 	}
 	price := attempt.Fees.Cap
 	if m.config.Envelopes && m.head.Market.BaseFee != nil {
 		price = lesser(price, m.head.Market.BaseFee)
 	}
-	cost := gasCost(gas, price)
+	cost := gasCost(cmp.Or(attempt.Gas, s.Gas), price)
 	return cost.Add(cost, value)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/dispatcher/dispatcher/internal/retry"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -30,23 +31,29 @@ func (m *Machine) planBroadcast() {
 			s.sendAt = time.Time{}
 			continue
 		}
+		// What a search finds in a block need not be sent.
+		if s.IsOperation() && s.Nonce < m.chainNonce() && !s.unexplained {
+			s.sendAt = time.Time{}
+			continue
+		}
+		s.probed = s.verdict.pooled()
 		s.sendAt = m.now.Add(answerTimeout)
 		if s.sentAt.IsZero() {
 			s.sentAt, s.sentAtBlock = m.now, m.head.Number
 		}
-		if m.config.NoMempool {
-			m.batch = append(m.batch, s.newest().Hash)
-		} else if before := s.fallback(); before != nil {
+		if before := s.fallback(); before != nil && !m.config.NoMempool {
 			m.effects.Broadcast = append(m.effects.Broadcast, *before)
+			m.batch = append(m.batch, before.Hash)
 		}
 		m.effects.Broadcast = append(m.effects.Broadcast, *s.newest())
+		m.batch = append(m.batch, s.newest().Hash)
 		m.broadcasting.start(m.now)
 	}
 }
 
 // fallback is the attempt before a bump that the node refuses, since the node may still take that one.
 func (s *slot) fallback() *storage.Attempt {
-	if refused := s.verdict.Outcome; len(s.Attempts) < 2 || refused != InsufficientFunds && refused != Rejected {
+	if refused := s.verdict.Outcome; len(s.Attempts) < 2 || (refused != InsufficientFunds && refused != Rejected && refused != Unrecognised) {
 		return nil
 	}
 	if before := &s.Attempts[len(s.Attempts)-2]; (before.Kind == storage.Cancel) == (s.Cancellation != nil) {
@@ -60,10 +67,14 @@ func (m *Machine) dueForBroadcast() (due []*slot) {
 	if m.config.NoMempool {
 		candidates = m.open // a nonce waits for those before it
 	}
-	end, size := m.windowEnd(), 0
+	end, size := m.sendEnd(), 0
 	for s := range candidates.all {
 		// Wallets choose their own window.
 		if s.IsOperation() && s.Nonce >= end && len(m.relays) == 0 || len(due) == maxBroadcasts || size > maxBroadcastBytes {
+			break
+		}
+		// Its replacement is about to take its place.
+		if m.toSign.tree.Has(s) && m.signerError == "" && !m.signing.free(m.now) && len(m.relays) == 0 {
 			break
 		}
 		if m.config.NoMempool && (!m.toSend.tree.Has(s) || !m.maySend(s)) {
@@ -82,13 +93,22 @@ func (m *Machine) dueForBroadcast() (due []*slot) {
 
 func (broadcasted Broadcasted) apply(m *Machine) {
 	m.broadcasting.finish(m.now, false)
+	price := m.head.Market.Price()
 	for _, verdict := range broadcasted.Verdicts {
 		if m.config.Envelopes {
 			m.judgeAdmission(verdict)
 		} else if s := m.openAttempt(verdict.Hash); s != nil && (s.IsOperation() || m.judgeWallet(s, verdict)) {
 			m.scheduleResend(s, verdict)
 			m.judgeValidity(s, verdict)
+			m.learnFromVerdict(s, verdict)
+			if verdict.pooled() && m.wantsReplacement(s) {
+				m.toSign.set(s, true)
+			}
 		}
+	}
+	if m.floor.market().Price().Cmp(price) > 0 {
+		m.head.Market = m.floor.market()
+		m.reviewWindow()
 	}
 	if sent := len(broadcasted.Verdicts); sent > 0 && sent < len(m.batch) && m.batch[0] == broadcasted.Verdicts[0].Hash {
 		for _, hash := range m.batch[sent:] {
@@ -100,25 +120,63 @@ func (broadcasted Broadcasted) apply(m *Machine) {
 	m.admitParked()
 }
 
+// isDueAgain reports whether the newest attempt should be sent once more. Eviction is silent, and
+// each repeat is a call, so of those that the node took only two are tried: the next to be mined,
+// and the first that the node does not count. place is the slot's among the open ones, from 1.
+func (m *Machine) isDueAgain(s *slot, isFront bool, place int) bool {
+	due := !m.now.Before(s.sendAt)
+	switch {
+	case !s.IsOperation():
+		return due && (s.Nonce >= m.latest || !m.awaitsWatcher(s))
+	// A count that says the nonce is used may be wrong.
+	case s.Nonce < m.chainNonce():
+		return due && s.unexplained && (s.sendAt.IsZero() || place <= guaranteedWindow)
+	case !s.verdict.pooled() || s.sendAt.IsZero():
+		return due
+	case isFront:
+		passedBy := m.head.Number >= s.sentAtBlock+2 && m.now.Sub(s.sentAt) >= max(2*m.head.Learned.BlockTime, 2*time.Second)
+		return due || (passedBy && !s.probed)
+	}
+	return due && s.Nonce == m.pending
+}
+
 func (m *Machine) scheduleResend(s *slot, verdict Verdict) {
 	recovered := verdict.pooled() && s.refusals > 0
+	evicted := verdict.Outcome == Accepted && s.verdict.pooled() && s.IsOperation()
 	if s.verdict = verdict; verdict.Outcome != ReplacementUnderpriced {
 		s.rival = unknownRival
+	}
+	wasObstruction := m.room.obstruction == s
+	if wasObstruction && (verdict.passed() || verdict.Outcome == ReplacementUnderpriced) {
+		m.room.obstruction = nil
+	}
+	if verdict.Outcome == PoolFull && s.refusals == 0 {
+		m.codeAt = time.Time{} // a delegated account has room for one
 	}
 	pause := m.config.RebroadcastAfter
 	switch {
 	case verdict.pooled():
 		s.refusals, s.asked = 0, s.asked && m.toSign.tree.Has(s)
 		m.learnEscalation(s)
+		if evicted {
+			m.noteEviction(s)
+		}
+		if verdict.Outcome == Accepted {
+			s.depth = m.depthOf(s)
+		}
+		m.checkFiller(s)
 	case verdict.Outcome == NonceUsed:
 		// This is also the answer to our own mined transaction.
 		m.readSoon = true
-	case verdict.Outcome == PoolFull && m.shrinkWindow(s):
+	case !verdict.statesMinimum() && m.shrinkWindow(s, verdict.Outcome):
 		m.toSend.set(s, true) // for when the window reaches it
 	default:
-		pause = min(pause, retryPause<<min(s.refusals, 10))
-		m.readSoon = m.readSoon || s.refusals == 0
+		m.readSoon = m.readSoon || (s.refusals == 0 && verdict.Outcome != Busy)
 		s.refusals++
+		pause = retry.Schedule{First: retryPause, Longest: pause}.After(s.refusals)
+		if verdict.Outcome != ReplacementUnderpriced {
+			m.noteRefusal(s)
+		}
 	}
 	s.sendAt = m.now.Add(pause)
 	switch {
@@ -129,7 +187,7 @@ func (m *Machine) scheduleResend(s *slot, verdict Verdict) {
 		for _, earlier := range m.openBelow(s.Nonce) {
 			earlier.sendAt = time.Time{}
 		}
-	case recovered && (s == m.front() || m.config.NoMempool):
+	case (wasObstruction && verdict.pooled()) || (recovered && (s == m.front() || m.config.NoMempool)):
 		m.resendRefused()
 	}
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
-	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/internal/spending"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -51,9 +50,11 @@ func heldBy(entry *storage.Entry) cost {
 		held.native = gasCost(entry.Gas, price)
 		held.native = greater(held.native.Add(held.native, entry.Intent.Value), cmp.Or(entry.Hold.NoOp, new(big.Int)))
 		for _, attempt := range entry.Attempts {
-			if attempt.Kind == storage.Cancel {
-				held.native = greater(held.native, gasCost(attempt.Gas, attempt.Fees.Cap))
+			most := gasCost(attempt.Gas, attempt.Fees.Cap)
+			if attempt.Kind != storage.Cancel {
+				most.Add(most, entry.Intent.Value)
 			}
+			held.native = greater(held.native, most)
 		}
 	}
 	return held
@@ -101,7 +102,7 @@ func (m *Machine) holdFor(entry *storage.Entry, order Order) *storage.Hold {
 		hold.FeePerGas = m.ceiling(&slot{Entry: entry})
 		// Under a ceiling that no block takes, it can end only as a no-op at the going price.
 		if m.head.Market.Tip != nil {
-			hold.FeePerGas = greater(hold.FeePerGas, lesser(goingPrice(m.head.Market), m.config.MaxCancelFeePerGas))
+			hold.FeePerGas = greater(hold.FeePerGas, lesser(m.head.Market.Price(), m.config.MaxCancelFeePerGas))
 		}
 	}
 	if hold == (storage.Hold{}) {
@@ -132,7 +133,7 @@ func (m *Machine) checkBudgets(budgets []Budget, entry *storage.Entry, further c
 		if left.Sub(budget.Limit, left.Add(left, held)); needed.Cmp(left) <= 0 {
 			continue
 		}
-		owner, show := "the sender's", m.coin().Format
+		owner, show := "the sender's", m.config.Coin.Format
 		if budget.Pot.Caller != "" {
 			owner = "the caller's"
 		}
@@ -206,11 +207,4 @@ func (m *Machine) charge(s *slot) {
 			m.record.Spending[i] = spending.Add(record, m.now, part)
 		}
 	}
-}
-
-func (m *Machine) coin() amount.Coin {
-	if m.config.Envelopes {
-		return amount.Hbar
-	}
-	return amount.Ether
 }

@@ -38,6 +38,7 @@ func (m *Machine) cancelOverdue() {
 
 // judgeValidity cancels an operation whose bytes can never be mined, since it would hold up every later nonce.
 func (m *Machine) judgeValidity(s *slot, verdict Verdict) {
+	m.noteGasRefusal(s, verdict)
 	if verdict.Outcome != Invalid {
 		s.invalid = 0
 		return
@@ -48,6 +49,7 @@ func (m *Machine) judgeValidity(s *slot, verdict Verdict) {
 	case s.newest().Kind == storage.Cancel:
 		m.noOpGas = 0 // on a rollup it moves with the price of data
 		m.wantsNoOpGas = true
+	case m.mayGetMoreGas(s):
 	case s.invalid >= invalidVerdicts:
 		m.cancel(s, storage.CancelInvalid, verdict.Message)
 	}

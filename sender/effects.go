@@ -17,6 +17,7 @@ type Effects struct {
 
 	Vet         []Vet
 	ReadAccount *ReadAccount
+	Estimate    []Estimate
 	Sign        []Draft
 	// Broadcast is in nonce order.
 	Broadcast []storage.Attempt
@@ -52,10 +53,15 @@ type Vet struct {
 	Order  Order
 }
 
-// ReadAccount asks for the sender's transaction count, and with Full for its pending count, balance and delegation.
+// ReadAccount asks for the sender's transaction count, and for what its flags name.
 type ReadAccount struct {
 	Ticket Ticket
-	Full   bool
+	// Full asks for the pending count and the balance, Code for the delegation, and Block for the latest block's number.
+	Full, Code, Block bool
+	// BalanceOnly asks for nothing else, where that saves calls.
+	BalanceOnly bool
+	// Prices asks that the head be current by the time of the answer, since something is about to be signed.
+	Prices bool
 	// Exact asks for a second opinion: another provider's, or a consensus node's, which costs the payer.
 	Exact bool
 	// Node is the consensus node to prefer.
@@ -71,6 +77,15 @@ type Trace struct {
 	Since time.Time
 	// Before repeats that of the last answer.
 	Before uint64
+	// Repeated is set when an earlier trace has ended with nothing.
+	Repeated bool
+}
+
+// Estimate asks for an operation's gas limit again. In the answer, Gas is 0 if there was none to be had.
+type Estimate struct {
+	Nonce  uint64
+	Intent storage.Intent
+	Gas    uint64
 }
 
 // Wrap asks for new envelopes, all for one node: Node, or if that is empty, any.

@@ -89,21 +89,44 @@ type Head struct {
 	// Up is false until the provider has answered, and while it fails.
 	Up bool
 	// Fault says why the provider fails. It is empty before the first attempt to reach it.
-	Fault  string
+	Fault string
+	// Trouble is what the provider gets wrong while it still serves. It stops no send.
+	Trouble string
+	// Number is the last block that was searched for receipts.
 	Number uint64
 	// FinalBelow is the lowest block that is not final.
 	FinalBelow uint64
 	// Reorgs rises whenever the watcher abandons a block.
-	Reorgs uint64
-	Market Market
+	Reorgs  uint64
+	Market  Market
+	Learned Learned
 }
 
-// Market is the going price of gas. With a nil BaseFee the chain takes legacy
-// transactions, and Tip is the whole gas price.
+// Learned is what the chain has shown of its rules. A field that is set replaces the configuration's, which had left it open.
+type Learned struct {
+	BlockTime, BumpAfter, RebroadcastAfter time.Duration
+	MaxFeePerGas, MaxFee                   *big.Int
+	// MaxGas is the most that one transaction may have.
+	MaxGas    uint64
+	NoMempool bool
+}
+
+// Market is the going price of gas. With a nil BaseFee we sign legacy transactions, and Tip is the whole gas price.
 type Market struct {
 	BaseFee *big.Int
 	Tip     *big.Int
+	// LegacyBaseFee is set where we sign legacy transactions although blocks have a base fee.
+	LegacyBaseFee *big.Int
 }
+
+// Estimating says that an order's id is new, and that its gas is being estimated. The account can be read meanwhile.
+type Estimating struct {
+	Ticket Ticket
+	ID     string
+}
+
+// Estimated answers Effects.Estimate.
+type Estimated struct{ Estimates []Estimate }
 
 // Vetted answers Vet.
 type Vetted struct {
@@ -121,9 +144,8 @@ type Vetted struct {
 type Account struct {
 	// Latest is the transaction count in the latest block.
 	Latest uint64
-	// Block is that block's number, where a watcher brings receipts.
-	Block uint64
-	// Pending and Balance are read only when the effect asks for them.
+	// The next four are read only when the effect asks for them. Block is the latest block's number.
+	Block   uint64
 	Pending uint64
 	Balance *big.Int
 	// Delegated is set for an account under EIP-7702, of which nodes pool one transaction at a time.
@@ -161,7 +183,7 @@ type Outcome uint8
 
 // The outcomes of a broadcast.
 const (
-	// Unknown is a timeout, a server's failure, or a text that is not recognised.
+	// Unknown is a timeout, or a failure on the way to the node.
 	Unknown Outcome = iota
 	Accepted
 	AlreadyKnown
@@ -174,10 +196,10 @@ const (
 	PoolFull
 	// Invalid means that these bytes can never be mined.
 	Invalid
-	// Rejected is any other refusal, such as a node's cap on fees.
+	// Rejected is any other refusal that we recognise, such as a node's cap on fees.
 	Rejected
 
-	// The rest are for envelopes.
+	// The next three are for envelopes.
 
 	// PayerFunds means that the payer cannot pay for an envelope.
 	PayerFunds
@@ -185,6 +207,11 @@ const (
 	Stale
 	// Executed means that consensus has run the transaction and used its nonce.
 	Executed
+
+	// Unrecognised is a refusal in words that no table holds. It may be about anything, the price included.
+	Unrecognised
+	// Busy is a provider's rate limit. The node did not see the transaction.
+	Busy
 )
 
 // Verdict is a node's answer to one broadcast.
@@ -193,6 +220,10 @@ type Verdict struct {
 	Outcome Outcome
 	// Unsure is set for a refusal when another node gave no answer, and so may have the transaction.
 	Unsure bool
+	// NeedsGas is set for Invalid when more gas would mend it, and Overpriced for Rejected when a lower fee cap would.
+	NeedsGas, Overpriced bool
+	// LeastTip or LeastPrice is set when the refusal states what the node takes.
+	LeastTip, LeastPrice *big.Int
 	// Envelope is the id of the envelope that carried the transaction, if one did.
 	Envelope string
 	// Message is for people and wallets. The machine reads neither it nor Bill.
@@ -212,7 +243,7 @@ const (
 	BillMost
 )
 
-// Broadcasted answers Effects.Broadcast. With no mempool it may end early: what follows was not sent.
+// Broadcasted answers Effects.Broadcast. It may end early: what follows was not sent.
 type Broadcasted struct{ Verdicts []Verdict }
 
 // Peeked answers Effects.Peek. Pooled holds those of the hashes that the node has.
@@ -236,6 +267,8 @@ type Followed struct{ Verdicts []Verdict }
 type Inclusion struct {
 	Receipt *storage.Receipt
 	Final   bool
+	// Reorgs is the head's at that moment.
+	Reorgs uint64
 }
 
 // Mined brings receipts that the watcher found.

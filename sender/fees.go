@@ -16,10 +16,10 @@ func goingFees(market Market) storage.Fees {
 	return storage.Fees{Cap: feeCap.Add(feeCap, market.Tip), Tip: market.Tip}
 }
 
-// goingPrice is what a unit of gas costs now.
-func goingPrice(market Market) *big.Int {
+// Price is what a unit of gas costs now, or 0 before the first head.
+func (market Market) Price() *big.Int {
 	if market.BaseFee == nil {
-		return market.Tip
+		return cmp.Or(market.Tip, new(big.Int))
 	}
 	return new(big.Int).Add(market.BaseFee, market.Tip)
 }
@@ -58,6 +58,12 @@ func bumpedFees(previous storage.Fees, market Market, percent int, effective boo
 // belowBaseFee reports whether a transaction offers too little to be in the next block.
 func belowBaseFee(fees storage.Fees, market Market) bool {
 	return fees.Cap.Cmp(cmp.Or(market.BaseFee, market.Tip)) < 0
+}
+
+// isShutOut is belowBaseFee for a base fee that blocks enforce, and not for a legacy price that a node only suggests.
+func isShutOut(fees storage.Fees, market Market) bool {
+	baseFee := cmp.Or(market.BaseFee, market.LegacyBaseFee)
+	return baseFee != nil && fees.Cap.Cmp(baseFee) < 0
 }
 
 // belowMarket reports whether a transaction offers less than the chain now asks.

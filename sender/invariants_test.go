@@ -27,11 +27,9 @@ func checkTable(t failer, m *Machine) {
 				t.Fatalf("an attempt of nonce %d is not indexed", nonce)
 			}
 		}
-		if s.isOpen() {
-			bytes += s.weight()
-		}
+		bytes += s.weight()
 	}
-	if operations != len(m.byID) || attempts != len(m.byHash) || bytes != m.openBytes {
+	if operations != len(m.byID) || attempts != len(m.byHash) || bytes != m.heldBytes {
 		t.Fatalf("the indexes hold more than the slots")
 	}
 	for _, index := range []struct {

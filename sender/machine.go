@@ -16,6 +16,7 @@
 package sender
 
 import (
+	"cmp"
 	"maps"
 	"math/big"
 	"slices"
@@ -23,12 +24,15 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
 // Config is what a machine knows about its chain and its sender.
 type Config struct {
 	Key storage.Key
+	// Coin names amounts in messages.
+	Coin amount.Coin
 	// HoldsKey is true for a configured sender, and false for a wallet.
 	HoldsKey bool
 	// Envelopes is true for Hedera: no mempool, no replacement, and a count that lags consensus.
@@ -61,11 +65,27 @@ type Config struct {
 
 func (c Config) hasMempool() bool { return !c.Envelopes && !c.NoMempool }
 
+// With fills in what the chain has shown.
+func (c Config) With(learned Learned) Config {
+	c.NoMempool = c.NoMempool || learned.NoMempool
+	c.BumpAfter = cmp.Or(learned.BumpAfter, c.BumpAfter)
+	c.RebroadcastAfter = cmp.Or(learned.RebroadcastAfter, c.RebroadcastAfter)
+	c.MaxFee = cmp.Or(learned.MaxFee, c.MaxFee)
+	if learned.MaxFeePerGas != nil {
+		c.MaxFeePerGas = learned.MaxFeePerGas
+		c.MaxCancelFeePerGas = new(big.Int).Lsh(learned.MaxFeePerGas, 1)
+	}
+	return c
+}
+
 // Machine is one sender's state. It is not safe for concurrent use.
 type Machine struct {
-	config Config
-	now    time.Time
-	head   Head
+	// config is given, with what the head has learned.
+	given, config Config
+	now           time.Time
+	// head has the market as the node has shown it in refusals too: see floor.
+	head  Head
+	floor floor
 	// headMovedAt is when the head's number last changed.
 	headMovedAt time.Time
 	table
@@ -73,6 +93,7 @@ type Machine struct {
 	counts
 	run
 	gap
+	countedGap countedGap
 
 	tickets    Ticket
 	admissions map[string]*admission
@@ -88,15 +109,14 @@ type Machine struct {
 
 	// askers wait to be shown the attempt that they asked for.
 	askers []asker
-	// shrunkWindow, when set, is how many nonces in flight the node has been seen to take.
-	shrunkWindow int
+	room   room
 	// escalation is that of the last replacement that a node took.
 	escalation int
-	// batch is the last broadcast on a chain with no mempool, which ends at the first refusal.
+	// batch is the last broadcast, whose answer may end early.
 	batch []common.Hash
 
-	signing, broadcasting, peeking, searching, tracing, checking, publishing call
-	signerError, searchFault, traceFault, checkFault                         string
+	estimating, signing, broadcasting, peeking, searching, tracing, checking, publishing call
+	signerError, searchFault, traceFault, checkFault                                     string
 	// recheck is set when any included block may have been orphaned.
 	recheck bool
 	// These spare a scan of the window until the next tick.
@@ -116,6 +136,7 @@ type Machine struct {
 // New returns a machine that goes on from stored state, and the status that this state shows.
 func New(config Config, stored storage.Live) (*Machine, Status) {
 	m := &Machine{
+		given:      config,
 		config:     config,
 		table:      newTable(),
 		record:     stored.Sender,
@@ -147,6 +168,7 @@ func (m *Machine) Ready(now time.Time) (change storage.Change, mustCommit bool) 
 	m.cancelOverdue()
 	m.planAccountRead()
 	m.planSigning()
+	m.planEstimates()
 	if m.config.Envelopes {
 		m.planRun()
 	} else {
@@ -226,15 +248,26 @@ func (m *Machine) refuse(request RequestID, refusal *Refusal) {
 }
 
 // call allows one effect of a kind at a time. It lapses, so a lost answer cannot jam the sender.
-type call struct{ blockedUntil time.Time }
+type call struct {
+	blockedUntil time.Time
+	// failures counts those in a row.
+	failures int
+}
 
 func (c *call) free(now time.Time) bool { return !now.Before(c.blockedUntil) }
 
 func (c *call) start(now time.Time) { c.blockedUntil = now.Add(answerTimeout) }
 
 func (c *call) finish(now time.Time, failed bool) {
-	c.blockedUntil = now
-	if failed {
-		c.blockedUntil = now.Add(retryPause)
+	if c.failures++; !failed {
+		c.failures = 0
+	}
+	c.blockedUntil = now.Add(effectPause.After(c.failures))
+}
+
+// forgive ends the pause after a failure whose cause is gone.
+func (c *call) forgive(now time.Time) {
+	if c.failures > 0 && c.blockedUntil.Sub(now) <= effectPause.Longest {
+		c.finish(now, false)
 	}
 }

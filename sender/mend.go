@@ -3,7 +3,6 @@ package sender
 import (
 	"fmt"
 	"slices"
-	"time"
 )
 
 // needsExactRead reports whether a broken run has come to rest, so that the true nonce will stay true.
@@ -74,21 +73,13 @@ func (m *Machine) mend(account Account) {
 		m.abandonWallet(next, s.failure)
 		return
 	}
-	m.resumeAt = m.now.Add(backOff(m.breaks))
+	m.resumeAt = m.now.Add(breakPause.After(m.breaks))
 	m.breaks++
 }
 
 func (m *Machine) mendLater() {
 	m.failedMends++
-	m.mendAt = m.now.Add(backOff(m.failedMends))
-}
-
-// backOff spaces out envelopes that keep failing, since each costs the payer.
-func backOff(breaks int) time.Duration {
-	if breaks == 0 {
-		return 0
-	}
-	return min(retryPause<<min(breaks-1, 10), longestBackOff)
+	m.mendAt = m.now.Add(breakPause.After(m.failedMends))
 }
 
 // abandonWallet drops a wallet's transactions from that nonce on: none of them can run without it.

@@ -3,6 +3,7 @@ package sender
 import (
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/retry"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -10,8 +11,9 @@ import (
 type trace struct {
 	traceAt     time.Time
 	traceBefore uint64
-	// traces counts those that came to an end.
-	traces int
+	// traces counts those that came to an end. scanned is set once one had to scan blocks.
+	traces  int
+	scanned bool
 }
 
 // planTrace asks about the unexplained operation that has waited longest, so that one which
@@ -30,9 +32,13 @@ func (m *Machine) planTrace() {
 		}
 	}
 	if m.nothingToTrace = next == nil; next != nil {
-		next.traceAt = m.now.Add(min(m.config.RebroadcastAfter<<min(next.traces, 10), longestTracePause))
+		pause := retry.Schedule{First: m.config.RebroadcastAfter, Longest: longestTracePause}
+		if next.scanned {
+			pause = retry.Schedule{First: m.config.RebroadcastAfter, Longest: longestScanPause, Growth: 4}
+		}
+		next.traceAt = m.now.Add(pause.After(next.traces + 1))
 		m.tracing.start(m.now)
-		m.effects.Trace = &Trace{Nonce: next.Nonce, Since: next.CreatedAt.Add(-longestCountLag), Before: next.traceBefore}
+		m.effects.Trace = &Trace{Nonce: next.Nonce, Since: next.CreatedAt.Add(-longestCountLag), Before: next.traceBefore, Repeated: next.traces > 0 || m.traceFault != ""}
 	}
 }
 
@@ -45,7 +51,7 @@ func (traced Traced) apply(m *Machine) {
 	}
 	if s := m.slots[traced.Nonce]; s != nil && traced.Fault == "" {
 		if s.traceBefore = traced.Before; traced.Before > 0 {
-			s.traceAt = m.now
+			s.traceAt, s.scanned = m.now.Add(retryPause), true
 		} else {
 			s.traces++
 		}
@@ -73,6 +79,7 @@ func (m *Machine) setTaker(s *slot, taker *storage.Taker) {
 	m.edit(s)
 	m.update(s, func() { s.Taker = taker })
 	s.trace = trace{}
+	m.codeAt = time.Time{} // an authorisation may have taken the nonce
 }
 
 // displace needs the slot's Taker to be in a final block.

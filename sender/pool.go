@@ -117,7 +117,7 @@ func (m *Machine) precheck(relay Relay, s *slot) *Refusal {
 		return refusalf(Unavailable, "%s", m.obstacle.Message)
 	case s == nil:
 		return m.checkRoom(len(tx.Raw))
-	case len(s.Attempts) >= maxAttempts || m.openBytes+len(tx.Raw) > maxBacklogBytes:
+	case len(s.Attempts) >= maxAttempts || m.heldBytes+len(tx.Raw) > maxHeldBytes:
 		return refusalf(BacklogFull, "nonce %d is at its limit of replacements", tx.Nonce)
 	}
 	return nil
@@ -156,6 +156,8 @@ func (m *Machine) judgeWallet(s *slot, verdict Verdict) (kept bool) {
 	case !waiting || verdict.pooled() || verdict.Outcome == Unknown || verdict.Unsure:
 		m.answerRelays(verdict.Hash, nil)
 		return true
+	case verdict.Outcome == Busy:
+		m.answerRelays(verdict.Hash, &Refusal{Code: Unavailable, Outcome: Busy, Message: verdict.Message})
 	default:
 		m.answerRelays(verdict.Hash, &Refusal{Code: Conflict, Outcome: verdict.Outcome, Message: verdict.Message})
 	}

@@ -3,8 +3,13 @@ package sender
 import (
 	"slices"
 
+	"github.com/ethereum/go-ethereum/common"
+
 	"github.com/dispatcher/dispatcher/storage"
 )
+
+// blindBumpPercent is the least rise of the whole price after a refusal as underpriced that names no minimum.
+const blindBumpPercent = 25
 
 // rival is the pooled transaction that a node prefers to a slot's newest attempt.
 type rival uint8
@@ -18,28 +23,48 @@ const (
 // nextFees prices the slot's next attempt, and reports whether there is a use for one.
 func (m *Machine) nextFees(s *slot) (storage.Fees, bool) {
 	market, ceiling := m.head.Market, m.ceiling(s)
-	first := firstFees(market, ceiling)
+	if m.mayBeHeld(s) {
+		return m.probeFees(s)
+	}
+	first := m.covered(s, firstFees(market, ceiling))
 	if s.State == storage.Reserved {
 		return first, true
 	}
 	previous := s.newest().Fees
-	newNoOp := s.awaitsNoOp() || m.noOpLacksGas(s)
-	switch {
-	case len(s.Attempts) >= s.attemptLimit():
+	// An attempt that differs in more than its fees is of use at any price.
+	differs := s.awaitsNoOp() || m.noOpLacksGas(s) || s.hasOutgrownAttempt()
+	if len(s.Attempts) >= s.attemptLimit() {
 		return first, false
-	case !m.config.hasMempool():
-		return first, newNoOp || first.Cap.Cmp(previous.Cap) > 0 && !belowBaseFee(first, market)
+	}
+	if cheaper, helps := m.cheaperFees(s); helps && !differs {
+		return cheaper, true
+	}
+	switch {
+	case !m.config.hasMempool() && !m.isRefusedAtGoingPrice(s):
+		return first, differs || (first.Cap.Cmp(previous.Cap) > 0 && !belowBaseFee(first, market))
 	case s.rival == foreignRival && !s.deliberate():
-		return capped(previous, ceiling), newNoOp
+		return capped(previous, ceiling), differs
 	}
 	escalation := max(s.escalation, m.escalation)
 	percent := max(m.config.BumpPercent, min(m.config.BumpPercent<<min(max(escalation-1, 0), 10), 100))
-	fees := capped(bumpedFees(previous, market, percent, escalation > 0), ceiling)
+	fees := bumpedFees(previous, market, percent, escalation > 0)
+	// The node wants more than it suggests, and does not say how much. Small steps would use up the attempts.
+	if s.verdict.Outcome == Underpriced && !belowMarket(previous, market) {
+		fees = bumpedFees(previous, market, max(percent, blindBumpPercent), true)
+		if fees.Tip != nil {
+			fees.Tip = greater(fees.Tip, raise(previous.Tip, 100))
+			fees.Cap = greater(fees.Cap, goingFees(Market{BaseFee: market.BaseFee, Tip: fees.Tip}).Cap)
+		}
+	}
+	fees = capped(fees, ceiling)
 	// A cap just under the ceiling could never be replaced, and with a base fee a higher cap costs nothing.
 	if fees.Tip != nil && raise(fees.Cap, percent).Cmp(ceiling) > 0 {
 		fees.Cap = ceiling
 	}
-	return fees, newNoOp || fees.Cap.Cmp(previous.Cap) > 0
+	if covered := m.covered(s, fees); covered.Cap.Cmp(previous.Cap) > 0 {
+		fees = covered
+	}
+	return fees, differs || fees.Cap.Cmp(previous.Cap) > 0
 }
 
 // wantsReplacement reports whether another attempt is due.
@@ -49,33 +74,81 @@ func (m *Machine) wantsReplacement(s *slot) bool {
 		return false
 	case m.noOpLacksGas(s):
 		return s.admittedAt.IsZero()
-	case !m.config.hasMempool():
+	case m.config.Envelopes:
 		return m.wantsRepricing(s)
+	case !s.searchAt.IsZero():
+		return false
+	case s.hasOutgrownAttempt():
+		return true
+	case m.mayBeHeld(s):
+		_, due := m.probeFees(s)
+		return due
+	// A higher offer would make these two worse.
+	case s.verdict.Outcome == InsufficientFunds || s.verdict.Overpriced:
+		_, helps := m.cheaperFees(s)
+		return helps
+	case m.config.NoMempool:
+		return m.wantsRepricing(s) || (m.isRefusedAtGoingPrice(s) && m.wantsBump(s))
 	}
 	return m.wantsBump(s)
 }
 
-// wantsBump reports whether a higher price could help. It cannot while the chain stands
-// still or the node objects to something else, and a stranger is not outbid unasked.
+// wantsBump reports whether a higher price could help. No node's words are trusted to say that it could not.
+// But nothing helps while the chain stands still, and a stranger is not outbid unasked.
 func (m *Machine) wantsBump(s *slot) bool {
-	if !s.searchAt.IsZero() || s.sentAt.IsZero() || m.head.Number == s.sentAtBlock || m.now.Sub(s.sentAt) < m.config.BumpAfter {
+	fees, market, outcome := s.newest().Fees, m.head.Market, s.verdict.Outcome
+	answered := s.verdict.Hash != common.Hash{}
+	switch {
+	case outcome == ReplacementUnderpriced && s.rival != ownRival && (s.rival != foreignRival || !s.deliberate()):
 		return false
-	}
-	if s.verdict.Outcome == Underpriced || s.rival == foreignRival && s.deliberate() {
+	// Without an answer, only a nonce that the node does not count is sure to be no stranger's.
+	case !answered && s.Nonce < m.pending:
+		return false
+	case isShutOut(fees, market) || m.floor.excludes(fees) || (s.gapIsReal && answered && belowMarket(fees, market)):
 		return true
+	case !answered || outcome == Busy || outcome == Invalid || m.head.Number == s.sentAtBlock || s.Nonce >= m.sendEnd():
+		return false
+	case outcome == Underpriced:
+		return m.now.Sub(s.sentAt) >= min(m.config.BumpAfter, 2*retryPause)
+	case m.now.Sub(s.sentAt) < m.config.BumpAfter:
+		return false
+	case s.rival == foreignRival:
+		return true
+	case belowMarket(fees, market):
+		// While earlier ones are being mined, those far behind wait for their turn, not for their price.
+		return m.depthOf(s) < guaranteedWindow || m.now.Sub(m.room.includedAt) >= m.config.BumpAfter || m.floor.tip != nil
 	}
 	// Half of the attempts are kept for a rise that can be seen.
 	next := s.Nonce == m.latest && len(s.Attempts) < maxAttempts/2
-	return (s.verdict.pooled() || s.rival == ownRival) && (next || belowMarket(s.newest().Fees, m.head.Market))
+	s.wasPassedBy = s.wasPassedBy || next
+	return next
+}
+
+// planReplacement has an attempt that the node took sent once more first, and its answer brings the bump.
+// A stranger's transaction may have replaced it since, and the bump would outbid that.
+func (m *Machine) planReplacement(s *slot) {
+	if !m.config.hasMempool() || !s.verdict.pooled() {
+		m.toSign.set(s, true)
+		return
+	}
+	if _, room := m.nextFees(s); room && !m.toSign.tree.Has(s) && m.now.Sub(s.doubtedAt) >= m.config.RebroadcastAfter {
+		s.doubtedAt = m.now
+		m.toSend.set(s, true)
+	}
 }
 
 // wantsRepricing is for a chain with no mempool, where an attempt that is not in flight lies nowhere.
 func (m *Machine) wantsRepricing(s *slot) bool {
-	return s.Nonce >= m.chainNonce() && s.admittedAt.IsZero() && !s.verdict.pooled() && m.isPricedOut(s)
+	return s.Nonce >= m.chainNonce() && s.admittedAt.IsZero() && !s.verdict.pooled() && m.isPricedOut(s) && !m.isRefusedAtGoingPrice(s)
+}
+
+// isRefusedAtGoingPrice is for a sequencer that may want more than it suggests.
+func (m *Machine) isRefusedAtGoingPrice(s *slot) bool {
+	return m.config.NoMempool && (s.verdict.Outcome == Underpriced || s.verdict.Outcome == Unrecognised) && !belowMarket(s.newest().Fees, m.head.Market)
 }
 
 func (m *Machine) isPricedOut(s *slot) bool {
-	return s.verdict.Outcome == Underpriced || belowBaseFee(s.newest().Fees, m.head.Market)
+	return s.verdict.Outcome == Underpriced || belowBaseFee(s.newest().Fees, m.head.Market) || m.floor.excludes(s.newest().Fees)
 }
 
 // noteRival follows a refusal of the newest attempt as a replacement. Only the pool can tell whose transaction it would replace.
@@ -96,6 +169,9 @@ func (peeked Peeked) apply(m *Machine) {
 	}
 	for _, hash := range peeked.Hashes {
 		s := m.byHash[hash]
+		if s != nil && s.isFiller() && slices.Contains(peeked.Pooled, hash) {
+			m.confirmGap(s)
+		}
 		// A slot is judged once, at the attempt before its newest, and only if the question was about that one.
 		if s == nil || s.State != storage.Sent || s.verdict.Outcome != ReplacementUnderpriced ||
 			len(s.Attempts) < 2 || s.Attempts[len(s.Attempts)-2].Hash != hash {

@@ -47,7 +47,7 @@ func TestEnvelopesThatKeepFailingCostLittle(t *testing.T) {
 		l.settle()
 	}
 	// One whole run, and then one envelope for each back-off.
-	if most := 50 + 10 + int(time.Hour/longestBackOff); l.fees > most {
+	if most := 50 + 10 + int(time.Hour/breakPause.Longest); l.fees > most {
 		t.Fatalf("%d envelopes failed in an hour, want at most %d", l.fees, most)
 	}
 	expect(t, "the reason", l.status.Blocked, BlockedByProvider)

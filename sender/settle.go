@@ -3,6 +3,7 @@ package sender
 import (
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/retry"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -12,9 +13,11 @@ func (head Head) apply(m *Machine) {
 	if head.Number != previous.Number || !previous.Up {
 		m.headMovedAt = m.now
 	}
-	if head.Market.Tip == nil {
-		m.head.Market = previous.Market
+	m.config = m.given.With(head.Learned)
+	if head.Market.Tip != nil {
+		m.floor.suggested = head.Market
 	}
+	m.head.Market = m.floor.market()
 	if head.Reorgs > previous.Reorgs && m.activated {
 		m.recheck, m.readSoon = true, true
 		m.latest, m.usedBelow, m.lastLatest = 0, 0, 0
@@ -24,6 +27,7 @@ func (head Head) apply(m *Machine) {
 	}
 	if head.Up && !previous.Up {
 		m.readSoon = m.activated
+		m.reading.forgive(m.now)
 		m.resendRefused()
 	}
 	// No watcher brings receipts there: the mirror's count tells when to ask for them.
@@ -50,12 +54,15 @@ func (m *Machine) include(inclusion Inclusion) {
 	if s.State == storage.Included && (s.Receipt.BlockHash != receipt.BlockHash || s.Receipt.Hash != receipt.Hash) {
 		m.reorgOut(s)
 	}
-	m.outdated = true
+	// A receipt that is late may be from before a reorg whose check it has missed.
+	m.recheck = m.recheck || (!inclusion.Final && inclusion.Reorgs < m.head.Reorgs)
+	m.outdated = m.outdated || s.isOpen()
 	if !s.IsOperation() {
 		m.settleWallet(s, receipt.Hash)
 	}
 	if s.isOpen() {
-		m.growWindow()
+		m.noteInclusion()
+		m.learnFromMined(s, s.Attempt(receipt.Hash))
 	}
 	switch {
 	case inclusion.Final:
@@ -84,7 +91,8 @@ func (m *Machine) finalize(s *slot, state storage.State, receipt *storage.Receip
 		s.Attempts[i].Raw = nil
 	}
 	m.raiseMark(s.Nonce + 1)
-	m.outdated = true
+	// A wallet's mark goes once a read has passed it.
+	m.outdated = m.outdated || !s.IsOperation() || receipt == nil
 	if !s.IsOperation() {
 		m.drop(s, droppedReplaced, "transaction "+receipt.Hash.Hex()+" took its nonce")
 		return
@@ -115,6 +123,7 @@ func (m *Machine) transition(s *slot, state storage.State, receipt *storage.Rece
 	})
 	s.Revision++
 	s.verdict, s.refusals, s.searchAt, s.unexplained = Verdict{}, 0, time.Time{}, false
+	s.searches, s.lastRefusal = 0, ""
 	s.rival, s.asked, s.sentAt, m.breaks = unknownRival, false, time.Time{}, 0
 	if s.IsOperation() {
 		s.Outbox = append(s.Outbox, storage.Notice{Revision: s.Revision, State: state})
@@ -137,6 +146,7 @@ func (m *Machine) noticeUsedNonces(grace time.Duration) {
 		case s.Executed && !s.IsOperation():
 		case s.Nonce >= used && s.verdict.Outcome != NonceUsed:
 			s.searchAt, s.unexplained, s.trace = time.Time{}, false, trace{}
+			s.searches = 0
 		case s.searchAt.IsZero():
 			s.searchAt = m.now.Add(grace)
 		}
@@ -161,7 +171,8 @@ func (m *Machine) planSearch() {
 		if s.searchAt.IsZero() || m.now.Before(s.searchAt) || s.Taker != nil || m.awaitsWatcher(s) {
 			continue
 		}
-		s.searchAt = m.now.Add(m.config.RebroadcastAfter)
+		s.searches++
+		s.searchAt = m.now.Add(retry.Schedule{First: m.config.RebroadcastAfter, Longest: 6 * m.config.RebroadcastAfter, Growth: 1.25}.After(s.searches))
 		if s.State == storage.Reserved {
 			s.unexplained, m.nothingToTrace = true, false // it has no receipt to ask for
 			continue

@@ -35,16 +35,28 @@ func (m *Machine) planSigning() {
 	if m.head.Up && !m.record.Paused {
 		end = m.windowEnd()
 	}
+	if next := m.toSend.first(); next != nil && !m.config.Envelopes {
+		end = min(end, next.Nonce+maxSignedAhead)
+	}
+	stale := 0
 	for s := range m.unsigned.all {
-		if s.Nonce >= end || len(m.effects.Sign) == maxDrafts {
+		if s.Nonce >= end || len(m.effects.Sign) == maxDrafts || stale == maxEstimates {
 			break
 		}
-		m.addDraft(s)
+		// Those behind one that waits for its estimate wait too, so that they leave in order.
+		if m.awaitsEstimate(s) || stale > 0 {
+			stale++
+		} else {
+			m.addDraft(s)
+		}
 	}
 	var unwanted []*slot
 	for s := range m.toSign.all {
 		if len(m.effects.Sign) == maxDrafts {
 			break
+		}
+		if s.State == storage.Sent && !s.deliberate() && m.awaitsEstimate(s) {
+			continue
 		}
 		if (s.State == storage.Sent || s.Nonce >= end) && (!m.maySign(s) || !m.addDraft(s)) {
 			unwanted = append(unwanted, s)
@@ -94,10 +106,7 @@ func (signed Signed) apply(m *Machine) {
 			m.toSign.set(s, false)
 			continue
 		}
-		attempt := storage.Attempt{Hash: signature.Hash, Kind: draft.Kind, CreatedAt: m.stamp(), Fees: draft.Fees, Raw: signature.Raw}
-		if draft.Kind == storage.Cancel {
-			attempt.Gas = draft.Gas
-		}
+		attempt := storage.Attempt{Hash: signature.Hash, Kind: draft.Kind, CreatedAt: m.stamp(), Fees: draft.Fees, Raw: signature.Raw, Gas: draft.Gas}
 		m.addAttempt(s, attempt)
 	}
 }
@@ -105,7 +114,7 @@ func (signed Signed) apply(m *Machine) {
 // stillWants checks a draft against what has happened while it was being signed.
 func (m *Machine) stillWants(s *slot, draft Draft) bool {
 	return s.IsOperation() && s.isOpen() && !s.Executed && len(s.Attempts) == draft.Index && m.maySign(s) &&
-		(draft.Kind == storage.Cancel) == (s.Cancellation != nil) && draft.Fees.Cap.Cmp(m.ceiling(s)) <= 0
+		(draft.Kind == storage.Cancel) == (s.Cancellation != nil) && (draft.Kind == storage.Cancel || draft.Gas == s.Gas) && draft.Fees.Cap.Cmp(m.ceiling(s)) <= 0
 }
 
 // addAttempt queues the attempt's broadcast, which leaves with the commit that stores it or with a later one.
@@ -119,6 +128,7 @@ func (m *Machine) addAttempt(s *slot, attempt storage.Attempt) {
 	m.byHash[attempt.Hash] = s
 	s.verdict, s.refusals, s.invalid, s.rival = Verdict{}, 0, 0, unknownRival
 	s.sentAt, s.admittedAt = time.Time{}, time.Time{}
+	s.probed, s.doubtedAt = false, time.Time{}
 	if attempt.Kind == storage.Cancel {
 		s.failure, s.failures = Verdict{}, 0
 	}

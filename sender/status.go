@@ -88,5 +88,11 @@ func (m *Machine) status() Status {
 	if s := m.included.first(); status.Blocked == "" && s != nil && m.checkFault != "" && s.Receipt.BlockNumber < m.head.FinalBelow {
 		status.Blocked, status.BlockedDetail = BlockedByProvider, "a block cannot be checked: "+m.checkFault
 	}
+	if status.Blocked == "" && m.reading.failures > 1 {
+		status.Blocked, status.BlockedDetail = BlockedByProvider, m.readFault
+	}
+	if status.Blocked == "" && m.head.Trouble != "" {
+		status.Blocked, status.BlockedDetail = BlockedByProvider, m.head.Trouble
+	}
 	return status
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -17,6 +18,8 @@ type admission struct {
 	ticket Ticket
 	vetted bool
 	gas    uint64
+	// estimatingSince is set when the account was to be read beside its estimate.
+	estimatingSince time.Time
 	// original is the live operation that the order retries, as it stood when the admission began.
 	original *storage.Entry
 	// rival is the id of another retry of it that has been live since then.
@@ -63,6 +66,14 @@ func differingField(a, b storage.Intent) string {
 		return "data"
 	}
 	return ""
+}
+
+func (estimating Estimating) apply(m *Machine) {
+	if a := m.admissions[estimating.ID]; a != nil && a.ticket == estimating.Ticket && !a.vetted && m.open.len() == 0 && !m.config.Envelopes {
+		a.estimatingSince = m.now
+		// A read that is under way serves too, unless it leaves out what an admission needs.
+		m.readWanted = m.reading.free(m.now) || !m.readAdmits
+	}
 }
 
 func (vetted Vetted) apply(m *Machine) {
@@ -118,7 +129,7 @@ func expired() *Refusal { return refusalf(Unavailable, "the request timed out be
 func (m *Machine) reserve(a *admission) {
 	order := a.requests[0].Order
 	nonce := m.nextNonce()
-	refusal := cmp.Or(m.checkTiming(order), a.checkRival(), m.checkRoom(len(order.Intent.Data)))
+	refusal := cmp.Or(m.checkTiming(order), a.checkRival(), m.checkRoom(2*len(order.Intent.Data)), m.checkMaxFee(order, a.gas))
 	switch {
 	case !m.now.Before(a.requests[0].Expires):
 		refusal = expired()
@@ -135,7 +146,7 @@ func (m *Machine) reserve(a *admission) {
 	s := &slot{Entry: &storage.Entry{
 		Nonce: nonce, State: storage.Reserved, CreatedAt: m.stamp(), Revision: 1,
 		ID: order.ID, Caller: order.Caller, Intent: order.Intent,
-		Gas: a.gas, MaxFeePerGas: order.MaxFeePerGas, Metadata: order.Metadata,
+		Gas: a.gas, Estimated: order.Gas == 0, MaxFeePerGas: order.MaxFeePerGas, Metadata: order.Metadata,
 		Deadline: order.Deadline.UTC().Truncate(time.Microsecond), RetryOf: order.RetryOf,
 	}}
 	if refusal := m.holdBudgets(s.Entry, order); refusal != nil {
@@ -163,12 +174,27 @@ func (m *Machine) nextNonce() uint64 {
 	return nonce
 }
 
+// checkMaxFee refuses an operation whose gas is so much that max_fee leaves it no price at which it would be mined.
+func (m *Machine) checkMaxFee(order Order, gas uint64) *Refusal {
+	if m.config.MaxFee == nil || m.head.Market.Tip == nil || !order.Deadline.IsZero() {
+		return nil
+	}
+	price := lesser(m.head.Market.Price(), m.config.MaxFeePerGas)
+	if fee := gasCost(gas, price); fee.Cmp(m.config.MaxFee) > 0 {
+		return refusalf(InvalidRequest, "gas: %d at %s comes to %s, above the chain's max_fee of %s: wait for a lower price, or raise max_fee if the node allows more",
+			gas, amount.Gwei(price), m.config.Coin.Format(fee), m.config.Coin.Format(m.config.MaxFee))
+	}
+	return nil
+}
+
 func (m *Machine) checkRoom(size int) *Refusal {
 	switch {
 	case m.open.len() >= m.config.MaxBacklog:
 		return refusalf(BacklogFull, "the sender's backlog is at its limit of %d", m.config.MaxBacklog)
-	case m.openBytes+size > maxBacklogBytes:
-		return refusalf(BacklogFull, "the sender's backlog is at its limit of %d MiB of data", maxBacklogBytes>>20)
+	case len(m.slots)-m.open.len() >= max(m.config.MaxBacklog, leastUnfinal):
+		return refusalf(BacklogFull, "the sender is at its limit of %d that are included and wait to be final", max(m.config.MaxBacklog, leastUnfinal))
+	case m.heldBytes+size > maxHeldBytes:
+		return refusalf(BacklogFull, "the sender is at its limit of %d MiB for the data, signed copies and logs of all that is not final", maxHeldBytes>>20)
 	}
 	return nil
 }

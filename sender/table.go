@@ -16,6 +16,8 @@ type slot struct {
 	*storage.Entry
 	// shared is set once the entry has been handed out, and so may no longer be modified.
 	shared bool
+	// weighed is what it has added to the table's heldBytes.
+	weighed int
 
 	// verdict is the node's last answer on the newest attempt. Its Hash is zero before the first.
 	verdict Verdict
@@ -27,6 +29,19 @@ type slot struct {
 	// sentAt is the newest attempt's first broadcast. sentAtBlock tells a stuck attempt from a halted chain.
 	sentAt      time.Time
 	sentAtBlock uint64
+	// depth is how many nonces were in flight before it when a node last took it. probed is set once it was sent again early.
+	depth  int
+	probed bool
+	// doubtedAt is when the attempt was last sent again before a bump.
+	doubtedAt time.Time
+	// lastRefusal is the node's words while it refuses one attempt after another for what may be their price, as it has since refusedSince.
+	lastRefusal  string
+	refusedSince time.Time
+	// wasPassedBy is set once an attempt that paid the going price has stayed unmined.
+	wasPassedBy bool
+	// gapIsReal is set for a filler whose nonce is known to be nobody else's.
+	gapIsReal bool
+	reestimate
 	// rival is what keeps the newest attempt out of the pool, while the verdict says that something does.
 	rival rival
 	// escalation counts the replacements that were refused as too small.
@@ -45,6 +60,7 @@ type slot struct {
 
 	// searchAt is set while the nonce seems used though no receipt is known.
 	searchAt time.Time
+	searches int
 	// unexplained is set once a search has found no receipt either.
 	unexplained bool
 	trace
@@ -74,12 +90,17 @@ func (s *slot) hashes() []common.Hash {
 	return hashes
 }
 
-// weight is what the slot counts towards maxBacklogBytes.
+// weight is the memory that grows with the slot's data: its call data, the signed copy in each attempt, and its receipt's logs.
 func (s *slot) weight() int {
-	size := len(s.Intent.Data)
+	size := len(s.Intent.Data) * (1 + max(1, len(s.Attempts)))
 	if !s.IsOperation() {
 		for _, attempt := range s.Attempts {
 			size += len(attempt.Raw)
+		}
+	}
+	if s.Receipt != nil {
+		for _, log := range s.Receipt.Logs {
+			size += len(log.Data) + len(log.Topics)*common.HashLength
 		}
 	}
 	return size
@@ -142,7 +163,7 @@ type table struct {
 
 	// These follow from an entry's state.
 	open, unsigned, included queue
-	openBytes                int
+	heldBytes                int
 	// holds sums what the operations that are not final keep from budgets.
 	holds map[storage.Pot]*big.Int
 	// expiring holds the open operations that a deadline may yet cancel, and taken those with a Taker.
@@ -153,6 +174,8 @@ type table struct {
 	toSign queue
 	// toSend holds the slots whose newest attempt is due for a broadcast.
 	toSend queue
+	// toEstimate holds the operations whose gas is to be estimated again.
+	toEstimate queue
 }
 
 func newTable() table {
@@ -160,7 +183,7 @@ func newTable() table {
 		slots: map[uint64]*slot{}, byID: map[string]*slot{}, byHash: map[common.Hash]*slot{},
 		holds: map[storage.Pot]*big.Int{}, retries: map[string]*slot{}, expiring: newDeadlineQueue(), taken: newQueue(),
 		open: newQueue(), unsigned: newQueue(), included: newQueue(),
-		unpublished: newQueue(), toSign: newQueue(), toSend: newQueue(),
+		unpublished: newQueue(), toSign: newQueue(), toSend: newQueue(), toEstimate: newQueue(),
 	}
 }
 
@@ -208,6 +231,11 @@ func (t *table) update(s *slot, change func()) {
 // file adds the slot to the queues of its state, or takes it out of them.
 func (t *table) file(s *slot, member bool) {
 	t.countHold(s.Entry, member)
+	t.heldBytes -= s.weighed
+	if s.weighed = 0; member {
+		s.weighed = s.weight()
+	}
+	t.heldBytes += s.weighed
 	switch s.State {
 	case storage.Reserved:
 		t.unsigned.set(s, member)
@@ -227,10 +255,8 @@ func (t *table) file(s *slot, member bool) {
 	if s.Taker != nil {
 		t.taken.set(s, member)
 	}
-	if member {
-		t.openBytes += s.weight()
-	} else {
-		t.openBytes -= s.weight()
+	if !member {
 		t.toSign.set(s, false)
+		t.toEstimate.set(s, false)
 	}
 }

@@ -15,26 +15,32 @@ func (Tick) apply(m *Machine) {
 	if m.open.len() == 0 {
 		m.escalation = 0
 	}
+	m.lowerFloor()
 	grace := searchGrace
 	if m.config.Envelopes {
 		grace = 0 // no watcher brings receipts there
 	}
 	m.noticeUsedNonces(grace)
-	end := m.windowEnd()
+	m.reviewWindow()
+}
+
+// reviewWindow queues what is due to be sent again or replaced.
+func (m *Machine) reviewWindow() {
+	end, front, place := m.windowEnd(), m.front(), 0
 	for s := range m.open.all {
 		if s.Nonce >= end {
 			break
 		}
+		place++
 		m.queueNoOp(s)
 		if s.State != storage.Sent {
 			continue
 		}
-		// Eviction is silent, and a count that says the nonce is used may be wrong.
-		if !m.config.Envelopes && !m.now.Before(s.sendAt) && (s.Nonce >= m.latest || !m.awaitsWatcher(s)) {
+		if !m.config.Envelopes && m.isDueAgain(s, s == front, place) {
 			m.toSend.set(s, true)
 		}
 		if m.wantsReplacement(s) {
-			m.toSign.set(s, true)
+			m.planReplacement(s)
 		}
 	}
 }

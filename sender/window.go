@@ -1,14 +1,33 @@
 package sender
 
-import "math"
+import (
+	"math"
+	"time"
+)
 
-// window is the most nonces that may be in flight now.
+// roomMemory is how long a node's limit counts after it last showed.
+const roomMemory = 10 * time.Minute
+
+// room is what the node has shown of how many nonces it takes. Until it refuses or evicts one, the whole window is used.
+type room struct {
+	// limit is how many it took, as of limitAt. included counts the inclusions since.
+	limit, included int
+	limitAt         time.Time
+	// includedAt is the last inclusion, and evictions counts those since.
+	includedAt time.Time
+	evictions  int
+	// obstruction is the lowest slot that the node refuses. Those behind it could not be mined, so they wait.
+	obstruction *slot
+}
+
+// window is the most nonces that may be in flight now. It grows by a quarter in each round
+// while it is near the node's limit, and doubles in each once it is well past it.
 func (m *Machine) window() int {
-	switch {
+	switch r := &m.room; {
 	case m.delegated && m.config.hasMempool():
 		return 1
-	case m.shrunkWindow > 0:
-		return m.shrunkWindow
+	case r.limit > 0 && m.now.Sub(r.limitAt) < roomMemory:
+		return min(m.config.Window, r.limit+max(r.included/4, r.included-3*r.limit))
 	}
 	return m.config.Window
 }
@@ -35,21 +54,71 @@ func (m *Machine) windowEnd() uint64 {
 	return start + min(uint64(m.window()), math.MaxUint64-start)
 }
 
-// shrinkWindow ends the window before a slot for which the node had no room, unless it is the first.
-func (m *Machine) shrinkWindow(s *slot) (shrunk bool) {
-	start := m.windowStart()
-	if !s.IsOperation() || s.Nonce <= start || !m.config.hasMempool() {
+// sendEnd is the first nonce that is not sent now.
+func (m *Machine) sendEnd() uint64 {
+	if m.isObstructed() {
+		return min(m.windowEnd(), m.room.obstruction.Nonce+1)
+	}
+	return m.windowEnd()
+}
+
+func (m *Machine) isObstructed() bool {
+	s := m.room.obstruction
+	return s != nil && s.isOpen() && s.Nonce >= m.chainNonce() && m.maySend(s)
+}
+
+// depthOf is how many nonces are in flight before the slot.
+func (m *Machine) depthOf(s *slot) int {
+	return int(min(s.Nonce-min(s.Nonce, m.windowStart()), math.MaxInt32))
+}
+
+func (m *Machine) limitWindow(limit int) {
+	m.room.limit = min(m.window(), limit)
+	m.room.included = 0
+	m.room.limitAt = m.now
+}
+
+// shrinkWindow ends the window before a slot that the node may have had no room for, unless it is the first.
+func (m *Machine) shrinkWindow(s *slot, outcome Outcome) (shrunk bool) {
+	// Words that may mean anything tell of a limit only if the node has taken all before it.
+	mayBeFull := outcome == PoolFull || ((outcome == NonceGap || outcome == Unrecognised) && !(m.isObstructed() && m.room.obstruction.Nonce <= s.Nonce))
+	if !mayBeFull || !s.IsOperation() || m.depthOf(s) == 0 || !m.config.hasMempool() {
 		return false
 	}
-	m.shrunkWindow = int(min(uint64(m.window()), s.Nonce-start))
+	m.limitWindow(m.depthOf(s))
 	return true
 }
 
-// growWindow follows an inclusion.
-func (m *Machine) growWindow() {
-	if m.shrunkWindow > 0 {
-		m.shrunkWindow = min(m.shrunkWindow+1, m.config.Window)
+// noteRefusal holds back the slots behind one that the node did not take.
+func (m *Machine) noteRefusal(s *slot) {
+	if s.IsOperation() && m.config.hasMempool() && (!m.isObstructed() || s.Nonce < m.room.obstruction.Nonce) {
+		m.room.obstruction = s
 	}
+}
+
+// noteEviction is for an attempt that the node took as new although it had taken it before. Pools
+// drop a sender's highest nonces first, so those behind it are sent again too, as the window reaches them.
+func (m *Machine) noteEviction(lost *slot) {
+	switch m.room.evictions++; {
+	case !m.config.hasMempool():
+	case lost.depth >= guaranteedWindow:
+		m.limitWindow(lost.depth)
+	// Some providers take every repeat as new.
+	case m.room.evictions > 1:
+		m.limitWindow(guaranteedWindow)
+	}
+	for s := range m.open.all {
+		if s.Nonce > lost.Nonce && s.verdict.pooled() {
+			s.verdict, s.sendAt = Verdict{}, time.Time{}
+			m.toSend.set(s, true)
+		}
+	}
+}
+
+func (m *Machine) noteInclusion() {
+	m.room.included++
+	m.room.includedAt = m.now
+	m.room.evictions = 0
 }
 
 func (m *Machine) openBelow(end uint64) []*slot {

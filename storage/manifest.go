@@ -1,7 +1,9 @@
 package storage
 
 import (
+	"cmp"
 	"context"
+	"math/big"
 	"slices"
 	"time"
 
@@ -37,12 +39,17 @@ type Chain struct {
 	ID uint64 `cbor:"1,keyasint"`
 	// Genesis is the hash of block 0, or zero when the provider does not serve it.
 	Genesis common.Hash `cbor:"2,keyasint"`
+	// UsualPrice is the first price of gas that was seen, where the default ceilings follow from that.
+	UsualPrice *big.Int `cbor:"3,keyasint,omitempty"`
 }
 
-// BindChain records the chain unless its ID is known, and returns what is recorded.
+// BindChain records the chain unless its ID is known, and its usual price unless it has one. It
+// returns what is recorded.
 func BindChain(ctx context.Context, store Storage, chain Chain) (bound Chain, err error) {
 	_, err = store.Manifest(ctx, func(m *Manifest) error {
 		if i := slices.IndexFunc(m.Chains, func(known Chain) bool { return known.ID == chain.ID }); i >= 0 {
+			m.Chains = slices.Clone(m.Chains)
+			m.Chains[i].UsualPrice = cmp.Or(m.Chains[i].UsualPrice, chain.UsualPrice)
 			bound = m.Chains[i]
 		} else {
 			bound, m.Chains = chain, append(m.Chains, chain)

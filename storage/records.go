@@ -189,6 +189,8 @@ type Entry struct {
 	Hold *Hold `cbor:"20,keyasint,omitempty"`
 	// Acts is oldest first. Clones share it, so append only to a clipped copy.
 	Acts []Act `cbor:"21,keyasint,omitempty"`
+	// Estimated is set when the caller gave no gas, so that Gas is ours to raise.
+	Estimated bool `cbor:"22,keyasint,omitempty"`
 }
 
 // CancelReason says why an operation's nonce is to be filled by a no-op.
@@ -269,7 +271,7 @@ type Attempt struct {
 	Raw []byte `cbor:"5,keyasint,omitempty"`
 	// Envelope is the one that carries the transaction now, on Hedera.
 	Envelope *Envelope `cbor:"6,keyasint,omitempty"`
-	// Gas is set for a no-op. Other attempts have the operation's.
+	// Gas is the attempt's limit. With 0 it is the operation's.
 	Gas uint64 `cbor:"7,keyasint,omitempty"`
 	// Sealed stands for Raw in a store that is encrypted.
 	Sealed []byte `cbor:"8,keyasint,omitempty"`

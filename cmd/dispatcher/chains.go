@@ -41,7 +41,8 @@ func newConnection(c config.Chain, bind chain.Binder) (connection, error) {
 	}
 	return evm.New(evm.Config{
 		ID: c.ID, URLs: c.URLs, FinalityTag: c.FinalityTag, Confirmations: c.Confirmations, LegacyFees: c.LegacyFees, NoMempool: c.NoMempool,
-		MaxGas: c.MaxGas, PollInterval: c.PollInterval, BatchSize: c.BatchSize, Bind: bind, Logger: slog.Default(),
+		MaxGas: c.MaxGas, PollInterval: c.PollInterval, BatchSize: c.BatchSize, CallsPerSecond: c.CallsPerSecond, LeastTip: c.MinPriorityFeePerGas,
+		Learns: c.Learns, Bind: bind, Logger: slog.Default(),
 	})
 }
 
@@ -132,16 +133,20 @@ func actorChains(settings config.Config, chains []connection) []actors.ChainConf
 	for i, c := range settings.Chains {
 		configs[i] = actors.ChainConfig{
 			ID: c.ID, Chain: chains[i], MaxWalletBacklog: settings.Pool.MaxPerWallet, PayerBudget: c.PayerBudget,
-			Rules: sender.Config{
-				Window: c.MaxInFlight, MaxBacklog: c.MaxBacklog, MaxFeePerGas: c.MaxFeePerGas, MaxFee: c.MaxFee,
-				RebroadcastAfter: c.RebroadcastAfter, BumpAfter: c.BumpAfter, BumpPercent: c.BumpPercent,
-				MaxCancelFeePerGas: c.CancelCeiling(), GapFillAfter: c.GapFillAfter, NoMempool: c.NoMempool,
-				MaxAge: settings.Pool.MaxAge, ReplyHold: settings.Pool.ReplyHold, ReorderWindow: settings.Pool.ReorderWindow,
-			},
+			Rules: rulesOf(c, settings.Pool),
 		}
 		for _, s := range c.Senders {
 			configs[i].Signers = append(configs[i].Signers, s.Signer)
 		}
 	}
 	return configs
+}
+
+func rulesOf(c config.Chain, pool config.Pool) sender.Config {
+	return sender.Config{
+		Coin: c.Coin, Window: c.MaxInFlight, MaxBacklog: c.MaxBacklog, MaxFeePerGas: c.MaxFeePerGas, MaxFee: c.MaxFee,
+		RebroadcastAfter: c.RebroadcastAfter, BumpAfter: c.BumpAfter, BumpPercent: c.BumpPercent,
+		MaxCancelFeePerGas: c.CancelCeiling(), GapFillAfter: c.GapFillAfter, NoMempool: c.NoMempool,
+		MaxAge: pool.MaxAge, ReplyHold: pool.ReplyHold, ReorderWindow: pool.ReorderWindow,
+	}
 }

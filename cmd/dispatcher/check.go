@@ -18,6 +18,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/internal/chain/evm"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/natsd"
 	"github.com/dispatcher/dispatcher/storage"
@@ -65,6 +66,9 @@ func (c checkCommand) Run(ctx context.Context) error {
 		chain := settings.Chains[i]
 		for _, probe := range probes {
 			r.line(fmt.Sprintf("chain %d", chain.ID), probe.Finding, probe.Err)
+		}
+		if node, ok := chains[i].(*evm.Chain); ok {
+			tryEVM(ctx, &r, chain, node)
 		}
 		for _, key := range chain.Senders {
 			r.line("sender "+key.Address().Hex(), fmt.Sprintf("signs for chain %d", chain.ID), trySigning(ctx, key, chain.ID))

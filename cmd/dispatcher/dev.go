@@ -45,8 +45,8 @@ func (c devCommand) Run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, local.close()) }()
 
-	evm, network := config.DefaultChain(), config.DefaultHederaChain()
-	evm.ID, evm.URLs, evm.FinalityTag, evm.Confirmations = devnet.EVMChainID, []string{local.evm.URL()}, "", 1
+	evm, network := config.DefaultChain(devnet.EVMChainID), config.DefaultHederaChain()
+	evm.URLs, evm.FinalityTag, evm.Confirmations = []string{local.evm.URL()}, "", 1
 	network.ID, network.Hedera.Mirror.URL, network.Hedera.Nodes = localhedera.ChainID, local.hedera.MirrorURL(), local.hedera.Nodes()
 	network.Hedera.Payer, err = hedera.NewPayer(localhedera.PayerID, hex.EncodeToString(crypto.FromECDSA(devnet.Key(0))), hedera.FormatECDSA)
 	if err != nil {

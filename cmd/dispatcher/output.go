@@ -13,6 +13,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/amount"
+	"github.com/dispatcher/dispatcher/internal/chain/profile"
 	"github.com/dispatcher/dispatcher/internal/config"
 )
 
@@ -53,7 +54,7 @@ func coinOf(sender client.Status) amount.Coin {
 	if sender.Kind == config.KindHedera {
 		return amount.Hbar
 	}
-	return amount.Ether
+	return profile.Of(sender.ChainID).Coin
 }
 
 // coins writes an amount in the coin of its chain.

@@ -85,7 +85,7 @@ func (c sendCommand) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if coin := coinOf(from); c.Value.coin != "" && c.Value.coin != coin {
+		if coin := coinOf(from); !coin.Takes(c.Value.coin) {
 			return fmt.Errorf("--value: chain %d pays in %s, not %s", from.ChainID, coin, c.Value.coin)
 		}
 		if c.ID == nil {

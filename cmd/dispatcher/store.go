@@ -82,8 +82,12 @@ func binder(known []storage.Chain, bind chain.Binder) chain.Binder {
 		bound.Store(c.ID, c)
 	}
 	return func(ctx context.Context, seen storage.Chain) (storage.Chain, error) {
-		if recorded, ok := bound.Load(seen.ID); ok {
-			return recorded.(storage.Chain), nil
+		cached, ok := bound.Load(seen.ID)
+		if ok && (seen.UsualPrice == nil || cached.(storage.Chain).UsualPrice != nil) {
+			return cached.(storage.Chain), nil
+		}
+		if ok {
+			seen.Genesis = cached.(storage.Chain).Genesis
 		}
 		recorded, err := bind(ctx, seen)
 		if err == nil {

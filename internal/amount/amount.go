@@ -2,6 +2,7 @@
 package amount
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/big"
@@ -71,7 +72,13 @@ const (
 )
 
 // Format writes wei exactly, as in "0.31 ether".
-func (c Coin) Format(wei *big.Int) string { return format(wei, string(c)) }
+func (c Coin) Format(wei *big.Int) string {
+	return Decimal(wei, etherDecimals) + " " + string(cmp.Or(c, Ether))
+}
+
+// Takes reports whether an amount in a unit of that coin, as CoinOf names it, may be paid in this one.
+// On every EVM chain "ether" is a whole coin, as it is to wallets.
+func (c Coin) Takes(unit Coin) bool { return unit == "" || (unit == Hbar) == (c == Hbar) }
 
 // CoinOf returns the coin that an amount's unit names, or "" for wei and gwei, which every chain has.
 func CoinOf(text string) Coin {
@@ -85,9 +92,7 @@ func CoinOf(text string) Coin {
 }
 
 // Gwei writes wei exactly, as in "2.5 gwei".
-func Gwei(wei *big.Int) string { return format(wei, "gwei") }
-
-func format(wei *big.Int, unit string) string { return Decimal(wei, decimals[unit]) + " " + unit }
+func Gwei(wei *big.Int) string { return Decimal(wei, decimals["gwei"]) + " gwei" }
 
 // Decimal writes a count of a smallest unit exactly.
 func Decimal(units *big.Int, places int) string {

@@ -3,6 +3,7 @@ package chain
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,15 +71,29 @@ func Invalid(format string, args ...any) error {
 	return &sender.Refusal{Code: sender.InvalidRequest, Message: fmt.Sprintf(format, args...)}
 }
 
-// CheckGas refuses a transaction that is invalid for its gas or its size. A gas of 0 is still to be estimated.
-func CheckGas(intent storage.Intent, gas, most uint64) error {
-	switch least := LeastGas(intent); {
-	case intent.To == nil && len(intent.Data) > params.MaxInitCodeSize:
-		return Invalid("data: max initcode size exceeded: %d bytes, limit %d", len(intent.Data), params.MaxInitCodeSize)
+// Learnable names the settings that the configuration has left to be measured or learned.
+type Learnable struct {
+	Mempool, MaxFeePerGas, MaxFee, BumpAfter, RebroadcastAfter bool
+}
+
+// GasLimits is what a chain allows one transaction.
+type GasLimits struct {
+	MaxGas uint64
+	// MaxInitCode is 0 for the limit of EIP-3860.
+	MaxInitCode int
+	// Spare is added to the estimate of a call that runs code.
+	Spare uint64
+}
+
+// Check refuses a transaction that is invalid for its gas or its size. A gas of 0 is still to be estimated.
+func (l GasLimits) Check(intent storage.Intent, gas uint64) error {
+	switch least, maxInitCode := LeastGas(intent), cmp.Or(l.MaxInitCode, params.MaxInitCodeSize); {
+	case intent.To == nil && len(intent.Data) > maxInitCode:
+		return Invalid("data: max initcode size exceeded: %d bytes, limit %d", len(intent.Data), maxInitCode)
 	case gas > 0 && gas < least:
 		return Invalid("gas: intrinsic gas too low: have %d, want %d", gas, least)
-	case gas > most:
-		return Invalid("gas: transaction gas limit too high: have %d, limit %d", gas, most)
+	case gas > l.MaxGas:
+		return Invalid("gas: transaction gas limit too high: have %d, limit %d", gas, l.MaxGas)
 	}
 	return nil
 }
@@ -96,15 +111,15 @@ func LeastGas(intent storage.Intent) uint64 {
 }
 
 // WithMargin turns an estimate into a gas limit that allows for state that changes before the block.
-func WithMargin(intent storage.Intent, estimate, most uint64) (uint64, error) {
+func (l GasLimits) WithMargin(intent storage.Intent, estimate uint64) (uint64, error) {
 	const marginPercent = 20
-	if estimate > most {
-		return 0, Invalid("gas: the call needs %d, and the chain's limit is %d", estimate, most)
+	if estimate > l.MaxGas {
+		return 0, Invalid("gas: the call needs %d, and the chain's limit is %d", estimate, l.MaxGas)
 	}
 	if estimate > params.TxGas {
-		estimate += estimate * marginPercent / 100
+		estimate += estimate*marginPercent/100 + l.Spare
 	}
-	return min(max(estimate, LeastGas(intent)), most), nil
+	return min(max(estimate, LeastGas(intent)), l.MaxGas), nil
 }
 
 // Unaffordable refuses a value above the balance.

@@ -111,7 +111,7 @@ func (c *checker) external(table natsTable) *natsd.External {
 	e.Login = c.login("nats.", table.loginTable, natsd.Login{})
 	e.API = c.login("nats.api.", table.API, e.Login)
 	if table.MonitorURLs != nil {
-		e.MonitorURLs = c.urls("nats.monitor_urls", table.MonitorURLs)
+		e.MonitorURLs = c.urls("nats.monitor_urls", table.MonitorURLs, "http", "https")
 	}
 	return e
 }
@@ -145,6 +145,7 @@ func (c Config) Settings() []actors.Setting {
 		}
 		slices.SortFunc(senders, func(a, b access.Sender) int { return a.Address.Cmp(b.Address) })
 		chain.Hedera, chain.URLs, chain.Senders = nil, nil, nil
+		chain.CallsPerSecond = 0
 		settings = append(settings, digest(fmt.Sprint("chain ", chain.ID), chain), digest(fmt.Sprint("senders on chain ", chain.ID), senders))
 	}
 	return settings

@@ -7,10 +7,11 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/ethereum/go-ethereum/params"
-
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/amount"
+	"github.com/dispatcher/dispatcher/internal/chain"
+	"github.com/dispatcher/dispatcher/internal/chain/profile"
 	"github.com/dispatcher/dispatcher/internal/natsd"
 	"github.com/dispatcher/dispatcher/internal/sealed"
 )
@@ -79,6 +80,7 @@ type Chain struct {
 	ID uint64
 	// Hedera is nil for an EVM chain.
 	Hedera *Hedera
+	Coin   amount.Coin
 	URLs   []string
 	// FinalityTag is "safe" or "finalized", or empty when Confirmations counts blocks.
 	FinalityTag   string
@@ -91,15 +93,21 @@ type Chain struct {
 	// MaxCancelFeePerGas is nil for the default. See CancelCeiling.
 	MaxCancelFeePerGas *big.Int
 	MaxFee             *big.Int
-	MaxGas             uint64
-	BumpAfter          time.Duration
-	BumpPercent        int
-	GapFillAfter       time.Duration
-	RebroadcastAfter   time.Duration
-	PollInterval       time.Duration
-	BatchSize          int
-	Senders            []Sender
-	PayerBudget        actors.PayerBudget
+	// MinPriorityFeePerGas may be nil.
+	MinPriorityFeePerGas *big.Int
+	MaxGas               uint64
+	BumpAfter            time.Duration
+	BumpPercent          int
+	GapFillAfter         time.Duration
+	RebroadcastAfter     time.Duration
+	// PollInterval and CallsPerSecond are 0 where they follow the chain and its provider.
+	PollInterval   time.Duration
+	CallsPerSecond int
+	BatchSize      int
+	// Learns names the settings above that hold only until the chain has shown better ones.
+	Learns      chain.Learnable
+	Senders     []Sender
+	PayerBudget actors.PayerBudget
 }
 
 // The kinds of chain.
@@ -134,23 +142,30 @@ func Default() Config {
 	}
 }
 
-// DefaultChain returns the settings that a [[chains]] table need not give.
-func DefaultChain() Chain {
-	return Chain{
-		FinalityTag: "finalized", MaxInFlight: 16, MaxBacklog: 100_000,
-		MaxFeePerGas: big.NewInt(500 * params.GWei), MaxFee: big.NewInt(params.Ether), MaxGas: params.MaxTxGas,
-		BumpAfter: 45 * time.Second, RebroadcastAfter: 10 * time.Second, PollInterval: 250 * time.Millisecond, BatchSize: 100,
-		BumpPercent: 13, GapFillAfter: time.Minute,
+// DefaultChain returns the settings that the [[chains]] table of that EVM chain need not give.
+func DefaultChain(id uint64) Chain {
+	known := profile.Of(id)
+	defaults := Chain{
+		ID: id, Coin: known.Coin, FinalityTag: "finalized", NoMempool: known.NoMempool, MaxInFlight: cmp.Or(known.MaxInFlight, 4096), MaxBacklog: 100_000,
+		MaxFeePerGas: profile.Gwei(cmp.Or(known.MaxFeePerGas, profile.UsualCeiling)), MaxFee: profile.Coins(cmp.Or(known.MaxFee, 1)), MaxGas: known.MaxGas,
+		BumpAfter: 45 * time.Second, BumpPercent: cmp.Or(known.BumpPercent, 13), RebroadcastAfter: 10 * time.Second, GapFillAfter: time.Minute, BatchSize: 100,
+		Learns: chain.Learnable{
+			Mempool: known.Name == "", MaxFeePerGas: known.MaxFeePerGas == 0, MaxFee: known.MaxFeePerGas == 0, BumpAfter: true, RebroadcastAfter: true,
+		},
 	}
+	if known.LeastTip > 0 {
+		defaults.MinPriorityFeePerGas = profile.Gwei(known.LeastTip)
+	}
+	return defaults
 }
 
 // Directory returns who may use which sender.
 func (c Config) Directory() *access.Directory {
 	senders := map[uint64][]access.Sender{}
-	for _, chain := range c.Chains {
-		senders[chain.ID] = nil
-		for _, s := range chain.Senders {
-			senders[chain.ID] = append(senders[chain.ID], access.Sender{Address: s.Address(), Policy: s.Policy})
+	for _, table := range c.Chains {
+		senders[table.ID] = nil
+		for _, s := range table.Senders {
+			senders[table.ID] = append(senders[table.ID], access.Sender{Address: s.Address(), Policy: s.Policy})
 		}
 	}
 	return access.NewDirectory(c.Callers, senders)

@@ -50,24 +50,26 @@ type file struct {
 }
 
 type chainTable struct {
-	ID                 *int64        `toml:"id"`
-	Kind               *string       `toml:"kind"`
-	URLs               []string      `toml:"urls"`
-	Confirmations      *numberOrText `toml:"confirmations"`
-	Fees               *string       `toml:"fees"`
-	MaxInFlight        *int64        `toml:"max_in_flight"`
-	MaxBacklog         *int64        `toml:"max_backlog"`
-	MaxFeePerGas       *string       `toml:"max_fee_per_gas"`
-	MaxCancelFeePerGas *string       `toml:"max_cancel_fee_per_gas"`
-	Mempool            *bool         `toml:"mempool"`
-	BumpPercent        *int64        `toml:"bump_percent"`
-	GapFillAfter       *string       `toml:"gap_fill_after"`
-	MaxFee             *string       `toml:"max_fee"`
-	MaxGas             *int64        `toml:"max_gas"`
-	BumpAfter          *string       `toml:"bump_after"`
-	RebroadcastAfter   *string       `toml:"rebroadcast_after"`
-	PollInterval       *string       `toml:"poll_interval"`
-	BatchSize          *int64        `toml:"batch_size"`
+	ID                   *int64        `toml:"id"`
+	Kind                 *string       `toml:"kind"`
+	URLs                 []string      `toml:"urls"`
+	Confirmations        *numberOrText `toml:"confirmations"`
+	Fees                 *string       `toml:"fees"`
+	MaxInFlight          *int64        `toml:"max_in_flight"`
+	MaxBacklog           *int64        `toml:"max_backlog"`
+	MaxFeePerGas         *string       `toml:"max_fee_per_gas"`
+	MaxCancelFeePerGas   *string       `toml:"max_cancel_fee_per_gas"`
+	Mempool              *bool         `toml:"mempool"`
+	BumpPercent          *int64        `toml:"bump_percent"`
+	GapFillAfter         *string       `toml:"gap_fill_after"`
+	MaxFee               *string       `toml:"max_fee"`
+	MaxGas               *int64        `toml:"max_gas"`
+	BumpAfter            *string       `toml:"bump_after"`
+	RebroadcastAfter     *string       `toml:"rebroadcast_after"`
+	PollInterval         *string       `toml:"poll_interval"`
+	BatchSize            *int64        `toml:"batch_size"`
+	CallsPerSecond       *int64        `toml:"calls_per_second"`
+	MinPriorityFeePerGas *string       `toml:"min_priority_fee_per_gas"`
 	hederaKeys
 }
 

@@ -127,7 +127,7 @@ func checkSettings(t *testing.T, c *checker, parsed file, text []byte) {
 	}
 	directory := config.Directory()
 	for _, chain := range config.Chains {
-		if chain.ID == 0 || chain.MaxInFlight < 1 || chain.MaxFeePerGas.Sign() <= 0 || chain.PollInterval < shortestTime || (chain.Hedera == nil) == (len(chain.URLs) == 0) ||
+		if chain.ID == 0 || chain.MaxInFlight < 1 || chain.MaxFeePerGas.Sign() <= 0 || (chain.PollInterval != 0 && chain.PollInterval < shortestTime) || (chain.Hedera == nil) == (len(chain.URLs) == 0) ||
 			chain.Hedera != nil && chain.Hedera.Payer == nil || slices.ContainsFunc(chain.Senders, func(s Sender) bool { return !directory.HoldsKey(chain.ID, s.Address()) }) {
 			t.Fatalf("accepted %+v", chain)
 		}

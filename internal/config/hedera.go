@@ -12,6 +12,7 @@ import (
 	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/internal/chain/hedera"
 	"github.com/dispatcher/dispatcher/mirror"
 )
@@ -43,7 +44,8 @@ type hederaKeys struct {
 
 // DefaultHederaChain is DefaultChain for Hedera, whose gas has cost several hundred gwei.
 func DefaultHederaChain() Chain {
-	chain := DefaultChain()
+	chain := DefaultChain(0)
+	chain.Coin, chain.Learns = amount.Hbar, Chain{}.Learns
 	chain.Hedera, chain.MaxInFlight, chain.MaxGas, chain.PollInterval = &Hedera{}, 128, 15_000_000, 500*time.Millisecond
 	chain.MaxFeePerGas, chain.MaxFee = big.NewInt(10_000*params.GWei), nil
 	hbar := func(count int64) *big.Int { return new(big.Int).Mul(big.NewInt(count), big.NewInt(params.Ether)) }
@@ -70,6 +72,7 @@ func (c *checker) refuseOtherKind(at, kind string, t chainTable) {
 			{"urls", t.URLs != nil}, {"confirmations", t.Confirmations != nil}, {"fees", t.Fees != nil},
 			{"bump_after", t.BumpAfter != nil}, {"bump_percent", t.BumpPercent != nil},
 			{"batch_size", t.BatchSize != nil}, {"mempool", t.Mempool != nil},
+			{"calls_per_second", t.CallsPerSecond != nil}, {"min_priority_fee_per_gas", t.MinPriorityFeePerGas != nil},
 		}
 	}
 	for _, key := range keys {

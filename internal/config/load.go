@@ -5,16 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net/url"
 	"os"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/access"
@@ -22,15 +19,10 @@ import (
 )
 
 const (
-	maxShards      = 1024
-	maxReplicas    = 5
-	maxBatchSize   = 1000
-	maxBumpPercent = 1000
-	shortestTime   = 10 * time.Millisecond
+	maxShards    = 1024
+	maxReplicas  = 5
+	shortestTime = 10 * time.Millisecond
 )
-
-// arbitrumChains are One, Nova and Sepolia, whose sequencers keep no mempool.
-var arbitrumChains = []uint64{42161, 42170, 421614}
 
 // callerName is also the name of a NATS account, and so of a folder.
 var callerName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
@@ -137,82 +129,6 @@ func (c *checker) pool(f file, p *Pool) {
 	setNumber(c, "pool.max_per_wallet", f.Pool.MaxPerWallet, math.MaxInt32, &p.MaxPerWallet)
 	setNumber(c, "pool.max_total", f.Pool.MaxTotal, math.MaxInt32, &p.MaxTotal)
 	setNumber(c, "pool.max_wallets", f.Pool.MaxWallets, math.MaxInt32, &p.MaxWallets)
-}
-
-func (c *checker) chain(at string, table chainTable, earlier []Chain) Chain {
-	chain, kind := DefaultChain(), c.choice(at+"kind", table.Kind, KindEVM, KindHedera)
-	if kind == KindHedera {
-		chain = DefaultHederaChain()
-	}
-	c.refuseOtherKind(at, kind, table)
-	setNumber(c, at+"id", table.ID, math.MaxInt64, &chain.ID)
-	if table.ID == nil {
-		c.failf(at+"id", "is required")
-	} else if slices.ContainsFunc(earlier, func(other Chain) bool { return other.ID == chain.ID }) {
-		c.failf(at+"id", "chain %d is listed twice", chain.ID)
-	}
-	if kind == KindHedera {
-		chain.Hedera = c.hedera(at, table.hederaKeys, chain.ID)
-		c.payerBudget(at, table.hederaKeys, &chain.PayerBudget)
-	} else {
-		chain.URLs = c.urls(at+"urls", table.URLs)
-	}
-	if given := table.Confirmations; given != nil {
-		if chain.FinalityTag = given.text; given.text != "safe" && given.text != "finalized" {
-			depth, err := strconv.ParseUint(given.text, 10, 32)
-			if err != nil || depth == 0 {
-				c.failf(at+"confirmations", `must be a number of blocks from 1, or "safe", or "finalized"`)
-			}
-			chain.FinalityTag, chain.Confirmations = "", depth
-		}
-	}
-	chain.NoMempool = kind == KindEVM && slices.Contains(arbitrumChains, chain.ID)
-	if table.Mempool != nil {
-		chain.NoMempool = !*table.Mempool
-	}
-	c.fees(at, table, &chain)
-	setNumber(c, at+"max_in_flight", table.MaxInFlight, math.MaxInt32, &chain.MaxInFlight)
-	setNumber(c, at+"max_backlog", table.MaxBacklog, math.MaxInt32, &chain.MaxBacklog)
-	setNumber(c, at+"max_gas", table.MaxGas, math.MaxInt64, &chain.MaxGas)
-	if chain.MaxGas < params.TxGas {
-		c.failf(at+"max_gas", "must be at least the %d of a transfer", params.TxGas)
-	}
-	setNumber(c, at+"batch_size", table.BatchSize, maxBatchSize, &chain.BatchSize)
-	c.setDuration(at+"gap_fill_after", table.GapFillAfter, shortestTime, &chain.GapFillAfter)
-	c.setDuration(at+"rebroadcast_after", table.RebroadcastAfter, shortestTime, &chain.RebroadcastAfter)
-	c.setDuration(at+"poll_interval", table.PollInterval, shortestTime, &chain.PollInterval)
-	return chain
-}
-
-func (c *checker) fees(at string, table chainTable, chain *Chain) {
-	chain.LegacyFees = c.choice(at+"fees", table.Fees, "auto", "legacy") == "legacy"
-	c.setCeiling(at+"max_fee_per_gas", table.MaxFeePerGas, &chain.MaxFeePerGas)
-	c.setCeiling(at+"max_fee", table.MaxFee, &chain.MaxFee)
-	c.setCeiling(at+"max_cancel_fee_per_gas", table.MaxCancelFeePerGas, &chain.MaxCancelFeePerGas)
-	if chain.CancelCeiling().Cmp(chain.MaxFeePerGas) < 0 {
-		c.failf(at+"max_cancel_fee_per_gas", "is below max_fee_per_gas, so a cancel could not replace every attempt")
-	}
-	c.setDuration(at+"bump_after", table.BumpAfter, shortestTime, &chain.BumpAfter)
-	setNumber(c, at+"bump_percent", table.BumpPercent, maxBumpPercent, &chain.BumpPercent)
-}
-
-// urls never quotes one: it may hold an API key.
-func (c *checker) urls(key string, given []string) []string {
-	if len(given) == 0 {
-		c.failf(key, "give at least one JSON-RPC URL")
-	}
-	var urls []string
-	for i, text := range given {
-		reference := text
-		if text = c.maybeSecret(key, text); text == "" && reference != "" {
-			continue
-		}
-		if parsed, err := url.Parse(text); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
-			c.failf(key, "entry %d is not an http:// or https:// URL", i+1)
-		}
-		urls = append(urls, text)
-	}
-	return urls
 }
 
 func (c *checker) caller(at string, table callerTable, earlier []*access.Caller, senders []common.Address) *access.Caller {

@@ -67,7 +67,7 @@ func TestAFileIsReadHoweverItWasSaved(t *testing.T) {
 		}
 		local, mainnet := c.Chains[0], c.Chains[1]
 		if !filepath.IsAbs(c.DataDir) || filepath.Base(c.DataDir) != "state" || c.Storage.Retention != 24*time.Hour || c.Pool.Enabled ||
-			local.Confirmations != 3 || local.FinalityTag != "" || local.MaxInFlight != 16 || local.Senders[0].Address().Hex() != testAddress ||
+			local.Confirmations != 3 || local.FinalityTag != "" || local.MaxInFlight != 4096 || local.Senders[0].Address().Hex() != testAddress ||
 			mainnet.FinalityTag != "finalized" || mainnet.URLs[0] != "https://node.example/key" || mainnet.MaxFeePerGas.Int64() != 90e9 ||
 			c.Directory().Caller("secret-token") == nil {
 			t.Errorf("%s gave %+v", name, c)
@@ -86,7 +86,7 @@ func TestAMistakeNamesItsLine(t *testing.T) {
 		{"id = 1337\n", ``, `line 4: chains.id: is required`},
 		{`id = 1337`, `id = "1337"`, `line 5: expected an integer`},
 		{`["http://127.0.0.1:8546"]`, `"http://127.0.0.1:8546"`, `line 6: expected a list of strings`},
-		{`http://127`, `ws://127`, `line 6: chains.urls: entry 1 is not an http`},
+		{`http://127`, `ftp://127`, `line 6: chains.urls: entry 1 is not a URL that begins with http://`},
 		{`= 3`, `= 0`, `line 7: chains.confirmations: must be a number of blocks`},
 		{`= 3`, `= "latest"`, `line 7: chains.confirmations:`},
 		{"id = 1\n", "id = 1337\n", `line 9: chains.id: chain 1337 is listed twice`},

@@ -40,5 +40,6 @@ func (c Chain) SameConnection(other Chain) bool {
 	}
 	return slices.Equal(c.URLs, other.URLs) && c.FinalityTag == other.FinalityTag && c.Confirmations == other.Confirmations &&
 		c.LegacyFees == other.LegacyFees && c.NoMempool == other.NoMempool && c.MaxGas == other.MaxGas &&
-		c.PollInterval == other.PollInterval && c.BatchSize == other.BatchSize
+		c.PollInterval == other.PollInterval && c.BatchSize == other.BatchSize && c.CallsPerSecond == other.CallsPerSecond &&
+		c.Learns == other.Learns && reflect.DeepEqual(c.MinPriorityFeePerGas, other.MinPriorityFeePerGas)
 }

@@ -180,7 +180,7 @@ func (a Asset) parse(text string, pointMayGroup bool) (units *big.Int, err error
 		return nil, fmt.Errorf("%.50q has a unit, and a token's amounts are whole tokens with none", text)
 	case a.Token != nil:
 		units, err = amount.Scale(number, a.Decimals)
-	case coin != "" && coin != a.Coin:
+	case !a.Coin.Takes(coin):
 		return nil, fmt.Errorf("%.50q is in %s, and the chain pays in %s", text, coin, a.Coin)
 	default:
 		units, err = amount.Parse(number + cmp.Or(unit, a.Unit))

@@ -2,6 +2,7 @@
 package redact
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -32,6 +33,9 @@ type Mask struct {
 func ForURL(u *url.URL) Mask {
 	password, _ := u.User.Password()
 	secrets := append(strings.Split(u.Path, "/"), password, u.User.Username())
+	if u.User != nil {
+		secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password))) // as Authorization has them
+	}
 	for name, values := range u.Query() {
 		secrets = append(append(secrets, values...), name)
 	}

@@ -49,7 +49,7 @@ func (w *world) head() sender.Head {
 }
 
 func (w *world) inclusion(e execution) sender.Inclusion {
-	return sender.Inclusion{Receipt: w.receipt(e), Final: w.visiblyFinal(e.block)}
+	return sender.Inclusion{Receipt: w.receipt(e), Final: w.visiblyFinal(e.block), Reorgs: w.reorgs}
 }
 
 func (w *world) watch() {

@@ -3,12 +3,14 @@ package evm
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
 
+	"github.com/dispatcher/dispatcher/internal/chain/evm/link"
 	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
@@ -18,83 +20,91 @@ const (
 	maxRememberedSends = 50_000
 	// orderedTime bounds one broadcast on a chain with no mempool, so that the sender hears its verdicts as they come.
 	orderedTime = 400 * time.Millisecond
+	// maxStride is the most transactions that go to such a chain at once.
+	maxStride = 32
 	// standbyPatience bounds a send to another provider when the best has answered.
 	standbyPatience = time.Second
 )
 
-// Broadcast implements actors.Chain. A first send goes to the best provider. One that it does
-// not answer, and every rebroadcast, goes to the others too: a provider may lose what it accepts.
+// Broadcast implements actors.Chain. A first send goes to the best provider. One that it does not answer
+// or refuses in unknown words, and every rebroadcast, goes to the others too: a provider may lose what it accepts.
 func (c *Chain) Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Verdict {
 	providers, err := c.usable(ctx)
 	if err != nil {
-		return unanswered(attempts, err)
+		return notSent(attempts, err)
 	}
 	best := providers[0]
-	verdicts := c.sendTo(ctx, best, attempts)
-	for _, other := range providers[1:] {
-		c.sendAgain(ctx, best, other, attempts, verdicts)
+	verdicts := c.sendTo(inTurn(ctx, 0, providers), best, attempts)
+	for i, other := range providers[1:] {
+		c.sendAgain(inTurn(ctx, i+1, providers), best, other, attempts, verdicts)
 	}
-	if len(c.providers) > 1 {
-		for _, verdict := range verdicts {
-			var taker *provider
-			if isPooled(verdict) {
-				taker = best
-			}
-			c.sent.Add(verdict.Hash, taker)
+	for _, verdict := range verdicts {
+		if len(c.providers) == 1 {
+			break
 		}
+		var taker *provider
+		if isPooled(verdict) {
+			taker = best
+		}
+		c.sent.Add(verdict.Hash, taker)
+	}
+	if slices.ContainsFunc(verdicts, func(v sender.Verdict) bool { return v.Outcome == sender.Accepted }) {
+		c.demand.noteSend()
 	}
 	return verdicts
-}
-
-// sendAgain gives another provider the rebroadcasts and what has no answer, and updates their verdicts.
-func (c *Chain) sendAgain(ctx context.Context, best, other *provider, attempts []storage.Attempt, verdicts []sender.Verdict) {
-	var again []storage.Attempt
-	var places []int
-	needed := false
-	for i, verdict := range verdicts {
-		if verdict.Outcome == sender.Unknown || c.sent.Contains(verdict.Hash) {
-			again, places = append(again, attempts[i]), append(places, i)
-			needed = needed || verdict.Outcome == sender.Unknown
-		}
-	}
-	if len(again) == 0 {
-		return
-	}
-	// A deadline would count as the provider's failure.
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	if !needed {
-		defer time.AfterFunc(standbyPatience, cancel).Stop()
-	}
-	for i, second := range c.sendTo(ctx, other, again) {
-		verdicts[places[i]] = c.weigh(ctx, best, verdicts[places[i]], second)
-	}
 }
 
 func isPooled(v sender.Verdict) bool {
 	return v.Outcome == sender.Accepted || v.Outcome == sender.AlreadyKnown
 }
 
+// isUnsettled reports whether another provider may have a better answer.
+func isUnsettled(v sender.Verdict) bool {
+	return v.Outcome == sender.Unknown || v.Outcome == sender.Busy || v.Outcome == sender.Unrecognised
+}
+
+// sendAgain gives another provider the rebroadcasts and what is unsettled, and updates their verdicts.
+func (c *Chain) sendAgain(ctx context.Context, best, other *provider, attempts []storage.Attempt, verdicts []sender.Verdict) {
+	var again []storage.Attempt
+	var places []int
+	for i, verdict := range verdicts {
+		if isUnsettled(verdict) || c.sent.Contains(verdict.Hash) {
+			again, places = append(again, attempts[i]), append(places, i)
+		}
+	}
+	if len(again) == 0 {
+		return
+	}
+	if !slices.ContainsFunc(verdicts, isUnsettled) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, standbyPatience)
+		defer cancel()
+	}
+	for i, second := range c.sendTo(ctx, other, again) {
+		verdicts[places[i]] = c.weigh(ctx, best, verdicts[places[i]], second)
+	}
+}
+
 // weigh chooses between the best provider's verdict and another's.
 func (c *Chain) weigh(ctx context.Context, best *provider, first, second sender.Verdict) sender.Verdict {
 	switch taker, _ := c.sent.Get(first.Hash); {
-	case first.Outcome == sender.Unknown && isPooled(second) && !stranger.Is(ctx):
+	case isUnsettled(first) && isPooled(second) && !stranger.Is(ctx):
 		c.demote(best, first.Message)
 	case first.Outcome == sender.Accepted && second.Outcome == sender.Accepted && taker == best:
 		c.demote(best, "a transaction that it had accepted was new to it and to another provider")
 	}
-	switch {
-	case first.Outcome == sender.Unknown:
-		second.Unsure = !isPooled(second)
-		return second
-	// A rival in the best provider's pool matters, since it may be a stranger's.
-	case isPooled(second) && first.Outcome != sender.ReplacementUnderpriced:
-		return second
+	chosen := first
+	// A rival in the best provider's pool matters, since it may be a stranger's. A node's refusal says more than silence.
+	if (isPooled(second) && first.Outcome != sender.ReplacementUnderpriced) || first.Outcome == sender.Unknown || first.Outcome == sender.Busy ||
+		(isUnsettled(first) && !isUnsettled(second)) {
+		chosen = second
 	}
-	return first
+	mayHaveIt := func(v sender.Verdict) bool { return v.Unsure || v.Outcome == sender.Unknown }
+	chosen.Unsure = !isPooled(chosen) && (mayHaveIt(first) || mayHaveIt(second))
+	return chosen
 }
 
-func unanswered(attempts []storage.Attempt, err error) []sender.Verdict {
+func notSent(attempts []storage.Attempt, err error) []sender.Verdict {
 	verdicts := make([]sender.Verdict, len(attempts))
 	for i, attempt := range attempts {
 		verdicts[i] = sender.Verdict{Hash: attempt.Hash, Message: err.Error()}
@@ -102,30 +112,78 @@ func unanswered(attempts []storage.Attempt, err error) []sender.Verdict {
 	return verdicts
 }
 
-func (c *Chain) sendTo(ctx context.Context, p *provider, attempts []storage.Attempt) (verdicts []sender.Verdict) {
-	if !p.identified.Load() {
-		if err := c.identify(ctx, p); err != nil {
-			return unanswered(attempts, err)
+// sendTo returns a verdict for the first attempt, and for as many after it as it has sent.
+func (c *Chain) sendTo(ctx context.Context, p *provider, attempts []storage.Attempt) []sender.Verdict {
+	if err := c.ensureIdentity(ctx, p); err != nil {
+		return notSent(attempts, err)
+	}
+	if c.lacksMempool() {
+		return c.sendInOrder(ctx, p, attempts)
+	}
+	verdicts := c.sendTogether(ctx, p, attempts)
+	// If a nonce that was too high is taken now, with nothing else changed, it had only overtaken the one before it.
+	early := slices.IndexFunc(verdicts, func(v sender.Verdict) bool { return v.Outcome == sender.NonceGap })
+	if c.config.Learns.Mempool && !stranger.Is(ctx) && early > 0 && isPooled(verdicts[early-1]) {
+		if verdicts[early] = c.sendTogether(ctx, p, attempts[early:early+1])[0]; verdicts[early].Outcome == sender.Accepted {
+			c.setRefusesEarly(true)
+			return verdicts[:early+1]
 		}
 	}
-	calls, size := make([]call, len(attempts)), 0
-	for i, attempt := range attempts {
-		size += len(attempt.Raw)
-		calls[i] = newCall(new(json.RawMessage), "eth_sendRawTransaction", hexutil.Bytes(attempt.Raw))
+	return verdicts
+}
+
+func (c *Chain) setRefusesEarly(refuses bool) {
+	changed := false
+	c.traits.change(func() { changed, c.traits.refusesEarly = c.traits.refusesEarly != refuses, refuses })
+	if changed {
+		c.config.Logger.Info("the node's answers show whether it keeps a mempool", "chain", c.config.ID, "mempool", !refuses)
+		c.demand.noteDoubt() // the next head tells the senders
 	}
-	if !c.config.NoMempool {
-		p.merged(ctx, &p.sends, calls, size)
-		for i, attempt := range attempts {
-			verdicts = append(verdicts, judge(attempt.Hash, calls[i].Error))
+}
+
+// sendTogether keeps no order: some providers run a batch's calls at once.
+func (c *Chain) sendTogether(ctx context.Context, p *provider, attempts []storage.Attempt) []sender.Verdict {
+	calls := make([]link.Call, len(attempts))
+	for i, attempt := range attempts {
+		calls[i] = link.NewCall(new(json.RawMessage), sendRaw, hexutil.Bytes(attempt.Raw))
+	}
+	if err := p.Do(ctx, link.Send, calls); link.Is(err, link.Trouble) {
+		c.demand.noteDoubt()
+	}
+	// What was still waiting for the rate limit when the time was up has not failed.
+	for len(calls) > 1 && !calls[len(calls)-1].Tried && ctx.Err() != nil {
+		calls = calls[:len(calls)-1]
+	}
+	verdicts := make([]sender.Verdict, len(calls))
+	for i, call := range calls {
+		verdicts[i] = p.judge(attempts[i].Hash, call)
+		if outcome := verdicts[i].Outcome; c.config.Learns.Mempool && (outcome == sender.AlreadyKnown || outcome == sender.ReplacementUnderpriced) {
+			c.setRefusesEarly(false)
 		}
-		return verdicts
 	}
-	// A batch keeps no order: some providers run its calls at once.
-	until := time.Now().Add(orderedTime)
-	for i, attempt := range attempts {
-		verdict := judge(attempt.Hash, p.one(ctx, calls[i]))
-		if verdicts = append(verdicts, verdict); !isPooled(verdict) && verdict.Outcome != sender.NonceUsed || time.Now().After(until) {
-			break
+	return verdicts
+}
+
+// sendInOrder ends at the first refusal. A sequencer holds an early nonce for a moment, so several go
+// at once for as long as that works. One that has overtaken another is sent again, and halves their number.
+func (c *Chain) sendInOrder(ctx context.Context, p *provider, attempts []storage.Attempt) (verdicts []sender.Verdict) {
+	var stride int
+	c.traits.change(func() { stride = max(c.traits.stride, 1) })
+	defer c.traits.change(func() { c.traits.stride = stride })
+	for until := time.Now().Add(orderedTime); len(verdicts) < len(attempts) && (len(verdicts) == 0 || time.Now().Before(until)); {
+		step := attempts[len(verdicts):min(len(verdicts)+stride, len(attempts))]
+		if len(step) == stride {
+			stride = min(stride+1+stride/4, maxStride)
+		}
+		for i, verdict := range c.sendTogether(ctx, p, step) {
+			if i > 0 && (verdict.Outcome == sender.NonceGap || verdict.Outcome == sender.Unrecognised) {
+				stride = max(1, len(step)/2)
+				break
+			}
+			if verdicts = append(verdicts, verdict); !isPooled(verdict) && verdict.Outcome != sender.NonceUsed {
+				stride = 1
+				return verdicts
+			}
 		}
 	}
 	return verdicts
@@ -134,16 +192,16 @@ func (c *Chain) sendTo(ctx context.Context, p *provider, attempts []storage.Atte
 // Pooled implements actors.Pooling.
 func (c *Chain) Pooled(ctx context.Context, hashes []common.Hash) (pooled []common.Hash, err error) {
 	found := make([]*struct{ Hash common.Hash }, len(hashes))
-	err = c.withFailover(ctx, func(p *provider) error {
-		calls := make([]call, len(hashes))
+	err = c.withFailover(ctx, func(ctx context.Context, p *provider) error {
+		calls := make([]link.Call, len(hashes))
 		for i, hash := range hashes {
-			calls[i] = newCall(&found[i], "eth_getTransactionByHash", hash)
+			calls[i] = link.NewCall(&found[i], "eth_getTransactionByHash", hash)
 		}
-		p.each(ctx, calls)
+		_ = p.Do(ctx, link.Read, calls) // each call has its error
 		for _, done := range calls {
 			// Geth looks in its pool first, and refuses only the search of an index that is not ready.
-			if !isAnswer(done.Error) {
-				return done.Error
+			if !link.IsAnswer(done.Err) {
+				return done.Err
 			}
 		}
 		return nil
@@ -162,8 +220,8 @@ func (c *Chain) Precheck(context.Context, common.Address, *types.Transaction) er
 // Relay implements rpcgate.Upstream.
 func (c *Chain) Relay(ctx context.Context, _ common.Address, tx sender.Transaction) sender.Verdict {
 	verdict := c.Broadcast(ctx, []storage.Attempt{{Hash: tx.Hash, Raw: tx.Raw}})[0]
-	if verdict.Unsure {
-		verdict.Outcome, verdict.Message = sender.Unknown, "one provider was silent, and another refused it"
+	if verdict.Unsure && verdict.Outcome != sender.Unknown {
+		verdict.Outcome, verdict.Message = sender.Unknown, "one provider was silent, and another refused it: "+verdict.Message
 	}
 	return verdict
 }

@@ -1,22 +1,27 @@
 // Package evm connects the dispatcher to an EVM chain through its JSON-RPC providers.
+//
+// Providers bill every call, so nothing is read unless some work waits on it. Three loops follow the chain,
+// each at its own pace: the head reader brings the latest block and the price of gas, the scanner finds
+// receipts, and the settler sees which blocks stay and become final. What they know of blocks is in canonical.
 package evm
 
 import (
 	"context"
 	"encoding/json"
 	"log/slog"
-	"slices"
+	"math/big"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/common/lru"
-	"github.com/ethereum/go-ethereum/core/types"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/dispatcher/dispatcher/internal/chain"
-	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/internal/chain/evm/link"
+	"github.com/dispatcher/dispatcher/internal/chain/profile"
 )
 
 // Config describes one chain.
@@ -28,109 +33,128 @@ type Config struct {
 	Confirmations uint64
 	// LegacyFees signs legacy transactions even where blocks have a base fee.
 	LegacyFees bool
-	// NoMempool sends one transaction at a time, since the chain refuses an early nonce.
+	// NoMempool keeps transactions in order, since the chain refuses an early nonce.
 	NoMempool bool
 	// MaxGas is the most gas that the chain allows one transaction.
-	MaxGas       uint64
+	MaxGas uint64
+	// LeastTip, when set, is offered whatever the node suggests.
+	LeastTip *big.Int
+	// PollInterval is 0 to read at the pace of the chain's blocks.
 	PollInterval time.Duration
-	// BatchSize is the most calls in one JSON-RPC batch.
-	BatchSize int
-	Bind      chain.Binder
-	Logger    *slog.Logger
+	// BatchSize is the most calls in one JSON-RPC batch. CallsPerSecond is each provider's limit, or 0 to learn it.
+	BatchSize, CallsPerSecond int
+	Learns                    chain.Learnable
+	Bind                      chain.Binder
+	Logger                    *slog.Logger
+	// Transport replaces the network, if it is set.
+	Transport http.RoundTripper
 }
 
 // Chain implements actors.Chain, and passes wallets' reads upstream.
 type Chain struct {
 	config    Config
+	profile   profile.Profile
 	providers []*provider
-	link      atomic.Pointer[link]
-	// settled is closed once the first attempt to reach a provider has ended.
-	settled chan struct{}
-	settle  sync.Once
+	route     atomic.Pointer[route]
+	// routed is closed once the first attempt to reach a provider has ended.
+	routed    chan struct{}
+	routeOnce sync.Once
 
-	blocks        canonical
-	blockGasLimit atomic.Uint64
+	blocks *canonical
+	young  youngBlocks
+	traits traits
+	demand demand
+	// wakeSettler follows anything that gives the settler work.
+	wakeSettler signal
+	// shared merges equal reads that are made at the same time.
+	shared singleflight.Group
 	// sent tells a rebroadcast from a first send. It holds the provider that last took the transaction, if one did.
 	sent *lru.Cache[common.Hash, *provider]
 }
 
-// link is the provider in use, or the reason why there is none. A provider is used only
-// once it has shown that it serves the chain that the store was written for.
-type link struct {
-	provider *provider
-	err      error
-}
-
 // New prepares the chain's connections. It makes no call.
 func New(config Config) (*Chain, error) {
-	c := &Chain{config: config, settled: make(chan struct{}), sent: lru.NewCache[common.Hash, *provider](maxRememberedSends)}
+	c := &Chain{
+		config: config, profile: profile.Of(config.ID), routed: make(chan struct{}), wakeSettler: newSignal(),
+		demand: demand{wake: newSignal()}, sent: lru.NewCache[common.Hash, *provider](maxRememberedSends),
+	}
+	c.blocks = newCanonical(c.linkedDepth(), c.wakeSettler)
 	for _, url := range config.URLs {
-		p, err := newProvider(url, config.BatchSize)
+		l, err := link.New(link.Config{
+			URL: url, MaxBatch: config.BatchSize, CallsPerSecond: config.CallsPerSecond,
+			IsVerdict: isVerdict, OnNotice: c.demand.noteNotice, Transport: config.Transport,
+		})
 		if err != nil {
 			return nil, err
 		}
-		c.providers = append(c.providers, p)
+		c.providers = append(c.providers, &provider{Link: l})
 	}
 	return c, nil
 }
 
-// Close drops idle connections.
+// Close ends the connections.
 func (c *Chain) Close() {
 	for _, p := range c.providers {
-		p.transport.CloseIdleConnections()
+		p.Close()
 	}
 }
 
-func (c *Chain) setLink(p *provider, err error) {
-	c.link.Store(&link{p, err})
-	c.settle.Do(func() { close(c.settled) })
-}
-
-// Account implements actors.Chain.
-func (c *Chain) Account(ctx context.Context, address common.Address, read sender.ReadAccount) (account sender.Account, err error) {
-	providers, err := c.usable(ctx)
-	if err != nil {
-		return account, err
-	}
-	if read.Exact {
-		providers = slices.Concat(providers[1:], providers[:1])
-	}
-	var latest, pending, block hexutil.Uint64
-	var balance *hexutil.Big
-	var code hexutil.Bytes
-	err = c.firstToAnswer(ctx, providers, func(p *provider) error {
-		calls := []call{newCall(&latest, "eth_getTransactionCount", address, "latest")}
-		if read.Full {
-			calls = append(calls, newCall(&pending, "eth_getTransactionCount", address, "pending"),
-				newCall(&balance, "eth_getBalance", address, "latest"), newCall(&code, "eth_getCode", address, "latest"), newCall(&block, "eth_blockNumber"))
-		}
-		p.merged(ctx, &p.reads, calls, 0)
-		return firstError(calls)
-	})
-	account = sender.Account{Latest: uint64(latest), Block: uint64(block), Pending: uint64(pending), Balance: balance.ToInt()}
-	_, account.Delegated = types.ParseDelegation(code)
-	if err == nil && read.NoOpGas {
-		account.NoOpGas, err = chain.NoOpGas(ctx, address, c.Gas)
-	}
-	return account, err
-}
-
-// Read passes a call upstream. The node's own refusal is a *NodeError.
-func (c *Chain) Read(ctx context.Context, method string, params []json.RawMessage) (json.RawMessage, error) {
-	var result json.RawMessage
-	read := newCall(&result, method)
-	for _, param := range params {
-		read.Args = append(read.Args, param)
+// Read passes a call upstream. An error of the provider's implements rpc.Error.
+func (c *Chain) Read(ctx context.Context, method string, params []json.RawMessage) (result json.RawMessage, first error) {
+	args := make([]any, len(params))
+	for i, param := range params {
+		args[i] = param
 	}
 	providers, err := c.usable(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// A stranger can make a read time out, so this counts against no provider.
-	for _, p := range providers {
-		if err = p.one(ctx, read); isAnswer(err) {
-			break
+	// A stranger can make a read fail, so this counts against no provider.
+	for i, p := range providers {
+		err := p.One(inTurn(ctx, i, providers), link.Read, link.NewCall(&result, method, args...))
+		if err == nil || isRecognised(err) {
+			return result, err
+		}
+		if first == nil || (link.IsAnswer(err) && !link.IsAnswer(first)) {
+			first = err
 		}
 	}
-	return result, err
+	return nil, first
+}
+
+// signal wakes a loop. It never blocks, and several count as one.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// sleep ends at that time or at the signal, and after a second at the latest: the observer's work changes unannounced.
+func (s signal) sleep(ctx context.Context, until time.Time) {
+	timer := time.NewTimer(min(time.Until(until), time.Second))
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+	case <-timer.C:
+	case <-s:
+	}
+}
+
+func earlier(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
 }

@@ -4,79 +4,141 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
+	"math/big"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/crypto"
+	"github.com/ethereum/go-ethereum/params"
+	"golang.org/x/sync/singleflight"
 
-	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/internal/chain"
+	"github.com/dispatcher/dispatcher/internal/chain/evm/link"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
+)
+
+// sharedTimeout bounds a read that several callers wait on.
+const sharedTimeout = 18 * time.Second
+
+// What a storage slot costs when it is new. A token's recipient has one after the estimate if it is emptied before the block.
+const (
+	newSlotGas          = params.SstoreSetGasEIP2200 + params.ColdSloadCostEIP2929
+	newSlotGasAmsterdam = 115_000
+	// maxInitCodeAmsterdam is in bytes.
+	maxInitCodeAmsterdam = 131_072
 )
 
 // Gas implements actors.Chain. An operation that no node accepts would hold up every later
 // nonce, so whatever can be known to be invalid is refused here.
 func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error) {
-	intent := order.Intent
-	// The first poll brings the block gas limit. If it fails, so does an estimate.
+	// The first head brings the block gas limit. If it fails, so does an estimate.
 	_, _ = c.usable(ctx)
-	most := c.config.MaxGas
-	if limit := c.blockGasLimit.Load(); limit > 0 {
-		most = min(most, limit)
+	intent, limits := order.Intent, c.gasLimits()
+	if most := c.profile.MaxDataBytes; most > 0 && len(intent.Data) > most {
+		return 0, chain.Invalid("data: oversized data: %d bytes, limit %d", len(intent.Data), most)
 	}
-	if err := chain.CheckGas(intent, order.Gas, most); err != nil || order.Gas > 0 {
+	if err := limits.Check(intent, order.Gas); err != nil || order.Gas > 0 {
 		return order.Gas, err
 	}
-	return c.estimate(ctx, from, intent, most)
+	estimate, err := c.estimate(ctx, from, intent)
+	if err != nil {
+		return 0, err
+	}
+	return limits.WithMargin(intent, estimate)
 }
 
-// estimate leaves out the nonce: some nodes refuse one that lies ahead.
-func (c *Chain) estimate(ctx context.Context, from common.Address, intent storage.Intent, most uint64) (uint64, error) {
+func (c *Chain) gasLimits() chain.GasLimits {
+	limits := chain.GasLimits{MaxGas: c.maxGas(), Spare: newSlotGas}
+	if c.isAmsterdam() {
+		limits.Spare, limits.MaxInitCode = newSlotGasAmsterdam, maxInitCodeAmsterdam
+	}
+	if c.profile.ChargesGasLimit {
+		limits.Spare = 0
+	}
+	return limits
+}
+
+// estimate also reads the balance, since anvil estimates a transfer without looking at that.
+func (c *Chain) estimate(ctx context.Context, from common.Address, intent storage.Intent) (uint64, error) {
+	var balanceRead <-chan singleflight.Result
+	if intent.Value.Sign() > 0 {
+		balanceRead = share(ctx, c, "balance "+from.Hex(), func(ctx context.Context, p *provider) (*big.Int, error) {
+			var balance hexutil.Big
+			return balance.ToInt(), p.cannot("eth_getBalance", p.One(ctx, link.Read, link.NewCall(&balance, "eth_getBalance", from, "latest")))
+		})
+	}
+	key := fmt.Sprint("estimate ", from, intent.To, intent.Value, crypto.Keccak256Hash(intent.Data))
+	result, err := await[estimated](ctx, share(ctx, c, key, func(ctx context.Context, p *provider) (estimated, error) { return askEstimate(ctx, p, from, intent) }))
+	c.noteEstimate(err)
+	balance := intent.Value
+	if err == nil && result.revert == nil && balanceRead != nil {
+		balance, err = await[*big.Int](ctx, balanceRead)
+	}
+	switch {
+	case err != nil:
+		return 0, fmt.Errorf("gas could not be estimated: %w", err)
+	case result.revert != nil:
+		return 0, chain.WouldRevert(result.revert.Message, result.revert.Data)
+	case balance.Cmp(intent.Value) < 0:
+		return 0, chain.Unaffordable(c.profile.Coin, intent.Value, balance)
+	}
+	return result.gas, nil
+}
+
+// noteEstimate lets the status show a refusal of the method itself, until an estimate is answered.
+func (c *Chain) noteEstimate(err error) {
+	switch {
+	case err == nil:
+		c.traits.change(func() { c.traits.estimateTrouble = "" })
+	case link.Is(err, link.NoMethod) || link.Is(err, link.Denied):
+		c.traits.change(func() { c.traits.estimateTrouble = err.Error() })
+	}
+}
+
+// estimated is a node's answer: the gas, or how the call failed when it ran.
+type estimated struct {
+	gas    uint64
+	revert *link.Error
+}
+
+// askEstimate leaves out the nonce: some nodes refuse one that lies ahead.
+func askEstimate(ctx context.Context, p *provider, from common.Address, intent storage.Intent) (estimated, error) {
 	args := struct {
 		From  common.Address  `json:"from"`
 		To    *common.Address `json:"to,omitempty"`
 		Value *hexutil.Big    `json:"value"`
 		Data  hexutil.Bytes   `json:"data,omitempty"`
 	}{from, intent.To, (*hexutil.Big)(intent.Value), intent.Data}
-	var estimate hexutil.Uint64
-	var balance hexutil.Big
-	calls := []call{newCall(&estimate, "eth_estimateGas", args)}
-	if intent.Value.Sign() > 0 {
-		// anvil estimates a transfer without looking at the balance.
-		calls = append(calls, newCall(&balance, "eth_getBalance", from, "latest"))
+	var gas hexutil.Uint64
+	err := p.One(ctx, link.Read, link.NewCall(&gas, "eth_estimateGas", args))
+	if node, ok := errors.AsType[*link.Error](err); ok && node.Kind == link.Refusal && cannotRun(node) {
+		return estimated{revert: node}, nil
 	}
-	var refusal error
-	err := c.withFailover(ctx, func(p *provider) error {
-		err := p.all(ctx, calls...)
-		if refusal = wouldRevert(calls[0].Error); refusal != nil {
-			return nil //nolint:nilerr // a revert is an answer, so no other provider is asked
-		}
-		return err
-	})
-	if refusal != nil {
-		return 0, refusal
-	}
-	if err != nil {
-		return 0, fmt.Errorf("gas could not be estimated: %w", err)
-	}
-	if balance.ToInt().Cmp(intent.Value) < 0 {
-		return 0, chain.Unaffordable(amount.Ether, intent.Value, balance.ToInt())
-	}
-	return chain.WithMargin(intent, uint64(estimate), most)
+	return estimated{gas: uint64(gas)}, p.cannot("eth_estimateGas", err)
 }
 
-// Every precompile and opcode fails in words of its own, so a node's refusal of an estimate
-// counts against the call unless it speaks of the node.
-var (
-	executionFailure = regexp.MustCompile(`(?i)revert|insufficient funds|out ?of ?gas|evm error|execution error`)
-	nodeTrouble      = regexp.MustCompile(`(?i)time ?out|timed out|deadline|not found|missing trie|unavailable|not available|rate|too many|try again|sync|internal|upstream`)
-)
+// share makes a read with failover, unless an equal one is under way. A burst then reads its balance once,
+// and a request that is repeated while its estimate waits for a rate limit keeps its place.
+func share[T any](ctx context.Context, c *Chain, key string, read func(context.Context, *provider) (T, error)) <-chan singleflight.Result {
+	return c.shared.DoChan(key, func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sharedTimeout)
+		defer cancel()
+		var value T
+		err := c.withFailover(ctx, func(ctx context.Context, p *provider) (err error) {
+			value, err = read(ctx, p)
+			return err
+		})
+		return value, err
+	})
+}
 
-func wouldRevert(err error) error {
-	node, refused := errors.AsType[*NodeError](err)
-	if !refused || !executionFailure.MatchString(node.Message) && (node.isOutage() || nodeTrouble.MatchString(node.Message)) {
-		return nil
+func await[T any](ctx context.Context, shared <-chan singleflight.Result) (value T, err error) {
+	select {
+	case result := <-shared:
+		return result.Val.(T), result.Err
+	case <-ctx.Done():
+		return value, errors.New("the provider did not answer in time")
 	}
-	return chain.WouldRevert(node.Message, node.Data)
 }

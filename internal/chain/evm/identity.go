@@ -2,64 +2,79 @@ package evm
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"sync"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
 	"github.com/dispatcher/dispatcher/internal/chain"
+	"github.com/dispatcher/dispatcher/internal/chain/evm/link"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// Probe checks the identity of every provider, and that it can tell which blocks are final.
-func (c *Chain) Probe(ctx context.Context) []chain.Probe {
-	var probing sync.WaitGroup
-	probes := make([]chain.Probe, len(c.providers))
-	for i, p := range c.providers {
-		probing.Go(func() {
-			var head hexutil.Uint64
-			err := c.identify(ctx, p)
-			if err == nil {
-				err = p.one(ctx, newCall(&head, "eth_blockNumber"))
-			}
-			if err == nil && c.config.FinalityTag != "" {
-				var tagged *block
-				if tagged, err = c.taggedBlock(ctx, p); err == nil && tagged == nil {
-					err = fmt.Errorf("%s has no %q block, so nothing can become final: wait for one, or set confirmations to a number of blocks", p.host, c.config.FinalityTag)
-				}
-			}
-			probes[i] = chain.Probe{Finding: fmt.Sprintf("%s is at block %d", p.host, uint64(head)), Err: err}
-		})
+// ensureIdentity lets a provider be used only once it has shown that it serves the chain that the store was written for.
+func (c *Chain) ensureIdentity(ctx context.Context, p *provider) error {
+	if p.isIdentified() {
+		return nil
 	}
-	probing.Wait()
-	return probes
+	return c.identify(ctx, p)
 }
 
 func (c *Chain) identify(ctx context.Context, p *provider) error {
 	err := c.compareIdentity(ctx, p)
-	p.identified.Store(err == nil)
+	outages := p.Limits().Outages
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.identifiedAt, p.outages = time.Now(), outages; err != nil {
+		p.identifiedAt = time.Time{}
+	}
 	return err
+}
+
+func (p *provider) identifiedWithin(period time.Duration) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Since(p.identifiedAt) < period
 }
 
 func (c *Chain) compareIdentity(ctx context.Context, p *provider) error {
 	var id hexutil.Uint64
-	if err := p.one(ctx, newCall(&id, "eth_chainId")); err != nil {
-		return err
+	if err := p.One(ctx, link.Head, link.NewCall(&id, "eth_chainId")); err != nil {
+		return p.cannot("eth_chainId", err)
 	}
 	if uint64(id) != c.config.ID {
-		return fmt.Errorf("%w: %s serves chain %d, not %d: correct the chain's id or urls", chain.ErrWrongChain, p.host, id, c.config.ID)
+		return fmt.Errorf("%w: %s serves chain %d, not %d: correct the chain's id or urls", chain.ErrWrongChain, p.Host, id, c.config.ID)
 	}
 	var genesis *struct{ Hash common.Hash }
-	err := p.one(ctx, blockByNumber(&genesis, 0))
-	// A node that has pruned its history refuses, or answers null.
-	if node, refused := errors.AsType[*NodeError](err); err != nil && (!refused || node.isOutage()) {
+	// A node that has pruned its history refuses, or answers null. A plan without history denies it.
+	if err := p.One(ctx, link.Head, blockByNumber(&genesis, 0)); !link.IsAnswer(err) && !link.Is(err, link.Denied) {
 		return err
 	}
 	seen := storage.Chain{ID: c.config.ID}
 	if genesis != nil {
 		seen.Genesis = genesis.Hash
 	}
-	return c.config.Bind.Compare(ctx, p.host, seen)
+	return c.config.Bind.Compare(ctx, p.Host, seen)
+}
+
+// cannot names the provider in the node's refusal of a method that we cannot do without. Other errors name it already.
+func (p *provider) cannot(method string, err error) error {
+	switch {
+	case link.Is(err, link.NoMethod):
+		return fmt.Errorf("%s does not serve %s (%w): put a provider that does into the chain's urls", p.Host, method, err)
+	case link.Is(err, link.Refusal):
+		return fmt.Errorf("%s refuses %s: %w", p.Host, method, err)
+	}
+	return err
+}
+
+// firstFailure is cannot for the first of the calls that failed.
+func (p *provider) firstFailure(calls []link.Call) error {
+	for _, c := range calls {
+		if c.Err != nil {
+			return p.cannot(c.Method, c.Err)
+		}
+	}
+	return nil
 }

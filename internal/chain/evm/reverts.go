@@ -4,18 +4,17 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"regexp"
 	"slices"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/dispatcher/dispatcher/internal/chain/evm/link"
 )
 
 // replayTimeout keeps a reason, which is a courtesy, from delaying an outcome for long.
 const replayTimeout = 2 * time.Second
-
-var ranAndFailed = regexp.MustCompile(`(?i)revert|out ?of ?gas|invalid (opcode|jump)|evm error|stack (under|over)flow`)
 
 // replayed is the part of a transaction that eth_call takes.
 type replayed struct {
@@ -39,27 +38,25 @@ func explainReverts(ctx context.Context, p *provider, receipts []*receipt) {
 	if len(unexplained) == 0 {
 		return
 	}
-	// The deadline is not the provider's failure, which would put its identity in doubt.
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithTimeout(ctx, replayTimeout)
 	defer cancel()
-	defer time.AfterFunc(replayTimeout, cancel).Stop()
 
 	txs := map[*receipt]*replayed{}
-	var calls []call
+	var calls []link.Call
 	for _, r := range unexplained {
 		txs[r] = new(replayed)
-		calls = append(calls, newCall(txs[r], "eth_getTransactionByHash", r.TransactionHash))
+		calls = append(calls, link.NewCall(txs[r], "eth_getTransactionByHash", r.TransactionHash))
 	}
-	p.each(ctx, calls)
+	_ = p.Do(ctx, link.Read, calls) // each call has its error
 	unexplained = slices.DeleteFunc(unexplained, func(r *receipt) bool { return txs[r].Gas == 0 })
 	for _, back := range []hexutil.Uint64{1, 0} {
 		calls = calls[:0]
 		for _, r := range unexplained {
-			calls = append(calls, newCall(new(json.RawMessage), "eth_call", txs[r], r.BlockNumber-back))
+			calls = append(calls, link.NewCall(new(json.RawMessage), "eth_call", txs[r], r.BlockNumber-back))
 		}
-		p.each(ctx, calls)
+		_ = p.Do(ctx, link.Read, calls) // each call has its error
 		for i, r := range unexplained {
-			if node, refused := errors.AsType[*NodeError](calls[i].Error); refused && ranAndFailed.MatchString(node.Message) {
+			if node, refused := errors.AsType[*link.Error](calls[i].Err); refused && ranAndFailed(node) {
 				r.RevertReason, r.failure = node.Data, node.Message
 			}
 		}

@@ -1,6 +1,7 @@
 package evm
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
 
+	"github.com/dispatcher/dispatcher/internal/chain/evm/link"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -46,7 +48,7 @@ type tracer struct {
 func (c *Chain) Trace(ctx context.Context, address common.Address, trace sender.Trace) (best sender.Traced, err error) {
 	providers, err := c.usable(ctx)
 	for i, p := range providers {
-		traced, failed := tracer{c, p, address, trace}.run(ctx)
+		traced, failed := tracer{c, p, address, trace}.run(inTurn(ctx, i, providers))
 		if len(traced.Uses) > 0 {
 			return traced, failed
 		}
@@ -59,7 +61,7 @@ func (c *Chain) Trace(ctx context.Context, address common.Address, trace sender.
 
 func (t tracer) count(ctx context.Context, number uint64) (uint64, error) {
 	var count hexutil.Uint64
-	err := t.provider.one(ctx, newCall(&count, "eth_getTransactionCount", t.address, hexutil.Uint64(number)))
+	err := t.provider.One(ctx, link.History, link.NewCall(&count, "eth_getTransactionCount", t.address, hexutil.Uint64(number)))
 	return uint64(count), err
 }
 
@@ -68,9 +70,10 @@ func (t tracer) run(ctx context.Context) (sender.Traced, error) {
 	if t.Before > 0 {
 		return t.scan(ctx, t.Before)
 	}
-	used, _, _ := t.blocks.tip()
+	used := t.blocks.extent().tip
 	switch count, err := t.count(ctx, used); {
-	case err != nil && isAnswer(err):
+	// Every node has the state of its tip, so one that refuses it lags, unless it has done so before.
+	case err != nil && link.IsAnswer(err) && t.Repeated:
 		return t.scan(ctx, used+1)
 	case err != nil || count <= t.Nonce:
 		return sender.Traced{}, err
@@ -78,14 +81,14 @@ func (t tracer) run(ctx context.Context) (sender.Traced, error) {
 	var unused, countBefore uint64
 	for stride, bounded := uint64(1), false; !bounded || used-unused > 1; stride *= 2 {
 		if used == 0 {
-			return sender.Traced{}, fmt.Errorf("%s counts nonce %d as used in every block", t.provider.host, t.Nonce)
+			return sender.Traced{}, fmt.Errorf("%s counts nonce %d as used in every block", t.provider.Host, t.Nonce)
 		}
 		number := used - min(stride, used)
 		if bounded {
 			number = unused + (used-unused)/2
 		}
 		switch count, err := t.count(ctx, number); {
-		case !isAnswer(err):
+		case !link.IsAnswer(err):
 			return sender.Traced{}, err
 		case err != nil:
 			return t.scan(ctx, used+1)
@@ -102,25 +105,34 @@ func (t tracer) run(ctx context.Context) (sender.Traced, error) {
 	return t.findings(ctx, b, t.uses(b, &countBefore))
 }
 
-// scan reads blocks backwards. With no count it cannot tell a valid authorisation from a skipped one, so it finds only transactions.
+// scan reads blocks backwards. With no count it cannot tell a valid authorisation from a skipped one, so it finds
+// only transactions. It passes over a block that cannot be read, and stops at two in a row.
 func (t tracer) scan(ctx context.Context, before uint64) (sender.Traced, error) {
+	skipped := false
 	for range maxScanned {
 		before--
-		b, err := t.block(ctx, before)
-		if err != nil || before == 0 || int64(b.Timestamp) < t.Since.Unix() {
+		switch b, err := t.block(ctx, before); {
+		case err != nil && (skipped || before == 0):
 			return sender.Traced{}, err
-		}
-		if uses := t.uses(b, nil); len(uses) > 0 && uses[0].Nonce <= t.Nonce {
-			return t.findings(ctx, b, uses)
+		case err != nil:
+			skipped = true
+		case before == 0 || int64(b.Timestamp) < t.Since.Unix():
+			return sender.Traced{}, nil
+		default:
+			if uses := t.uses(b, nil); len(uses) > 0 && uses[0].Nonce <= t.Nonce {
+				return t.findings(ctx, b, uses)
+			}
+			skipped = false
 		}
 	}
 	return sender.Traced{Before: before}, nil
 }
 
 func (t tracer) block(ctx context.Context, number uint64) (b *fullBlock, err error) {
-	err = t.provider.one(ctx, newCall(&b, "eth_getBlockByNumber", hexutil.Uint64(number), true))
-	if err == nil && (b == nil || uint64(b.Number) != number) {
-		err = fmt.Errorf("%s does not have block %d", t.provider.host, number)
+	call := link.NewCall(&b, getBlock, hexutil.Uint64(number), true)
+	call.Bulky = true
+	if err = t.provider.One(ctx, link.History, call); err == nil && (b == nil || uint64(b.Number) != number) {
+		err = fmt.Errorf("%s does not have block %d", t.provider.Host, number)
 	}
 	return b, err
 }
@@ -157,24 +169,24 @@ func (t tracer) isAuthorization(raw json.RawMessage, nonce uint64) bool {
 }
 
 // findings keeps the uses only if their block is canonical.
-func (t tracer) findings(ctx context.Context, b *fullBlock, uses []sender.Use) (traced sender.Traced, err error) {
-	positions, err := t.positions(ctx, t.provider, []uint64{uint64(b.Number)})
-	if err != nil || len(uses) == 0 {
-		return traced, err
+func (t tracer) findings(ctx context.Context, full *fullBlock, uses []sender.Use) (traced sender.Traced, err error) {
+	if len(uses) == 0 {
+		return traced, nil
 	}
-	at := positions[uint64(b.Number)]
-	if !at.known || at.hash != b.Hash {
-		return traced, fmt.Errorf("block %d of %s is not known to be canonical", b.Number, t.provider.host)
+	number := uint64(full.Number)
+	blocks, err := t.readBlocks(ctx, t.provider, link.History, []uint64{number})
+	if known := t.blocks.extent(); err == nil && number < known.finalBelow && !t.blocks.at(number).final {
+		err = t.prove(ctx, t.provider, []uint64{number}, known)
 	}
-	var hashes []common.Hash
+	at := t.blocks.at(number)
+	if err != nil || at.hash != full.Hash || blocks[0].Hash != full.Hash {
+		return traced, cmp.Or(err, fmt.Errorf("block %d of %s is not known to be canonical", number, t.provider.Host))
+	}
+	takers := &wanted{block: blocks[0]}
 	for _, use := range uses {
 		use.Final = at.final
-		traced.Uses, hashes = append(traced.Uses, use), append(hashes, use.Taker.Hash)
+		traced.Uses, takers.hashes = append(traced.Uses, use), append(takers.hashes, use.Taker.Hash)
 	}
-	for _, r := range receiptsInBlock(ctx, t.provider, b.Hash, hashes) {
-		if inclusion, ok := r.inclusion(at); ok {
-			traced.Inclusions = append(traced.Inclusions, inclusion)
-		}
-	}
+	traced.Inclusions = t.inclusions(ctx, t.provider, receiptsOf(ctx, t.provider, []*wanted{takers}))
 	return traced, nil
 }

@@ -125,7 +125,7 @@ type watcher struct {
 func (c *Chain) Follow(ctx context.Context, observer actors.Observer) {
 	w := &watcher{Chain: c}
 	for polledAt := (time.Time{}); ; {
-		if !observer.Idle() || w.failures > 0 || time.Since(polledAt) >= idleInterval {
+		if !observer.Watching().IsEmpty() || w.failures > 0 || time.Since(polledAt) >= idleInterval {
 			polledAt = time.Now()
 			if err := w.poll(ctx); ctx.Err() == nil {
 				w.note(err)

@@ -72,7 +72,7 @@ func (c *Chain) checkIntent(ctx context.Context, intent storage.Intent, gas uint
 	case paid && intent.To != nil && *intent.To == common.Address{}:
 		return chain.Invalid("to: Hedera takes no payment to the zero address")
 	}
-	if err := chain.CheckGas(intent, gas, c.config.MaxGas); err != nil || !paid || intent.To == nil {
+	if err := (chain.GasLimits{MaxGas: c.config.MaxGas}).Check(intent, gas); err != nil || !paid || intent.To == nil {
 		return err
 	}
 	return c.checkRecipient(ctx, *intent.To)
@@ -150,5 +150,5 @@ func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order
 	if err != nil {
 		return 0, fmt.Errorf("gas could not be estimated: %w", err)
 	}
-	return chain.WithMargin(intent, estimate, c.config.MaxGas)
+	return chain.GasLimits{MaxGas: c.config.MaxGas}.WithMargin(intent, estimate)
 }

@@ -1,0 +1,197 @@
+package evm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/internal/chain/evm/link"
+	"github.com/dispatcher/dispatcher/internal/retry"
+)
+
+const (
+	// longestTagPause bounds how late a final block is noticed.
+	longestTagPause = 30 * time.Second
+	// mismatchesUntilTrouble lets a reorg that comes between two reads pass.
+	mismatchesUntilTrouble = 2
+	// tagPatience is how long a chain may have no final block at all before the status says so.
+	tagPatience = time.Minute
+)
+
+var settlerPause = retry.Schedule{First: 500 * time.Millisecond, Longest: longestTagPause}
+
+// settler sees which of the blocks that hold our transactions stay, and when they become final.
+type settler struct {
+	*watcher
+
+	// These are for the safe or finalized block. movedAt is when it last rose, or the wait for it began.
+	tagReadAt, tagMovedAt time.Time
+	tagFailures           int
+	// These are for blocks that do not link.
+	linkReadAt               time.Time
+	linkFailures, mismatches int
+	// recheckAt is the earliest time for the next look at young blocks.
+	recheckAt time.Time
+}
+
+func (s *settler) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		due := time.Now().Add(time.Hour)
+		if s.head().Up {
+			watch := s.observer.Watching()
+			due = earlier(s.mendLinks(ctx), earlier(s.followTag(ctx, watch), s.recheck(ctx, watch)))
+			s.report(nil, func(*news) {})
+		}
+		s.wakeSettler.sleep(ctx, due)
+	}
+}
+
+// Each of the settler's duties does what is due, and returns when it is due next.
+
+func (s *settler) followTag(ctx context.Context, watch actors.Watchlist) time.Time {
+	known := s.blocks.extent()
+	waiting := watch.Included > 0 && watch.Highest >= known.finalBelow
+	if !waiting {
+		s.tagMovedAt = time.Now()
+	}
+	if s.config.FinalityTag == "" || (!waiting && s.tagFailures == 0 && !s.tagReadAt.IsZero()) {
+		return time.Now().Add(time.Hour)
+	}
+	if due := s.tagReadAt.Add(s.tagPause(watch, known, waiting)); time.Now().Before(due) {
+		return due
+	}
+	s.tagReadAt = time.Now()
+	err := s.withFailover(ctx, s.readTag)
+	if s.blocks.extent().finalBelow > known.finalBelow {
+		s.tagMovedAt = time.Now()
+	}
+	if errors.Is(err, errNoFinalBlock) && time.Since(s.tagMovedAt) < tagPatience {
+		err = nil
+	}
+	trouble := ""
+	if s.tagFailures++; err == nil {
+		s.tagFailures = 0
+	} else if s.tagFailures >= failuresUntilDown {
+		trouble = err.Error()
+	}
+	s.report(nil, func(n *news) { n.tagTrouble = trouble })
+	return time.Now()
+}
+
+// tagPause waits for as long as the blocks take that the final one lacks. Finality that is slow, or stands still, is asked less often.
+func (s *settler) tagPause(watch actors.Watchlist, known extent, waiting bool) time.Duration {
+	switch {
+	case s.tagFailures > failuresUntilDown && !waiting:
+		return idlePause
+	case s.tagFailures > 0:
+		return settlerPause.After(s.tagFailures)
+	case s.config.PollInterval > 0:
+		return s.config.PollInterval
+	}
+	blockTime := s.head().Learned.BlockTime
+	lacking := time.Duration(min(max(watch.Lowest, known.finalBelow)+1-known.finalBelow, math.MaxInt16)) * blockTime
+	lag := time.Duration(min(known.tip-min(known.tip, known.finalBelow), math.MaxInt16)) * blockTime
+	return min(max(shortestPause, lacking, lag/16, s.tagReadAt.Sub(s.tagMovedAt)/2), longestTagPause)
+}
+
+var errNoFinalBlock = errors.New("so nothing can become final: wait for one, or set confirmations to a number of blocks")
+
+// readTag reads the safe or finalized block, and takes the chain as final up to it.
+func (c *Chain) readTag(ctx context.Context, p *provider) error {
+	var tagged *block
+	tag, asked := c.config.FinalityTag, c.blocks.beginRead()
+	switch err := p.One(ctx, link.Head, blockByTag(&tagged, tag)); {
+	case !link.IsAnswer(err):
+		return err
+	case err != nil && !strings.Contains(err.Error(), "not found"):
+		return fmt.Errorf("%s does not know the %q block (%w): set confirmations to a number of blocks", p.Host, tag, err)
+	case tagged == nil:
+		return fmt.Errorf("%s has no %q block, %w", p.Host, tag, errNoFinalBlock)
+	}
+	if err := c.blocks.remember(asked, tagged); err != nil {
+		return err
+	}
+	c.blocks.noteProved(tagged)
+	c.blocks.noteFinal(tagged, uint64(tagged.Number)+1)
+	return nil
+}
+
+// mendLinks reads a block again when the one after it names another parent. That is how a reorg is followed
+// down to its fork. If both come back as they were, the provider's blocks do not link, and prove nothing.
+func (s *settler) mendLinks(ctx context.Context) time.Time {
+	number, found := s.blocks.newestUnlinked()
+	if tip := s.blocks.extent().tip; s.mismatches >= mismatchesUntilTrouble && tip > 0 {
+		number, found = tip-1, true
+	}
+	if !found {
+		s.linkFailures, s.mismatches = 0, 0
+		return time.Now().Add(time.Hour)
+	}
+	if due := s.linkReadAt.Add(settlerPause.After(s.linkFailures)); time.Now().Before(due) {
+		return due
+	}
+	s.linkReadAt = time.Now()
+	err := s.withFailover(ctx, func(ctx context.Context, p *provider) error { return s.readPair(ctx, p, number) })
+	if s.linkFailures++; err == nil {
+		s.linkFailures, s.mismatches = 0, 0
+		s.setLinkTrouble("")
+	} else if errors.Is(err, errUnlinked) {
+		if s.mismatches++; s.mismatches >= mismatchesUntilTrouble {
+			s.setLinkTrouble(err.Error())
+		}
+	}
+	return time.Now()
+}
+
+var errUnlinked = errors.New("gives blocks whose parent hash is not the hash of the block before, so none can be proved final: put another provider into the chain's urls")
+
+// readPair reads a block and the one after it.
+func (c *Chain) readPair(ctx context.Context, p *provider, number uint64) error {
+	pair, err := c.readBlocks(ctx, p, link.Head, []uint64{number, number + 1})
+	if err == nil && pair[1].ParentHash != pair[0].Hash {
+		return fmt.Errorf("%s %w", p.Host, errUnlinked)
+	}
+	return err
+}
+
+func (s *settler) setLinkTrouble(trouble string) {
+	s.blocks.setFrozen(trouble != "")
+	s.report(nil, func(n *news) {
+		if trouble != "" && n.linkTrouble == "" {
+			s.config.Logger.Warn("the chain's provider is failing", "chain", s.config.ID, "error", trouble)
+		}
+		n.linkTrouble = trouble
+	})
+}
+
+// recheck reads again the blocks that a reorg may have taken, since nothing else reads the chain while no transaction is on its way.
+func (s *settler) recheck(ctx context.Context, watch actors.Watchlist) time.Time {
+	if time.Now().Before(s.recheckAt) {
+		return s.recheckAt
+	}
+	known := s.blocks.extent()
+	numbers, next := s.young.takeDue(s.blocks, known.finalBelow, s.head().Learned.BlockTime)
+	// A reorg of an older block also replaces the newest one.
+	if watch.Included > 0 && watch.Highest >= known.finalBelow && watch.Highest <= known.tip {
+		if top := s.blocks.lineTop(watch.Highest, math.MaxUint64); time.Since(top.readAt) >= idlePause && !slices.Contains(numbers, top.number) {
+			numbers = append(numbers, top.number)
+		}
+	}
+	if len(numbers) == 0 {
+		return next
+	}
+	err := s.withFailover(ctx, func(ctx context.Context, p *provider) error {
+		_, err := s.readBlocks(ctx, p, link.Read, numbers)
+		return err
+	})
+	if s.recheckAt = time.Now().Add(time.Second); err != nil {
+		s.recheckAt = time.Now().Add(longestQuietPause)
+		s.demand.noteDoubt() // the chain may have become shorter
+	}
+	return s.recheckAt
+}

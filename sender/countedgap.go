@@ -1,0 +1,101 @@
+package sender
+
+import (
+	"cmp"
+	"fmt"
+	"math/big"
+	"time"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// countedGap is a nonce before ours that the node counts as pending, and that no block takes.
+//
+// Most nodes count it because a stranger's transaction has it, which we must not replace unasked.
+// Besu also counts over a gap. No method tells the two apart on every node, so a filler is
+// offered at a price that could replace nothing. If the pool takes that, the gap is real.
+type countedGap struct {
+	// nonce has been the chain's next since that time and that block.
+	nonce, sinceBlock uint64
+	since             time.Time
+	// realBelow is set once a filler has shown that this node counts over gaps: nonces below it are tried at once.
+	realBelow uint64
+}
+
+// watchCountedGap runs after each read.
+func (m *Machine) watchCountedGap() {
+	gap, used := &m.countedGap, m.chainNonce()
+	next := used
+	for m.slots[next] != nil && m.slots[next].gapIsReal {
+		next++
+	}
+	behind := m.open.from(next)
+	if behind == nil || behind.Nonce == next || next >= m.pending || !m.config.hasMempool() {
+		gap.since = time.Time{}
+		return
+	}
+	if gap.since.IsZero() || gap.nonce != used {
+		gap.nonce, gap.sinceBlock, gap.since = used, m.head.Number, m.now
+	}
+	overdue := next == used && m.now.Sub(gap.since) >= m.config.GapFillAfter && m.head.Number > gap.sinceBlock
+	if (overdue || next < gap.realBelow) && behind.Nonce-next <= maxFilledGap && !m.record.Paused && m.slots[next] == nil {
+		m.addFiller(next, storage.Cancellation{Reason: storage.CancelGap, Detail: "the nonce was skipped, and no block took a transaction for it"})
+	}
+}
+
+// mayBeHeld reports whether the slot is a filler that must not outbid whatever has its nonce.
+func (m *Machine) mayBeHeld(s *slot) bool {
+	return s.isFiller() && !s.gapIsReal && !s.deliberate() && s.Nonce < m.pending && m.config.hasMempool()
+}
+
+// probeFees are the least that a node may take. They rise only when it refuses them for their price: to the base fee, and then to the going price.
+func (m *Machine) probeFees(s *slot) (fees storage.Fees, due bool) {
+	market, oneWei := m.head.Market, big.NewInt(1)
+	tip := cmp.Or(m.floor.tip, oneWei)
+	switch len(s.Attempts) {
+	case 0:
+		fees = storage.Fees{Cap: oneWei, Tip: oneWei}
+	case 1:
+		least := new(big.Int).Add(cmp.Or(market.BaseFee, market.LegacyBaseFee, new(big.Int)), tip)
+		fees = storage.Fees{Cap: greater(least, cmp.Or(m.floor.price, oneWei)), Tip: tip}
+	default:
+		fees = goingFees(market)
+	}
+	if market.BaseFee == nil {
+		fees.Tip = nil
+	}
+	fees = capped(fees, m.ceiling(s))
+	if len(s.Attempts) == 0 || m.noOpLacksGas(s) {
+		return fees, len(s.Attempts) < s.attemptLimit()
+	}
+	refused := s.verdict.Outcome == Underpriced || s.verdict.Outcome == Unrecognised
+	return fees, refused && (len(s.Attempts) == 1 || fees.Cap.Cmp(s.newest().Fees.Cap) > 0) && len(s.Attempts) < maxAttempts/2
+}
+
+// checkFiller asks the pool for a filler that the node says it took: geth says so too of one that it had no room for.
+func (m *Machine) checkFiller(s *slot) {
+	if m.mayBeHeld(s) && m.peeking.free(m.now) {
+		m.effects.Peek = append(m.effects.Peek, s.newest().Hash)
+	}
+}
+
+// confirmGap is for a filler that is in the pool.
+func (m *Machine) confirmGap(s *slot) {
+	if !m.mayBeHeld(s) {
+		return
+	}
+	s.gapIsReal = true
+	// The nonce just before ours is most likely the stray transaction that the node counted from.
+	if behind := m.open.from(s.Nonce + 1); behind != nil {
+		m.countedGap.realBelow = behind.Nonce - 1
+	}
+	m.watchCountedGap()
+}
+
+func (m *Machine) whyCountedNonceIsOpen(used, ours uint64) (Reason, string) {
+	detail := fmt.Sprintf("the node counts nonce %d as pending, and we did not send it: either a transaction that was sent elsewhere holds it, or the node counts over a gap", used)
+	if ours-used > maxFilledGap {
+		return BlockedByForeignPending, fmt.Sprintf("%s. More than %d are not filled unasked: cancel nonces %d to %d if they are unused", detail, maxFilledGap, used, ours-1)
+	}
+	return BlockedByForeignPending, fmt.Sprintf("%s, which is filled after %s", detail, m.config.GapFillAfter)
+}
