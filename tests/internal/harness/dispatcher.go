@@ -49,6 +49,13 @@ type ChainSetup struct {
 	URLs []string
 	// Settings are further lines. Confirmations are 1 unless they say otherwise.
 	Settings string
+	// DefaultFinality leaves confirmations to the dispatcher.
+	DefaultFinality bool
+}
+
+// OnDefaults returns the table of a user who sets only the id and the URLs.
+func OnDefaults(id uint64, urls ...string) ChainSetup {
+	return ChainSetup{ID: id, URLs: urls, DefaultFinality: true}
 }
 
 // On returns the table for a chain that is reached directly.
@@ -159,7 +166,7 @@ func (d *Dispatcher) write() (path string, env []string) {
 			continue
 		}
 		fmt.Fprintf(&text, "kind = \"evm\"\nurls = [\"%s\"]\n", strings.Join(chain.URLs, `", "`))
-		if !strings.Contains(chain.Settings, "confirmations") {
+		if !chain.DefaultFinality && !strings.Contains(chain.Settings, "confirmations") {
 			text.WriteString("confirmations = 1\n")
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
 )
@@ -18,11 +19,28 @@ type Call struct {
 	Params  []json.RawMessage `json:"params,omitempty"`
 }
 
+// NewCall takes each parameter as JSON.
+func NewCall(method string, params ...string) Call {
+	call := Call{Version: "2.0", ID: []byte("1"), Method: method}
+	for _, param := range params {
+		call.Params = append(call.Params, []byte(param))
+	}
+	return call
+}
+
+// Param is a parameter without its quotes, or empty if the call has none there.
+func (c Call) Param(i int) string {
+	if i >= len(c.Params) {
+		return ""
+	}
+	return string(bytes.Trim(c.Params[i], `"`))
+}
+
 // Sent returns the transaction of an eth_sendRawTransaction, and nil for any other call.
 func (c Call) Sent() *types.Transaction {
 	var raw hexutil.Bytes
 	tx := new(types.Transaction)
-	if c.Method != "eth_sendRawTransaction" || json.Unmarshal(c.Params[0], &raw) != nil || tx.UnmarshalBinary(raw) != nil {
+	if c.Method != "eth_sendRawTransaction" || len(c.Params) == 0 || json.Unmarshal(c.Params[0], &raw) != nil || tx.UnmarshalBinary(raw) != nil {
 		return nil
 	}
 	return tx
@@ -42,8 +60,58 @@ func Result(format string, args ...any) Answer {
 }
 
 // Refusal is an error as geth gives them.
-func Refusal(message string) Answer {
-	return Answer{Error: fmt.Appendf(nil, `{"code": -32000, "message": %q}`, message)}
+func Refusal(message string) Answer { return Failure(-32000, message) }
+
+// Failure is an error with that code.
+func Failure(code int, message string) Answer {
+	return Answer{Error: fmt.Appendf(nil, `{"code": %d, "message": %s}`, code, encode(message))}
+}
+
+// With sets fields in a result that is an object, or in each object of one that is a list. Its text is JSON without the braces.
+func (a Answer) With(format string, args ...any) Answer {
+	var list []json.RawMessage
+	var object map[string]json.RawMessage
+	if json.Unmarshal(a.Result, &list) == nil && list != nil {
+		for i, item := range list {
+			list[i] = Answer{Result: item}.With(format, args...).Result
+		}
+		a.Result = encode(list)
+	} else if json.Unmarshal(a.Result, &object) == nil && object != nil {
+		if err := json.Unmarshal(fmt.Appendf(nil, "{"+format+"}", args...), &object); err != nil {
+			panic(err)
+		}
+		a.Result = encode(object)
+	}
+	return a
+}
+
+// Block is the number and hash of the block that a result is or is in. For a list it is those of the first item.
+func (a Answer) Block() (number uint64, hash common.Hash, found bool) {
+	type place struct {
+		Number, BlockNumber *hexutil.Uint64
+		Hash, BlockHash     common.Hash
+	}
+	var p place
+	var list []place
+	if json.Unmarshal(a.Result, &p) != nil && json.Unmarshal(a.Result, &list) == nil && len(list) > 0 {
+		p = list[0]
+	}
+	switch {
+	case p.BlockNumber != nil:
+		return uint64(*p.BlockNumber), p.BlockHash, true
+	case p.Number != nil:
+		return uint64(*p.Number), p.Hash, true
+	}
+	return 0, common.Hash{}, false
+}
+
+// parseCalls reads a request's body, which is one call or a batch.
+func parseCalls(body []byte) (calls []Call, batch bool, err error) {
+	if batch = bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")); !batch {
+		body = fmt.Appendf(nil, "[%s]", body)
+	}
+	err = json.Unmarshal(body, &calls)
+	return calls, batch, err
 }
 
 // Tamper answers a call in the node's place. It may ask the node, for that call or for another.
@@ -59,12 +127,7 @@ func (p *Proxy) SetTamper(tamper Tamper) {
 }
 
 func (p *Proxy) serveTampered(w http.ResponseWriter, r *http.Request, body []byte, tamper Tamper) {
-	var calls []Call
-	single := !bytes.HasPrefix(body, []byte("["))
-	if single {
-		body = fmt.Appendf(nil, "[%s]", body)
-	}
-	err := json.Unmarshal(body, &calls)
+	calls, batch, err := parseCalls(body)
 	answers := make([]Answer, len(calls))
 	for i, call := range calls {
 		answers[i] = tamper(call, func(call Call) Answer { return p.askNode(r, call) })
@@ -77,7 +140,7 @@ func (p *Proxy) serveTampered(w http.ResponseWriter, r *http.Request, body []byt
 		w.WriteHeader(http.StatusBadGateway)
 		return
 	}
-	if single {
+	if !batch {
 		body = body[1 : len(body)-1]
 	}
 	_, _ = w.Write(body)
