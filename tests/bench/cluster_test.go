@@ -29,7 +29,7 @@ func testKeys(count int) (keys []*ecdsa.PrivateKey) {
 }
 
 func startCluster(b *testing.B, chain *h.Chain, store *h.Server) *h.Cluster {
-	c := h.ConfigureCluster(b, store, false, h.On(chain, fmt.Sprint("max_in_flight = ", *transfers)))
+	c := h.ConfigureCluster(b, store, false, h.On(chain))
 	for _, d := range c.Members {
 		d.Keys = testKeys(clusterSenders)
 	}

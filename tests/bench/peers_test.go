@@ -116,7 +116,7 @@ func BenchmarkUpstreamCalls(b *testing.B) {
 		b.Run(fmt.Sprint("senders=", senders), func(b *testing.B) {
 			chain := freshAnvil(b)
 			proxy := h.NewProxy(b, chain)
-			d := h.Configure(b, h.On(chain, fmt.Sprint("max_in_flight = ", *transfers)).Through(proxy))
+			d := h.Configure(b, h.On(chain).Through(proxy))
 			d.Keys = testKeys(senders)
 			measure(b, chain, d.Start())
 			b.ReportMetric(float64(proxy.Calls("method"))/float64(*transfers), "calls/op")

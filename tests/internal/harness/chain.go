@@ -7,6 +7,7 @@ import (
 	"math/big"
 	"net"
 	"os/exec"
+	"slices"
 	"testing"
 	"time"
 
@@ -43,12 +44,12 @@ func Geth(t testing.TB, blockTime time.Duration) *Chain {
 	return chain
 }
 
-// Anvil starts anvil with a block each second, unless the arguments say --no-mining.
+// Anvil starts anvil with a block each second, unless the arguments say --no-mining or give a --block-time.
 func Anvil(t testing.TB, args ...string) *Chain {
 	t.Helper()
 	address := FreeAddress(t)
 	_, port, _ := net.SplitHostPort(address)
-	if len(args) == 0 || args[0] != "--no-mining" {
+	if !slices.Contains(args, "--no-mining") && !slices.Contains(args, "--block-time") {
 		args = append(args, "--block-time", "1")
 	}
 	args = append(args, "--port", port, "--host", "127.0.0.1", "--accounts", fmt.Sprint(devnet.FundedAccounts), "--quiet")

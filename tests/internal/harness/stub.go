@@ -3,14 +3,12 @@ package harness
 import (
 	"bytes"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"io"
 	"math/big"
 	"net/http"
 	"net/http/httptest"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -40,8 +38,15 @@ type Stub struct {
 	accounts map[common.Address]*stubAccount
 	// ready holds what can be mined, in order.
 	ready  []stubTx
-	blocks [][]common.Hash
-	mined  int
+	blocks []stubBlock
+	// minedIn has the block of each transaction that is still kept.
+	minedIn map[common.Hash]int
+	mined   int
+}
+
+type stubBlock struct {
+	time   int64
+	hashes []common.Hash
 }
 
 type stubTx struct {
@@ -56,7 +61,7 @@ type stubAccount struct {
 
 // NewStub starts one that mines at that interval.
 func NewStub(t testing.TB, blockTime time.Duration) *Stub {
-	s := &Stub{accounts: map[common.Address]*stubAccount{}, blocks: [][]common.Hash{nil}}
+	s := &Stub{accounts: map[common.Address]*stubAccount{}, blocks: []stubBlock{{time: time.Now().Unix()}}, minedIn: map[common.Hash]int{}}
 	server := httptest.NewServer(s)
 	t.Cleanup(server.Close)
 	s.URL = server.URL
@@ -97,11 +102,14 @@ func (s *Stub) mine() {
 	block := make([]common.Hash, size)
 	for i, tx := range s.ready[:size] {
 		tx.account.latest++
-		block[i] = tx.hash
+		block[i], s.minedIn[tx.hash] = tx.hash, len(s.blocks)
 	}
-	s.blocks, s.ready, s.mined = append(s.blocks, block), s.ready[size:], s.mined+size
+	s.blocks, s.ready, s.mined = append(s.blocks, stubBlock{time.Now().Unix(), block}), s.ready[size:], s.mined+size
 	if old := len(s.blocks) - stubMemory; old >= 0 {
-		s.blocks[old] = nil
+		for _, hash := range s.blocks[old].hashes {
+			delete(s.minedIn, hash)
+		}
+		s.blocks[old].hashes = nil
 	}
 }
 
@@ -114,12 +122,8 @@ func (s *Stub) account(address common.Address) *stubAccount {
 
 func (s *Stub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
-	batch := bytes.HasPrefix(body, []byte("["))
-	if !batch {
-		body = fmt.Appendf(nil, "[%s]", body)
-	}
-	var calls []Call
-	if err != nil || json.Unmarshal(body, &calls) != nil {
+	calls, batch, malformed := parseCalls(body)
+	if err != nil || malformed != nil {
 		w.WriteHeader(http.StatusBadRequest)
 		return
 	}
@@ -141,7 +145,6 @@ func stubBlockHash(number int) common.Hash {
 }
 
 func (s *Stub) answer(out []byte, call Call) []byte {
-	param := func(i int) string { return strings.Trim(string(call.Params[i]), `"`) }
 	quantity := func(value uint64) []byte { return fmt.Appendf(out, `"result":"0x%x"`, value) }
 	switch call.Method {
 	case "eth_chainId":
@@ -155,25 +158,44 @@ func (s *Stub) answer(out []byte, call Call) []byte {
 	case "eth_getCode":
 		return append(out, `"result":"0x"`...)
 	case "eth_getTransactionCount":
-		if account := s.account(common.HexToAddress(param(0))); param(1) == "pending" {
+		if account := s.account(common.HexToAddress(call.Param(0))); call.Param(1) == "pending" {
 			return quantity(account.pending)
 		}
-		return quantity(s.account(common.HexToAddress(param(0))).latest)
+		return quantity(s.account(common.HexToAddress(call.Param(0))).latest)
 	case "eth_sendRawTransaction":
-		return s.accept(out, common.FromHex(param(0)))
+		return s.accept(out, common.FromHex(call.Param(0)))
 	case "eth_getBlockByNumber":
-		if number, err := strconv.ParseInt(param(0), 0, 64); err == nil && int(number) < len(s.blocks) {
-			hashes, _ := json.Marshal(append([]common.Hash{}, s.blocks[number]...)) // they are plain data
-			return fmt.Appendf(out, `"result":{"number":"0x%x","hash":"%s","parentHash":"%s","timestamp":"0x%[1]x","gasLimit":"0xffffffff","baseFeePerGas":"0x1","transactions":%[4]s}`,
-				number, stubBlockHash(int(number)), stubBlockHash(int(number)-1), hashes)
+		if number, found := s.find(call.Param(0)); found {
+			block := s.blocks[number]
+			return fmt.Appendf(out, `"result":{"number":"0x%x","hash":"%s","parentHash":"%s","timestamp":"0x%x","gasLimit":"0xffffffff","baseFeePerGas":"0x1","transactions":%s}`,
+				number, stubBlockHash(number), stubBlockHash(number-1), block.time, encode(append([]common.Hash{}, block.hashes...)))
 		}
 	case "eth_getBlockReceipts":
-		return s.receipts(out, int(common.HexToHash(param(0)).Big().Int64()-1<<40))
+		if number, found := s.find(call.Param(0)); found {
+			return append(appendStubReceipts(append(out, `"result":[`...), number, s.blocks[number].hashes...), ']')
+		}
 	case "eth_getTransactionReceipt":
+		hash := common.HexToHash(call.Param(0))
+		if number, found := s.minedIn[hash]; found {
+			return appendStubReceipts(append(out, `"result":`...), number, hash)
+		}
 	default:
 		return append(out, `"error":{"code":-32601,"message":"the stub has no such method"}`...)
 	}
 	return append(out, `"result":null`...)
+}
+
+// find takes a block's number, its hash, or "latest".
+func (s *Stub) find(name string) (number int, found bool) {
+	switch parsed, numbered := blockNumber(name); {
+	case name == "latest":
+		return len(s.blocks) - 1, true
+	case numbered:
+		number = int(parsed)
+	default:
+		number = int(common.HexToHash(name).Big().Int64() - 1<<40)
+	}
+	return number, number >= 0 && number < len(s.blocks)
 }
 
 func (s *Stub) accept(out, raw []byte) []byte {
@@ -199,14 +221,14 @@ func (s *Stub) accept(out, raw []byte) []byte {
 	return append(append(append(out, `"result":"`...), hexutil.Encode(hash[:])...), '"')
 }
 
-// receipts have the size of a node's, of which the bloom is half.
-func (s *Stub) receipts(out []byte, number int) []byte {
+// appendStubReceipts gives them the size of a node's, of which the bloom is half.
+func appendStubReceipts(out []byte, number int, hashes ...common.Hash) []byte {
 	address := `"0x` + strings.Repeat("1", 40) + `"`
 	rest := fmt.Sprintf(`","blockHash":"%s","blockNumber":"0x%x","status":"0x1","gasUsed":"0x5208","cumulativeGasUsed":"0x5208","effectiveGasPrice":"0x2",`+
 		`"from":%s,"to":%[3]s,"contractAddress":null,"transactionIndex":"0x0","type":"0x2","logs":[],"logsBloom":"0x%s"},`, stubBlockHash(number), number, address, strings.Repeat("0", 512))
-	out = append(slices.Grow(out, len(s.blocks[number])*(len(rest)+100)), `"result":[`...)
-	for _, hash := range s.blocks[number] {
+	out = slices.Grow(out, len(hashes)*(len(rest)+100))
+	for _, hash := range hashes {
 		out = append(hex.AppendEncode(append(out, `{"transactionHash":"0x`...), hash[:]), rest...)
 	}
-	return append(bytes.TrimSuffix(out, []byte(",")), ']')
+	return bytes.TrimSuffix(out, []byte(","))
 }
