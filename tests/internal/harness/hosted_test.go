@@ -44,7 +44,8 @@ func expectRefusal(t *testing.T, err error, words string) {
 // postCalls returns the status, how many of that many calls were answered, and the body.
 func postCalls(t *testing.T, provider *Hosted, count int) (status, results int, body string) {
 	calls := encode(slices.Repeat([]Call{NewCall("eth_chainId")}, count))
-	response := Must(provider.RoundTrip(Must(http.NewRequestWithContext(t.Context(), http.MethodPost, "/", bytes.NewReader(calls)))(t)))(t)
+	response, err := provider.RoundTrip(Must(http.NewRequestWithContext(t.Context(), http.MethodPost, "/", bytes.NewReader(calls)))(t))
+	Check(t, err)
 	defer func() { _ = response.Body.Close() }()
 	body = string(Must(io.ReadAll(response.Body))(t))
 	return response.StatusCode, strings.Count(body, `"result"`), body
