@@ -39,6 +39,8 @@ type counts struct {
 	outdated bool
 	// readSoon is set when something waits on a read.
 	readSoon bool
+	// recountAt, when set, is when the pending count will show whether a large broadcast was kept.
+	recountAt time.Time
 	// readWanted is set when an admission will need a read. readAdmits is set when the last read that was asked for can serve one, and admittingAt when such a read ended.
 	readWanted, readAdmits bool
 	admittingAt            time.Time
@@ -143,8 +145,11 @@ func (m *Machine) readDue() bool {
 		return true
 	case !m.activated:
 		return m.config.HoldsKey || len(m.slots) > 0 || m.record.Mark+m.record.WrongCount > 0
-	case m.readSoon:
+	case m.readSoon, !m.recountAt.IsZero() && !m.now.Before(m.recountAt) && m.open.len() > 0:
 		return age >= retryPause
+	// While receipts keep coming, they tell the count.
+	case m.open.len() > 0 && m.config.HoldsKey && m.room.includedAt.After(m.readAt) && m.now.Sub(m.room.includedAt) < m.config.RebroadcastAfter/2:
+		return age >= 3*m.config.RebroadcastAfter
 	case m.open.len() > 0 && m.config.HoldsKey:
 		return age >= m.config.RebroadcastAfter
 	case m.open.len() > 0:
@@ -167,6 +172,9 @@ func (m *Machine) planAccountRead() {
 	m.asked.Ticket = m.readTicket
 	m.readAdmits = m.asked.Prices || !m.config.HoldsKey || m.config.Envelopes
 	m.outdated, m.readSoon, m.readWanted = false, false, false
+	if !m.now.Before(m.recountAt) {
+		m.recountAt = time.Time{}
+	}
 	m.effects.ReadAccount = new(m.asked)
 }
 

@@ -24,7 +24,7 @@ func (m *Machine) planBroadcast() {
 	if m.toSend.len() == 0 || !m.activated || !m.broadcasting.free(m.now) || !m.head.Up && len(m.relays) == 0 {
 		return
 	}
-	m.batch = nil
+	m.batch, m.batchAt = nil, m.now
 	for _, s := range m.dueForBroadcast() {
 		m.toSend.set(s, false)
 		if !m.maySend(s) {
@@ -70,7 +70,7 @@ func (m *Machine) dueForBroadcast() (due []*slot) {
 	end, size := m.sendEnd(), 0
 	for s := range candidates.all {
 		// Wallets choose their own window.
-		if s.IsOperation() && s.Nonce >= end && len(m.relays) == 0 || len(due) == maxBroadcasts || size > maxBroadcastBytes {
+		if s.IsOperation() && s.Nonce >= end && len(m.relays) == 0 || len(due) == m.broadcastSize() || size > maxBroadcastBytes {
 			break
 		}
 		// Its replacement is about to take its place.
@@ -110,6 +110,10 @@ func (broadcasted Broadcasted) apply(m *Machine) {
 		m.head.Market = m.floor.market()
 		m.reviewWindow()
 	}
+	// Sends that a rate limit has spread out do not overtake each other.
+	if len(broadcasted.Verdicts) > maxGapped && m.now.Sub(m.batchAt) < 2*retryPause && m.config.hasMempool() && m.config.HoldsKey && m.recountAt.IsZero() {
+		m.recountAt = m.now.Add(retryPause)
+	}
 	if sent := len(broadcasted.Verdicts); sent > 0 && sent < len(m.batch) && m.batch[0] == broadcasted.Verdicts[0].Hash {
 		for _, hash := range m.batch[sent:] {
 			if s := m.openAttempt(hash); s != nil {
@@ -137,7 +141,7 @@ func (m *Machine) isDueAgain(s *slot, isFront bool, place int) bool {
 		passedBy := m.head.Number >= s.sentAtBlock+2 && m.now.Sub(s.sentAt) >= max(2*m.head.Learned.BlockTime, 2*time.Second)
 		return due || (passedBy && !s.probed)
 	}
-	return due && s.Nonce == m.pending
+	return s.Nonce == m.pending && (due || (s.depth >= maxGapped && !s.probed && m.readAt.After(s.sentAt.Add(retryPause))))
 }
 
 func (m *Machine) scheduleResend(s *slot, verdict Verdict) {
@@ -163,13 +167,14 @@ func (m *Machine) scheduleResend(s *slot, verdict Verdict) {
 		}
 		if verdict.Outcome == Accepted {
 			s.depth = m.depthOf(s)
+			m.room.deepest = max(m.room.deepest, s.depth+1)
 		}
 		m.checkFiller(s)
 	case verdict.Outcome == NonceUsed:
 		// This is also the answer to our own mined transaction.
 		m.readSoon = true
 	case !verdict.statesMinimum() && m.shrinkWindow(s, verdict.Outcome):
-		m.toSend.set(s, true) // for when the window reaches it
+		m.sendAfresh(s)
 	default:
 		m.readSoon = m.readSoon || (s.refusals == 0 && verdict.Outcome != Busy)
 		s.refusals++

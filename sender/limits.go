@@ -67,6 +67,8 @@ const (
 	maxSignedAhead = 512
 	// guaranteedWindow is how many of a sender's transactions every mempool has room for.
 	guaranteedWindow = 16
+	// maxGapped is how many geth keeps behind a gap. It drops more without a word, and a provider that runs a batch's calls at once makes gaps.
+	maxGapped = 64
 
 	// maxHeldBytes bounds what entries that are not final hold in memory: see slot.weight.
 	maxHeldBytes = 128 << 20

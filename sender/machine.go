@@ -113,7 +113,8 @@ type Machine struct {
 	// escalation is that of the last replacement that a node took.
 	escalation int
 	// batch is the last broadcast, whose answer may end early.
-	batch []common.Hash
+	batch   []common.Hash
+	batchAt time.Time
 
 	estimating, signing, broadcasting, peeking, searching, tracing, checking, publishing call
 	signerError, searchFault, traceFault, checkFault                                     string

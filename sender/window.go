@@ -13,9 +13,13 @@ type room struct {
 	// limit is how many it took, as of limitAt. included counts the inclusions since.
 	limit, included int
 	limitAt         time.Time
+	// deepest is the most that it has had in flight.
+	deepest int
 	// includedAt is the last inclusion, and evictions counts those since.
 	includedAt time.Time
 	evictions  int
+	// reorderedAt is when a node last lost the end of a large broadcast, which may have reached it out of order.
+	reorderedAt time.Time
 	// obstruction is the lowest slot that the node refuses. Those behind it could not be mined, so they wait.
 	obstruction *slot
 }
@@ -52,6 +56,19 @@ func (m *Machine) windowStart() uint64 {
 func (m *Machine) windowEnd() uint64 {
 	start := m.windowStart()
 	return start + min(uint64(m.window()), math.MaxUint64-start)
+}
+
+// broadcastSize is the most attempts that leave at once. They can arrive in any order, and a small pool that fills with
+// high nonces has no room for the low ones. So it starts at what every pool takes, and grows with what this one has taken.
+func (m *Machine) broadcastSize() int {
+	if !m.config.HoldsKey || !m.config.hasMempool() {
+		return maxBroadcasts
+	}
+	size := min(max(guaranteedWindow, 8*m.room.deepest), maxBroadcasts)
+	if m.now.Sub(m.room.reorderedAt) < roomMemory {
+		return min(size, maxGapped)
+	}
+	return size
 }
 
 // sendEnd is the first nonce that is not sent now.
@@ -101,6 +118,8 @@ func (m *Machine) noteRefusal(s *slot) {
 func (m *Machine) noteEviction(lost *slot) {
 	switch m.room.evictions++; {
 	case !m.config.hasMempool():
+	case lost.depth >= maxGapped && m.broadcastSize() > maxGapped:
+		m.room.reorderedAt = m.now
 	case lost.depth >= guaranteedWindow:
 		m.limitWindow(lost.depth)
 	// Some providers take every repeat as new.
@@ -109,10 +128,16 @@ func (m *Machine) noteEviction(lost *slot) {
 	}
 	for s := range m.open.all {
 		if s.Nonce > lost.Nonce && s.verdict.pooled() {
-			s.verdict, s.sendAt = Verdict{}, time.Time{}
-			m.toSend.set(s, true)
+			m.sendAfresh(s)
 		}
 	}
+}
+
+// sendAfresh is for an attempt that no pool has. It leaves when the window reaches it, and its wait to be mined begins then.
+func (m *Machine) sendAfresh(s *slot) {
+	s.verdict = Verdict{}
+	s.sendAt, s.sentAt = time.Time{}, time.Time{}
+	m.toSend.set(s, true)
 }
 
 func (m *Machine) noteInclusion() {

@@ -150,8 +150,8 @@ func (c *Chain) sendTogether(ctx context.Context, p *provider, attempts []storag
 	if err := p.Do(ctx, link.Send, calls); link.Is(err, link.Trouble) {
 		c.demand.noteDoubt()
 	}
-	// What was still waiting for the rate limit when the time was up has not failed.
-	for len(calls) > 1 && !calls[len(calls)-1].Tried && ctx.Err() != nil {
+	// What never left has not failed.
+	for len(calls) > 1 && !calls[len(calls)-1].Tried {
 		calls = calls[:len(calls)-1]
 	}
 	verdicts := make([]sender.Verdict, len(calls))

@@ -20,7 +20,7 @@ const (
 	// longestQuietPause is for work that has not moved for minutes.
 	longestQuietPause = 10 * time.Second
 	// saturatedPause leaves a provider's calls to the sends while they wait for its rate limit.
-	saturatedPause = 3 * time.Second
+	saturatedPause = 1800 * time.Millisecond
 	// maxAskedWithHead is how many receipts are asked for with the head, before any block is known to hold them. It saves a round trip.
 	maxAskedWithHead = 2
 	// maxLeap is how far a head may be from the last, off the chain's pace, before the provider must show again which chain it serves.
@@ -29,8 +29,8 @@ const (
 	rewindPatience = 10 * time.Second
 )
 
-// outagePause grows slowly, so that an outage lasts for us about a twentieth longer than for the provider.
-var outagePause = retry.Schedule{First: 250 * time.Millisecond, Longest: 15 * time.Second, Growth: 1.05}
+// outagePause grows slowly, so that an outage lasts for us about a fiftieth longer than for the provider.
+var outagePause = retry.Schedule{First: 250 * time.Millisecond, Longest: 15 * time.Second, Growth: 1.02}
 
 // headReader reads the latest block and the price of gas, chooses the provider, and tells whether the chain can be reached.
 type headReader struct {

@@ -174,6 +174,10 @@ func (s *settler) recheck(ctx context.Context, watch actors.Watchlist) time.Time
 	if time.Now().Before(s.recheckAt) {
 		return s.recheckAt
 	}
+	// Sends come first, and the scanner that follows them links most of these blocks anyway.
+	if p := s.route.Load().provider; watch.Open > maxAskedWithHead && p != nil && p.Limits().Saturated {
+		return time.Now().Add(time.Second)
+	}
 	known := s.blocks.extent()
 	numbers, next := s.young.takeDue(s.blocks, known.finalBelow, s.head().Learned.BlockTime)
 	// A reorg of an older block also replaces the newest one.

@@ -86,7 +86,7 @@ func (l *Link) failure(kind Kind, format string, args ...any) *Error {
 var (
 	batchWords = regexp.MustCompile(`(?i)batch|response too large`)
 	rateWords  = regexp.MustCompile(`(?i)\brate|second|minute`)
-	busyWords  = regexp.MustCompile(`(?i)rate.?limit|too many requests|(request|call|daily|monthly|usage|throughput|capacity)s? (rate |count )?(limit|exceeded)|` +
+	busyWords  = regexp.MustCompile(`(?i)^limit exceeded|rate.?limit|too many requests|(request|call|daily|monthly|usage|throughput|capacity)s? (rate |count )?(limit|exceeded)|` +
 		`(per|/) ?(second|minute)|compute units|quota|credits|throttl|over capacity|slow down`)
 	deniedWords = regexp.MustCompile(`(?i)api.?key|project id|unauthori[sz]ed|unauthenticated|must be authenticated|invalid (token|credentials)|access denied`)
 	methodWords = regexp.MustCompile(`(?i)method.*(not (found|exist|available|supported|allowed|whitelisted|implemented|enabled)|unsupported|disabled)|(unsupported|unknown) method`)

@@ -215,7 +215,7 @@ func (l *Link) Limits() Limits {
 	defer l.mu.Unlock()
 	now := time.Now()
 	return Limits{
-		Batch: l.batch.safe(now), CallsPerSecond: l.pace.rate(), Width: min(l.batch.safe(now), l.pace.burst()), Saturated: l.pace.isHolding(now),
+		Batch: l.batch.safe(now), CallsPerSecond: l.pace.rate(), Width: min(l.batch.safe(now), l.pace.burst()), Saturated: l.waiting > 0 && l.pace.isHolding(now),
 		Failing: l.setback.isFailing(now), Outages: l.setback.outages, Session: session,
 	}
 }

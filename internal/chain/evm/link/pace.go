@@ -16,12 +16,16 @@ const (
 	// Above highestRate a learned limit is dropped.
 	highestRate = 10_000
 	// margin is the share of what the provider was seen to take that is then used.
-	margin = 0.96
-	// quickGrowth is the rise in each second while a limit is only a guess.
-	quickGrowth = 1.5
-	// doublingTime is how long a limit that was met takes to double. It rises with the cube of
-	// the time, so it stays near that limit for long, and then leaves it fast.
-	doublingTime = 30 * time.Second
+	margin = 0.97
+	// guessDoubling is how long a limit that is only a guess takes to double.
+	guessDoubling = 1700 * time.Millisecond
+	// doublingTime is how long a limit that was met takes to double. It rises with the cube of the time, so it
+	// stays near that limit for long, and then leaves it fast.
+	doublingTime = 15 * time.Second
+	// costlySlowness stretches both where a refusal demands a pause.
+	costlySlowness = 5
+	// longestRateRefusal tells an outage from a rate limit that comes in the same words.
+	longestRateRefusal = 3 * time.Second
 	// rateMemory is how long after a refusal the limit is a guess again.
 	rateMemory = 10 * time.Minute
 )
@@ -32,15 +36,26 @@ type pace struct {
 	limiter *rate.Limiter
 	// stated is the configured limit, or 0.
 	stated int
+	known
+	// heldAt is when a call last had to wait.
+	heldAt time.Time
+	// recent holds the replies of the second before the last answer, and the refusals since.
+	recent []sample
+	// loweredAt is set from a fall until the next answer, so that an outage counts as one refusal. before is what was known until then.
+	loweredAt time.Time
+	before    *known
+}
+
+// known is what refusals have shown.
+type known struct {
 	// base is the rate as it was last lowered, or 0 for no limit. heldFor is how long calls have waited since.
 	base    float64
 	heldFor time.Duration
-	heldAt  time.Time
 	// level is what the provider took in the second before it refused a rate that was too high, at metAt.
 	level int
 	metAt time.Time
-	// recent holds the replies of the last second.
-	recent []sample
+	// costly is set when that refusal demanded a pause.
+	costly bool
 }
 
 type sample struct {
@@ -62,7 +77,7 @@ func (p *pace) highest() float64 {
 	if p.stated == 0 {
 		return highestRate
 	}
-	return max(float64(p.stated-p.burstAt(0)), 0.8*float64(p.stated))
+	return max(float64(p.stated+1-p.burstAt(0)), 0.8*float64(p.stated))
 }
 
 func (p *pace) burstAt(perSecond float64) int {
@@ -108,19 +123,23 @@ func (p *pace) take(now time.Time, calls int) (wait time.Duration) {
 		p.heldFor += now.Sub(p.heldAt)
 	}
 	p.heldAt = now
-	growth := math.Pow(quickGrowth, p.heldFor.Seconds())
-	if now.Sub(p.metAt) < rateMemory {
-		growth = 1 + math.Pow(float64(p.heldFor)/float64(doublingTime), 3)
-	}
-	p.set(now, p.base*growth)
+	p.apply(now)
 	return max(wait, time.Millisecond)
 }
 
-func (p *pace) set(now time.Time, perSecond float64) {
-	perSecond = min(perSecond, p.highest())
-	switch {
-	case perSecond == highestRate:
-		p.limiter = nil
+// apply gives the limiter the rate that follows from what is known.
+func (p *pace) apply(now time.Time) {
+	held := p.heldFor
+	if p.costly {
+		held /= costlySlowness
+	}
+	growth := math.Exp2(float64(held) / float64(guessDoubling))
+	if now.Sub(p.metAt) < rateMemory {
+		growth = 1 + math.Pow(float64(held)/float64(doublingTime), 3)
+	}
+	switch perSecond := min(p.base*growth, p.highest()); {
+	case p.base == 0 || (p.stated == 0 && perSecond == highestRate):
+		p.limiter, p.base = nil, 0
 	case p.limiter == nil:
 		p.limiter = rate.NewLimiter(rate.Limit(perSecond), p.burstAt(perSecond))
 	default:
@@ -130,8 +149,17 @@ func (p *pace) set(now time.Time, perSecond float64) {
 }
 
 func (p *pace) note(now time.Time, answered, refused int) {
-	p.recent = append(p.recent, sample{now, answered, refused})
+	const mostSamples = 4096
+	p.recent = append(p.recent[max(0, len(p.recent)+1-mostSamples):], sample{now, answered, refused})
+	if answered == 0 {
+		return
+	}
 	p.recent = p.recent[slices.IndexFunc(p.recent, func(s sample) bool { return now.Sub(s.at) < time.Second }):]
+	if p.before != nil && now.Sub(p.loweredAt) > longestRateRefusal {
+		p.known = *p.before
+		p.apply(now)
+	}
+	p.loweredAt, p.before = time.Time{}, nil
 }
 
 // slowDown follows a refusal. A provider also fails now and then whatever our rate, and slowing
@@ -144,13 +172,17 @@ func (p *pace) slowDown(now time.Time, namesLimit, demandsPause bool) {
 		refused += s.refused
 		refusals += min(s.refused, 1)
 	}
-	many := refusals >= 3 && 4*refused >= answered
+	many := (refusals >= 3 && 8*refused >= answered) || (refusals == 2 && refused >= answered)
 	if now.Sub(p.metAt) >= rateMemory {
 		p.level = 0
 	}
-	if !many && !demandsPause && (!namesLimit || 10*answered < 9*p.level) {
+	if !p.loweredAt.IsZero() || (!many && !demandsPause && (!namesLimit || 10*answered < 9*p.level)) {
 		return
 	}
+	if p.loweredAt = now; !namesLimit && !demandsPause {
+		p.before = new(p.known)
+	}
+	p.costly = demandsPause
 	taken := margin * float64(answered)
 	switch current := p.rate(); {
 	case current == 0:
@@ -167,7 +199,7 @@ func (p *pace) slowDown(now time.Time, namesLimit, demandsPause bool) {
 		}
 	}
 	p.heldFor = 0
-	p.set(now, p.base)
+	p.apply(now)
 	if p.limiter != nil {
 		// The provider has nothing saved up for us either.
 		p.limiter.AllowN(now, int(p.limiter.TokensAt(now)))

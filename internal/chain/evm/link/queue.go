@@ -57,7 +57,8 @@ type entry struct {
 	method string
 	params json.RawMessage
 	stage  stage
-	tries  int
+	// tries counts its requests, and failedAlone those that failed with no other call in them.
+	tries, failedAlone int
 	// widest, when set, is the largest request that it may join. It halves when one fails, which isolates a call that breaks them.
 	widest int
 	// suspects is set on the witness of a batch that failed as a whole.

@@ -9,7 +9,7 @@ import (
 // The most tries of a call that is turned away: by a rate limit, by what may be one, and by a failure of its own request.
 const (
 	maxTriesWhenBusy    = 6
-	maxTriesWhenDoubted = 3
+	maxTriesWhenDoubted = 5
 	maxTriesWhenFailed  = 3
 )
 
@@ -77,12 +77,15 @@ func (l *Link) settle(now time.Time, r *request, got reply) {
 	}
 	failedAll := t.failed == size && r.lane != strangers
 	for i, e := range slices.Backward(r.entries) {
+		if failedAll && size == 1 {
+			e.failedAlone++
+		}
 		switch a := got.answers[i]; {
 		case a.err == nil:
 			l.finish(e, a)
 		case a.err.isBusyFor(r.lane) && e.tries < a.err.maxTries():
 			l.requeue(e)
-		case a.err.Kind == tooMany && size > 1, failedAll && a.err.isWorthRepeating() && (size > 1 || e.tries < maxTriesWhenFailed):
+		case a.err.Kind == tooMany && size > 1, failedAll && a.err.isWorthRepeating() && e.failedAlone < maxTriesWhenFailed:
 			e.widest = max(1, size/2)
 			l.requeue(e)
 		default:
@@ -96,18 +99,33 @@ func (l *Link) settle(now time.Time, r *request, got reply) {
 	case t.answered == size:
 		l.batch.notePassed(size)
 	}
+	l.stopBehindFailures(r)
 	if t.cause == nil || (t.busy == 0 && got.retryAfter == 0 && !failedAll) {
 		l.pace.note(now, t.answered, 0)
 		l.setback.noteAnswer(r, t.answered)
 		return
 	}
 	l.pace.note(now, t.answered, size-t.answered)
-	if l.setback.noteRefusal(now, r, t, got.retryAfter) {
+	// A failure in unknown words shows as a rate limit only once several requests have had it.
+	if first := l.setback.noteRefusal(now, r, t, got.retryAfter); first || t.cause.Kind != Busy {
 		l.pace.slowDown(now, t.cause.Kind == Busy, got.retryAfter > 0)
 	}
 	for _, lane := range l.lanes {
 		for _, j := range slices.Clone(lane) {
 			l.dismissIfHopeless(j, now)
+		}
+	}
+}
+
+// stopBehindFailures ends the sends that have not left yet, once one before them has not reached the node. They would only pile up behind a gap.
+func (l *Link) stopBehindFailures(r *request) {
+	for _, failed := range r.entries {
+		if j := failed.job; j.ordered && j.queued > 0 && failed.err != nil && !IsAnswer(failed.err) {
+			for i := range j.entries {
+				if e := &j.entries[i]; e.stage == queued && e.tries == 0 {
+					l.finish(e, answer{err: failed.err})
+				}
+			}
 		}
 	}
 }
