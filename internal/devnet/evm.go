@@ -80,6 +80,9 @@ func (c *EVM) start() (err error) {
 	config := ethconfig.Defaults
 	config.NetworkId, config.SyncMode = EVMChainID, ethconfig.FullSync
 	config.Genesis = core.DeveloperGenesisBlock(config.Miner.GasCeil, nil)
+	config.Genesis.Config = mainnetRules()
+	// Later forks begin at mainnet's own times, which the first block must be past. The next block is a second later at least.
+	config.Genesis.Timestamp = uint64(time.Now().Unix() - 1)
 	config.Genesis.ExtraData = []byte(rand.Text())
 	for i := range FundedAccounts {
 		config.Genesis.Alloc[Address(i)] = types.Account{Balance: new(big.Int).Mul(big.NewInt(10_000), big.NewInt(params.Ether))}
@@ -113,6 +116,21 @@ func (c *EVM) start() (err error) {
 		}
 		time.Sleep(time.Millisecond)
 	}
+}
+
+// mainnetRules replaces geth's developer rules, which include forks that mainnet lacks. Under those, tools' gas limits are too low.
+func mainnetRules() *params.ChainConfig {
+	rules := *params.MainnetChainConfig
+	rules.ChainID = big.NewInt(EVMChainID)
+	rules.DAOForkBlock = nil
+	for _, threshold := range []**big.Int{
+		&rules.HomesteadBlock, &rules.EIP150Block, &rules.EIP155Block, &rules.EIP158Block, &rules.ByzantiumBlock, &rules.ConstantinopleBlock,
+		&rules.PetersburgBlock, &rules.IstanbulBlock, &rules.MuirGlacierBlock, &rules.BerlinBlock, &rules.LondonBlock,
+		&rules.ArrowGlacierBlock, &rules.GrayGlacierBlock, &rules.TerminalTotalDifficulty,
+	} {
+		*threshold = new(big.Int)
+	}
+	return &rules
 }
 
 func (c *EVM) mineEvery(interval time.Duration) {
