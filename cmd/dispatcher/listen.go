@@ -38,10 +38,7 @@ func (s *service) listen(ctx context.Context, name, address string, certificate 
 	}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			select {
-			case s.failed <- fmt.Errorf("the %s listener failed: %w", name, err):
-			default:
-			}
+			s.fail(fmt.Errorf("the %s listener failed: %w", name, err))
 		}
 	}()
 	s.closers = append(s.closers, func() error {

@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/dispatcher/dispatcher/internal/config"
 )
@@ -46,10 +48,30 @@ func (c serveCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s, err := startService(ctx, settings)
-	if err != nil {
-		return err
+	return c.serve(ctx, settings, hangups)
+}
+
+// serve starts the service anew after each failure of its disk. A start that fails is left to the supervisor.
+func (c serveCommand) serve(ctx context.Context, settings config.Config, hangups <-chan os.Signal) error {
+	resumed := false
+	for relapses := 0; ctx.Err() == nil; relapses++ {
+		s, err := startService(ctx, settings, resumed)
+		if err != nil {
+			return err
+		}
+		slog.Info("ready", "node", settings.Node, "rpc", s.rpcURL, "nats", s.natsURL, "admin", s.adminURL, "storage", settings.Storage.Backend, "pool", settings.Pool.Enabled)
+		s.watchDisk(ctx, relapses)
+		began := time.Now()
+		if err = s.wait(ctx, hangups, c.load); !errors.Is(err, errDiskIsBack) {
+			return err
+		}
+		slog.Warn("the service starts again", "reason", err)
+		if time.Since(began) > relapseWithin {
+			relapses = 0
+		}
+		// The settings in use include reloads, and the file may have been edited since.
+		settings = s.settings
+		resumed = true
 	}
-	slog.Info("ready", "node", settings.Node, "rpc", s.rpcURL, "nats", s.natsURL, "admin", s.adminURL, "storage", settings.Storage.Backend, "pool", settings.Pool.Enabled)
-	return s.wait(ctx, hangups, c.load)
+	return nil
 }

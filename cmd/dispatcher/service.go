@@ -39,17 +39,27 @@ type service struct {
 	chains atomic.Pointer[[]connection]
 	bind   chain.Binder
 	failed chan error
+	// resumed is set after a failure of the disk. Nobody asked for that start, so it keeps the wallets' pool.
+	resumed bool
 }
 
-func startService(ctx context.Context, settings config.Config) (*service, error) {
-	s := &service{node: node{settings: settings}, admin: admin.New(), failed: make(chan error, 1)}
+func startService(ctx context.Context, settings config.Config, resumed bool) (*service, error) {
+	s := &service{node: node{settings: settings}, admin: admin.New(), failed: make(chan error, 1), resumed: resumed}
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
 	return s, nil
 }
 
-// wait reloads at each hangup, and stops the service when ctx ends or a listener fails.
+// fail has wait stop the service, and return the first such error.
+func (s *service) fail(err error) {
+	select {
+	case s.failed <- err:
+	default:
+	}
+}
+
+// wait reloads at each hangup, and stops the service when ctx ends or it fails.
 func (s *service) wait(ctx context.Context, hangups <-chan os.Signal, load func() (config.Config, error)) (err error) {
 	for ctx.Err() == nil && err == nil {
 		select {
@@ -69,7 +79,7 @@ func (s *service) wait(ctx context.Context, hangups <-chan os.Signal, load func(
 
 func (s *service) start(ctx context.Context) (err error) {
 	logWarnings(s.settings.Warnings())
-	if err := s.openFolder(); err != nil {
+	if err := s.openWritableFolder(); err != nil {
 		return err
 	}
 	if s.settings.Pprof {
@@ -86,8 +96,8 @@ func (s *service) start(ctx context.Context) (err error) {
 	}
 	member := actors.Config{
 		Name: s.settings.Node, Clustered: s.settings.Clustered(), Settings: s.settings.Settings(), WitnessFile: filepath.Join(s.folder.path, "acknowledged"),
-		Retention: s.settings.Storage.Retention, MaxRetained: s.settings.Storage.MaxRetained, ClearPool: s.settings.Pool.ClearOnRestart, Logger: slog.Default(),
-		MaxWallets: s.settings.Pool.MaxWallets, MaxPooled: s.settings.Pool.MaxTotal,
+		Retention: s.settings.Storage.Retention, MaxRetained: s.settings.Storage.MaxRetained, Logger: slog.Default(),
+		MaxWallets: s.settings.Pool.MaxWallets, MaxPooled: s.settings.Pool.MaxTotal, ClearPool: s.settings.Pool.ClearOnRestart && !s.resumed,
 	}
 	if member.Cluster, err = s.clusterID(ctx); err != nil {
 		return err

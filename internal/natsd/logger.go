@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
+	"sync/atomic"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common/lru"
@@ -21,6 +22,8 @@ type logger struct {
 	log   *slog.Logger
 	fatal chan error
 	noted *lru.Cache[string, time.Time]
+	// writeFailed is set once a stream, a consumer or a Raft group has stopped writing.
+	writeFailed atomic.Bool
 }
 
 func (l *logger) Noticef(string, ...any) {}
@@ -30,7 +33,16 @@ func (l *logger) Tracef(string, ...any)  {}
 func (l *logger) Warnf(format string, args ...any) {
 	l.write(slog.LevelWarn, fmt.Sprintf(format, args...))
 }
+
+// lastingWriteError is how the server logs each write error that it keeps. Its health check misses
+// those of a stream's files, and in a cluster without a leader all others too.
+var lastingWriteError = regexp.MustCompile(`[Cc]ritical write error`)
+
 func (l *logger) Errorf(format string, args ...any) {
+	// The arguments can hold a client's words, so only the format counts.
+	if lastingWriteError.MatchString(format) {
+		l.writeFailed.Store(true)
+	}
 	l.write(slog.LevelError, fmt.Sprintf(format, args...))
 }
 

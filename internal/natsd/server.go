@@ -54,6 +54,7 @@ type Server struct {
 	server *server.Server
 	auth   *authenticator
 	log    *slog.Logger
+	logger *logger
 
 	mu    sync.Mutex
 	conns []*nats.Conn
@@ -73,7 +74,7 @@ func Start(config Config) (*Server, error) {
 	auth.server = embedded
 	log := &logger{log: config.Logger, fatal: make(chan error, 1), noted: lru.NewCache[string, time.Time](maxNoted)}
 	embedded.SetLogger(log, false, false)
-	s := &Server{server: embedded, auth: auth, log: config.Logger}
+	s := &Server{server: embedded, auth: auth, log: config.Logger, logger: log}
 	if err = s.start(log.fatal); err == nil && config.Cluster != nil {
 		err = s.serveAccounts()
 	}
@@ -133,6 +134,12 @@ func (s *Server) URL() string { return s.server.ClientURL() }
 // Leads reports whether this server is the leader of one of the store's streams.
 func (s *Server) Leads(stream string) bool {
 	return s.server.JetStreamIsStreamLeader(internalAccount, stream)
+}
+
+// StoppedWriting reports whether a failed write has put a stream, or all of JetStream, out of
+// service. The server never tries again, so only a new one ends that.
+func (s *Server) StoppedWriting() bool {
+	return s.logger.writeFailed.Load() || !s.server.JetStreamEnabled()
 }
 
 // ConnectInternal returns a connection to the account of storage and forwarding.

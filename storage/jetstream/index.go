@@ -49,20 +49,23 @@ type progress struct {
 
 // index is the local copy of the archive. Reads are safe at any time; writes need a lock.
 type index struct {
-	db       *pebble.DB
-	progress progress
+	db         *pebble.DB
+	background *background
+	progress   progress
 	// These repeat parts of progress for those who do not hold the lock.
 	retained atomic.Int64
 	applied  atomic.Uint64
 }
 
 func openIndex(dir string, log *slog.Logger) (*index, error) {
+	work := &background{log: log}
 	options := &pebble.Options{
 		// Progress is written with the records, so what a crash loses is read from the archive again.
-		DisableWAL:   true,
-		CacheSize:    32 << 20,
-		MemTableSize: 8 << 20,
-		Logger:       pebbleLogger{log},
+		DisableWAL:    true,
+		CacheSize:     32 << 20,
+		MemTableSize:  8 << 20,
+		Logger:        pebbleLogger{log},
+		EventListener: &pebble.EventListener{BackgroundError: work.noteFailure},
 	}
 	for i := range options.Levels {
 		// Every new id is a lookup that finds nothing.
@@ -72,7 +75,7 @@ func openIndex(dir string, log *slog.Logger) (*index, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening the index in %s (if it is damaged, remove that folder and it is rebuilt): %w", dir, err)
 	}
-	x := &index{db: db}
+	x := &index{db: db, background: work}
 	data, err := x.get([]byte{progressTag})
 	if err == nil {
 		x.progress, err = codec.Decode[progress](data, "the index's progress")
@@ -85,7 +88,18 @@ func openIndex(dir string, log *slog.Logger) (*index, error) {
 	return x, nil
 }
 
-func (x *index) close() error { return errors.Join(x.db.Flush(), x.db.Close()) }
+func (x *index) close() error { return errors.Join(x.flush(), x.db.Close()) }
+
+func (x *index) flush() error {
+	if err := x.background.failure(); err != nil {
+		return err
+	}
+	flushed, err := x.db.AsyncFlush()
+	if err != nil {
+		return err
+	}
+	return x.background.await(flushed)
+}
 
 func (x *index) reset(epoch time.Time) error {
 	batch := x.db.NewBatch()
@@ -95,10 +109,13 @@ func (x *index) reset(epoch time.Time) error {
 	if err := x.commit(batch, progress{Epoch: epoch}); err != nil {
 		return err
 	}
-	return x.db.Flush()
+	return x.flush()
 }
 
 func (x *index) commit(batch *pebble.Batch, next progress) error {
+	if err := x.background.failure(); err != nil {
+		return errors.Join(err, batch.Close())
+	}
 	if err := errors.Join(batch.Set([]byte{progressTag}, codec.Encode(next), nil), batch.Commit(pebble.NoSync), batch.Close()); err != nil {
 		return fmt.Errorf("writing the index: %w", err)
 	}

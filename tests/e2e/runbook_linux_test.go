@@ -1,22 +1,10 @@
 package e2e
 
 import (
-	"syscall"
 	"testing"
-
-	"golang.org/x/sys/unix"
 
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
-
-// fillDisk makes the process's writes to files fail until free is called. It lowers only the soft limit, which can be raised again.
-func fillDisk(t *testing.T, d *h.Dispatcher) (free func()) {
-	t.Helper()
-	var limit unix.Rlimit
-	h.Check(t, unix.Prlimit(d.PID(), unix.RLIMIT_FSIZE, nil, &limit))
-	h.Check(t, unix.Prlimit(d.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Max: limit.Max}, nil))
-	return func() { h.Check(t, unix.Prlimit(d.PID(), unix.RLIMIT_FSIZE, &limit, nil)) }
-}
 
 func TestTheRunbookAfterAFullDisk(t *testing.T) {
 	t.Parallel()
@@ -27,8 +15,7 @@ func TestTheRunbookAfterAFullDisk(t *testing.T) {
 	i.chain.Mine(1)
 	i.sees("storage")
 	free()
-	i.d.Stop(syscall.SIGTERM)
-	i.d.Start()
+	awaitResumed(t, i.d)
 	i.pay("next")
 	i.recovers("storage", "next", 2, 2)
 }
