@@ -6,20 +6,26 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/retry"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-const (
-	// A claim that a silent connection swallows is given up early. One that needs longer gets it on later tries.
-	firstClaimTimeout   = 15 * time.Second
-	longestClaimTimeout = 2 * time.Minute
-)
+// claimPatience is how long the store may be silent. A claim that a dead connection swallows is
+// given up early, and a slow server gets longer on later tries.
+var claimPatience = retry.Schedule{First: 15 * time.Second, Longest: 2 * time.Minute}
 
 // claim fences the shard's earlier owners, and loads it for a tenure that lasts as long as ctx.
-func (s *shard) claim(ctx context.Context, end context.CancelCauseFunc) (*tenure, error) {
+func (s *shard) claim(ctx context.Context, end context.CancelCauseFunc) (t *tenure, err error) {
+	err = storage.Patiently(ctx, claimPatience.After(s.failures+1), func(claiming context.Context) error {
+		t, err = s.load(ctx, claiming, end)
+		return err
+	})
+	return t, err
+}
+
+// load does the work of claim. Its calls of the store end with claiming.
+func (s *shard) load(ctx, claiming context.Context, end context.CancelCauseFunc) (*tenure, error) {
 	m := s.member
-	claiming, cancel := context.WithTimeout(ctx, min(firstClaimTimeout<<min(s.failures, 4), longestClaimTimeout))
-	defer cancel()
 	seen := m.witness.seen()
 	claim, senders, err := m.config.Storage.Claim(claiming, s.number)
 	if err != nil {

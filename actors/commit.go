@@ -84,15 +84,13 @@ func (t *tenure) commitQueued() error {
 	for i, pending := range group {
 		changes[i] = pending.change
 	}
-	ctx, cancel := context.WithTimeout(t.ctx, commitTimeout)
-	defer cancel()
 	stored := slices.Clip(changes)
 	for _, p := range t.purses {
 		if change, needed := p.change(); needed {
 			stored = append(stored, change)
 		}
 	}
-	if err := t.commit(ctx, stored); err != nil {
+	if err := storage.Patiently(t.ctx, commitPatience, func(ctx context.Context) error { return t.commit(ctx, stored) }); err != nil {
 		return err
 	}
 	for _, proved := range proofs {

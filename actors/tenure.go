@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	commitTimeout = 15 * time.Second
-	tickInterval  = 250 * time.Millisecond
+	// commitPatience is how long the store may be silent during a commit.
+	commitPatience = 15 * time.Second
+	tickInterval   = 250 * time.Millisecond
 	// An actor with no work gets only one in so many ticks, and so does a wallet's that waits.
 	quietTickEvery, walletTickEvery = 20, 6
 )

@@ -21,7 +21,8 @@ var (
 	ErrDamaged = errors.New("the store is damaged")
 )
 
-// Storage is a backend. Its methods are safe for concurrent use.
+// Storage is a backend. Its methods are safe for concurrent use. Where the time of a claim
+// or a commit grows with its size, the backend reports Progress.
 type Storage interface {
 	// Shards is the number of shards, fixed when the store was created.
 	Shards() int

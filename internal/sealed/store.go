@@ -36,7 +36,7 @@ func (s store) Claim(ctx context.Context, shard int) (storage.Claim, []storage.L
 	}
 	c := &claim{Claim: inner, key: s.keys.Current}
 	for i := range senders {
-		outdated, err := s.open(&senders[i])
+		outdated, err := s.open(ctx, &senders[i])
 		if err != nil {
 			return nil, nil, fmt.Errorf("%w: %w", storage.ErrDamaged, err)
 		}
@@ -48,9 +48,10 @@ func (s store) Claim(ctx context.Context, shard int) (storage.Claim, []storage.L
 }
 
 // open decrypts into copies, since the backend may keep its entries.
-func (s store) open(live *storage.Live) (outdated []*storage.Entry, err error) {
+func (s store) open(ctx context.Context, live *storage.Live) (outdated []*storage.Entry, err error) {
 	live.Entries = slices.Clone(live.Entries)
 	for i, stored := range live.Entries {
+		storage.Progress(ctx)
 		stale := false
 		for j, attempt := range stored.Attempts {
 			id := ""

@@ -14,6 +14,7 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/internal/codec"
 	"github.com/dispatcher/dispatcher/storage/internal/expiry"
+	"github.com/dispatcher/dispatcher/storage/internal/turns"
 )
 
 // followInterval keeps an idle member's index close enough for a quick takeover.
@@ -34,8 +35,8 @@ type archive struct {
 	log      *slog.Logger
 	manifest func(context.Context, func(*storage.Manifest) error) (storage.Manifest, error)
 
-	// writing orders writes to the index. It is a channel so that a wait for it can be given up.
-	writing chan struct{}
+	// writing orders writes to the index.
+	writing *turns.Turns
 	// rebuilds is odd while the index lacks what it once had.
 	rebuilds atomic.Uint64
 
@@ -52,7 +53,7 @@ func (s *store) openArchive(ctx context.Context, index *index, epoch time.Time) 
 	if err != nil {
 		return nil, fmt.Errorf("opening stream %s: %w", archiveStream, err)
 	}
-	a := &archive{index: index, stream: stream, journal: s.journal, log: s.options.Logger, manifest: s.Manifest, writing: make(chan struct{}, 1)}
+	a := &archive{index: index, stream: stream, journal: s.journal, log: s.options.Logger, manifest: s.Manifest, writing: turns.New(1)}
 	last := stream.handle.CachedInfo().State.LastSeq
 	if index.progress.Applied > last || !index.progress.Epoch.Equal(epoch) {
 		err = a.rebuild(ctx, epoch)
@@ -69,22 +70,13 @@ func (s *store) openArchive(ctx context.Context, index *index, epoch time.Time) 
 	return a, nil
 }
 
-func (a *archive) exclusively(ctx context.Context, write func() error) error {
-	select {
-	case a.writing <- struct{}{}:
-		defer func() { <-a.writing }()
-		return write()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 // add archives what the changes finish, and returns the last sequence it wrote, or 0.
 func (a *archive) add(ctx context.Context, changes []storage.Change) (last uint64, err error) {
 	var messages [][]byte
 	for _, change := range changes {
 		for _, entry := range change.Finish {
 			data := codec.Encode(archived{change.Key, entry})
+			storage.Progress(ctx)
 			if last := len(messages) - 1; last >= 0 && len(messages[last])+len(data) <= maxMessageBytes {
 				messages[last] = append(messages[last], data...)
 			} else {
@@ -98,7 +90,7 @@ func (a *archive) add(ctx context.Context, changes []storage.Change) (last uint6
 		if err != nil {
 			return 0, fmt.Errorf("archiving: %w", err)
 		}
-		err = a.exclusively(ctx, func() error {
+		err = a.writing.Take(ctx, func() error {
 			if last <= known {
 				return errors.Join(a.reportLoss(ctx, 0), fmt.Errorf("stream %s has gone back to message %d", archiveStream, last))
 			}
@@ -113,13 +105,14 @@ func (a *archive) add(ctx context.Context, changes []storage.Change) (last uint6
 		if err != nil {
 			return 0, err
 		}
+		a.writing.Step(ctx)
 	}
 	return last, nil
 }
 
 // catchUp brings the index up to the given message. In another epoch, the same sequences hold other messages.
 func (a *archive) catchUp(ctx context.Context, epoch time.Time, through uint64) error {
-	return a.exclusively(ctx, func() error {
+	return a.writing.Take(ctx, func() error {
 		if a.rebuilds.Load()%2 == 1 || epoch.After(a.index.progress.Epoch) {
 			if err := a.rebuild(ctx, epoch); err != nil {
 				return err
@@ -159,6 +152,7 @@ func (a *archive) follow(ctx context.Context, through uint64) error {
 			}
 		case err == nil:
 			err = a.index.apply(wanted, msg.Data)
+			a.writing.Step(ctx)
 		}
 		if err != nil {
 			return err
@@ -212,7 +206,7 @@ func (a *archive) keepFollowing(ctx context.Context) {
 		round, cancel := context.WithTimeout(ctx, longestTry)
 		if fresh, err := openStream(round, a.stream.js, archiveStream); err == nil {
 			info := fresh.handle.CachedInfo()
-			_ = a.exclusively(round, func() error { return a.follow(round, info.State.LastSeq) })
+			_ = a.writing.Take(round, func() error { return a.follow(round, info.State.LastSeq) })
 			joinLeaders(round, a.stream.js, info.Cluster)
 		}
 		cancel()

@@ -26,21 +26,6 @@ const (
 
 var errClaimSpent = errors.New("an earlier commit under this claim failed")
 
-// record is the body of a commit, or of a snapshot, which puts every live entry.
-type record struct {
-	Changes []change `cbor:"1,keyasint,omitempty"`
-	// Archived is the last archive message that this shard relies on.
-	Archived uint64 `cbor:"2,keyasint,omitempty"`
-	Commits  uint64 `cbor:"3,keyasint,omitempty"`
-}
-
-type change struct {
-	Key    storage.Key      `cbor:"1,keyasint"`
-	Sender storage.Sender   `cbor:"2,keyasint"`
-	Put    []*storage.Entry `cbor:"3,keyasint,omitempty"`
-	Remove []uint64         `cbor:"4,keyasint,omitempty"`
-}
-
 type claim struct {
 	store    *store
 	journal  journal
@@ -156,10 +141,10 @@ func (c *claim) snapshot(ctx context.Context) error {
 }
 
 func (c *claim) write(ctx context.Context, kind recordKind, r record) error {
-	body := codec.Encode(r)
-	if err := c.journal.write(ctx, kind, body); err != nil {
+	size, err := c.journal.write(ctx, kind, r.encode)
+	if err != nil {
 		return err
 	}
-	c.apply(kind, r, len(body))
+	c.apply(kind, r, size)
 	return nil
 }

@@ -15,7 +15,7 @@ func (a *archive) expire(ctx context.Context, finalBefore time.Time) error {
 	var keepFrom uint64
 	var epoch time.Time
 	for more := true; more; {
-		err := a.exclusively(ctx, func() error {
+		err := a.writing.Take(ctx, func() error {
 			removed, next, err := a.index.removeOldest(finalBefore)
 			if more = removed == expiryStep; removed > 0 {
 				keepFrom, epoch = next, a.index.progress.Epoch

@@ -2,9 +2,12 @@ package jetstream
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 	"strconv"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
@@ -81,30 +84,36 @@ func (j *journal) claim(ctx context.Context) error {
 		if err := j.seekEnd(ctx); err != nil {
 			return err
 		}
-		if err := j.write(ctx, claimRecord, nil); !errors.Is(err, storage.ErrFenced) {
+		if _, err := j.write(ctx, claimRecord, slices.Values([][]byte{})); !errors.Is(err, storage.ErrFenced) {
 			return err
 		}
 	}
 }
 
-func (j *journal) write(ctx context.Context, kind recordKind, body []byte) error {
+// write appends the record that the pieces add up to, and returns its size. It holds little more than a message at a time.
+func (j *journal) write(ctx context.Context, kind recordKind, pieces iter.Seq[[]byte]) (size int, err error) {
 	var first uint64
-	for {
-		size := min(len(body), maxMessageBytes)
-		p := part{Kind: kind, Writer: j.writer, Previous: j.last, Base: j.base, First: first, More: size < len(body), Body: body[:size]}
+	appendPart := func(body []byte, more bool) error {
+		p := part{Kind: kind, Writer: j.writer, Previous: j.last, Base: j.base, First: first, More: more, Body: body}
 		sequence, err := j.append(ctx, codec.Encode(p))
-		if err != nil {
-			return err
+		if err == nil {
+			j.advance(p, sequence)
+			first = cmp.Or(first, sequence)
+			storage.Progress(ctx)
 		}
-		j.advance(p, sequence)
-		if !p.More {
-			return nil
-		}
-		if first == 0 {
-			first = sequence
-		}
-		body = body[size:]
+		return err
 	}
+	var unwritten bytes.Buffer
+	for piece := range pieces {
+		size += len(piece)
+		unwritten.Write(piece)
+		for unwritten.Len() > maxMessageBytes {
+			if err := appendPart(unwritten.Next(maxMessageBytes), true); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return size, appendPart(unwritten.Bytes(), false)
 }
 
 // append repeats a guarded publish until its outcome is known. An append that timed out can
@@ -144,7 +153,7 @@ func (j *journal) parse(msg *natsjs.RawStreamMsg) (part, error) {
 // It reads message by message: creating a consumer can hang while a server is cut off.
 func (j *journal) replay(ctx context.Context, apply func(kind recordKind, body []byte) error) error {
 	var previous uint64
-	var body []byte
+	var bodies [][]byte
 	for from := max(j.base, 1); from <= j.last; from = previous + 1 {
 		msg, err := j.stream.next(ctx, j.subject, from)
 		if err != nil {
@@ -162,11 +171,16 @@ func (j *journal) replay(ctx context.Context, apply func(kind recordKind, body [
 			return j.explainGap(ctx, msg.Sequence)
 		}
 		previous = msg.Sequence
+		storage.Progress(ctx)
 		if p.First == 0 {
-			body = nil
+			bodies = nil
 		}
-		body = append(body, p.Body...)
+		bodies = append(bodies, p.Body)
 		if p.Kind != claimRecord && !p.More {
+			// One slice that grew with each part would copy a large record five times over.
+			body := bytes.Join(bodies, nil)
+			bodies = nil
+			storage.Expect(ctx, len(body))
 			if err := apply(p.Kind, body); err != nil {
 				return err
 			}

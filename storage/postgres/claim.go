@@ -50,8 +50,16 @@ func (c *claim) take(ctx context.Context) error {
 	}
 }
 
-// Load is one statement, so it sees one snapshot. A sender's own row has no nonce, and comes before its entries.
 func (s *store) Load(ctx context.Context, shard int) (senders []storage.Live, err error) {
+	err = s.loading.Take(ctx, func() error {
+		senders, err = s.load(ctx, shard)
+		return err
+	})
+	return senders, err
+}
+
+// load is one statement, so it sees one snapshot. A sender's own row has no nonce, and comes before its entries.
+func (s *store) load(ctx context.Context, shard int) (senders []storage.Live, err error) {
 	rows, _ := s.pool.Query(ctx, `
 		WITH senders AS (SELECT * FROM dispatcher_senders WHERE shard = $1)
 		SELECT chain_id, sender, nonce IS NULL, record FROM (
@@ -66,6 +74,7 @@ func (s *store) Load(ctx context.Context, shard int) (senders []storage.Live, er
 		data     []byte
 	)
 	_, err = pgx.ForEachRow(rows, []any{&chain, &address, &isSender, &data}, func() error {
+		s.loading.Step(ctx)
 		if isSender {
 			record, err := codec.Decode[storage.Sender](data, "the record of "+address)
 			senders = append(senders, storage.Live{Key: storage.Key{Chain: chain, Address: common.HexToAddress(address)}, Sender: record})
@@ -103,9 +112,11 @@ func (c *claim) write(ctx context.Context, changes []storage.Change) error {
 	for _, change := range changes {
 		w.change(change)
 	}
+	storage.Expect(ctx, w.bytes+w.Len()*statementCost)
 	if err := c.store.pool.SendBatch(ctx, &w.Batch).Close(); err != nil {
 		return err
 	}
+	storage.Progress(ctx)
 	c.commits++
 	c.store.retained.Add(w.finished)
 	return nil

@@ -20,6 +20,7 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/internal/expiry"
 	"github.com/dispatcher/dispatcher/storage/internal/manifest"
+	"github.com/dispatcher/dispatcher/storage/internal/turns"
 )
 
 const (
@@ -53,7 +54,9 @@ type Options struct {
 }
 
 type store struct {
-	pool       *pgxpool.Pool
+	pool *pgxpool.Pool
+	// loading leaves half of the pool to the commits of shards that are loaded already.
+	loading    *turns.Turns
 	shards     int
 	retained   atomic.Int64
 	stopExpiry func()
@@ -70,7 +73,7 @@ func connect(ctx context.Context, options Options) (*store, error) {
 	}
 	config.ConnConfig.ConnectTimeout, config.PingTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout), time.Second
 	pool, err := pgxpool.NewWithConfig(ctx, config)
-	return &store{pool: pool, shards: options.Shards}, err
+	return &store{pool: pool, loading: turns.New(max(1, int(config.MaxConns)/2)), shards: options.Shards}, err
 }
 
 // Open opens the store, creating or migrating its tables.

@@ -13,12 +13,23 @@ import (
 	"github.com/dispatcher/dispatcher/storage/internal/codec"
 )
 
+// statementCost is the time of a statement, in bytes of transfer.
+const statementCost = 1 << 10
+
 // writes are the statements of one commit.
 type writes struct {
 	pgx.Batch
 	shard int
 	// finished counts, once they have run, the operations that they have finished.
 	finished int64
+	// bytes is the size of their entries.
+	bytes int
+}
+
+func (w *writes) encode(entry *storage.Entry) []byte {
+	data := codec.Encode(entry)
+	w.bytes += len(data)
+	return data
 }
 
 func hexText(data []byte) string { return "0x" + hex.EncodeToString(data) }
@@ -48,7 +59,7 @@ func (w *writes) change(change storage.Change) {
 		}
 		w.Queue(`INSERT INTO dispatcher_wallet_transactions (chain_id, sender, nonce, state, hash, created_at, record) VALUES ($1, $2, $3, $4, $5, $6, $7)
 			ON CONFLICT (chain_id, sender, nonce) DO UPDATE SET state = $4, hash = $5, created_at = $6, record = $7`,
-			chain, sender, whole(entry.Nonce), string(entry.State), entry.Attempts[len(entry.Attempts)-1].Hash.Hex(), entry.CreatedAt, codec.Encode(entry))
+			chain, sender, whole(entry.Nonce), string(entry.State), entry.Attempts[len(entry.Attempts)-1].Hash.Hex(), entry.CreatedAt, w.encode(entry))
 	}
 	// An operation can take the nonce of a wallet transaction that was dropped in the same commit.
 	if gone := slices.Concat(deleted, operations); len(gone) > 0 {
@@ -82,7 +93,7 @@ func (w *writes) operation(chain uint64, sender string, e *storage.Entry, finish
 			state = $5, mined_hash = $10, fee = $11, final_at = $13, finished = $14, record = $15
 		WHERE NOT o.finished OR o.nonce <> $3`,
 		chain, sender, whole(e.Nonce), e.ID, string(e.State), e.Caller, recipient, numeric(e.Intent.Value), e.RetryOf, mined, numeric(fee),
-		e.CreatedAt, pgtype.Timestamptz{Time: e.FinalAt, Valid: !e.FinalAt.IsZero()}, finished, codec.Encode(e),
+		e.CreatedAt, pgtype.Timestamptz{Time: e.FinalAt, Valid: !e.FinalAt.IsZero()}, finished, w.encode(e),
 	).Exec(func(done pgconn.CommandTag) error {
 		if finished {
 			w.finished += done.RowsAffected()

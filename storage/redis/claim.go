@@ -14,8 +14,12 @@ import (
 	"github.com/dispatcher/dispatcher/storage/internal/codec"
 )
 
-// loadStep is how many senders are read in one transaction.
-const loadStep = 500
+const (
+	// loadStep is how many senders are read in one transaction.
+	loadStep = 500
+	// argumentBytes is about the size of a key's name.
+	argumentBytes = 64
+)
 
 // commitScript takes the owner, the count of commits, and then commands, each led by its length.
 // Redis checks its memory only at a script's first write, so the count goes first: that write can be refused.
@@ -35,10 +39,27 @@ while at <= #ARGV do
 end
 return redis.call('ZCARD', KEYS[2])`)
 
+// sizeScript adds up the bytes in the values of those hashes.
+var sizeScript = goredis.NewScript(`
+local size = 0
+for _, key in ipairs(KEYS) do
+	for _, field in ipairs(redis.call('HKEYS', key)) do size = size + redis.call('HSTRLEN', key, field) end
+end
+return size`)
+
 // commands is a script's arguments, in the form that the client takes.
 type commands []any
 
 func (c *commands) add(command ...any) { *c = append(append(*c, len(command)), command...) }
+
+// size counts the records' bytes, and argumentBytes for each other argument.
+func (c *commands) size() (size int) {
+	for _, argument := range *c {
+		record, _ := argument.([]byte)
+		size += max(len(record), argumentBytes)
+	}
+	return size
+}
 
 type claim struct {
 	store   *store
@@ -76,18 +97,27 @@ func (s *store) Load(ctx context.Context, shard int) ([]storage.Live, error) {
 			return nil, err
 		}
 		senders = append(senders, loaded...)
+		storage.Progress(ctx)
 	}
 	return senders, nil
 }
 
 func (s *store) loadSenders(ctx context.Context, shard int, names []string) (senders []storage.Live, err error) {
-	tx := s.client.TxPipeline()
 	keys, records, entries := make([]storage.Key, len(names)), make([]*goredis.StringCmd, len(names)), make([]*goredis.StringSliceCmd, len(names))
+	hashes := make([]string, len(names))
 	for i, name := range names {
 		if keys[i], _, err = parseName(name); err != nil {
 			return nil, err
 		}
-		records[i], entries[i] = tx.HGet(ctx, sendersKey(shard), name), tx.HVals(ctx, pendingKey(keys[i]))
+		hashes[i] = pendingKey(keys[i])
+	}
+	size, err := sizeScript.Run(ctx, s.client, hashes).Int()
+	if err != nil {
+		return nil, err
+	}
+	tx := s.clientFor(ctx, size).TxPipeline()
+	for i, name := range names {
+		records[i], entries[i] = tx.HGet(ctx, sendersKey(shard), name), tx.HVals(ctx, hashes[i])
 	}
 	_, _ = tx.Exec(ctx) // each command has its own error, and a sender that has gone since is none
 	for i, key := range keys {
@@ -121,7 +151,7 @@ func (c *claim) Commit(ctx context.Context, changes []storage.Change) error {
 	for _, change := range changes {
 		c.write(&args, change)
 	}
-	retained, err := commitScript.Run(ctx, c.store.client, []string{shardKey(c.shard), expiryKey}, args...).Int64()
+	retained, err := commitScript.Run(ctx, c.store.clientFor(ctx, args.size()), []string{shardKey(c.shard), expiryKey}, args...).Int64()
 	if err != nil {
 		c.owner = "" // spent
 		if strings.Contains(err.Error(), "FENCED") {
@@ -131,6 +161,7 @@ func (c *claim) Commit(ctx context.Context, changes []storage.Change) error {
 	}
 	c.commits += uint64(min(len(changes), 1))
 	c.store.retained.Store(retained)
+	storage.Progress(ctx)
 	return nil
 }
 

@@ -55,10 +55,21 @@ func connect(options Options) (*store, error) {
 	}
 	// A script that is sent again after a lost reply would only fail its fence.
 	parsed.MaxRetries, parsed.DialerRetries, parsed.ContextTimeoutEnabled = -1, 1, true
-	parsed.DialTimeout, parsed.ReadTimeout = cmp.Or(parsed.DialTimeout, dialTimeout), cmp.Or(parsed.ReadTimeout, callTimeout)
+	parsed.DialTimeout = cmp.Or(parsed.DialTimeout, dialTimeout)
+	// A cancelled context does not end a call, so the URL cannot turn these off.
+	parsed.ReadTimeout = cmp.Or(max(parsed.ReadTimeout, 0), callTimeout)
+	parsed.WriteTimeout = max(parsed.WriteTimeout, 0)
 	parsed.PoolSize = cmp.Or(parsed.PoolSize, maxConnections)
 	parsed.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return &store{client: goredis.NewClient(parsed), shards: options.Shards}, nil
+}
+
+// clientFor allows for a call of that many bytes. The client's timeouts are for a whole request or reply, however large.
+func (s *store) clientFor(ctx context.Context, bytes int) *goredis.Client {
+	if extra := storage.Expect(ctx, bytes); extra > time.Second {
+		return s.client.WithTimeout(s.client.Options().ReadTimeout + extra)
+	}
+	return s.client
 }
 
 // Open opens the store, creating it if there is none.

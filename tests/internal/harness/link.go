@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // Link is a TCP proxy on loopback that stands for a network.
@@ -17,6 +18,8 @@ type Link struct {
 	cut     bool
 	conns   map[net.Conn]bool
 	trigger []byte
+	// perByte is the time that a byte takes, in nanoseconds.
+	perByte atomic.Int64
 }
 
 // NewLink starts a link to the address.
@@ -45,6 +48,9 @@ func (l *Link) SetCut(cut bool) {
 	l.cut = cut
 	l.mended.Broadcast()
 }
+
+// SetRate limits each connection to that many bytes a second, each way.
+func (l *Link) SetRate(bytes int64) { l.perByte.Store(int64(time.Second) / bytes) }
 
 // Reset ends every connection.
 func (l *Link) Reset() {
@@ -86,13 +92,13 @@ func (l *Link) carry(t testing.TB, client net.Conn, target string) {
 	l.conns[client] = true
 	l.mu.Unlock()
 	var doomed atomic.Bool
-	go relay(server, client, func(data []byte) bool {
+	go l.relay(server, client, func(data []byte) bool {
 		if l.pass(data) {
 			doomed.Store(true)
 		}
 		return true
 	})
-	relay(client, server, func([]byte) bool {
+	l.relay(client, server, func([]byte) bool {
 		l.pass(nil)
 		return !doomed.Load()
 	})
@@ -102,10 +108,11 @@ func (l *Link) carry(t testing.TB, client net.Conn, target string) {
 }
 
 // relay also asks allow before it passes on the end of a connection.
-func relay(to, from net.Conn, allow func([]byte) bool) {
+func (l *Link) relay(to, from net.Conn, allow func([]byte) bool) {
 	buffer := make([]byte, 64<<10)
 	for {
 		n, err := from.Read(buffer)
+		time.Sleep(time.Duration(int64(n) * l.perByte.Load()))
 		if !allow(buffer[:n]) || err != nil {
 			break
 		}
