@@ -8,22 +8,23 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/retry"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
 const (
 	// stalledAfter is how long a commit may take before the shard turns requests away.
 	stalledAfter = 2 * time.Second
-	// The pause before another claim doubles with each failure in a row.
-	firstReclaimPause   = 50 * time.Millisecond
-	longestReclaimPause = time.Second
-	// A member that hears no majority may be the one that is cut off, and would only depose the others.
-	minorityPause        = 5 * time.Second
-	longestMinorityPause = time.Minute
-	damagePause          = 10 * time.Second
+	damagePause  = 10 * time.Second
 	// An owner proves its claim this often, so that it learns of a successor, an outage or a rollback unasked.
 	busyProofInterval = time.Second
 	idleProofInterval = 5 * time.Second
+)
+
+var (
+	reclaimPauses = retry.Schedule{First: 50 * time.Millisecond, Longest: time.Second}
+	// A member that hears no majority may be the one that is cut off, and would only depose the others.
+	minorityPauses = retry.Schedule{First: 5 * time.Second, Longest: time.Minute}
 )
 
 var errMoved = errors.New("the shard has moved to another member")
@@ -74,15 +75,15 @@ func (s *shard) run(running context.Context) {
 }
 
 func (s *shard) claimAt(layout *layout) time.Time {
-	switch doublings := min(s.failures-1, 10); {
+	switch {
 	case s.failure == nil:
-		return layout.minoritySince.Add(minorityPause)
+		return layout.minoritySince.Add(minorityPauses.First)
 	case errors.Is(s.failure, storage.ErrDamaged):
 		return s.failedAt.Add(damagePause)
 	case errors.Is(s.failure, storage.ErrFenced) && !layout.majority:
-		return s.failedAt.Add(min(minorityPause<<doublings, longestMinorityPause))
+		return s.failedAt.Add(minorityPauses.After(s.failures))
 	default:
-		return s.failedAt.Add(min(firstReclaimPause<<doublings, longestReclaimPause))
+		return s.failedAt.Add(reclaimPauses.After(s.failures))
 	}
 }
 
@@ -98,7 +99,7 @@ func (s *shard) own(running context.Context) {
 		s.install(t)
 		err = t.run()
 		s.setTenure(nil)
-		if time.Since(began) > longestMinorityPause {
+		if time.Since(began) > minorityPauses.Longest {
 			s.failures = 0
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/micro"
 )
@@ -200,7 +201,8 @@ func repeat[Reply, Request any](ctx context.Context, c *Client, subject string, 
 		return reply, false, err
 	}
 	var lastFailure error
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	pauses := backoff.ExponentialBackOff{InitialInterval: firstPause, MaxInterval: longestPause, Multiplier: 2}
+	for {
 		answer, err := c.try(ctx, subject, data, wait)
 		if err == nil {
 			err = json.Unmarshal(answer, &reply)
@@ -219,7 +221,7 @@ func repeat[Reply, Request any](ctx context.Context, c *Client, subject string, 
 				return reply, unsure, ctx.Err()
 			}
 			return reply, unsure, fmt.Errorf("%w (gave up: %w)", lastFailure, ctx.Err())
-		case <-time.After(pause):
+		case <-time.After(pauses.NextBackOff()):
 		}
 	}
 }

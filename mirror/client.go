@@ -21,6 +21,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/time/rate"
 )
 
@@ -147,12 +148,13 @@ func (c *Client) exchange(ctx context.Context, path string, query url.Values, bo
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
+	pauses := backoff.ExponentialBackOff{InitialInterval: firstBackoff, MaxInterval: requestTimeout, Multiplier: 2}
 	for retry := 0; ; retry++ {
 		if err := c.awaitBudget(ctx); err != nil {
 			return reply{}, c.errorf("%w", err)
 		}
 		answer, err := c.send(ctx, path, query, body)
-		pause := max(answer.retryAfter, firstBackoff<<retry)
+		pause := max(answer.retryAfter, pauses.NextBackOff())
 		if err != nil || !transient(answer.status) || retry == maxRetries || time.Until(deadline) < pause {
 			return answer, err
 		}

@@ -6,15 +6,16 @@ import (
 	"time"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/retry"
 )
 
 const (
 	// The waits and the code are geth's, for EIP-7966.
 	usualSyncWait, longestSyncWait = 20 * time.Second, time.Minute
 	codeNotIncluded                = 4
-
-	firstReceiptPause, longestReceiptPause = 50 * time.Millisecond, 500 * time.Millisecond
 )
+
+var receiptPauses = retry.Schedule{First: 50 * time.Millisecond, Longest: 500 * time.Millisecond}
 
 func (s *session) sendRawTransactionSync(ctx context.Context, args params) (json.RawMessage, error) {
 	wait := usualSyncWait
@@ -35,13 +36,13 @@ func (s *session) sendRawTransactionSync(ctx context.Context, args params) (json
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	for pause := firstReceiptPause; ; pause = min(2*pause, longestReceiptPause) {
+	for misses := 1; ; misses++ {
 		// It has been sent, so a read that fails must not pass for a refusal.
 		if receipt, _ := s.transactionReceipt(ctx, params{hash}); receipt != nil {
 			return receipt, nil
 		}
 		select {
-		case <-time.After(pause):
+		case <-time.After(receiptPauses.After(misses)):
 		case <-ctx.Done():
 			return nil, &rpcError{Code: codeNotIncluded, Data: hash, Message: "the transaction was sent, but was not processed in " + wait.String() + ": it may still be mined"}
 		}

@@ -7,6 +7,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/dispatcher/dispatcher/internal/retry"
 )
 
 const (
@@ -19,13 +21,15 @@ const (
 	creationLag = 3 * time.Second
 )
 
+var tryTimes = retry.Schedule{First: firstTry, Longest: longestTry}
+
 // errUnsettled asks persist for another try.
 var errUnsettled = errors.New("the server has not settled the request")
 
 // persist repeats a request, which must be safe to repeat, until the stream answers it or ctx ends.
 func persist[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
 	for timeouts, pause := 0, retryPause; ; pause = min(pause+retryPause, firstTry) {
-		patience := min(firstTry<<min(timeouts, 4), longestTry)
+		patience := tryTimes.After(timeouts + 1)
 		if timeouts >= slowTries {
 			patience *= 10
 		}

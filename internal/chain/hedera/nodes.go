@@ -23,6 +23,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/dispatcher/dispatcher/internal/retry"
 	"github.com/dispatcher/dispatcher/internal/stranger"
 )
 
@@ -30,14 +31,14 @@ const (
 	nodeTimeout = 5 * time.Second
 	// A node is benched after two failures in a row, for a time that doubles with each further one.
 	failuresUntilBenched = 2
-	firstBench           = 5 * time.Second
-	longestBench         = 5 * time.Minute
 
 	// maxStrangersAtDoor is how many wallets offer an envelope to one node at once.
 	maxStrangersAtDoor = 4
 	// contendedRate is what wallets get of a node's 12 or so a second, until contentionMemory after a configured sender found it busy.
 	contendedRate, contentionMemory = 3, 2 * time.Second
 )
+
+var benchTimes = retry.Schedule{First: 5 * time.Second, Longest: 5 * time.Minute}
 
 // endpoint is how a node is reached. Without a certHash the connection is plaintext.
 type endpoint struct {
@@ -76,7 +77,7 @@ func dial(at endpoint) (*node, error) {
 		transport = credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: true, VerifyConnection: at.verify})
 	}
 	reconnect := backoff.DefaultConfig
-	reconnect.MaxDelay = firstBench
+	reconnect.MaxDelay = benchTimes.First
 	// Replies are small, and a window that adapts would cost a ping for each.
 	conn, err := grpc.NewClient("passthrough:///"+at.address, grpc.WithTransportCredentials(transport), grpc.WithStaticConnWindowSize(1<<20),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: nodeTimeout}))
@@ -110,7 +111,7 @@ func (n *node) record(answered bool) {
 		// Calls that were under way together count as one failure.
 	default:
 		if n.failures++; n.failures >= failuresUntilBenched {
-			n.benchedUntil = time.Now().Add(min(firstBench<<min(n.failures-failuresUntilBenched, 10), longestBench))
+			n.benchedUntil = time.Now().Add(benchTimes.After(n.failures - failuresUntilBenched + 1))
 		}
 	}
 }
