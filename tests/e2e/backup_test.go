@@ -32,9 +32,9 @@ func expectPausedForRollback(t *testing.T, d *h.Dispatcher, chain *h.Chain, unkn
 	_, err := sender.Submit(patient(t), forgotten)
 	expectCode(t, err, client.Paused, "paused")
 	gate := h.Dial(t, d.URL())
-	nonce := pendingNonce(t, gate)
+	nonce := awaitPendingNonce(t, gate, wallet)
 	gate.Send(walletKey, nonce, h.NewAddress(), 1)
-	expectEqual(t, "the wallet's pending nonce", pendingNonce(t, gate), nonce+1)
+	expectEqual(t, "the wallet's pending nonce", awaitPendingNonce(t, gate, wallet), nonce+1)
 	expectEqual(t, "nonces of the paused sender", h.Must(chain.PendingNonceAt(t.Context(), h.Sender))(t), unknown.Last+1)
 }
 
@@ -102,7 +102,7 @@ func TestAStoreThatComesBackOlderOrEmptyPausesItsSenders(t *testing.T) {
 			pay("forgotten")
 			whileStopped(func() { copyFolder(t, old, folder) })
 			expectPausedForRollback(t, d, chain, client.NonceRange{First: 1, Last: 1}, payment("forgotten", to, 1))
-			expectWords(t, d.Output(), "acknowledged records are missing")
+			awaitLog(t, d, "acknowledged records are missing")
 			await(t, sender, "kept", client.StateSucceeded)
 			h.Must(sender.Resume(patient(t)))(t)
 			pay("later")
@@ -180,7 +180,7 @@ func TestOneNodeGrowsIntoThree(t *testing.T) {
 			expectKept(t, open, mineUntil(t, chain, sender, "open", client.StateSucceeded))
 			gate := h.Dial(t, c.Members[2].URL())
 			gate.Send(walletKey, 0, to, 1000)
-			expectEqual(t, "the wallet's pending nonce", pendingNonce(t, gate), 2)
+			expectEqual(t, "the wallet's pending nonce", awaitPendingNonce(t, gate, wallet), 2)
 		})
 	}
 }

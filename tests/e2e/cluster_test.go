@@ -40,11 +40,11 @@ func TestAFrozenOwnerWakesAndAnswersNothingOfItsOwn(t *testing.T) {
 
 	h.Check(t, owner.Signal(syscall.SIGSTOP))
 	expectEqual(t, "the nonce at the successor", *submit(t, sender, payment("during", to, 10)).Nonce, 1)
-	expectExit(t, command(t, other, "status"), 0, "silent")
-	counted := make(chan uint64)
+	onCall{t, other}.awaitStatus("silent")
+	counted := make(chan uint64, 1)
 	go func() {
-		nonce, _ := h.Dial(t, owner.URL()).PendingNonceAt(patient(t), h.Sender) // an error shows as 0
-		counted <- nonce
+		defer close(counted) // a failure shows as 0
+		counted <- awaitPendingNonce(t, h.Dial(t, owner.URL()), h.Sender)
 	}()
 	h.Check(t, owner.Signal(syscall.SIGCONT))
 	expectEqual(t, "pending through the old owner", <-counted, 2)
@@ -53,7 +53,7 @@ func TestAFrozenOwnerWakesAndAnswersNothingOfItsOwn(t *testing.T) {
 	c.AwaitSettled()
 	for _, d := range c.Members {
 		expectEqual(t, "what a member sees of the pool", poolCounts(t, h.Dial(t, d.URL())), poolCounts(t, h.Dial(t, other.URL())))
-		expectEqual(t, "the wallet's pending nonce", pendingNonce(t, h.Dial(t, d.URL())), 1)
+		expectEqual(t, "the wallet's pending nonce", awaitPendingNonce(t, h.Dial(t, d.URL()), wallet), 1)
 	}
 	h.Eventually(t, "the sender is in one member's metrics", func() bool {
 		reports := 0
@@ -80,7 +80,8 @@ func TestARollOutShowsWhatDiffers(t *testing.T) {
 	owner.Stop(syscall.SIGTERM)
 	owner.Keys[0] = devnet.Key(11)
 	c.Start()
-	expectExit(t, command(t, other, "status"), 0, "differs in: callers", "differs in: senders on chain 1337")
+	onCall{t, other}.awaitStatus("differs in: callers")
+	onCall{t, other}.awaitStatus("differs in: senders on chain 1337")
 	conn := h.Must(nats.Connect(other.NATS, nats.UserInfo(h.Caller, h.Token)))(t)
 	defer conn.Close()
 	reply := h.Must(conn.RequestMsgWithContext(patient(t), &nats.Msg{
@@ -96,6 +97,7 @@ func TestARollOutShowsWhatDiffers(t *testing.T) {
 	owner.Stop(syscall.SIGTERM)
 	submit(t, other.Sender(), payment("pay", to, 1))
 	await(t, other.Sender(), "pay", client.StateSucceeded)
+	awaitConsumer(t, other, "late", "late-token", "ledger")
 	ctx, stop := context.WithCancel(patient(t))
 	late := h.Must(client.Connect(other.NATS, "late", "late-token"))(t)
 	defer late.Close()

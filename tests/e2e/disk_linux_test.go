@@ -54,7 +54,7 @@ func TestWalletsGoOnUnrecordedWithoutStorage(t *testing.T) {
 	expectError(t, err, "the pending nonce is not known")
 	wallet.Send(key, 0, to, 5)
 	expectEqual(t, "fallbacks", d.Metric(`dispatcher_pool_fallbacks_total{chain="1337"}`), 1)
-	expectWords(t, d.Output(), "relayed unrecorded")
+	awaitLog(t, d, "relayed unrecorded")
 	chain.Mine(1)
 	wallet.Expect(h.Address(key), 1, to, 5)
 }

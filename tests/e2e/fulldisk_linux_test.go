@@ -3,7 +3,6 @@ package e2e
 import (
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -20,11 +19,6 @@ func fillDisk(t *testing.T, d *h.Dispatcher) (free func()) {
 	h.Check(t, unix.Prlimit(d.PID(), unix.RLIMIT_FSIZE, nil, &limit))
 	h.Check(t, unix.Prlimit(d.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Max: limit.Max}, nil))
 	return func() { h.Check(t, unix.Prlimit(d.PID(), unix.RLIMIT_FSIZE, &limit, nil)) }
-}
-
-func awaitLog(t *testing.T, d *h.Dispatcher, words string) {
-	t.Helper()
-	h.Eventually(t, "the log has "+words, func() bool { return strings.Contains(d.Output(), words) })
 }
 
 func awaitWriteFailure(t *testing.T, d *h.Dispatcher) {
@@ -113,6 +107,7 @@ func TestAMemberRejoinsAfterAFullDisk(t *testing.T) {
 	submit(t, sender, payment("after", to, 10))
 	expectKept(t, during, await(t, sender, "during", client.StateSucceeded))
 	await(t, sender, "after", client.StateSucceeded)
+	awaitConsumer(t, owner, h.Caller, h.Token, "audit")
 	awaitFinalEvent(t, owner.Connect(), "after")
 	chain.Expect(h.Sender, 2, to, 11)
 }

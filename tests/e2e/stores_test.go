@@ -47,7 +47,7 @@ func TestAnOutageOfTheStoreEndsWithoutARestart(t *testing.T) {
 			expectError(t, err, "the pending nonce is not known")
 			sent := gate.Send(walletKey, 0, to, 100)
 			expectEqual(t, "fallbacks", d.Metric(`dispatcher_pool_fallbacks_total{chain="1337"}`), 1)
-			expectWords(t, d.Output(), "relayed unrecorded")
+			awaitLog(t, d, "relayed unrecorded")
 			h.Eventually(t, "its receipt is read", func() bool { _, err := gate.TransactionReceipt(t.Context(), sent.Hash()); return err == nil })
 			object := fmt.Sprintf(`{"id": "during", "from": "%s", "to": "%s", "value": "0xa"}`, h.Sender, to)
 			keyed := h.Dial(t, fmt.Sprintf("http://%s:%s@%s", h.Caller, h.Token, d.RPC))
@@ -61,7 +61,7 @@ func TestAnOutageOfTheStoreEndsWithoutARestart(t *testing.T) {
 			store.Start()
 			submit(t, sender, payment("during", to, 10))
 			await(t, sender, "during", client.StateSucceeded)
-			expectEqual(t, "the wallet's pending nonce", pendingNonce(t, gate), 1)
+			expectEqual(t, "the wallet's pending nonce", awaitPendingNonce(t, gate, wallet), 1)
 			chain.Expect(h.Sender, 2, to, 111)
 		})
 	}
