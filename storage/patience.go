@@ -37,11 +37,14 @@ func Patiently(ctx context.Context, patience time.Duration, work func(context.Co
 // Progress tells Patiently that a backend has done a part of the work. A repeat of a request is none.
 func Progress(ctx context.Context) { Expect(ctx, 0) }
 
-// Expect is Progress before a step of that many bytes that shows none of its own. It returns the time that it adds for the step.
-func Expect(ctx context.Context, bytes int) time.Duration {
-	extra := time.Duration(bytes) * (time.Second / slowestTransfer)
+// Expect is Progress before a step of that many bytes that shows none of its own.
+func Expect(ctx context.Context, bytes int) {
 	if w, watched := ctx.Value(watchKey{}).(watch); watched {
-		w.timer.Reset(w.patience + extra)
+		w.timer.Reset(w.patience + TransferTime(bytes))
 	}
-	return extra
+}
+
+// TransferTime is the time that a step of that many bytes is allowed for its size.
+func TransferTime(bytes int) time.Duration {
+	return time.Duration(bytes) * (time.Second / slowestTransfer)
 }

@@ -86,7 +86,7 @@ func (a *archive) add(ctx context.Context, changes []storage.Change) (last uint6
 	}
 	for _, data := range messages {
 		known := a.index.applied.Load()
-		last, err = persist(ctx, func(ctx context.Context) (uint64, error) { return a.stream.publish(ctx, archiveSubject, data) })
+		last, err = persistLarge(ctx, len(data), func(ctx context.Context) (uint64, error) { return a.stream.publish(ctx, archiveSubject, data) })
 		if err != nil {
 			return 0, fmt.Errorf("archiving: %w", err)
 		}

@@ -120,7 +120,7 @@ func (j *journal) write(ctx context.Context, kind recordKind, pieces iter.Seq[[]
 // still land, so only the message that follows ours in the log tells who won.
 func (j *journal) append(ctx context.Context, data []byte) (uint64, error) {
 	unexplained := 0
-	sequence, err := persist(ctx, func(ctx context.Context) (uint64, error) {
+	sequence, err := persistLarge(ctx, len(data), func(ctx context.Context) (uint64, error) {
 		sequence, err := j.stream.publish(ctx, j.subject, data, natsjs.WithExpectLastSequencePerSubject(j.last))
 		if !isWrongSequence(err) {
 			return sequence, err

@@ -9,6 +9,7 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/dispatcher/dispatcher/internal/retry"
+	"github.com/dispatcher/dispatcher/storage"
 )
 
 const (
@@ -28,12 +29,17 @@ var errUnsettled = errors.New("the server has not settled the request")
 
 // persist repeats a request, which must be safe to repeat, until the stream answers it or ctx ends.
 func persist[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
+	return persistLarge(ctx, 0, request)
+}
+
+// persistLarge gives each try the time for that many bytes too. Repeats of a message that is still on its way would crowd it out.
+func persistLarge[T any](ctx context.Context, bytes int, request func(context.Context) (T, error)) (T, error) {
 	for timeouts, pause := 0, retryPause; ; pause = min(pause+retryPause, firstTry) {
 		patience := tryTimes.After(timeouts + 1)
 		if timeouts >= slowTries {
 			patience *= 10
 		}
-		try, cancel := context.WithTimeout(ctx, patience)
+		try, cancel := context.WithTimeout(ctx, patience+storage.TransferTime(bytes))
 		answer, err := request(try)
 		cancel()
 		if errors.Is(err, context.DeadlineExceeded) {
@@ -98,7 +104,7 @@ func (s stream) state(ctx context.Context) (natsjs.StreamState, error) {
 
 // next returns the subject's first message at or after that sequence.
 func (s stream) next(ctx context.Context, subject string, from uint64) (*natsjs.RawStreamMsg, error) {
-	return persist(ctx, func(ctx context.Context) (*natsjs.RawStreamMsg, error) {
+	return persistLarge(ctx, maxMessageBytes, func(ctx context.Context) (*natsjs.RawStreamMsg, error) {
 		return s.handle.GetMsg(ctx, from, natsjs.WithGetMsgSubject(subject))
 	})
 }

@@ -66,7 +66,8 @@ func connect(options Options) (*store, error) {
 
 // clientFor allows for a call of that many bytes. The client's timeouts are for a whole request or reply, however large.
 func (s *store) clientFor(ctx context.Context, bytes int) *goredis.Client {
-	if extra := storage.Expect(ctx, bytes); extra > time.Second {
+	storage.Expect(ctx, bytes)
+	if extra := storage.TransferTime(bytes); extra > time.Second {
 		return s.client.WithTimeout(s.client.Options().ReadTimeout + extra)
 	}
 	return s.client
