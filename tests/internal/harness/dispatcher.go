@@ -74,6 +74,8 @@ type Dispatcher struct {
 	// Tables is further TOML, and Env further variables.
 	Tables string
 	Env    []string
+	// Program, when set, is run in place of the suite's binary.
+	Program string
 	// Cluster is the body of [cluster]. External, when set, is that of [nats].
 	Cluster, External string
 	// These follow the address in their tables.
@@ -116,6 +118,7 @@ func (d *Dispatcher) Spawn(command string, args ...string) *Process {
 	d.t.Helper()
 	path, env := d.write()
 	cmd := Command(d.t, append([]string{command, "--config", path}, args...)...)
+	cmd.Path = cmp.Or(d.Program, cmd.Path)
 	cmd.Env = append(cmd.Env, env...)
 	return Spawn(d.t, cmd)
 }

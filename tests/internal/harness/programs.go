@@ -23,10 +23,16 @@ var (
 	natsProgram       = sync.OnceValues(func() (string, error) { return build("nats-server", "github.com/nats-io/nats-server/v2") })
 )
 
+// Raced reports whether the suite has the race detector.
+func Raced() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
 // build uses the race detector if the suite has it. `go tool` would not, and so would compile every dependency again.
 func build(name, mainPackage string) (string, error) {
 	path, args := filepath.Join(Root(), "bin", filepath.Base(os.Args[0]), name), []string{"build"}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if Raced() {
 		path, args = path+"-race", append(args, "-race")
 	}
 	if Overlay != "" {
