@@ -93,7 +93,7 @@ func (m *Machine) confirmGap(s *slot) {
 }
 
 func (m *Machine) whyCountedNonceIsOpen(used, ours uint64) (Reason, string) {
-	detail := fmt.Sprintf("the node counts nonce %d as pending, and we did not send it: either a transaction that was sent elsewhere holds it, or the node counts over a gap", used)
+	detail := fmt.Sprintf("the node counts nonce %d as pending, and we did not send it: it was sent elsewhere, or it is a gap that the node counts over", used)
 	if ours-used > maxFilledGap {
 		return BlockedByForeignPending, fmt.Sprintf("%s. More than %d are not filled unasked: cancel nonces %d to %d if they are unused", detail, maxFilledGap, used, ours-1)
 	}

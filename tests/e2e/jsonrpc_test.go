@@ -150,7 +150,7 @@ func TestTheFirstHashLeadsToTheBumpThatWasMined(t *testing.T) {
 	bump := get(t, sender, "pay").Attempts[1].Hash
 
 	// First before the watcher has seen the block, and then after.
-	h.Eventually(t, "the watcher is held", proxy.Hold("eth_blockNumber", false))
+	h.Eventually(t, "the watcher is held", proxy.Hold("eth_getBlockByNumber", false))
 	chain.Mine(1)
 	for range 2 {
 		for _, method := range []string{"eth_getTransactionReceipt", "eth_getTransactionByHash"} {

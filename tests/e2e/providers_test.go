@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/crypto"
@@ -33,11 +34,11 @@ func TestWorkGoesOnWhenTheProviderReturns(t *testing.T) {
 	await(t, sender, "before", client.StateSucceeded)
 
 	proxy.SetDown(true)
+	refusal := rawRequest(t, connect(t, d, h.Caller, h.Token), subject("submit"), h.Token, fmt.Sprintf(`{"id": "estimated", "to": "%s"}`, to))
 	detail := *awaitBlocked(t, sender, "provider").BlockedDetail
 	expectEqual(t, "the gauge", d.Metric(fmt.Sprintf(`dispatcher_blocked{chain="1337",reason="provider",sender="%s"}`, h.Sender)), 1)
 	ready, _ := d.Get("/readyz")
 	expectEqual(t, "/readyz", ready, http.StatusOK)
-	refusal := rawRequest(t, connect(t, d, h.Caller, h.Token), subject("submit"), h.Token, fmt.Sprintf(`{"id": "estimated", "to": "%s"}`, to))
 	if refusal.Code != client.Unavailable || !refusal.Retryable {
 		t.Fatalf("an estimate with no provider gave %+v", refusal)
 	}
@@ -139,17 +140,23 @@ func deceits() map[string]h.Tamper {
 		}
 	}
 	return map[string]h.Tamper{
-		"it stands at an old block": answering(h.Result(`"0x1"`), "eth_blockNumber"),
-		"it loses sends":            answering(h.Result(`"%s"`, common.Hash{}), "eth_sendRawTransaction"),
-		"it fails sends":            answering(h.Refusal("upstream timeout"), "eth_sendRawTransaction"),
-		"it says nonce too low":     answering(h.Refusal("nonce too low"), "eth_sendRawTransaction"),
-		"it hides receipts":         answering(h.Result("null"), "eth_getTransactionReceipt", "eth_getBlockReceipts"),
+		"it stands at an old block": func(call h.Call, node func(h.Call) h.Answer) h.Answer {
+			if len(call.Params) > 0 && string(call.Params[0]) == `"latest"` {
+				call.Params[0] = []byte(`"0x1"`)
+			}
+			return node(call)
+		},
+		"it loses sends":        answering(h.Result(`"%s"`, common.Hash{}), "eth_sendRawTransaction"),
+		"it fails sends":        answering(h.Refusal("upstream timeout"), "eth_sendRawTransaction"),
+		"it says nonce too low": answering(h.Refusal("nonce too low"), "eth_sendRawTransaction"),
+		"it hides receipts":     answering(h.Result("null"), "eth_getTransactionReceipt", "eth_getBlockReceipts"),
 	}
 }
 
 func TestAProviderThatIsWrongSettlesNothing(t *testing.T) {
 	t.Parallel()
 	tampers := deceits()
+	delete(tampers, "it stands at an old block") // its receipts are true
 	tampers["it counts the nonce as used"] = func(call h.Call, node func(h.Call) h.Answer) h.Answer {
 		switch call.Method {
 		case "eth_getTransactionCount":
@@ -261,7 +268,7 @@ func TestAWalletIsNotRefusedWhatASilentProviderMayHave(t *testing.T) {
 	}
 }
 
-func TestAWrongHeadIsLeftBehind(t *testing.T) {
+func TestAChainThatIsSwappedBetweenReadsGetsNothing(t *testing.T) {
 	t.Parallel()
 	chain, other, to := h.Geth(t, h.Manual), h.Geth(t, h.Manual), h.NewAddress()
 	chain.Mine(170) // both base fees have then reached their floor
@@ -269,12 +276,17 @@ func TestAWrongHeadIsLeftBehind(t *testing.T) {
 	proxy := h.NewProxy(t, chain)
 	sender := h.Start(t, h.On(chain, `rebroadcast_after = "300ms"`).Through(proxy)).Sender()
 	h.Eventually(t, "the sender has read its account", func() bool { return status(t, sender).Balance != nil })
+	started := time.Now()
 	proxy.Point(t, other)
-	polls := proxy.Calls("eth_blockNumber")
-	h.Eventually(t, "the other chain's head is read", func() bool { return proxy.Calls("eth_blockNumber") > polls+1 })
+	request := payment("pay", to, 1)
+	request.Gas = params.TxGas
+	h.Eventually(t, "the head that was read at the start is stale", func() bool { return time.Since(started) > time.Second })
+	submit(t, sender, request)
+	// No call has failed, so only its head shows that it is another chain.
+	expectWords(t, *awaitBlocked(t, sender, "provider").BlockedDetail, "wrong chain")
 	proxy.Point(t, chain)
-	submit(t, sender, payment("pay", to, 1))
 	chain.AwaitPending(h.Sender, 1)
 	chain.Mine(1)
 	await(t, sender, "pay", client.StateSucceeded)
+	expectEqual(t, "what the other chain has", h.Must(other.PendingNonceAt(t.Context(), h.Sender))(t), 0)
 }

@@ -212,7 +212,7 @@ func cancelAStrangersNonce(t *testing.T) {
 	strangers := i.chain.Send(senderKey, 0, i.to, 1000)
 	i.chain.AwaitPending(h.Sender, 1)
 	i.pay("behind")
-	i.sees("foreign_pending", "id behind", "nonce 0 is held")
+	i.sees("foreign_pending", "id behind", "counts nonce 0 as pending")
 	i.run("cancel", "--nonce", "0")
 	i.awaitOutbid(strangers.Hash())
 	i.recovers("foreign_pending", "behind", 2, 1)

@@ -149,7 +149,7 @@ func TestNoSecretIsShownByAnyVerbOrReload(t *testing.T) {
 		"[[senders]]\nkey = \"env:" + h.KeyText(senderKey) + `"`:            "does not belong",
 		"[[senders]]\nkey = \"env:TOKEN\"":                                  "not a private key",
 		"[[senders]]\nkeystore = \"keystore\"\npassword = \"env:TOKEN\"":    "password is wrong",
-		fmt.Sprintf("[[chains]]\nid = 5\nurls = [\"%s\\n\"]", provider.URL): "not an http",
+		fmt.Sprintf("[[chains]]\nid = 5\nurls = [\"%s\\n\"]", provider.URL): "is not a URL",
 	} {
 		w.d.Tables = good + bad
 		expectWords(t, w.d.Reload(), "not reloaded", words)

@@ -284,7 +284,9 @@ func (d *driver) Observe(head sender.Head, inclusions []sender.Inclusion) {
 	d.step(head, sender.Mined{Inclusions: inclusions}, sender.Tick{})
 }
 
-func recipient(payment int) common.Address { return common.BigToAddress(big.NewInt(1<<20 + int64(payment))) }
+func recipient(payment int) common.Address {
+	return common.BigToAddress(big.NewInt(1<<20 + int64(payment)))
+}
 
 // pay submits one wei to the payment's own recipient, and repeats that as a client does until it has a nonce. A gas of 0 is estimated.
 func (d *driver) pay(payment int, gas uint64) {

@@ -19,8 +19,9 @@ func (c *Chain) Account(ctx context.Context, address common.Address, read sender
 	if err != nil {
 		return account, err
 	}
+	awaitHead := func(context.Context) {}
 	if read.Prices {
-		defer c.demand.freshHead()(ctx)
+		awaitHead = c.demand.freshHead()
 	}
 	if read.Exact {
 		providers = slices.Concat(providers[1:], providers[:1])
@@ -50,6 +51,10 @@ func (c *Chain) Account(ctx context.Context, address common.Address, read sender
 			return link.IsAnswer(c.Err) && (c.Method == "eth_getCode" || c.Method == "eth_blockNumber")
 		}))
 	})
+	// The head may show that these answers are another chain's.
+	if awaitHead(ctx); err == nil {
+		_, err = c.usable(ctx)
+	}
 	account = sender.Account{Latest: uint64(latest), Block: uint64(block), Pending: uint64(pending), Balance: balance.ToInt()}
 	_, account.Delegated = types.ParseDelegation(code)
 	if err == nil && read.NoOpGas {

@@ -139,7 +139,9 @@ func statedMinimum(message string) (tip, price *big.Int) {
 var (
 	executionWords = regexp.MustCompile(`(?i)execution reverted|^reverted\b|transaction reverted|reverted with|out ?of ?gas|gas required exceeds|invalid (opcode|jump)|invalid ?fe ?opcode|` +
 		`evm ?(error|revert)|vm (exception|execution error)|stack (under|over)flow|stack limit reached|write protection|return data out of bounds|` +
-		`max (call depth|code size) exceeded|invalid code: must not begin|contract address collision|gas uint64 overflow`)
+		`max (call depth|code size) exceeded|invalid code: must not begin|contract address collision|gas uint64 overflow|` +
+		// Geth gives the failure of a precompile that is called directly in that one's words.
+		`precompile|^(invalid (input length|final flag|field element|point)|bad elliptic curve|one or more of base/exponent|bn256: |mismatched versioned hash|error verifying kzg|g[12] point is not)`)
 	revertData = regexp.MustCompile(`^0x(?:[0-9a-fA-F]{2}){4,}$`)
 )
 

@@ -207,7 +207,7 @@ func (r *headReader) read(ctx context.Context, p *provider, watch actors.Watchli
 	if isTip {
 		r.scanner.take(seen)
 	}
-	r.probeStandbys(ctx, p, seen.head)
+	r.probeStandbys(ctx, p, seen.head, watch)
 	return nil
 }
 
@@ -216,7 +216,8 @@ func (r *headReader) checkKinship(ctx context.Context, p *provider, head *block)
 	number, last := uint64(head.Number), r.cadence.last
 	known := r.blocks.at(number).hash == head.Hash || (number > 0 && r.blocks.at(number-1).hash == head.ParentHash)
 	wild := number > last.number+maxLeap || (number <= last.number && head.time().After(last.time)) || number+maxLeap < last.number
-	if r.current == nil || known || r.cadence.fits(stampOf(head)) || (!wild && p.identifiedWithin(idlePause/2)) {
+	onPace := r.cadence.fits(stampOf(head)) && head.time().Sub(last.time) <= time.Since(r.cadence.askedAt)+longestForetold
+	if r.current == nil || known || onPace || (!wild && p.identifiedWithin(idlePause/2)) {
 		return nil
 	}
 	return r.identify(ctx, p)
@@ -290,9 +291,9 @@ func (r *headReader) succeed(p *provider, head *block) {
 	r.wakeSettler.send()
 }
 
-func (r *headReader) probeStandbys(ctx context.Context, current *provider, head *block) {
+func (r *headReader) probeStandbys(ctx context.Context, current *provider, head *block, watch actors.Watchlist) {
 	blockTime := min(r.cadence.blockTime, longestForetold)
-	still := r.open > 0 && time.Since(r.movedAt) > max(lagPatience, 3*blockTime)
+	still := !watch.IsEmpty() && time.Since(r.movedAt) > max(lagPatience, 3*blockTime)
 	for _, p := range r.providers {
 		if p != current && p.beginProbe(still) {
 			r.loops.Go(func() { r.compare(ctx, p, current, head, blockTime) })

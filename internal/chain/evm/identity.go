@@ -48,8 +48,8 @@ func (c *Chain) compareIdentity(ctx context.Context, p *provider) error {
 	}
 	var genesis *struct{ Hash common.Hash }
 	// A node that has pruned its history refuses, or answers null. A plan without history denies it.
-	if err := p.One(ctx, link.Head, blockByNumber(&genesis, 0)); !link.IsAnswer(err) && !link.Is(err, link.Denied) {
-		return err
+	if err := p.One(ctx, link.Head, blockByNumber(&genesis, 0)); err != nil && !link.Is(err, link.Refusal) && !link.Is(err, link.Denied) {
+		return p.cannot(getBlock, err)
 	}
 	seen := storage.Chain{ID: c.config.ID}
 	if genesis != nil {
