@@ -102,7 +102,7 @@ func tryMethods(ctx context.Context, p *provider) (finding string, err error) {
 	}{nobody}
 	ask := func(method string, args ...any) link.Call { return link.NewCall(new(json.RawMessage), method, args...) }
 	calls := []link.Call{
-		ask("eth_getBlockReceipts", nothing), ask("eth_getTransactionCount", nobody, "pending"), ask("eth_getBalance", nobody, "latest"),
+		ask(getBlockReceipts, nothing), ask("eth_getTransactionCount", nobody, "pending"), ask("eth_getBalance", nobody, "latest"),
 		ask("eth_estimateGas", transfer), ask(getReceipt, nothing), ask(sendRaw, hexutil.Bytes{}),
 	}
 	_ = p.Do(ctx, link.Read, calls) // each call has its error

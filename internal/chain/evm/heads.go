@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common/hexutil"
+
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/chain/evm/link"
@@ -23,6 +25,8 @@ const (
 	saturatedPause = 1800 * time.Millisecond
 	// maxAskedWithHead is how many receipts are asked for with the head, before any block is known to hold them. It saves a round trip.
 	maxAskedWithHead = 2
+	// The same is done with a whole block's receipts for a burst, unless it is so large that the head would wait for them.
+	leastForNextBlock, mostForNextBlock = 16, 1000
 	// maxLeap is how far a head may be from the last, off the chain's pace, before the provider must show again which chain it serves.
 	maxLeap = 32
 	// rewindPatience is how long the provider may stay below our tip before the tip is taken to be the mistake.
@@ -188,6 +192,9 @@ func (r *headReader) read(ctx context.Context, p *provider, watch actors.Watchli
 		calls = append(calls, seen.askFor(r.observer.Open(maxAskedWithHead))...)
 	}
 	receiptCalls := len(calls)
+	if r.expectsManyReceipts(p, watch) {
+		calls = append(calls, link.NewCall(&seen.blockReceipts, getBlockReceipts, hexutil.Uint64(r.cadence.last.number+1)))
+	}
 	quote := r.prices.askIfOld(forSigning, watch.Open > 0, &calls)
 	asked := r.blocks.beginRead()
 	_ = p.Do(ctx, link.Head, calls) // each call has its error
@@ -209,6 +216,12 @@ func (r *headReader) read(ctx context.Context, p *provider, watch actors.Watchli
 	}
 	r.probeStandbys(ctx, p, seen.head, watch)
 	return nil
+}
+
+// expectsManyReceipts reports whether the next block's receipts are worth asking for with the head, before that block is known to be there.
+func (r *headReader) expectsManyReceipts(p *provider, watch actors.Watchlist) bool {
+	return watch.Open >= leastForNextBlock && watch.Open <= mostForNextBlock && r.cadence.canForetell() &&
+		r.readAt.Sub(r.changedAt) < 2*r.cadence.blockTime && p.hasBlockReceipts() && p.Limits().CallsPerSecond == 0
 }
 
 // checkKinship has the provider identified again when its head may be another chain's: a node can be reset between two reads.

@@ -37,6 +37,8 @@ type sighting struct {
 	receipts []*receipt
 	// unclear is set when one of those calls failed.
 	unclear bool
+	// blockReceipts are those of the block that was expected, which may not be the head.
+	blockReceipts []*receipt
 }
 
 func (s *sighting) askFor(hashes []common.Hash) []link.Call {
@@ -121,8 +123,10 @@ func (s *scanner) plan(ctx context.Context, seen *sighting) (found []sender.Incl
 	hashes := slices.DeleteFunc(s.watchedIn(seen.head), func(hash common.Hash) bool {
 		return slices.ContainsFunc(found, func(in sender.Inclusion) bool { return in.Receipt.Hash == hash })
 	})
-	if len(hashes) > 0 {
-		s.unread = append(s.unread, &unreadBlock{number: number, wanted: wanted{block: seen.head, hashes: hashes}})
+	inHead := wanted{block: seen.head, hashes: hashes}
+	found = append(found, s.inclusions(ctx, seen.provider, inHead.claim(seen.blockReceipts))...)
+	if len(inHead.hashes) > 0 {
+		s.unread = append(s.unread, &unreadBlock{number: number, wanted: inHead})
 	}
 	return found
 }

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	getReceipt = "eth_getTransactionReceipt"
+	getReceipt       = "eth_getTransactionReceipt"
+	getBlockReceipts = "eth_getBlockReceipts"
 	// A block's receipts take one call, however many they are. That is worth it for more than fewReceipts,
 	// unless the block has busyBlockRatio times as many of others.
 	fewReceipts    = 2
@@ -55,10 +56,14 @@ type wanted struct {
 
 // goesByHash takes the cheaper way, and the other at every third try: a node may lack its index, or fail on a whole block.
 func (w *wanted) goesByHash(p *provider) bool {
+	cheaper := len(w.hashes) <= fewReceipts || len(w.hashes)*busyBlockRatio < len(w.block.Transactions)
+	return !p.hasBlockReceipts() || cheaper != (w.tries%3 == 2)
+}
+
+func (p *provider) hasBlockReceipts() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	cheaper := len(w.hashes) <= fewReceipts || len(w.hashes)*busyBlockRatio < len(w.block.Transactions)
-	return time.Now().Before(p.noBlockReceiptsUntil) || cheaper != (w.tries%3 == 2)
+	return !time.Now().Before(p.noBlockReceiptsUntil)
 }
 
 func (p *provider) forgoBlockReceipts(period time.Duration) {
@@ -79,7 +84,7 @@ func receiptsIn(ctx context.Context, p *provider, wants []*wanted) (receipts []*
 			calls = append(calls, receiptCalls(w.hashes[:len(results[i])], results[i])...)
 			continue
 		}
-		whole := link.NewCall(&results[i], "eth_getBlockReceipts", w.block.Hash)
+		whole := link.NewCall(&results[i], getBlockReceipts, w.block.Hash)
 		whole.Bulky = len(w.block.Transactions) > bulkyBlock
 		wholeCall[i], calls = len(calls), append(calls, whole)
 	}
