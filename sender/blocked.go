@@ -94,10 +94,17 @@ func (m *Machine) whyEarlierNonceIsMissing(s *slot) (Reason, string) {
 		return m.whyCountedNonceIsOpen(used, s.Nonce)
 	case m.pending >= s.Nonce:
 		return heldElsewhere(used)
-	case s.Nonce-m.firstFree() > maxFilledGap && m.config.HoldsKey:
-		return BlockedByNonceGap, fmt.Sprintf("nonces %d to %d are unused, and more than %d are not filled unasked: cancel them by nonce", m.firstFree(), s.Nonce-1, maxFilledGap)
+	case m.config.HoldsKey:
+		return unusedNonces(m.firstFree(), s.Nonce)
 	}
-	return BlockedByNonceGap, fmt.Sprintf("nonce %d is unused, and no transaction is known for it", m.firstFree())
+	return unusedNonces(m.firstFree(), m.firstFree()+1)
+}
+
+func unusedNonces(first, end uint64) (Reason, string) {
+	if end-first > maxFilledGap {
+		return BlockedByNonceGap, fmt.Sprintf("nonces %d to %d are unused, and more than %d are not filled unasked: cancel them by nonce", first, end-1, maxFilledGap)
+	}
+	return BlockedByNonceGap, fmt.Sprintf("nonce %d is unused, and no transaction is known for it", first)
 }
 
 func heldElsewhere(nonce uint64) (Reason, string) {

@@ -36,7 +36,7 @@ func (m *Machine) planBroadcast() {
 			s.sendAt = time.Time{}
 			continue
 		}
-		s.probed = s.verdict.pooled()
+		s.probed, s.sentWith = s.verdict.pooled(), m.balance
 		s.sendAt = m.now.Add(answerTimeout)
 		if s.sentAt.IsZero() {
 			s.sentAt, s.sentAtBlock = m.now, m.head.Number

@@ -38,7 +38,12 @@ func (m *Machine) watchCountedGap() {
 		gap.nonce, gap.sinceBlock, gap.since = used, m.head.Number, m.now
 	}
 	overdue := next == used && m.now.Sub(gap.since) >= m.config.GapFillAfter && m.head.Number > gap.sinceBlock
-	if (overdue || next < gap.realBelow) && behind.Nonce-next <= maxFilledGap && !m.record.Paused && m.slots[next] == nil {
+	// Of a gap that is too wide to fill, one nonce is tried, so that the status can say what it is.
+	due := overdue && next >= gap.realBelow
+	if behind.Nonce-next <= maxFilledGap {
+		due = overdue || next < gap.realBelow
+	}
+	if due && !m.record.Paused && m.slots[next] == nil {
 		m.addFiller(next, storage.Cancellation{Reason: storage.CancelGap, Detail: "the nonce was skipped, and no block took a transaction for it"})
 	}
 }
@@ -93,9 +98,9 @@ func (m *Machine) confirmGap(s *slot) {
 }
 
 func (m *Machine) whyCountedNonceIsOpen(used, ours uint64) (Reason, string) {
-	detail := fmt.Sprintf("the node counts nonce %d as pending, and we did not send it: it was sent elsewhere, or it is a gap that the node counts over", used)
-	if ours-used > maxFilledGap {
-		return BlockedByForeignPending, fmt.Sprintf("%s. More than %d are not filled unasked: cancel nonces %d to %d if they are unused", detail, maxFilledGap, used, ours-1)
+	if used < m.countedGap.realBelow {
+		return unusedNonces(used, ours)
 	}
-	return BlockedByForeignPending, fmt.Sprintf("%s, which is filled after %s", detail, m.config.GapFillAfter)
+	return BlockedByForeignPending, fmt.Sprintf("the node counts nonce %d as pending, and we did not send it: it was sent elsewhere, or it is a gap that the node counts over, which shows within %s",
+		used, m.config.GapFillAfter)
 }

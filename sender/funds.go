@@ -34,7 +34,9 @@ func (m *Machine) covered(s *slot, fees storage.Fees) storage.Fees {
 // cheaperFees is for the next nonce when the node finds its cap too high, for the balance or for a limit of its own.
 // If the balance seems to cover it, a rollup's other fees are what lacks, and the cap goes half way down to the going price.
 func (m *Machine) cheaperFees(s *slot) (fees storage.Fees, helps bool) {
-	tooHigh := s.verdict.Overpriced || (s.verdict.Outcome == InsufficientFunds && m.readAt.After(s.sentAt))
+	// A refusal from before a top-up says nothing.
+	lacksFunds := s.verdict.Outcome == InsufficientFunds && m.readAt.After(s.sentAt) && s.sentWith != nil && m.balance.Cmp(s.sentWith) <= 0
+	tooHigh := s.verdict.Overpriced || lacksFunds
 	most := m.affordableCap(s)
 	if !tooHigh || most == nil || s != m.front() || len(s.Attempts) >= maxAttempts/2 {
 		return fees, false

@@ -29,6 +29,8 @@ type slot struct {
 	// sentAt is the newest attempt's first broadcast. sentAtBlock tells a stuck attempt from a halted chain.
 	sentAt      time.Time
 	sentAtBlock uint64
+	// sentWith is the balance as it was known at the last broadcast.
+	sentWith *big.Int
 	// depth is how many nonces were in flight before it when a node last took it. probed is set once it was sent again early.
 	depth  int
 	probed bool

@@ -170,3 +170,30 @@ func TestNoCallIsMadeUntilRetryAfterHasPassed(t *testing.T) {
 		}
 	})
 }
+
+// The manual's table of a month's calls comes from this test's log.
+func TestCallsInAMonth(t *testing.T) {
+	const month, finality = 30 * 24 * time.Hour, 13 * time.Minute
+	for _, load := range []struct {
+		every, measured time.Duration
+		mostInAMonth    float64
+	}{{time.Hour, 2 * time.Hour, 300_000}, {time.Minute, 30 * time.Minute, 1_100_000}, {time.Second, 2 * time.Minute, 40_000_000}} {
+		for _, blockTime := range blockTimes {
+			inBubble(t, fmt.Sprint("a payment every ", load.every, " on ", blockTime, " blocks"), func(t *testing.T) {
+				// Finality comes sooner for the fastest load, so that the run is short.
+				settled := min(finality, 60*load.every)
+				model := newModel(unknownID, blockTime, settled)
+				provider := h.NewHosted(model, 1, h.Distant())
+				d, from := drive(t, model, hosts{provider}), time.Now().Add(2*settled)
+				for payment := 0; time.Since(from) < load.measured; payment++ {
+					d.burst(payment, payment+1, 0)
+					time.Sleep(load.every)
+				}
+				calls := float64(len(provider.Bill().Between(from, from.Add(load.measured)))) * float64(month/load.measured)
+				if t.Logf("%.0f calls in a month, %.1f for each payment", calls, calls/float64(month/load.every)); calls > load.mostInAMonth {
+					t.Errorf("more than %.0f", load.mostInAMonth)
+				}
+			})
+		}
+	}
+}

@@ -29,7 +29,8 @@ type callers struct {
 type plan struct {
 	id, retryOf string
 	value       int64
-	gas         uint64
+	// gas is 0 to have it estimated.
+	gas uint64
 	// ceiling is 0 for the chain's, and timeLimit 0 for none.
 	ceiling   int64
 	timeLimit time.Duration
@@ -50,6 +51,8 @@ func (w *world) newPlan(retryOf string) *plan {
 	}
 	if w.chance(0.05) {
 		p.gas = pick[uint64](w, usualLeastGas-1, usualLeastGas)
+	} else if w.chance(0.3) {
+		p.gas = 0
 	}
 	w.callers.plans, w.callers.byID[p.id] = append(w.callers.plans, p), p
 	return p

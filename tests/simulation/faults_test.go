@@ -80,6 +80,7 @@ var faults = []fault{
 		return &w.squatting
 	}},
 	{"a stranger sends", nil, false, once(func(w *world) { w.strangerSends(w.pendingNonce(), pick[int64](w, 30, 300)) })},
+	{"a stranger leaves a gap", onMempool, false, once(func(w *world) { w.strangerSends(w.pendingNonce()+3, 30) })},
 	{"a stranger outbids", onMempool, false, once(func(w *world) { w.strangerSends(w.nonce(), 3000) })},
 	{"an authorisation takes a nonce", onEVM, false, once(func(w *world) { w.takeNonce(authorization) })},
 	{"delegated code takes a nonce", onMempool, false, once(func(w *world) { w.takeNonce(creation) })},

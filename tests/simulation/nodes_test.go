@@ -20,6 +20,8 @@ const (
 type mempool struct {
 	pooled map[uint64]*transaction
 	rule   replacementRule
+	// countsOverGaps is Besu's way: the pending count follows the highest nonce in the pool.
+	countsOverGaps bool
 }
 
 // objection is why no node of any kind would run the transaction now.

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -140,10 +141,13 @@ func (w *world) perform(effects sender.Effects) {
 		w.hear(reply)
 	}
 	for _, vet := range effects.Vet {
+		if vet.Order.Gas == 0 {
+			w.answer(w.machine, sender.Estimating{Ticket: vet.Ticket, ID: vet.Order.ID})
+		}
 		w.effect(func() sender.Event {
 			order := vet.Order
 			return sender.Vetted{
-				Ticket: vet.Ticket, ID: order.ID, Gas: order.Gas,
+				Ticket: vet.Ticket, ID: order.ID, Gas: cmp.Or(order.Gas, w.estimate()),
 				Finished: w.store.finished[order.ID], Original: w.store.finished[order.RetryOf], Retry: w.store.retries[order.RetryOf],
 			}
 		})

@@ -17,7 +17,7 @@ var outcomeNames = [...]string{
 	sender.Unknown: "unknown", sender.Accepted: "accepted", sender.AlreadyKnown: "already known", sender.NonceUsed: "nonce too low",
 	sender.NonceGap: "nonce too high", sender.ReplacementUnderpriced: "replacement underpriced", sender.Underpriced: "underpriced",
 	sender.InsufficientFunds: "insufficient funds", sender.PoolFull: "full", sender.Invalid: "invalid", sender.Rejected: "rejected",
-	sender.PayerFunds: "the payer is empty", sender.Stale: "stale",
+	sender.PayerFunds: "the payer is empty", sender.Stale: "stale", sender.Unrecognised: "nein", sender.Busy: "slow down",
 }
 
 func (w *world) outage() string {
@@ -44,7 +44,7 @@ func (w *world) visiblyFinal(block int) bool { return block < min(w.finalBelow, 
 func (w *world) head() sender.Head {
 	return sender.Head{
 		Up: !w.providerDown.on(), Fault: w.outage(), Number: uint64(w.visible() - 1), FinalBelow: uint64(min(w.finalBelow, w.visible())), Reorgs: w.reorgs,
-		Market: sender.Market{BaseFee: big.NewInt(w.baseFee()), Tip: big.NewInt(w.goingTip())},
+		Market: sender.Market{BaseFee: big.NewInt(w.baseFee()), Tip: big.NewInt(w.goingTip())}, Learned: sender.Learned{MaxGas: 1_000_000},
 	}
 }
 
@@ -74,6 +74,16 @@ func (w *world) performOnChain(effects sender.Effects) {
 	}
 	if read := effects.ReadAccount; read != nil {
 		w.effect(func() sender.Event { return w.readAccount(*read) })
+	}
+	if estimates := slices.Clone(effects.Estimate); len(estimates) > 0 {
+		w.effect(func() sender.Event {
+			for i := range estimates {
+				if !w.providerDown.on() {
+					estimates[i].Gas = w.estimate()
+				}
+			}
+			return sender.Estimated{Estimates: estimates}
+		})
 	}
 	if hashes := effects.Peek; len(hashes) > 0 {
 		w.effect(func() sender.Event {
@@ -105,7 +115,9 @@ func (w *world) broadcast(attempts []storage.Attempt) (answer sender.Broadcasted
 		if verdict.Message = outcomeNames[verdict.Outcome]; attempt.Envelope != nil {
 			verdict.Envelope = attempt.Envelope.ID
 		}
-		if verdict.Outcome == sender.Invalid {
+		verdict.NeedsGas = verdict.Outcome == sender.Invalid && tx.gas < w.leastGas()
+		// Too little gas is no cause to cancel if the gas was ours to choose.
+		if p := w.callers.byID[w.checker.owners[tx.nonce]]; verdict.Outcome == sender.Invalid && (!verdict.NeedsGas || p == nil || p.gas > 0 || w.kind == withEnvelopes) {
 			w.checker.calledInvalid[tx.nonce] = true
 		}
 		w.note("sent %s: %s", tx, verdict.Message)
@@ -138,7 +150,7 @@ func (w *world) send(tx *transaction, envelope *storage.Envelope) sender.Outcome
 			w.offer(tx)
 		}
 		return pick(w, sender.Unknown, sender.NonceUsed, sender.NonceGap, sender.ReplacementUnderpriced, sender.Underpriced,
-			sender.InsufficientFunds, sender.PoolFull, sender.Invalid, sender.Rejected, sender.AlreadyKnown)
+			sender.InsufficientFunds, sender.PoolFull, sender.Invalid, sender.Rejected, sender.AlreadyKnown, sender.Unrecognised, sender.Busy)
 	}
 	return w.offer(tx)
 }
@@ -147,6 +159,11 @@ func (w *world) readAccount(read sender.ReadAccount) sender.AccountRead {
 	account := sender.Account{Latest: w.nonceBelow(w.visible()), Balance: big.NewInt(w.balance()), Delegated: w.delegated.on()}
 	if account.Pending = account.Latest; w.kind == withMempool && !w.lagging.on() {
 		account.Pending = w.pendingNonce()
+	}
+	if w.countsOverGaps {
+		for nonce := range w.pooled {
+			account.Pending = max(account.Pending, nonce+1)
+		}
 	}
 	if w.kind != withEnvelopes {
 		account.Block = uint64(w.visible() - 1)
@@ -170,6 +187,9 @@ func (w *world) readAccount(read sender.ReadAccount) sender.AccountRead {
 	w.note("read: latest %d, pending %d, exact %t %s", account.Latest, account.Pending, account.Exact, w.outage())
 	return sender.AccountRead{Ticket: read.Ticket, Account: account, Fault: w.outage()}
 }
+
+// estimate has a margin that dear data outgrows.
+func (w *world) estimate() uint64 { return w.leastGas() + 1000 }
 
 func (w *world) miscount(count uint64) uint64 { return uint64(max(0, int64(count)+w.countError)) }
 

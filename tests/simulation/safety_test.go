@@ -99,7 +99,7 @@ func (w *world) checkAttempts(old, entry *storage.Entry) {
 		case tx.nonce != entry.Nonce || tx.tip > tx.feeCap:
 			w.failf("%s, at nonce %d, has the attempt %s", entry.ID, entry.Nonce, tx)
 		case !tx.isNoOp():
-			if p == nil || tx.value != p.value || tx.to != recipient || tx.gas != p.gas || tx.feeCap > p.approved {
+			if p == nil || tx.value != p.value || tx.to != recipient || (p.gas > 0 && tx.gas != p.gas) || tx.feeCap > p.approved {
 				w.failf("%s has the attempt %s, which nobody approved", entry.ID, tx)
 			}
 		case tx.feeCap > cancelCeiling:
@@ -170,7 +170,8 @@ func (w *world) countOutcome(entry *storage.Entry, e execution) {
 	}{
 		{"a bump was mined", paid && place > 0}, {"an earlier attempt was mined", place >= 0 && place < len(entry.Attempts)-1},
 		{"a cancel lost the race", paid && entry.Cancellation != nil}, {"displaced by an authorisation", e.origin == authorization},
-		{"a retry ran", paid && entry.RetryOf != ""},
+		{"a retry ran", paid && entry.RetryOf != ""}, {"a raised gas limit ran", paid && e.gas > entry.Attempts[0].Gas},
+		{"a gap that the node counts over was filled", place > 0 && e.isNoOp() && entry.Attempts[0].Fees.Cap.Int64() == 1},
 	} {
 		if outcome.reached {
 			w.reach("outcome", outcome.name)

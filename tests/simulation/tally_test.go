@@ -36,8 +36,11 @@ func everything() (all []happening) {
 		"crash":     {"between commits", "the commit landed", "the commit was lost"},
 		"state":     {"reserved", "sent", "included", "reorged out", "succeeded", "reverted", "cancelled", "displaced"},
 		"cancelled": {"requested", "deadline", "invalid", "nonce_gap"},
-		"outcome":   {"a bump was mined", "an earlier attempt was mined", "a cancel lost the race", "displaced by an authorisation", "a retry ran"},
-		"refusal":   {"intent_mismatch", "invalid_request", "conflict", "not_found", "paused", "unavailable"},
+		"outcome": {
+			"a bump was mined", "an earlier attempt was mined", "a cancel lost the race", "displaced by an authorisation", "a retry ran",
+			"a raised gas limit ran", "a gap that the node counts over was filled",
+		},
+		"refusal": {"intent_mismatch", "invalid_request", "conflict", "not_found", "paused", "unavailable"},
 		"blocked": {
 			"insufficient_funds", "fee_ceiling", "signer", "provider", "payer_funds", "throttled",
 			"foreign_pending", "nonce_gap", "nonce_unexplained", "paused",

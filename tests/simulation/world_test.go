@@ -93,12 +93,12 @@ func (w *world) setUp() {
 	w.kind = pick(w, withMempool, withMempool, withSequencer, withEnvelopes)
 	w.config = sender.Config{
 		Key: storage.Key{Chain: 1, Address: self}, HoldsKey: true, Envelopes: w.kind == withEnvelopes, NoMempool: w.kind == withSequencer,
-		Window: pick(w, 1, 3, 16), MaxBacklog: 1000, MaxFeePerGas: big.NewInt(chainCeiling), MaxCancelFeePerGas: big.NewInt(cancelCeiling),
+		Window: pick(w, 1, 3, 16, 4096), MaxBacklog: 1000, MaxFeePerGas: big.NewInt(chainCeiling), MaxCancelFeePerGas: big.NewInt(cancelCeiling),
 		RebroadcastAfter: 4 * time.Second, BumpAfter: 6 * time.Second, BumpPercent: 13, GapFillAfter: 10 * time.Second, MaxAge: time.Hour,
 	}
 	w.stormy, w.lossRate, w.crashRate = true, pick(w, 0, 0.01, 0.05), pick(w, 0, 0.002, 0.01)
 	w.ledger, w.store, w.checker = newLedger(w), newStore(), newChecker()
-	w.mempool = mempool{pooled: map[uint64]*transaction{}, rule: pick(w, tenPercent, thirtyPercent, effectivePrice)}
+	w.mempool = mempool{pooled: map[uint64]*transaction{}, rule: pick(w, tenPercent, thirtyPercent, effectivePrice), countsOverGaps: w.kind == withMempool && w.chance(0.25)}
 	w.consensus = consensus{receipts: map[string]sender.Outcome{}}
 	w.reach("chain", string(w.kind))
 	w.note("a chain with %s, a window of %d, final at a depth of %d, replacement by %s", w.kind, w.config.Window, w.depth, w.rule)
