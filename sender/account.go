@@ -221,6 +221,7 @@ func (read AccountRead) apply(m *Machine) {
 	if gas := read.Account.NoOpGas; gas > 0 {
 		m.noOpGas, m.wantsNoOpGas = gas, false
 	}
+	m.doubtInclusions(read.Account)
 	account := m.reconcile(read.Account)
 	if m.config.HoldsKey && !m.believe(account) {
 		return

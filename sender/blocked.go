@@ -15,7 +15,7 @@ var (
 	whysOfReserved = []func(*Machine, *slot) (Reason, string){(*Machine).whyNotSettled, (*Machine).whyNotSigned, (*Machine).whyEarlierNonceIsMissing}
 	whysOfSent     = []func(*Machine, *slot) (Reason, string){
 		(*Machine).whyNotSigned, (*Machine).whyRunIsStopped, (*Machine).whyNotSettled, (*Machine).whyEarlierNonceIsMissing,
-		(*Machine).whyPricedOut, (*Machine).whyRefused, (*Machine).whyNotMined,
+		(*Machine).whyProbeIsRefused, (*Machine).whyPricedOut, (*Machine).whyRefused, (*Machine).whyNotMined,
 	}
 )
 

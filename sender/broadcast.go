@@ -98,6 +98,7 @@ func (broadcasted Broadcasted) apply(m *Machine) {
 		if m.config.Envelopes {
 			m.judgeAdmission(verdict)
 		} else if s := m.openAttempt(verdict.Hash); s != nil && (s.IsOperation() || m.judgeWallet(s, verdict)) {
+			verdict = m.withoutFalseMinimum(s, verdict)
 			m.scheduleResend(s, verdict)
 			m.judgeValidity(s, verdict)
 			m.learnFromVerdict(s, verdict)

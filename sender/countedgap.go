@@ -53,18 +53,21 @@ func (m *Machine) mayBeHeld(s *slot) bool {
 	return s.isFiller() && !s.gapIsReal && !s.deliberate() && s.Nonce < m.pending && m.config.hasMempool()
 }
 
-// probeFees are the least that a node may take. They rise only when it refuses them for their price: to the base fee, and then to the going price.
+// probeFees are the least that a node may take. They rise only when it refuses them: to the base fee, and then by
+// Besu's default minimum. The going price could replace a stranger's transaction, so that takes an operator's word.
 func (m *Machine) probeFees(s *slot) (fees storage.Fees, due bool) {
-	market, oneWei := m.head.Market, big.NewInt(1)
-	tip := cmp.Or(m.floor.tip, oneWei)
-	switch len(s.Attempts) {
-	case 0:
-		fees = storage.Fees{Cap: oneWei, Tip: oneWei}
-	case 1:
+	const besuMinimum = 1000
+	market, tip := m.head.Market, big.NewInt(1)
+	fees = storage.Fees{Cap: tip, Tip: tip}
+	if len(s.Attempts) > 1 {
+		tip = big.NewInt(besuMinimum)
+	}
+	if m.floor.stated && m.floor.tip != nil {
+		tip = m.floor.tip
+	}
+	if len(s.Attempts) > 0 {
 		least := new(big.Int).Add(cmp.Or(market.BaseFee, market.LegacyBaseFee, new(big.Int)), tip)
-		fees = storage.Fees{Cap: greater(least, cmp.Or(m.floor.price, oneWei)), Tip: tip}
-	default:
-		fees = goingFees(market)
+		fees = storage.Fees{Cap: greater(least, cmp.Or(m.floor.price, least)), Tip: tip}
 	}
 	if market.BaseFee == nil {
 		fees.Tip = nil
@@ -103,4 +106,12 @@ func (m *Machine) whyCountedNonceIsOpen(used, ours uint64) (Reason, string) {
 	}
 	return BlockedByForeignPending, fmt.Sprintf("the node counts nonce %d as pending, and we did not send it: it was sent elsewhere, or it is a gap that the node counts over, which shows within %s",
 		used, m.config.GapFillAfter)
+}
+
+func (m *Machine) whyProbeIsRefused(s *slot) (Reason, string) {
+	if !m.mayBeHeld(s) || s.lastRefusal == "" {
+		return "", ""
+	}
+	return BlockedByForeignPending, fmt.Sprintf("the node counts nonce %d as pending, and refuses a filler that is too cheap to replace anything (%s): if nothing was sent elsewhere, cancel it by nonce",
+		s.Nonce, s.lastRefusal)
 }

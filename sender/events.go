@@ -218,7 +218,7 @@ const (
 type Verdict struct {
 	Hash    common.Hash
 	Outcome Outcome
-	// Unsure is set for a refusal when another node gave no answer, and so may have the transaction.
+	// Unsure is set for a refusal when another try had no answer, and so a node may have the transaction.
 	Unsure bool
 	// NeedsGas is set for Invalid when more gas would mend it, and Overpriced for Rejected when a lower fee cap would.
 	NeedsGas, Overpriced bool
@@ -314,8 +314,10 @@ const (
 
 // Block names a block, and in an answer gives its standing.
 type Block struct {
-	Number   uint64
-	Hash     common.Hash
+	Number uint64
+	Hash   common.Hash
+	// Doubted asks for it to be read again: the account's count says that it is gone.
+	Doubted  bool
 	Standing Standing
 }
 

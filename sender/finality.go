@@ -27,10 +27,23 @@ func (m *Machine) planBlockCheck() {
 			blocks = append(blocks, block)
 		}
 	}
+	if doubted := m.doubtedBlock; doubted.Doubted {
+		blocks, m.doubtedBlock = append(blocks, doubted), Block{}
+	}
 	m.recheck = false
 	if len(blocks) > 0 {
 		m.checking.start(m.now)
 		m.effects.CheckBlocks = blocks
+	}
+}
+
+// doubtInclusions has a block read again when the count has fallen to a nonce in it. Few blocks are read, so nothing else may show that reorg.
+func (m *Machine) doubtInclusions(account Account) {
+	// A node that lags behind the receipt has such a count too.
+	const usualLag = 3 * time.Second
+	s := m.included.from(account.Latest)
+	if s != nil && !m.config.Envelopes && m.now.Sub(m.room.includedAt) >= usualLag && (account.Block == 0 || account.Block >= s.Receipt.BlockNumber) {
+		m.doubtedBlock = Block{Number: s.Receipt.BlockNumber, Hash: s.Receipt.BlockHash, Doubted: true}
 	}
 }
 

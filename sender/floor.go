@@ -51,6 +51,22 @@ func (f *floor) excludes(fees storage.Fees) bool {
 
 func (v Verdict) statesMinimum() bool { return v.LeastTip != nil || v.LeastPrice != nil }
 
+// withoutFalseMinimum drops a number that is more likely a whole fee than a price, or that no attempt could offer.
+// A jump to it would pay the ceiling. The node's words stay, as the reason.
+func (m *Machine) withoutFalseMinimum(s *slot, verdict Verdict) Verdict {
+	if !s.IsOperation() || !verdict.statesMinimum() {
+		return verdict
+	}
+	ceiling, halfFee := m.ceiling(s), new(big.Int).Mul(m.floor.suggested.Price(), new(big.Int).SetUint64(s.newest().Gas/2))
+	if least := verdict.LeastTip; least != nil && least.Cmp(ceiling) > 0 {
+		verdict.LeastTip = nil
+	}
+	if least := verdict.LeastPrice; least != nil && (least.Cmp(ceiling) > 0 || (halfFee.Sign() > 0 && least.Cmp(halfFee) >= 0)) {
+		verdict.LeastPrice = nil
+	}
+	return verdict
+}
+
 // learnFromVerdict takes a minimum that the node states, or an offer that it took after refusing lower ones.
 func (m *Machine) learnFromVerdict(s *slot, verdict Verdict) {
 	if !s.IsOperation() {
@@ -64,8 +80,9 @@ func (m *Machine) learnFromVerdict(s *slot, verdict Verdict) {
 		if s.lastRefusal == "" {
 			s.refusedSince = m.now
 		}
-		s.lastRefusal = verdict.Message
-	case verdict.pooled() && s.lastRefusal != "":
+		s.lastRefusal, s.refusedHash = verdict.Message, verdict.Hash
+	// If the node takes what it had refused, the price was not its reason.
+	case verdict.pooled() && s.lastRefusal != "" && verdict.Hash != s.refusedHash:
 		m.inferFloor(s, s.newest())
 		s.lastRefusal = ""
 	default:

@@ -120,6 +120,8 @@ type Machine struct {
 	signerError, searchFault, traceFault, checkFault                                     string
 	// recheck is set when any included block may have been orphaned.
 	recheck bool
+	// doubtedBlock, when it is Doubted, joins the next check.
+	doubtedBlock Block
 	// These spare a scan of the window until the next tick.
 	nothingToSearch, nothingToTrace bool
 

@@ -1,7 +1,9 @@
 package sender
 
 import (
+	"math/big"
 	"slices"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 
@@ -109,7 +111,7 @@ func (m *Machine) wantsBump(s *slot) bool {
 	case !answered || outcome == Busy || outcome == Invalid || m.head.Number == s.sentAtBlock || s.Nonce >= m.sendEnd():
 		return false
 	case outcome == Underpriced:
-		return m.now.Sub(s.sentAt) >= min(m.config.BumpAfter, 2*retryPause)
+		return m.now.Sub(s.sentAt) >= m.blindBumpPause(fees)
 	case m.now.Sub(s.sentAt) < m.config.BumpAfter:
 		return false
 	case s.rival == foreignRival:
@@ -118,10 +120,23 @@ func (m *Machine) wantsBump(s *slot) bool {
 		// While earlier ones are being mined, those far behind wait for their turn, not for their price.
 		return m.depthOf(s) < guaranteedWindow || m.now.Sub(m.room.includedAt) >= m.config.BumpAfter || m.floor.tip != nil
 	}
-	// Half of the attempts are kept for a rise that can be seen.
-	next := s.Nonce == m.latest && len(s.Attempts) < maxAttempts/2
+	// One that has only just become the next has waited for its turn. Half of the attempts are kept for a rise that can be seen.
+	next := s.Nonce == m.latest && m.now.Sub(m.room.includedAt) >= m.config.BumpAfter && len(s.Attempts) < maxAttempts/2
 	s.wasPassedBy = s.wasPassedBy || next
 	return next
+}
+
+// blindBumpPause grows with how many times the suggested price the refused offer already pays.
+// A pool that is full for a moment says the same as one that wants more, and must not drive the price to the ceiling.
+func (m *Machine) blindBumpPause(refused storage.Fees) time.Duration {
+	const pausePerMultiple, longest = 4 * time.Second, time.Minute
+	suggested, paid := m.floor.suggested, refused.Cap
+	if refused.Tip != nil {
+		paid = lesser(paid, Market{BaseFee: suggested.BaseFee, Tip: refused.Tip}.Price())
+	}
+	multiple := new(big.Int).Div(paid, greater(suggested.Price(), big.NewInt(1)))
+	beyond := lesser(multiple, big.NewInt(1+int64(longest/pausePerMultiple))).Int64() - 1
+	return max(min(m.config.BumpAfter, 2*retryPause), time.Duration(beyond)*pausePerMultiple)
 }
 
 // planReplacement has an attempt that the node took sent once more first, and its answer brings the bump.

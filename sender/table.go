@@ -37,7 +37,9 @@ type slot struct {
 	// doubtedAt is when the attempt was last sent again before a bump.
 	doubtedAt time.Time
 	// lastRefusal is the node's words while it refuses one attempt after another for what may be their price, as it has since refusedSince.
+	// refusedHash is the last of those attempts.
 	lastRefusal  string
+	refusedHash  common.Hash
 	refusedSince time.Time
 	// wasPassedBy is set once an attempt that paid the going price has stayed unmined.
 	wasPassedBy bool

@@ -98,7 +98,7 @@ func (m *Machine) limitWindow(limit int) {
 // shrinkWindow ends the window before a slot that the node may have had no room for, unless it is the first.
 func (m *Machine) shrinkWindow(s *slot, outcome Outcome) (shrunk bool) {
 	// Words that may mean anything tell of a limit only if the node has taken all before it.
-	mayBeFull := outcome == PoolFull || ((outcome == NonceGap || outcome == Unrecognised) && !(m.isObstructed() && m.room.obstruction.Nonce <= s.Nonce))
+	mayBeFull := outcome == PoolFull || ((outcome == NonceGap || outcome == Unrecognised) && (!m.isObstructed() || m.room.obstruction.Nonce > s.Nonce))
 	if !mayBeFull || !s.IsOperation() || m.depthOf(s) == 0 || !m.config.hasMempool() {
 		return false
 	}

@@ -19,10 +19,10 @@ const unknownID = 777_001
 var blockTimes = []time.Duration{12 * time.Second, 2 * time.Second, 250 * time.Millisecond}
 
 // newModel is a chain whose finality takes about that long, and moves in steps of a third of it. Its blocks come some way into a second.
-func newModel(id uint64, blockTime, finality time.Duration) *h.Model {
+func newModel(blockTime, finality time.Duration) *h.Model {
 	time.Sleep(700 * time.Millisecond)
 	lag := uint64(finality / blockTime)
-	return h.NewModel(h.ModelConfig{ID: id, BlockTime: blockTime, Age: lag + 100, Rules: h.Rules{
+	return h.NewModel(h.ModelConfig{ID: unknownID, BlockTime: blockTime, Age: lag + 100, Rules: h.Rules{
 		BaseFee: params.GWei, SuggestedTip: params.GWei / 10, FinalityLag: lag, Epoch: max(1, lag/3),
 	}})
 }
@@ -37,7 +37,7 @@ func inBubble(t *testing.T, name string, test func(*testing.T)) {
 func TestAnIdleSenderCostsFewCalls(t *testing.T) {
 	for urls := 1; urls <= 2; urls++ {
 		inBubble(t, fmt.Sprint(urls, " URLs"), func(t *testing.T) {
-			model := newModel(unknownID, 2*time.Second, time.Minute)
+			model := newModel(2*time.Second, time.Minute)
 			providers := hosts{h.NewHosted(model, 1, h.Distant()), h.NewHosted(model, 2, h.Distant())}[:urls]
 			drive(t, model, providers).awaitReady()
 			time.Sleep(time.Hour)
@@ -56,7 +56,7 @@ func TestAPaymentEachMinuteCostsFewCalls(t *testing.T) {
 	for _, blockTime := range blockTimes {
 		for _, finality := range []time.Duration{0, 40 * time.Second, 13 * time.Minute} {
 			inBubble(t, fmt.Sprint(blockTime, " blocks, final in ", finality), func(t *testing.T) {
-				model := newModel(unknownID, blockTime, finality)
+				model := newModel(blockTime, finality)
 				provider := h.NewHosted(model, 1, h.Distant())
 				d := drive(t, model, hosts{provider})
 				for payment := range payments {
@@ -78,7 +78,7 @@ func TestALonePaymentIsSeenSoonAfterItsBlock(t *testing.T) {
 	const payments = 20
 	for _, blockTime := range []time.Duration{12 * time.Second, 2 * time.Second, time.Second} {
 		inBubble(t, blockTime.String(), func(t *testing.T) {
-			model := newModel(unknownID, blockTime, time.Minute)
+			model := newModel(blockTime, time.Minute)
 			d := drive(t, model, hosts{h.NewHosted(model, 1, h.Distant())})
 			var toBlock, toReceipt time.Duration
 			for payment := range payments {
@@ -101,7 +101,7 @@ func TestABurstLandsInOneBlock(t *testing.T) {
 	// A node drops what lies far behind a gap, so a batch that is run in any order has to be sent again in part.
 	for shuffle, mostSends := range map[bool]int{false: payments, true: 2 * payments} {
 		inBubble(t, fmt.Sprint("shuffled: ", shuffle), func(t *testing.T) {
-			model, plan := newModel(unknownID, 12*time.Second, 0), h.Distant()
+			model, plan := newModel(12*time.Second, 0), h.Distant()
 			plan.Shuffle = shuffle
 			provider := h.NewHosted(model, 1, plan)
 			d := drive(t, model, hosts{provider})
@@ -131,7 +131,7 @@ func TestABacklogDrainsAtMostOfWhatALimitAllows(t *testing.T) {
 	}
 	for _, limit := range limits {
 		inBubble(t, limit.name, func(t *testing.T) {
-			model, plan := newModel(unknownID, 2*time.Second, time.Minute), limit.plan
+			model, plan := newModel(2*time.Second, time.Minute), limit.plan
 			plan.MinLatency, plan.MaxLatency, plan.Rate = h.Distant().MinLatency, h.Distant().MaxLatency, perSecond
 			provider := h.NewHosted(model, 1, plan)
 			d := drive(t, model, hosts{provider}, func(c *config.Chain) { c.CallsPerSecond = limit.stated })
@@ -143,7 +143,12 @@ func TestABacklogDrainsAtMostOfWhatALimitAllows(t *testing.T) {
 			reopened := time.Now()
 			share := payments / d.awaitIncluded(payments, 5*time.Minute).Seconds() / perSecond
 			refused := len(provider.Bill().Between(reopened, time.Now()).Refused())
-			if t.Logf("%.0f%% of the limit, with %d calls refused: %v", 100*share, refused, provider.Bill().ByMethod()); share < 0.8 || (limit.stated > 0 && refused > 0) {
+			least := 0.8
+			// There each try of a higher rate costs a second, and no calls are saved up meanwhile.
+			if plan.FixedWindow && plan.OverRate.RetryAfter > 0 {
+				least = 0.65
+			}
+			if t.Logf("%.0f%% of the limit, with %d calls refused: %v", 100*share, refused, provider.Bill().ByMethod()); share < least || (limit.stated > 0 && refused > 0) {
 				t.Error("that is too slow, or too fast")
 			}
 			d.awaitPaid(payments, 5*time.Minute)
@@ -153,7 +158,7 @@ func TestABacklogDrainsAtMostOfWhatALimitAllows(t *testing.T) {
 
 func TestNoCallIsMadeUntilRetryAfterHasPassed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		model := newModel(unknownID, 2*time.Second, 0)
+		model := newModel(2*time.Second, 0)
 		provider := h.NewHosted(model, 1, h.Distant())
 		d := drive(t, model, hosts{provider})
 		d.awaitReady()
@@ -182,7 +187,7 @@ func TestCallsInAMonth(t *testing.T) {
 			inBubble(t, fmt.Sprint("a payment every ", load.every, " on ", blockTime, " blocks"), func(t *testing.T) {
 				// Finality comes sooner for the fastest load, so that the run is short.
 				settled := min(finality, 60*load.every)
-				model := newModel(unknownID, blockTime, settled)
+				model := newModel(blockTime, settled)
 				provider := h.NewHosted(model, 1, h.Distant())
 				d, from := drive(t, model, hosts{provider}), time.Now().Add(2*settled)
 				for payment := 0; time.Since(from) < load.measured; payment++ {

@@ -140,6 +140,9 @@ func (d *driver) commit(change storage.Change) {
 func (d *driver) checkOutcome(entry *storage.Entry) {
 	mined := d.model.Mined()
 	at := slices.IndexFunc(mined, func(tx h.ModelTx) bool { return tx.From == h.Sender && tx.Nonce() == entry.Nonce })
+	if entry.State == storage.Displaced && at >= 0 && mined[at].Hash() == entry.Taker.Hash && entry.Attempt(entry.Taker.Hash) == nil {
+		return
+	}
 	if at < 0 || entry.Receipt == nil || mined[at].Hash() != entry.Receipt.Hash || mined[at].Receipt.BlockHash != entry.Receipt.BlockHash ||
 		entry.Receipt.BlockNumber > d.model.Finalized() {
 		d.t.Errorf("%s is %s with %+v, which the final chain does not show", entry.ID, entry.State, entry.Receipt)
@@ -248,11 +251,13 @@ func (d *driver) Watching() actors.Watchlist {
 	defer d.mu.Unlock()
 	watch := actors.Watchlist{Lowest: math.MaxUint64}
 	for _, entry := range d.live {
-		if entry.State == storage.Included {
+		switch entry.State {
+		case storage.Included:
 			watch.Included++
 			watch.Lowest, watch.Highest = min(watch.Lowest, entry.Receipt.BlockNumber), max(watch.Highest, entry.Receipt.BlockNumber)
-		} else if entry.State == storage.Sent {
+		case storage.Sent:
 			watch.Open += len(entry.Attempts)
+		default:
 		}
 	}
 	return watch

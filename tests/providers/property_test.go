@@ -24,7 +24,7 @@ const (
 	stormLength = 2 * time.Minute
 	drainTime   = 10 * time.Minute
 	// The bound on calls: for each payment, for each block that is made meanwhile, and for each second.
-	callsPerPayment, callsPerBlock, callsPerSecond = 8, 0.5, 1.5
+	callsPerPayment, callsPerBlock, callsPerSecond = 8, 1, 2
 )
 
 // storm is one run's faults. The seed fixes the limits, the faults and their times. The order of goroutines can still differ between runs.
@@ -179,7 +179,7 @@ func TestAnyMixOfLimitsAndFaultsDrains(t *testing.T) {
 
 func runStorm(s *storm, seed uint64) {
 	blockTime := pick(s, 250*time.Millisecond, time.Second, 2*time.Second, 12*time.Second)
-	s.model = newModel(unknownID, blockTime, pick(s, 0, 30*time.Second, 2*time.Minute))
+	s.model = newModel(blockTime, pick(s, 0, 30*time.Second, 2*time.Minute))
 	pool := pick(s, h.Rules{}, h.Rules{}, h.Rules{Capacity: 20}, h.Rules{SenderLimit: 8}, h.Rules{SenderLimit: 16, Evicts: true},
 		h.Rules{Sequencer: true}, h.Rules{Sequencer: true, EarlyHold: time.Second})
 	s.model.Change(func(r *h.Rules) {

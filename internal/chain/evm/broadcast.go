@@ -88,7 +88,8 @@ func (c *Chain) sendAgain(ctx context.Context, best, other *provider, attempts [
 // weigh chooses between the best provider's verdict and another's.
 func (c *Chain) weigh(ctx context.Context, best *provider, first, second sender.Verdict) sender.Verdict {
 	switch taker, _ := c.sent.Get(first.Hash); {
-	case isUnsettled(first) && isPooled(second) && !stranger.Is(ctx):
+	case stranger.Is(ctx):
+	case isUnsettled(first) && isPooled(second):
 		c.demote(best, first.Message)
 	case first.Outcome == sender.Accepted && second.Outcome == sender.Accepted && taker == best:
 		c.demote(best, "a transaction that it had accepted was new to it and to another provider")
@@ -221,7 +222,7 @@ func (c *Chain) Precheck(context.Context, common.Address, *types.Transaction) er
 func (c *Chain) Relay(ctx context.Context, _ common.Address, tx sender.Transaction) sender.Verdict {
 	verdict := c.Broadcast(ctx, []storage.Attempt{{Hash: tx.Hash, Raw: tx.Raw}})[0]
 	if verdict.Unsure && verdict.Outcome != sender.Unknown {
-		verdict.Outcome, verdict.Message = sender.Unknown, "one provider was silent, and another refused it: "+verdict.Message
+		verdict.Outcome, verdict.Message = sender.Unknown, "one try had no answer, and another was refused: "+verdict.Message
 	}
 	return verdict
 }

@@ -44,6 +44,7 @@ type canonical struct {
 	finalBelow uint64
 	anchor     header
 	reorgs     uint64
+	reorgAt    time.Time
 	// replacedFrom is the lowest block that a reorg has touched since the scanner asked.
 	replacedFrom uint64
 	// unlinked holds each block that is not the parent of the one after it, until the settler has read both again.
@@ -132,6 +133,7 @@ func (c *canonical) noteReorg(from, lastKept uint64) {
 		c.headers.DeleteMax()
 	}
 	c.reorgs++
+	c.reorgAt = time.Now()
 	c.tip = min(c.tip, lastKept)
 	c.finalBelow = min(c.finalBelow, from)
 	c.replacedFrom = min(c.replacedFrom, from)
@@ -209,10 +211,10 @@ func (c *canonical) markProved(h *header) {
 }
 
 // noteProved is for a block that was remembered, and is now known to be final.
-func (c *canonical) noteProved(b *block) {
+func (c *canonical) noteProved(number uint64, hash common.Hash) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if h := c.get(uint64(b.Number)); h != nil && h.hash == b.Hash {
+	if h := c.get(number); h != nil && h.hash == hash {
 		c.markProved(h)
 	}
 }
@@ -239,12 +241,13 @@ func (c *canonical) noteFinal(anchor *block, below uint64) {
 type extent struct {
 	tip, finalBelow, reorgs uint64
 	anchor                  header
+	reorgAt                 time.Time
 }
 
 func (c *canonical) extent() extent {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return extent{tip: c.tip, finalBelow: c.finalBelow, reorgs: c.reorgs, anchor: c.anchor}
+	return extent{tip: c.tip, finalBelow: c.finalBelow, reorgs: c.reorgs, anchor: c.anchor, reorgAt: c.reorgAt}
 }
 
 // takeReplaced returns the lowest block that reorgs have touched since the last call, or math.MaxUint64.

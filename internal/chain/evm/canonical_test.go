@@ -24,7 +24,7 @@ func remembering(t *testing.T, linkedDepth uint64, blocks ...*block) *canonical 
 func TestAFinalBlockProvesOnlyItsLineOfParents(t *testing.T) {
 	tagged := onFork(1, 9)
 	c := remembering(t, 0, onFork(1, 3), onFork(2, 7), onFork(1, 8), tagged)
-	c.noteProved(tagged)
+	c.noteProved(uint64(tagged.Number), tagged.Hash)
 	c.noteFinal(tagged, 10)
 	for number, final := range map[uint64]bool{9: true, 8: true, 7: false, 3: false} {
 		if c.at(number).final != final {

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"math/big"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/chain/evm/link"
 	"github.com/dispatcher/dispatcher/internal/chain/profile"
+	"github.com/dispatcher/dispatcher/internal/stranger"
 )
 
 // Config describes one chain.
@@ -99,6 +101,12 @@ func (c *Chain) Close() {
 	}
 }
 
+// everydayMethods are refused in the words of a rate limit only when there is one. A stranger can have others refused so at will.
+var everydayMethods = []string{
+	"eth_blockNumber", "eth_call", "eth_estimateGas", "eth_gasPrice", "eth_getBalance", "eth_getBlockByHash", getBlock, "eth_getCode",
+	"eth_getTransactionByHash", "eth_getTransactionCount", "eth_getTransactionReceipt", "eth_maxPriorityFeePerGas",
+}
+
 // Read passes a call upstream. An error of the provider's implements rpc.Error.
 func (c *Chain) Read(ctx context.Context, method string, params []json.RawMessage) (result json.RawMessage, first error) {
 	args := make([]any, len(params))
@@ -111,7 +119,9 @@ func (c *Chain) Read(ctx context.Context, method string, params []json.RawMessag
 	}
 	// A stranger can make a read fail, so this counts against no provider.
 	for i, p := range providers {
-		err := p.One(inTurn(ctx, i, providers), link.Read, link.NewCall(&result, method, args...))
+		call := link.NewCall(&result, method, args...)
+		call.Rationed = stranger.Is(ctx) && !slices.Contains(everydayMethods, method)
+		err := p.One(inTurn(ctx, i, providers), link.Read, call)
 		if err == nil || isRecognised(err) {
 			return result, err
 		}

@@ -106,6 +106,7 @@ func (p *provider) judge(hash common.Hash, call link.Call) sender.Verdict {
 			verdict.Message = row.words + ": " + failure.Message
 		}
 	}
+	verdict.Unsure = call.Unanswered && !isPooled(verdict)
 	if verdict.Outcome == sender.Underpriced || verdict.Outcome == sender.Unrecognised {
 		verdict.LeastTip, verdict.LeastPrice = statedMinimum(failure.Message)
 	}
@@ -117,12 +118,18 @@ var (
 	minimumWords = regexp.MustCompile(`(?i)(?:\bminimum|\bmin|\bat least|\brequired)[a-z :=(]{0,40}?\b(\d+(?:\.\d+)?) ?(gwei|wei)?(?:$|[,;)]|\.(?:$| )| [^a-z]| per gas)`)
 	tipWords     = regexp.MustCompile(`(?i)\btip|priority`)
 	priceWords   = regexp.MustCompile(`(?i)price|fee ?(cap|per gas)`)
+	// wholeFeeWords name gas times price, unless the words around them say otherwise.
+	wholeFeeWords = regexp.MustCompile(`(?i)\bfees?\b`)
+	perGasWords   = regexp.MustCompile(`(?i)\btip|priority|price|\bcap|per gas|base fee`)
 )
 
 // statedMinimum reads the least tip, or the least price, out of a refusal that names one. It may name the lower offer too.
 func statedMinimum(message string) (tip, price *big.Int) {
 	var least *big.Int
 	for _, match := range minimumWords.FindAllStringSubmatch(message, -1) {
+		if wholeFeeWords.MatchString(match[0]) && !perGasWords.MatchString(match[0]) {
+			continue
+		}
 		if wei, err := amount.Parse(match[1] + match[2]); err == nil && (least == nil || wei.Cmp(least) > 0) {
 			least = wei
 		}

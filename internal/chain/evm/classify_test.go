@@ -115,9 +115,10 @@ func TestOtherAnswersToASendFailSafe(t *testing.T) {
 
 func TestAStatedMinimumIsRead(t *testing.T) {
 	for message, want := range map[string]string{
-		"transaction underpriced: gas tip cap 100000000, minimum needed 25000000000": "25000000000 <nil>",
-		"transaction gas price below minimum: tip needed 7, tip permitted 1":         "7 <nil>",
-		"transaction gas price below minimum: gas tip cap 1, minimum needed 9":       "9 <nil>",
+		"transaction underpriced: gas tip cap 100000000, minimum needed 25000000000":                                "25000000000 <nil>",
+		"transaction gas price below minimum: tip needed 7, tip permitted 1":                                        "7 <nil>",
+		"transaction gas price below minimum: gas tip cap 1, minimum needed 9":                                      "9 <nil>",
+		"provided fee < minimum global fee (23100000 < 42000000). Please increase the gas price.: insufficient fee": "<nil> <nil>",
 		"nothing is stated": "<nil> <nil>",
 		"transaction priority fee below minimum required priority fee 1000": "1000 <nil>",
 		"gas price must be at least 2.5 gwei":                               "<nil> 2500000000",

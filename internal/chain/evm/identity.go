@@ -13,6 +13,9 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
+// failuresUntilNoGenesis is how often block 0 may fail, each time just after the chain's id was served, before the provider counts as pruned.
+const failuresUntilNoGenesis = 3
+
 // ensureIdentity lets a provider be used only once it has shown that it serves the chain that the store was written for.
 func (c *Chain) ensureIdentity(ctx context.Context, p *provider) error {
 	if p.isIdentified() {
@@ -48,8 +51,12 @@ func (c *Chain) compareIdentity(ctx context.Context, p *provider) error {
 	}
 	var genesis *struct{ Hash common.Hash }
 	// A node that has pruned its history refuses, or answers null. A plan without history denies it.
-	if err := p.One(ctx, link.Head, blockByNumber(&genesis, 0)); err != nil && !link.Is(err, link.Refusal) && !link.Is(err, link.Denied) {
-		return p.cannot(getBlock, err)
+	// A gateway with no archive node fails it as it would in an outage, but every time.
+	switch err := p.One(ctx, link.Head, blockByNumber(&genesis, 0)); {
+	case err == nil:
+		p.genesisFailures.Store(0)
+	case !link.Is(err, link.Refusal) && !link.Is(err, link.Denied) && p.genesisFailures.Add(1) < failuresUntilNoGenesis:
+		return fmt.Errorf("block 0 cannot be read: %w", p.cannot(getBlock, err))
 	}
 	seen := storage.Chain{ID: c.config.ID}
 	if genesis != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dispatcher/dispatcher/internal/chain"
@@ -19,6 +20,7 @@ var demotion = retry.Schedule{First: 30 * time.Second, Longest: 30 * time.Minute
 // provider is one JSON-RPC URL, and how it compares with the chain's others.
 type provider struct {
 	*link.Link
+	genesisFailures atomic.Int32
 
 	mu sync.Mutex
 	// identifiedAt is when it last showed that it serves our chain, which holds until the link counts more than outages.
@@ -30,6 +32,8 @@ type provider struct {
 	demotions    int
 	// Until noBlockReceiptsUntil, receipts are asked for by hash.
 	noBlockReceiptsUntil time.Time
+	// splitAt is when an answer last came from a node that is far behind the others at its URL.
+	splitAt time.Time
 	standby
 }
 

@@ -3,31 +3,29 @@ package link
 import (
 	"slices"
 	"time"
+
+	"github.com/dispatcher/dispatcher/internal/retry"
 )
 
-const (
-	// usualBatchLimit is what public endpoints take, and so the first size to try after a refusal.
-	usualBatchLimit = 10
-	// batchMemory is how long a refusal counts. It may have had another cause, or the plan may have changed.
-	batchMemory = time.Hour
-)
+// usualBatchLimit is what public endpoints take, and so the first size to try after a refusal.
+const usualBatchLimit = 10
+
+// retrial is when a size that was refused is tried again. The refusal may have had another cause, or the plan may have changed.
+var retrial = retry.Schedule{First: 5 * time.Second, Longest: time.Hour, Growth: 8}
 
 // batchSize finds the largest batch that a provider takes, by bisection: passed < refused.
 type batchSize struct {
-	most            int
-	passed, refused int
-	refusedAt       time.Time
+	most int
+	// refused is 0 while no limit is known. That size has been refused so many times, last at refusedAt.
+	passed, refused, refusals int
+	refusedAt                 time.Time
 	// trying is set while a batch larger than passed is in flight. One at a time bounds what is wasted.
 	trying bool
 }
 
-func (b *batchSize) isLimited(now time.Time) bool {
-	return b.refused > 0 && now.Sub(b.refusedAt) < batchMemory
-}
-
 // safe is the size that is not in doubt.
-func (b *batchSize) safe(now time.Time) int {
-	if b.isLimited(now) {
+func (b *batchSize) safe() int {
+	if b.refused > 0 {
 		return max(b.passed, 1)
 	}
 	return b.most
@@ -35,12 +33,14 @@ func (b *batchSize) safe(now time.Time) int {
 
 // next is the size for the next request.
 func (b *batchSize) next(now time.Time) int {
-	safe := b.safe(now)
+	safe := b.safe()
 	switch {
-	case !b.isLimited(now) || b.trying:
+	case b.refused == 0 || b.trying:
 		return safe
 	case safe < usualBatchLimit && usualBatchLimit < b.refused:
 		return usualBatchLimit
+	case safe+1 >= b.refused && now.Sub(b.refusedAt) >= retrial.After(b.refusals):
+		return b.refused
 	}
 	return min(2*safe, (safe+b.refused)/2)
 }
@@ -52,8 +52,11 @@ func (b *batchSize) notePassed(size int) {
 }
 
 func (b *batchSize) noteRefused(now time.Time, size int) {
-	if !b.isLimited(now) || size < b.refused {
-		b.refused, b.refusedAt = size, now
+	switch {
+	case b.refused == 0 || size < b.refused:
+		b.refused, b.refusals, b.refusedAt = size, 1, now
+	case now.Sub(b.refusedAt) >= retrial.After(b.refusals):
+		b.refusals, b.refusedAt = b.refusals+1, now
 	}
 	if b.passed >= size {
 		b.passed = size / 2

@@ -62,7 +62,7 @@ func (l *Link) nextRequest(now time.Time) *request {
 		}
 		if next.entries = l.pick(lane, space); len(next.entries) > 0 {
 			next.lane = lane
-			next.trial = len(next.entries) > l.batch.safe(now)
+			next.trial = len(next.entries) > l.batch.safe()
 			return next
 		}
 	}

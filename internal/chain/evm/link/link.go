@@ -108,9 +108,11 @@ func (l *Link) Close() {
 type Call struct {
 	Method string
 	// Bulky sends it in a request of its own, so that no other call waits for its large answer.
-	Bulky  bool
-	params json.RawMessage
-	decode func(json.RawMessage) error
+	Bulky bool
+	// Rationed is for a method that a provider may limit on its own. A refusal of it is final, and slows no other call.
+	Rationed bool
+	params   json.RawMessage
+	decode   func(json.RawMessage) error
 
 	// Err is an *Error, or nil.
 	Err error
@@ -215,7 +217,7 @@ func (l *Link) Limits() Limits {
 	defer l.mu.Unlock()
 	now := time.Now()
 	return Limits{
-		Batch: l.batch.safe(now), CallsPerSecond: l.pace.rate(), Width: min(l.batch.safe(now), l.pace.burst()), Saturated: l.waiting > 0 && l.pace.isHolding(now),
+		Batch: l.batch.safe(), CallsPerSecond: l.pace.rate(), Width: min(l.batch.safe(), l.pace.burst()), Saturated: l.waiting > 0 && l.pace.isHolding(now),
 		Failing: l.setback.isFailing(now), Outages: l.setback.outages, Session: session,
 	}
 }

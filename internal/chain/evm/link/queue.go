@@ -35,7 +35,9 @@ type job struct {
 	ctx     context.Context
 	lane    Lane
 	ordered bool
-	entries []entry
+	// rationed is set when its calls are.
+	rationed bool
+	entries  []entry
 	// queued and unfinished count its entries. Those before firstUnfinished have finished.
 	queued, unfinished, firstUnfinished int
 	done                                chan struct{}
@@ -77,7 +79,8 @@ func newJob(ctx context.Context, lane Lane, calls []Call) *job {
 	}
 	for i, c := range calls {
 		j.entries[i] = entry{job: j, method: c.Method, params: c.params}
-		if c.Bulky {
+		j.rationed = j.rationed || c.Rationed
+		if c.Bulky || c.Rationed {
 			j.entries[i].widest = 1
 		}
 	}

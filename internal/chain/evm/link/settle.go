@@ -72,6 +72,10 @@ func (l *Link) settle(now time.Time, r *request, got reply) {
 			e.unanswered = e.unanswered || (err != nil && err.Kind == Trouble)
 		}
 	}
+	if only := r.entries[0]; only.job.rationed && t.answered == 0 {
+		l.finish(only, got.answers[0])
+		return
+	}
 	if got.retryAfter == 0 && l.holdSuspects(r, got) {
 		return
 	}
