@@ -161,6 +161,11 @@ func (m *Machine) scheduleResend(s *slot, verdict Verdict) {
 	pause := m.config.RebroadcastAfter
 	switch {
 	case verdict.pooled():
+		// Its wait to be mined begins when a node first has it.
+		if recovered && verdict.Outcome == Accepted && s.pooledHash != verdict.Hash {
+			s.sentAt, s.sentAtBlock = m.now, m.head.Number
+		}
+		s.pooledHash = verdict.Hash
 		s.refusals, s.asked = 0, s.asked && m.toSign.tree.Has(s)
 		m.learnEscalation(s)
 		if evicted {

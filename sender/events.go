@@ -220,6 +220,8 @@ type Verdict struct {
 	Outcome Outcome
 	// Unsure is set for a refusal when another try had no answer, and so a node may have the transaction.
 	Unsure bool
+	// Unseen is set when it was not sent, or the provider refused our key or the method, so that no price could have helped.
+	Unseen bool
 	// NeedsGas is set for Invalid when more gas would mend it, and Overpriced for Rejected when a lower fee cap would.
 	NeedsGas, Overpriced bool
 	// LeastTip or LeastPrice is set when the refusal states what the node takes.

@@ -108,7 +108,7 @@ func (m *Machine) wantsBump(s *slot) bool {
 		return false
 	case isShutOut(fees, market) || m.floor.excludes(fees) || (s.gapIsReal && answered && belowMarket(fees, market)):
 		return true
-	case !answered || outcome == Busy || outcome == Invalid || m.head.Number == s.sentAtBlock || s.Nonce >= m.sendEnd():
+	case !answered || outcome == Busy || s.verdict.Unseen || outcome == Invalid || m.head.Number == s.sentAtBlock || s.Nonce >= m.sendEnd():
 		return false
 	case outcome == Underpriced:
 		return m.now.Sub(s.sentAt) >= m.blindBumpPause(fees)

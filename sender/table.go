@@ -41,6 +41,8 @@ type slot struct {
 	lastRefusal  string
 	refusedHash  common.Hash
 	refusedSince time.Time
+	// pooledHash is the last attempt that a node has taken.
+	pooledHash common.Hash
 	// wasPassedBy is set once an attempt that paid the going price has stayed unmined.
 	wasPassedBy bool
 	// gapIsReal is set for a filler whose nonce is known to be nobody else's.

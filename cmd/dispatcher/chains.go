@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"math/big"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,6 +29,7 @@ const startProbeTimeout = 3 * time.Second
 type connection interface {
 	actors.Chain
 	rpcgate.Upstream
+	GasPrice(ctx context.Context) (*big.Int, error)
 	Probe(ctx context.Context) []chain.Probe
 	Health() chain.Health
 	Close()
@@ -57,15 +60,18 @@ func newChains(tables []config.Chain, bind chain.Binder) (chains []connection, e
 	return chains, nil
 }
 
-// connectChains refuses a provider of another chain. One that does not answer now is checked by the watcher when it does.
-func connectChains(ctx context.Context, tables []config.Chain, bind chain.Binder) ([]connection, error) {
+// connectChains refuses a provider of another chain, but at a start not one that has a sound one beside it: a refused start
+// stops all work, and a refused reload none. One that does not answer now is checked by the watcher when it does.
+func connectChains(ctx context.Context, tables []config.Chain, bind chain.Binder, starting bool) ([]connection, error) {
 	chains, err := newChains(tables, bind)
 	if err != nil {
 		return nil, err
 	}
 	for i, probes := range probeChains(ctx, chains, startProbeTimeout) {
+		dispensable := starting && slices.ContainsFunc(probes, func(p chain.Probe) bool { return !errors.Is(p.Err, chain.ErrWrongChain) })
 		for _, probe := range probes {
-			if errors.Is(probe.Err, chain.ErrWrongChain) || errors.Is(probe.Err, chain.ErrWrongPayer) {
+			wrong := errors.Is(probe.Err, chain.ErrWrongChain) && (!dispensable || !errors.Is(probe.Err, evm.ErrOtherID))
+			if wrong || errors.Is(probe.Err, chain.ErrWrongPayer) {
 				closeChains(chains)
 				return nil, probe.Err
 			}
@@ -106,6 +112,8 @@ func (u upstream) Relay(ctx context.Context, from common.Address, tx sender.Tran
 func (u upstream) Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error) {
 	return u.current().Gas(ctx, from, order)
 }
+
+func (u upstream) GasPrice(ctx context.Context) (*big.Int, error) { return u.current().GasPrice(ctx) }
 
 func probeChains(ctx context.Context, chains []connection, timeout time.Duration) [][]chain.Probe {
 	ctx, cancel := context.WithTimeout(ctx, timeout)

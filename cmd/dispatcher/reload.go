@@ -51,7 +51,7 @@ func (s *service) apply(ctx context.Context, next config.Config) error {
 			changed, places = append(changed, table), append(places, i)
 		}
 	}
-	fresh, err := connectChains(ctx, changed, s.bind)
+	fresh, err := connectChains(ctx, changed, s.bind, false)
 	if err != nil {
 		return err
 	}

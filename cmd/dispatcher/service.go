@@ -116,7 +116,7 @@ func (s *service) start(ctx context.Context) (err error) {
 	s.bind = binder(stored, func(ctx context.Context, seen storage.Chain) (storage.Chain, error) {
 		return storage.BindChain(ctx, member.Storage, seen)
 	})
-	chains, err := connectChains(ctx, s.settings.Chains, s.bind)
+	chains, err := connectChains(ctx, s.settings.Chains, s.bind, true)
 	if err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ const estimateTimeout = 10 * time.Second
 // Reader answers questions about one chain.
 type Reader interface {
 	Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error)
+	GasPrice(ctx context.Context) (*big.Int, error)
 	Read(ctx context.Context, method string, params []json.RawMessage) (json.RawMessage, error)
 }
 
@@ -48,8 +49,8 @@ func (a *API) estimate(ctx context.Context, c call) (estimate client.Estimate, e
 	if err != nil {
 		return estimate, err
 	}
-	price, err := read[hexutil.Big](ctx, chain, "eth_gasPrice")
-	estimate.GasPrice = client.NewWei(price.ToInt())
+	price, err := chain.GasPrice(ctx)
+	estimate.GasPrice = client.NewWei(price)
 	return estimate, err
 }
 

@@ -290,3 +290,14 @@ func TestAChainThatIsSwappedBetweenReadsGetsNothing(t *testing.T) {
 	await(t, sender, "pay", client.StateSucceeded)
 	expectEqual(t, "what the other chain has", h.Must(other.PendingNonceAt(t.Context(), h.Sender))(t), 0)
 }
+
+func TestAStandbyOfAnotherChainDoesNotStopAStart(t *testing.T) {
+	t.Parallel()
+	chain, to := h.Geth(t, fastBlocks), h.NewAddress()
+	other := h.NewModel(h.ModelConfig{ID: 5, BlockTime: h.Manual}).Dial(t)
+	d := h.Start(t, h.ChainSetup{ID: chain.ID, URLs: []string{other.URL, chain.URL}})
+	submit(t, d.Sender(), payment("pay", to, 1))
+	await(t, d.Sender(), "pay", client.StateSucceeded)
+	chain.Expect(h.Sender, 1, to, 1)
+	expectWords(t, d.Output(), "serves chain 5")
+}

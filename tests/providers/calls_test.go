@@ -144,9 +144,13 @@ func TestABacklogDrainsAtMostOfWhatALimitAllows(t *testing.T) {
 			share := payments / d.awaitIncluded(payments, 5*time.Minute).Seconds() / perSecond
 			refused := len(provider.Bill().Between(reopened, time.Now()).Refused())
 			least := 0.8
-			// There each try of a higher rate costs a second, and no calls are saved up meanwhile.
-			if plan.FixedWindow && plan.OverRate.RetryAfter > 0 {
+			switch {
+			// Each try of a higher rate costs a second there, and no calls are saved up meanwhile.
+			case plan.FixedWindow && plan.OverRate.RetryAfter > 0:
 				least = 0.65
+			// Such words for a send may mean a full pool, so the window shrinks too.
+			case plan.OverRate == h.UnknownLimit:
+				least = 0.35
 			}
 			if t.Logf("%.0f%% of the limit, with %d calls refused: %v", 100*share, refused, provider.Bill().ByMethod()); share < least || (limit.stated > 0 && refused > 0) {
 				t.Error("that is too slow, or too fast")

@@ -11,6 +11,7 @@ import (
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/params"
 
+	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/sender"
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
@@ -126,4 +127,30 @@ func TestAFillerDoesNotOutbidAStrangerInAnyWords(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWhatNoNodeHasSeenIsNotBumped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		model, plan := newModel(2*time.Second, 30*time.Second), h.Distant()
+		plan.Missing = []string{"eth_sendRawTransaction"}
+		provider := h.NewHosted(model, 1, plan)
+		d := drive(t, model, hosts{provider})
+		d.burst(0, 3, 0)
+		time.Sleep(5 * time.Minute)
+		provider.Change(func(plan *h.Plan) { plan.Missing = nil })
+		d.awaitPaid(3, 2*time.Minute)
+		if _, most := gweiPaid(model); most > 1.1 {
+			t.Fatalf("they paid up to %.3f gwei", most)
+		}
+	})
+}
+
+func TestAnEstimatesPriceHasTheLeastTip(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		model := newModel(2*time.Second, 0)
+		d := drive(t, model, hosts{h.NewHosted(model, 1, h.Distant())}, func(c *config.Chain) { c.MinPriorityFeePerGas = big.NewInt(25 * params.GWei) })
+		if price := h.Must(d.chain.GasPrice(d.ctx))(t); price.Int64() != 26*params.GWei {
+			t.Fatalf("it is %s", price)
+		}
+	})
 }

@@ -80,3 +80,25 @@ func TestAGatewayThatFailsOnBlockZeroIsUsed(t *testing.T) {
 		d.awaitPaid(3, 2*time.Minute)
 	})
 }
+
+func TestPollingDoesNotStarveSendsUnderALimitInUnknownWords(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		model, plan := newModel(2*time.Second, 30*time.Second), h.Distant()
+		plan.Rate, plan.OverRate = 25, h.UnknownLimit
+		provider := h.NewHosted(model, 1, plan)
+		d := drive(t, model, hosts{provider})
+		d.awaitReady()
+		for range 100 {
+			d.tasks.Go(func() {
+				for ; d.ctx.Err() == nil; time.Sleep(time.Second) {
+					_, _ = d.chain.Read(stranger.Mark(d.ctx), "eth_blockNumber", nil)
+				}
+			})
+		}
+		d.burst(0, 100, 0)
+		took, bill := d.awaitIncluded(100, 40*time.Second), provider.Bill()
+		if t.Logf("it took %s, and %d of %d calls were refused", took, len(bill.Refused()), len(bill)); 2*len(bill.Refused()) > len(bill) {
+			t.Fail()
+		}
+	})
+}

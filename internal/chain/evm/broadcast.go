@@ -108,7 +108,7 @@ func (c *Chain) weigh(ctx context.Context, best *provider, first, second sender.
 func notSent(attempts []storage.Attempt, err error) []sender.Verdict {
 	verdicts := make([]sender.Verdict, len(attempts))
 	for i, attempt := range attempts {
-		verdicts[i] = sender.Verdict{Hash: attempt.Hash, Message: err.Error()}
+		verdicts[i] = sender.Verdict{Hash: attempt.Hash, Unseen: true, Message: err.Error()}
 	}
 	return verdicts
 }

@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// trialCalls is the size of the burst that a trial makes, and trialTime how long it waits for them.
+	// trialCalls is the size of the burst that a trial makes, and trialTime how long it waits for them: longer than one request may take, whose error says more.
 	trialCalls = 100
-	trialTime  = 10 * time.Second
+	trialTime  = 12 * time.Second
 )
 
 // eachProvider runs the checks of all providers at once.
@@ -55,7 +55,7 @@ func (c *Chain) Probe(ctx context.Context) []chain.Probe {
 }
 
 // Trial follows Probe. It tries every method that we need, a batch and a burst, on each provider that passed,
-// and returns what a sender would be told of the chain. It costs each provider about 120 calls.
+// and returns what a sender would be told of the chain. It costs each provider about 120 calls, and the repeats of those that it refuses.
 func (c *Chain) Trial(ctx context.Context) ([]chain.Probe, sender.Head) {
 	var measured sync.Once
 	head := sender.Head{Learned: c.learned(c.profile.BlockTime)}
@@ -139,6 +139,8 @@ func (c *Chain) tryBurst(ctx context.Context, p *provider) chain.Probe {
 		rate = fmt.Sprintf("calls_per_second is %d", c.config.CallsPerSecond)
 	case limits.CallsPerSecond > 0:
 		rate = "it limits the rate, which is learned"
+	case err != nil:
+		rate = "the others failed"
 	}
 	if limits.Session > 0 {
 		batches = "a WebSocket"

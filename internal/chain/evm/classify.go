@@ -106,6 +106,7 @@ func (p *provider) judge(hash common.Hash, call link.Call) sender.Verdict {
 			verdict.Message = row.words + ": " + failure.Message
 		}
 	}
+	verdict.Unseen = failure.Kind == link.NoMethod || failure.Kind == link.Denied
 	verdict.Unsure = call.Unanswered && !isPooled(verdict)
 	if verdict.Outcome == sender.Underpriced || verdict.Outcome == sender.Unrecognised {
 		verdict.LeastTip, verdict.LeastPrice = statedMinimum(failure.Message)

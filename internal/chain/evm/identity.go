@@ -13,6 +13,9 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
+// ErrOtherID is the chain.ErrWrongChain of a provider that gives another id. Of two with different first blocks, either may be the wrong one.
+var ErrOtherID = fmt.Errorf("%w", chain.ErrWrongChain)
+
 // failuresUntilNoGenesis is how often block 0 may fail, each time just after the chain's id was served, before the provider counts as pruned.
 const failuresUntilNoGenesis = 3
 
@@ -47,7 +50,7 @@ func (c *Chain) compareIdentity(ctx context.Context, p *provider) error {
 		return p.cannot("eth_chainId", err)
 	}
 	if uint64(id) != c.config.ID {
-		return fmt.Errorf("%w: %s serves chain %d, not %d: correct the chain's id or urls", chain.ErrWrongChain, p.Host, id, c.config.ID)
+		return fmt.Errorf("%w: %s serves chain %d, not %d: correct the chain's id or urls", ErrOtherID, p.Host, id, c.config.ID)
 	}
 	var genesis *struct{ Hash common.Hash }
 	// A node that has pruned its history refuses, or answers null. A plan without history denies it.

@@ -115,3 +115,18 @@ func greater(a, b *big.Int) *big.Int {
 	}
 	return b
 }
+
+// GasPrice is what a unit of gas would cost an operation now, with the chain's least tip.
+func (c *Chain) GasPrice(ctx context.Context) (price *big.Int, err error) {
+	err = c.withFailover(ctx, func(ctx context.Context, p *provider) error {
+		head, err := latestBlock(ctx, p)
+		if err != nil {
+			return err
+		}
+		var now prices
+		err = now.update(ctx, c, p, head, true, nil)
+		price = now.market.Price()
+		return err
+	})
+	return price, err
+}

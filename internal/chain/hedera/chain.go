@@ -91,6 +91,9 @@ func (c *Chain) Read(ctx context.Context, method string, params []json.RawMessag
 	return c.reader.Read(ctx, method, params)
 }
 
+// GasPrice is the network's fixed price.
+func (c *Chain) GasPrice(ctx context.Context) (*big.Int, error) { return c.reader.GasPrice(ctx, 0) }
+
 // Receipts implements actors.Chain. Hedera has no reorgs, so every receipt is final.
 func (c *Chain) Receipts(ctx context.Context, hashes []common.Hash) ([]sender.Inclusion, error) {
 	var mu sync.Mutex

@@ -40,6 +40,7 @@ var (
 	NoHealthyBackend = Denial{Name: "proxyd with no backend", Status: http.StatusServiceUnavailable, Code: -32011,
 		Words: "no backend is currently healthy to serve traffic"}
 	BadGateway     = Denial{Name: "HTTP 502", Status: http.StatusBadGateway, Shape: PlainText, Words: "Bad Gateway"}
+	UnknownLimit   = Denial{Name: "unknown words for each entry", Shape: ErrorEach, Code: -32099, Words: "hold your horses"}
 	BaseBatchLimit = Denial{Name: "one error object", Code: -32014, Words: "maximum 10 calls in 1 batch"}
 )
 
@@ -55,6 +56,7 @@ var RateDenials = []Denial{
 	{Name: "429 for each entry", Shape: ErrorEach, Code: 429,
 		Words: "Your app has exceeded its compute units per second capacity. If you have retries enabled, you can safely ignore this message."},
 	{Name: "proxyd for each entry", Shape: ErrorEach, Code: -32016, Words: "over rate limit"},
+	UnknownLimit,
 }
 
 // BatchDenials are the forms of "too many calls in one request". The numbers in their words hold for limits of 10 and of 3.

@@ -39,6 +39,8 @@ type Error struct {
 	host string
 	// verdict is set when Config.IsVerdict knows it. timedOut has used up a request's time, and tooLarge its limit of bytes.
 	verdict, timedOut, tooLarge bool
+	// mayBeLimit is set by strangeWords.
+	mayBeLimit bool
 }
 
 // Error gives a node's answer as it came, since wallets match on its words.
@@ -130,6 +132,9 @@ func (e *Error) isFromGateway() bool { return e.Status >= http.StatusBadGateway 
 // so for a stranger, who chooses those, words alone are not enough.
 func (e *Error) isBusyFor(lane Lane) bool {
 	coded := !e.verdict && slices.Contains(busyCodes, e.Code)
+	if e.mayBeLimit {
+		return true
+	}
 	if lane == strangers {
 		return e.Kind == Busy && (coded || e.Code == http.StatusTooManyRequests || e.Status > http.StatusBadRequest)
 	}

@@ -69,6 +69,7 @@ type Link struct {
 	pace    pace
 	batch   batchSize
 	setback setback
+	strange strangeWords
 	// requests counts all that were made, and the next two those in flight.
 	requests             uint64
 	running, forStranger int

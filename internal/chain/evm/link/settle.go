@@ -65,6 +65,7 @@ func (r reply) tally(lane Lane) (t tally) {
 // settle needs l.mu. It finishes the calls that were answered, queues again those that are worth
 // another try, and learns from the reply. A stranger can cause any failure but a rate limit, so those teach nothing.
 func (l *Link) settle(now time.Time, r *request, got reply) {
+	l.strange.review(now, r, got)
 	t, size := got.tally(r.lane), len(r.entries)
 	for i, e := range r.entries {
 		if err := got.answers[i].err; e.stage == out {
