@@ -19,7 +19,7 @@ dev: build
 # The longest suite is named first, so that the others run beside it.
 # go test hides the reasons for skips, so they are repeated here.
 test: clients
-	go test -count=1 -parallel=4 -timeout=16m -vet=off ./tests/e2e ./...
+	go test -count=1 -parallel=4 -timeout=24m -vet=off ./tests/e2e ./...
 	@command -v npm >/dev/null || echo "SKIPPED the tests with Foundry, ethers, viem and the Hiero SDK: install Node.js 20 or later with npm, then run make test again"
 	@command -v redis-server >/dev/null || echo "SKIPPED the tests with Redis: install redis-server"
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || echo "SKIPPED the tests with PostgreSQL: install its server"

@@ -17,7 +17,8 @@ import (
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
 
-const patience = 4 * time.Second
+// patience leaves a loaded machine the time to encode the entries under the race detector.
+const patience = 12 * time.Second
 
 func openBehindLink(t *testing.T, backend string) (storage.Storage, *h.Link) {
 	server := h.Store(t, backend)
@@ -39,8 +40,8 @@ func openBehindLink(t *testing.T, backend string) (storage.Storage, *h.Link) {
 
 func TestABackendIsGivenUpForSilenceAndNotForSize(t *testing.T) {
 	t.Parallel()
-	// At this rate the entries take five seconds to pass, which is beyond the patience.
-	const entries, entryBytes, rate = 160, 128 << 10, 4 << 20
+	// At this rate the entries take 13 seconds to pass, which is beyond the patience.
+	const entries, entryBytes, rate = 160, 128 << 10, 3 << 19
 	data := make([]byte, entryBytes)
 	rand.Read(data)
 	changes := put("0", 0)
@@ -72,7 +73,7 @@ func TestABackendIsGivenUpForSilenceAndNotForSize(t *testing.T) {
 			link.SetCut(true)
 			defer link.SetCut(false)
 			// Redis's client ends the call by its own timeout, which must come second.
-			if err := storage.Patiently(t.Context(), patience/4, load); !errors.Is(err, storage.ErrSilent) {
+			if err := storage.Patiently(t.Context(), time.Second, load); !errors.Is(err, storage.ErrSilent) {
 				t.Fatalf("got %v over a link that is cut", err)
 			}
 		})

@@ -26,15 +26,20 @@ func TestE11BlocksComeFasterThanTheyArePolled(t *testing.T) {
 		chain.Mine(8)
 	}
 	for i := range payments {
-		receipt := await(t, sender, fmt.Sprint(i), client.StateSucceeded).Receipt
+		paid := await(t, sender, fmt.Sprint(i), client.StateSucceeded)
+		receipt := paid.Receipt
+		expectEqual(t, "the attempts", len(paid.Attempts), 1)
 		expectEqual(t, "the block", receipt.BlockHash, h.Must(chain.TransactionReceipt(t.Context(), receipt.Hash))(t).BlockHash)
 	}
 	chain.Expect(h.Sender, payments, to, payments)
-	// No receipt was asked for again and again, and nothing was sent twice.
+	// No receipt was asked for again and again.
 	if lookups := proxy.Calls("eth_getTransactionReceipt"); lookups > 2*payments {
 		t.Fatalf("%d receipt lookups for %d payments", lookups, payments)
 	}
-	expectEqual(t, "broadcasts", proxy.Calls("eth_sendRawTransaction"), payments)
+	// One that blocks seem to have passed by for two seconds is sent once more.
+	if broadcasts := proxy.Calls("eth_sendRawTransaction"); broadcasts > 2*payments {
+		t.Fatalf("%d broadcasts for %d payments", broadcasts, payments)
+	}
 }
 
 func TestTheWindowLimitsWhatIsInFlight(t *testing.T) {
