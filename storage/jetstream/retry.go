@@ -39,7 +39,9 @@ func persistLarge[T any](ctx context.Context, bytes int, request func(context.Co
 		if timeouts >= slowTries {
 			patience *= 10
 		}
-		try, cancel := context.WithTimeout(ctx, patience+storage.TransferTime(bytes))
+		// A repeat waits behind the earlier tries, and then reads back the one that landed.
+		transfers := 1 + 4*min(timeouts, 4)
+		try, cancel := context.WithTimeout(ctx, patience+storage.TransferTime(transfers*bytes))
 		answer, err := request(try)
 		cancel()
 		if errors.Is(err, context.DeadlineExceeded) {

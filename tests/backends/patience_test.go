@@ -17,8 +17,7 @@ import (
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
 
-// patience leaves a loaded machine the time to encode the entries under the race detector.
-const patience = 12 * time.Second
+const patience = 4 * time.Second
 
 func openBehindLink(t *testing.T, backend string) (storage.Storage, *h.Link) {
 	server := h.Store(t, backend)
@@ -40,8 +39,8 @@ func openBehindLink(t *testing.T, backend string) (storage.Storage, *h.Link) {
 
 func TestABackendIsGivenUpForSilenceAndNotForSize(t *testing.T) {
 	t.Parallel()
-	// At this rate the entries take 13 seconds to pass, which is beyond the patience.
-	const entries, entryBytes, rate = 160, 128 << 10, 3 << 19
+	// At this rate the entries take five seconds to pass, which is beyond the patience.
+	const entries, entryBytes, rate = 160, 128 << 10, 4 << 20
 	data := make([]byte, entryBytes)
 	rand.Read(data)
 	changes := put("0", 0)
@@ -78,4 +77,19 @@ func TestABackendIsGivenUpForSilenceAndNotForSize(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnAppendThatIsLateStillLands(t *testing.T) {
+	t.Parallel()
+	// At this rate a full message outlasts its first try.
+	const entryBytes, rate = 1 << 20, 640 << 10
+	store, link := openBehindLink(t, "jetstream")
+	defer func() { h.Check(t, store.Close()) }()
+	claim, _, err := store.Claim(t.Context(), 0)
+	h.Check(t, err)
+	changes := put("0", 0)
+	changes[0].Put[0].Intent.Data = make([]byte, entryBytes)
+	rand.Read(changes[0].Put[0].Intent.Data)
+	link.SetRate(rate)
+	h.Check(t, storage.Patiently(t.Context(), 20*time.Second, func(ctx context.Context) error { return claim.Commit(ctx, changes) }))
 }
