@@ -24,6 +24,9 @@ func (market Market) Price() *big.Int {
 	return new(big.Int).Add(market.BaseFee, market.Tip)
 }
 
+// offeredTip is what compares with Market.Tip: for a legacy transaction, its whole price.
+func offeredTip(fees storage.Fees) *big.Int { return cmp.Or(fees.Tip, fees.Cap) }
+
 func firstFees(market Market, ceiling *big.Int) storage.Fees {
 	return capped(goingFees(market), ceiling)
 }

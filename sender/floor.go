@@ -42,10 +42,7 @@ func (f *floor) market() Market {
 
 // excludes reports whether the node has stated that it takes no such offer.
 func (f *floor) excludes(fees storage.Fees) bool {
-	offered := fees.Tip
-	if offered == nil {
-		offered = fees.Cap
-	}
+	offered := offeredTip(fees)
 	return f.stated && ((f.tip != nil && offered.Cmp(f.tip) < 0) || (f.price != nil && fees.Cap.Cmp(f.price) < 0))
 }
 
@@ -100,10 +97,7 @@ func (m *Machine) learnFromMined(s *slot, mined *storage.Attempt) {
 
 // inferFloor leaves out an offer that someone asked for, which says nothing of what the chain wants.
 func (m *Machine) inferFloor(s *slot, taken *storage.Attempt) {
-	offered := taken.Fees.Tip
-	if offered == nil {
-		offered = taken.Fees.Cap
-	}
+	offered := offeredTip(taken.Fees)
 	if !m.floor.stated && taken.Kind == storage.Bump && len(s.Acts) == 0 && offered.Cmp(m.head.Market.Tip) > 0 {
 		m.floor.tip, m.floor.until = offered, m.now.Add(inferredFloorLife)
 	}

@@ -53,9 +53,8 @@ func (c serveCommand) Run(ctx context.Context) error {
 
 // serve starts the service anew after each failure of its disk. A start that fails is left to the supervisor.
 func (c serveCommand) serve(ctx context.Context, settings config.Config, hangups <-chan os.Signal) error {
-	resumed := false
 	for relapses := 0; ctx.Err() == nil; relapses++ {
-		s, err := startService(ctx, settings, resumed)
+		s, err := startService(ctx, settings, relapses > 0)
 		if err != nil {
 			return err
 		}
@@ -71,7 +70,6 @@ func (c serveCommand) serve(ctx context.Context, settings config.Config, hangups
 		}
 		// The settings in use include reloads, and the file may have been edited since.
 		settings = s.settings
-		resumed = true
 	}
 	return nil
 }

@@ -244,6 +244,9 @@ type extent struct {
 	reorgAt                 time.Time
 }
 
+// untilFinal is how many more blocks must become final for that one to be, and at least one.
+func (e extent) untilFinal(number uint64) uint64 { return max(number, e.finalBelow) + 1 - e.finalBelow }
+
 func (c *canonical) extent() extent {
 	c.mu.Lock()
 	defer c.mu.Unlock()

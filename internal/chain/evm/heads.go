@@ -150,7 +150,7 @@ func (r *headReader) nextReadForDepth(watch actors.Watchlist) time.Time {
 	case !r.cadence.steady || time.Since(r.movedAt) > max(4*r.cadence.blockTime, longestTagPause+time.Second):
 		return r.readAt.Add(max(shortestPause, 2*r.quietPause()))
 	}
-	lacking := max(watch.Lowest, known.finalBelow) + 1 - known.finalBelow
+	lacking := known.untilFinal(watch.Lowest)
 	return r.readAt.Add(min(max(time.Duration(lacking)*r.cadence.blockTime, shortestPause), longestTagPause))
 }
 

@@ -120,10 +120,7 @@ func (s *scanner) plan(ctx context.Context, seen *sighting) (found []sender.Incl
 			s.unread = append(s.unread, &unreadBlock{number: n})
 		}
 	}
-	hashes := slices.DeleteFunc(s.watchedIn(seen.head), func(hash common.Hash) bool {
-		return slices.ContainsFunc(found, func(in sender.Inclusion) bool { return in.Receipt.Hash == hash })
-	})
-	inHead := wanted{block: seen.head, hashes: hashes}
+	inHead := wanted{block: seen.head, hashes: notFound(s.watchedIn(seen.head), found)}
 	found = append(found, s.inclusions(ctx, seen.provider, inHead.claim(seen.blockReceipts))...)
 	if len(inHead.hashes) > 0 {
 		s.unread = append(s.unread, &unreadBlock{number: number, wanted: inHead})

@@ -226,9 +226,13 @@ func (c *Chain) Receipts(ctx context.Context, hashes []common.Hash) (inclusions 
 			c.demote(providers[0], "it lacked a receipt that another provider had")
 		}
 		inclusions = append(inclusions, found...)
-		hashes = slices.DeleteFunc(slices.Clone(hashes), func(hash common.Hash) bool {
-			return slices.ContainsFunc(found, func(in sender.Inclusion) bool { return in.Receipt.Hash == hash })
-		})
+		hashes = notFound(hashes, found)
 	}
 	return inclusions, err
+}
+
+func notFound(hashes []common.Hash, found []sender.Inclusion) []common.Hash {
+	return slices.DeleteFunc(slices.Clone(hashes), func(hash common.Hash) bool {
+		return slices.ContainsFunc(found, func(in sender.Inclusion) bool { return in.Receipt.Hash == hash })
+	})
 }

@@ -94,7 +94,7 @@ func (s *settler) tagPause(watch actors.Watchlist, known extent, waiting bool) t
 		return s.config.PollInterval
 	}
 	blockTime := s.head().Learned.BlockTime
-	lacking := time.Duration(min(max(watch.Lowest, known.finalBelow)+1-known.finalBelow, math.MaxInt16)) * blockTime
+	lacking := time.Duration(min(known.untilFinal(watch.Lowest), math.MaxInt16)) * blockTime
 	lag := time.Duration(min(known.tip-min(known.tip, known.finalBelow), math.MaxInt16)) * blockTime
 	return min(max(shortestPause, lacking, lag/16, s.tagReadAt.Sub(s.tagMovedAt)/2), longestTagPause)
 }
