@@ -76,3 +76,38 @@ func TestAPaymentDoesNotWaitBehindOneThatAReorgDropped(t *testing.T) {
 		})
 	}
 }
+
+// Nothing but the orphan itself shows that the provider has such a node. Or that node answers eth_call too, from a history that ends with its fork.
+func TestAnOrphanThatEveryReadShowsIsNotFinal(t *testing.T) {
+	for _, c := range []struct{ noHistory, stuckCalls bool }{{}, {noHistory: true}, {stuckCalls: true}} {
+		inBubble(t, fmt.Sprintf("%+v", c), func(t *testing.T) {
+			model := newModel(250*time.Millisecond, time.Minute)
+			model.Change(func(r *h.Rules) { r.NoHistory = c.noHistory })
+			provider := h.NewHosted(model, 1, h.Distant())
+			d := drive(t, model, hosts{provider})
+			d.burst(0, 1, 0)
+			d.awaitIncluded(1, time.Minute)
+			number := model.Mined()[0].Receipt.BlockNumber.Uint64()
+			time.Sleep(2 * time.Second)
+			forkEnd, deadFork := model.Head(), map[string]h.Answer{}
+			for n := number; n <= forkEnd; n++ {
+				name := fmt.Sprintf("%#x", n)
+				deadFork[name] = model.Answer(d.ctx, []h.Call{h.NewCall("eth_getBlockByNumber", strconv.Quote(name), "false")})[0]
+			}
+			orphan := model.Mined()[0].Receipt.BlockHash
+			provider.SetTamper(func(call h.Call, node func(h.Call) h.Answer) h.Answer {
+				if block, has := deadFork[call.Param(0)]; has && call.Method == "eth_getBlockByNumber" {
+					return block
+				}
+				if c.stuckCalls && call.Method == "eth_call" {
+					return h.Result(`"0x%064x%x%064x"`, 0, orphan, forkEnd)
+				}
+				return node(call)
+			})
+			model.Reorg(model.Head()+1-number, true)
+			time.Sleep(5 * time.Minute)
+			provider.SetTamper(nil)
+			d.awaitPaid(1, 10*time.Minute)
+		})
+	}
+}

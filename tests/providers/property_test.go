@@ -185,6 +185,7 @@ func runStorm(s *storm, seed uint64) {
 	s.model.Change(func(r *h.Rules) {
 		r.Capacity, r.SenderLimit, r.Evicts, r.Sequencer, r.EarlyHold = pool.Capacity, pool.SenderLimit, pool.Evicts, pool.Sequencer, pool.EarlyHold
 	})
+	s.model.Change(func(r *h.Rules) { r.NoHistory = seed%3 == 0 })
 	s.note("blocks of %s, and a pool with %+v", blockTime, pool)
 	for i := range pick(s, 1, 1, 2) {
 		plan := s.lastingPlan()

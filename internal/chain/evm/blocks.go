@@ -1,6 +1,7 @@
 package evm
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -55,9 +56,10 @@ func (p *provider) checkLatest(b *block, err error) error {
 	return p.cannot(getBlock, err)
 }
 
-// fetch returns the blocks with those numbers, with nil for each that it could not get, and why it could not get the first of those.
-func fetch(ctx context.Context, p *provider, lane link.Lane, numbers []uint64) (blocks []*block, calls []link.Call, first error) {
-	blocks, calls = make([]*block, len(numbers)), make([]link.Call, len(numbers))
+// readBlocks returns the blocks with those numbers, which are then taken as canonical. It has nil for each that it could not get, and says why for the first.
+func (c *Chain) readBlocks(ctx context.Context, p *provider, lane link.Lane, numbers []uint64) (blocks []*block, first error) {
+	asked := c.blocks.beginRead()
+	blocks, calls := make([]*block, len(numbers)), make([]link.Call, len(numbers))
 	for i, number := range numbers {
 		calls[i] = blockByNumber(&blocks[i], number)
 	}
@@ -74,15 +76,5 @@ func fetch(ctx context.Context, p *provider, lane link.Lane, numbers []uint64) (
 			first = err
 		}
 	}
-	return blocks, calls, first
-}
-
-// readBlocks is fetch for blocks that are then taken as canonical.
-func (c *Chain) readBlocks(ctx context.Context, p *provider, lane link.Lane, numbers []uint64) ([]*block, error) {
-	asked := c.blocks.beginRead()
-	blocks, _, err := fetch(ctx, p, lane, numbers)
-	if late := c.blocks.remember(asked, blocks...); err == nil {
-		err = late
-	}
-	return blocks, err
+	return blocks, cmp.Or(first, c.blocks.remember(asked, blocks...))
 }

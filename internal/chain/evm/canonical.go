@@ -30,7 +30,7 @@ type header struct {
 // The newest read of a number wins, and one that changes its hash is a reorg. That can be
 // wrong for a while, behind a node that lags on a dead fork, and only delays things. No outcome rests
 // on it: a block counts as final only when it is below finalBelow and has a proof, which is a line
-// of parent hashes up to a final block, or an answer that came together with one. See Chain.prove.
+// of parent hashes up to a final block, or one node's word that it has both. See Chain.prove.
 type canonical struct {
 	// linkedDepth is a number of confirmations that is proved by parent hashes alone, or 0.
 	linkedDepth uint64
@@ -44,7 +44,6 @@ type canonical struct {
 	finalBelow uint64
 	anchor     header
 	reorgs     uint64
-	reorgAt    time.Time
 	// replacedFrom is the lowest block that a reorg has touched since the scanner asked.
 	replacedFrom uint64
 	// unlinked holds each block that is not the parent of the one after it, until the settler has read both again.
@@ -133,7 +132,6 @@ func (c *canonical) noteReorg(from, lastKept uint64) {
 		c.headers.DeleteMax()
 	}
 	c.reorgs++
-	c.reorgAt = time.Now()
 	c.tip = min(c.tip, lastKept)
 	c.finalBelow = min(c.finalBelow, from)
 	c.replacedFrom = min(c.replacedFrom, from)
@@ -241,7 +239,6 @@ func (c *canonical) noteFinal(anchor *block, below uint64) {
 type extent struct {
 	tip, finalBelow, reorgs uint64
 	anchor                  header
-	reorgAt                 time.Time
 }
 
 // untilFinal is how many more blocks must become final for that one to be, and at least one.
@@ -250,7 +247,7 @@ func (e extent) untilFinal(number uint64) uint64 { return max(number, e.finalBel
 func (c *canonical) extent() extent {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return extent{tip: c.tip, finalBelow: c.finalBelow, reorgs: c.reorgs, anchor: c.anchor, reorgAt: c.reorgAt}
+	return extent{tip: c.tip, finalBelow: c.finalBelow, reorgs: c.reorgs, anchor: c.anchor}
 }
 
 // takeReplaced returns the lowest block that reorgs have touched since the last call, or math.MaxUint64.

@@ -244,7 +244,6 @@ func (r *headReader) place(ctx context.Context, p *provider, head *block, asked 
 		return false
 	}
 	if number < r.blocks.extent().tip {
-		r.noteReach(p, number+1)
 		if r.belowSince.IsZero() {
 			r.belowSince = time.Now()
 		}

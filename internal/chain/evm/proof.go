@@ -3,9 +3,7 @@ package evm
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/dispatcher/dispatcher/internal/chain/evm/link"
@@ -18,8 +16,6 @@ const (
 	maxLinkedAge = 32
 	// longestDeadFork is how many blocks after one are taken to show that it is not on a fork which has ended.
 	longestDeadFork = 64
-	// splitMemory is how long a reorg, or an answer from a node that is far behind, keeps proofs to parent hashes.
-	splitMemory = 30 * time.Minute
 )
 
 func (c *Chain) linkedDepth() uint64 {
@@ -29,36 +25,8 @@ func (c *Chain) linkedDepth() uint64 {
 	return c.config.Confirmations
 }
 
-// noteReach takes a block that some answer shows its node to lack. Behind one URL, a node that is far behind may be stuck on a dead fork.
-func (c *Chain) noteReach(p *provider, lacked uint64) {
-	if known := c.blocks.extent(); lacked+maxLinkedAge <= known.tip || (c.linkedDepth() == 0 && lacked < known.finalBelow) {
-		p.noteSplit()
-	}
-}
-
-// noteTagReach is noteReach for a final block. A node that only lags is not half of the wait for finality behind.
-func (c *Chain) noteTagReach(p *provider, tagged uint64) {
-	known := c.blocks.extent()
-	if wait := known.tip - min(known.tip, known.finalBelow); tagged+max(maxLinkedAge+1, wait/2) < known.finalBelow {
-		p.noteSplit()
-	}
-}
-
-func (p *provider) noteSplit() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.splitAt = time.Now()
-}
-
-// mayMixForks reports whether two answers in one request could be from two forks.
-func (p *provider) mayMixForks(known extent) bool {
-	takesBatches := p.Limits().Width > 1
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return !takesBatches || time.Since(later(p.splitAt, known.reorgAt)) < splitMemory
-}
-
 // prove reads what it takes to show that blocks below known.finalBelow are the final ones. The numbers are in order.
+// Any two answers may be from two nodes, also within a batch, and one of those may be stuck on a dead fork.
 func (c *Chain) prove(ctx context.Context, p *provider, numbers []uint64, known extent) error {
 	var between, tops []uint64
 	depth := c.linkedDepth()
@@ -72,17 +40,7 @@ func (c *Chain) prove(ctx context.Context, p *provider, numbers []uint64, known 
 		}
 	}
 	_, unread := c.readBlocks(ctx, p, link.Read, between)
-	if p.mayMixForks(known) {
-		return cmp.Or(c.proveByParents(ctx, p, tops, known.anchor), unread)
-	}
-	var proving sync.WaitGroup
-	groups := slices.Collect(slices.Chunk(tops, max(1, p.Limits().Width-1)))
-	failures := make([]error, len(groups))
-	for i, group := range groups {
-		proving.Go(func() { failures[i] = c.proveWithAnchor(ctx, p, group, known.anchor) })
-	}
-	proving.Wait()
-	return cmp.Or(cmp.Or(failures...), unread)
+	return cmp.Or(c.proveByParents(ctx, p, c.proveByHistory(ctx, p, tops, known.anchor), known.anchor), unread)
 }
 
 // addUnknown adds the blocks from first to last that were never read, to numbers that are in order.
@@ -98,35 +56,26 @@ func (c *Chain) addUnknown(numbers []uint64, first, last uint64) []uint64 {
 	return numbers
 }
 
-// proveWithAnchor reads blocks after they have become final. A node that is stuck on a dead fork
-// would vouch for its own, so the same request must also show the block that made them final.
-func (c *Chain) proveWithAnchor(ctx context.Context, p *provider, numbers []uint64, anchor header) error {
-	asked := c.blocks.beginRead()
-	blocks, calls, err := fetch(ctx, p, link.Read, append(slices.Clone(numbers), anchor.number))
-	last := len(numbers)
-	if shown := blocks[last]; shown == nil || shown.Hash != anchor.hash {
-		if link.IsAnswer(calls[last].Err) {
-			c.noteReach(p, anchor.number)
-		}
-		c.demand.noteDoubt() // a tip that was the anchor may have been replaced
-		return cmp.Or(err, fmt.Errorf("%s does not have block %d as it was seen", p.Host, anchor.number))
+// proveByHistory takes one call, whose answer is one node's: if that has the anchor's parent among its ancestors, the earlier ones are final.
+// It returns the numbers that it has not proved.
+func (c *Chain) proveByHistory(ctx context.Context, p *provider, numbers []uint64, anchor header) (left []uint64) {
+	if len(numbers) == 0 || anchor.number == 0 {
+		return numbers
 	}
-	for i, b := range blocks[:last] {
-		switch {
-		case b == nil:
-		case calls[i].Request != calls[last].Request:
-			// An answer of its own may be another node's, so it is asked once more in a request with the anchor.
-			if last > 1 {
-				err = cmp.Or(c.proveWithAnchor(ctx, p, numbers[i:i+1], anchor), err)
-			}
-		case c.blocks.remember(asked, b) == nil && !p.mayMixForks(c.blocks.extent()):
-			c.blocks.noteProved(uint64(b.Number), b.Hash)
+	_, _ = c.readBlocks(ctx, p, link.Read, slices.DeleteFunc(slices.Clone(numbers), func(number uint64) bool { return c.blocks.at(number).known })) // the others are left
+	hashes := ancestors(ctx, p, append(slices.Clone(numbers), anchor.number-1))
+	if hashes == nil || hashes[len(numbers)] != anchor.parent {
+		return numbers
+	}
+	for i, number := range numbers {
+		if c.blocks.noteProved(number, hashes[i]); !c.blocks.at(number).proved {
+			left = append(left, number)
 		}
 	}
-	return err
+	return left
 }
 
-// proveByParents needs no two answers to be one node's. It reads the blocks that follow each, up to the anchor
+// proveByParents reads the blocks that follow each, up to the anchor
 // or past the end of any dead fork, and the last of them now. Where they do not link, the settler finds the fork.
 func (c *Chain) proveByParents(ctx context.Context, p *provider, numbers []uint64, anchor header) error {
 	var wanted []uint64

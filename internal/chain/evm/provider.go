@@ -32,8 +32,6 @@ type provider struct {
 	demotions    int
 	// Until noBlockReceiptsUntil, receipts are asked for by hash.
 	noBlockReceiptsUntil time.Time
-	// splitAt is when an answer last came from a node that is far behind the others at its URL.
-	splitAt time.Time
 	standby
 }
 

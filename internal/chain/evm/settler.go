@@ -116,7 +116,6 @@ func (c *Chain) readTag(ctx context.Context, p *provider) error {
 	if err := c.blocks.remember(asked, tagged); err != nil {
 		return err
 	}
-	c.noteTagReach(p, uint64(tagged.Number))
 	c.blocks.noteProved(uint64(tagged.Number), tagged.Hash)
 	c.blocks.noteFinal(tagged, uint64(tagged.Number)+1)
 	return nil

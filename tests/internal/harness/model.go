@@ -37,6 +37,8 @@ type Rules struct {
 	// the base fee, and replaces nothing. An early nonce waits for EarlyHold.
 	Sequencer bool
 	EarlyHold time.Duration
+	// NoHistory leaves out the contract of EIP-2935.
+	NoHistory bool
 }
 
 // ModelConfig describes a model chain.
@@ -48,7 +50,7 @@ type ModelConfig struct {
 	Rules
 }
 
-// Model is a chain in memory that runs no code. The test accounts are funded. It mines what the clock has made due
+// Model is a chain in memory whose transactions run no code. The test accounts are funded. It mines what the clock has made due
 // whenever it is asked anything, so it needs no goroutine, and in a synctest bubble it follows the bubble's time.
 type Model struct {
 	ID uint64

@@ -95,6 +95,7 @@ func (m *Model) readState(call Call) Answer {
 	}
 	var message struct {
 		From        common.Address
+		To          *common.Address
 		Value       *hexutil.Big
 		Data, Input hexutil.Bytes
 	}
@@ -103,6 +104,9 @@ func (m *Model) readState(call Call) Answer {
 	}
 	if balance := m.account(message.From).balance(number); message.Value != nil && balance.Cmp(message.Value.ToInt()) < 0 {
 		return Refusal(fmt.Sprintf("insufficient funds for gas * price + value: address %s have %d want %d", message.From, balance, message.Value.ToInt()))
+	}
+	if call.Method == "eth_call" && message.To == nil {
+		return m.runInitCode(message.Data, block.header.Number)
 	}
 	if call.Method == "eth_call" {
 		return Result(`"0x"`)

@@ -10,7 +10,6 @@ const linger = 2 * time.Millisecond
 
 // request is the calls that left together.
 type request struct {
-	number  uint64
 	lane    Lane
 	entries []*entry
 	// round is the setback's when it left. Requests of one round fail together, and count once.
@@ -70,8 +69,6 @@ func (l *Link) nextRequest(now time.Time) *request {
 }
 
 func (l *Link) start(r *request) {
-	l.requests++
-	r.number = l.requests
 	for _, e := range r.entries {
 		l.dequeue(e)
 		e.tries++

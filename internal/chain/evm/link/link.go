@@ -70,8 +70,7 @@ type Link struct {
 	batch   batchSize
 	setback setback
 	strange strangeWords
-	// requests counts all that were made, and the next two those in flight.
-	requests             uint64
+	// These count the requests in flight.
 	running, forStranger int
 	alarm                *time.Timer
 	alarmAt              time.Time
@@ -121,8 +120,6 @@ type Call struct {
 	Tried bool
 	// Unanswered is set when some try may have reached the node, and no answer came back.
 	Unanswered bool
-	// Request is equal for calls that were answered together, and so most likely by one node.
-	Request uint64
 }
 
 // NewCall returns a call whose answer is decoded into result. The arguments must be plain data.
@@ -164,7 +161,7 @@ func (l *Link) Do(ctx context.Context, lane Lane, calls []Call) (first error) {
 	}
 	for i := range calls {
 		c, e := &calls[i], &j.entries[i]
-		c.Tried, c.Unanswered, c.Request, c.Err = e.tries > 0, e.unanswered, e.request, nil
+		c.Tried, c.Unanswered, c.Err = e.tries > 0, e.unanswered, nil
 		if e.err != nil {
 			c.Err = e.err
 		} else if err := c.decode(e.result); err != nil {

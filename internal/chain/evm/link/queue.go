@@ -69,7 +69,6 @@ type entry struct {
 	result     json.RawMessage
 	err        *Error
 	unanswered bool
-	request    uint64
 }
 
 func newJob(ctx context.Context, lane Lane, calls []Call) *job {

@@ -69,7 +69,6 @@ func (l *Link) settle(now time.Time, r *request, got reply) {
 	t, size := got.tally(r.lane), len(r.entries)
 	for i, e := range r.entries {
 		if err := got.answers[i].err; e.stage == out {
-			e.request = r.number
 			e.unanswered = e.unanswered || (err != nil && err.Kind == Trouble)
 		}
 	}
