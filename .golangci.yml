@@ -53,6 +53,7 @@ linters:
             - github.com/ethereum/go-ethereum/common$
             - github.com/google/btree
             - github.com/dispatcher/dispatcher/internal/amount
+            - github.com/dispatcher/dispatcher/internal/erc20
             - github.com/dispatcher/dispatcher/internal/retry
             - github.com/dispatcher/dispatcher/internal/spending
             - github.com/dispatcher/dispatcher/storage$

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+	"github.com/ethereum/go-ethereum/common"
 	"github.com/nats-io/nats.go"
 
 	"github.com/dispatcher/dispatcher/internal/workers"
@@ -56,7 +57,9 @@ type ChainConfig struct {
 	ID      uint64
 	Chain   Chain
 	Signers []Signer
-	// Rules applies to every sender of the chain. The member fills in Key, HoldsKey and Envelopes.
+	// Terms need not list a sender that has the zero ones.
+	Terms map[common.Address]sender.Terms
+	// Rules applies to every sender of the chain. The member fills in Key, HoldsKey, Terms and Envelopes.
 	Rules sender.Config
 	// MaxWalletBacklog replaces Rules.MaxBacklog for wallets.
 	MaxWalletBacklog int

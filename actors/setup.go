@@ -52,6 +52,7 @@ func (m *Member) newSetup(chains []ChainConfig, old *setup) *setup {
 			key := storage.Key{Chain: config.ID, Address: signer.Address()}
 			c.signers[key.Address] = signer
 			next.configured[key.Shard(shards)] = append(next.configured[key.Shard(shards)], key)
+			sameChains = sameChains && c.Terms[key.Address] == was.Terms[key.Address]
 		}
 		next.chains[config.ID] = c
 	}
@@ -77,7 +78,7 @@ func (c *chainSetup) rulesFor(address common.Address) sender.Config {
 	rules := c.Rules
 	rules.Key = storage.Key{Chain: c.ID, Address: address}
 	_, rules.Envelopes = c.Chain.(Enveloping)
-	rules.HoldsKey = c.signers[address] != nil
+	rules.HoldsKey, rules.Terms = c.signers[address] != nil, c.Terms[address]
 	if !rules.HoldsKey {
 		rules.MaxBacklog = c.MaxWalletBacklog
 	}

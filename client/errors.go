@@ -15,6 +15,8 @@ const (
 	BacklogFull    Code = "backlog_full"
 	Paused         Code = "paused"
 	Unauthorized   Code = "unauthorized"
+	// InsufficientFunds means that the balance does not cover the operation beside those that are open.
+	InsufficientFunds Code = "insufficient_funds"
 	// Unavailable leaves the outcome open: send the same id again, to the same sender.
 	Unavailable Code = "unavailable"
 )

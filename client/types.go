@@ -18,9 +18,21 @@ const (
 	StateIncluded  State = "included"
 	StateSucceeded State = "succeeded"
 	StateReverted  State = "reverted"
-	// StateCancelled and StateDisplaced mean that the operation did not run, and cannot.
+	// StateCancelled and StateDisplaced mean that the operation did not run, and cannot. Another transaction may have: see PaidBy.
 	StateCancelled State = "cancelled"
 	StateDisplaced State = "displaced"
+	// StateNoTransfer is a token's transfer that ran with status 1, for which the token logged no Transfer.
+	StateNoTransfer State = "no_transfer"
+)
+
+// Verdict is what a caller may conclude of an operation. Once it is paid or never, it stays so.
+type Verdict string
+
+// The verdicts. In doubt it is open, which a final operation can be too.
+const (
+	VerdictPaid  Verdict = "paid"
+	VerdictNever Verdict = "never"
+	VerdictOpen  Verdict = "open"
 )
 
 // Wait delays a reply until the operation has come that far, or the wait has timed out.
@@ -63,7 +75,7 @@ type SubmitRequest struct {
 	MaxFeePerGas *Wei `json:"max_fee_per_gas,omitempty"`
 	// Deadline is when the operation is cancelled, unless it has been included.
 	Deadline time.Time `json:"deadline,omitzero"`
-	// RetryOf names a final operation that did not succeed. Each has at most one retry.
+	// RetryOf names a final operation whose verdict is never. Each has at most one retry.
 	RetryOf string `json:"retry_of,omitempty"`
 	// Metadata is any JSON of up to 1 KiB, echoed in replies and events.
 	Metadata    json.RawMessage `json:"metadata,omitempty"`
@@ -144,14 +156,19 @@ type Operation struct {
 	Nonce        *uint64         `json:"nonce"`
 	State        State           `json:"state"`
 	Final        bool            `json:"final"`
+	Verdict      Verdict         `json:"verdict"`
 	Deadline     time.Time       `json:"deadline,omitzero"`
 	RetryOf      string          `json:"retry_of,omitempty"`
 	// Cancelling is the reason for a cancel that is under way. The operation may still run.
 	Cancelling string `json:"cancelling,omitempty"`
-	// Reason is why it is cancelled: "requested", "deadline", "invalid" or "nonce_gap".
+	// Reason is why it is cancelled: "requested", "deadline", "invalid", "unsigned" or "nonce_gap".
 	Reason string `json:"reason,omitempty"`
 	// DisplacedBy is the transaction that took the nonce, or that carried the authorisation which did.
 	DisplacedBy *common.Hash `json:"displaced_by,omitempty"`
+	// PaidBy is DisplacedBy, when that transaction has the operation's intent and is not known to have failed.
+	PaidBy *common.Hash `json:"paid_by,omitempty"`
+	// Expired is set for the short record that is left after the retention period.
+	Expired bool `json:"expired,omitempty"`
 	// Detail tells people more about a cancel, a displacement or a revert.
 	Detail string `json:"detail,omitempty"`
 	// Revision rises with every change to the operation.
@@ -231,6 +248,8 @@ type Status struct {
 	ChainNonce uint64 `json:"chain_nonce"`
 	NextNonce  uint64 `json:"next_nonce"`
 	Balance    *Wei   `json:"balance"`
+	// Needed is the coin that the whole backlog can cost at the going price.
+	Needed *Wei `json:"needed"`
 	// Backlog counts what is not yet included. The next four describe the first of it.
 	Backlog              int          `json:"backlog"`
 	FirstUnresolvedNonce *uint64      `json:"first_unresolved_nonce"`
@@ -243,9 +262,9 @@ type Status struct {
 	Paused        bool    `json:"paused"`
 	// OutsideNonces counts the nonces that another user of the key has taken.
 	OutsideNonces uint64 `json:"outside_nonces"`
-	// RetentionSeconds is how long an id lasts after its operation became final.
+	// RetentionSeconds is how long a final operation stays whole. Its id lasts for good.
 	RetentionSeconds float64 `json:"retention_seconds"`
-	// UnknownNonces is set while the sender is paused after a restore, if the chain has used nonces that the store does not know.
+	// UnknownNonces is set while the sender is paused because the chain has used nonces that the store does not know.
 	UnknownNonces *NonceRange `json:"unknown_nonces,omitempty"`
 	// Pauses lists the latest pauses and resumes, oldest first. A list of senders leaves it out.
 	Pauses []Act `json:"pauses,omitempty"`

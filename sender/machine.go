@@ -28,6 +28,14 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
+// Terms are the risks that a configured sender's operator has accepted.
+type Terms struct {
+	// SharedKey lets the sender go on past nonces that others have used.
+	SharedKey bool
+	// QueueUnfunded admits more than the balance covers.
+	QueueUnfunded bool
+}
+
 // Config is what a machine knows about its chain and its sender.
 type Config struct {
 	Key storage.Key
@@ -35,6 +43,7 @@ type Config struct {
 	Coin amount.Coin
 	// HoldsKey is true for a configured sender, and false for a wallet.
 	HoldsKey bool
+	Terms
 	// Envelopes is true for Hedera: no mempool, no replacement, and a count that lags consensus.
 	Envelopes bool
 	// NoMempool is true for an EVM chain that runs a transaction as it arrives, and refuses an early nonce.

@@ -68,7 +68,7 @@ func (m *Machine) noteUse(use Use, inclusions []Inclusion) {
 		return
 	}
 	taker := use.Taker
-	taker.SameIntent = !taker.Authorization && differingField(s.Intent, use.Intent) == ""
+	taker.SameIntent = !taker.Authorization && s.Intent.DifferingField(use.Intent) == ""
 	m.setTaker(s, &taker)
 	if use.Final {
 		m.displace(s)

@@ -27,7 +27,7 @@ func (m *Machine) describeRollback(status *Status) {
 
 // mayBeForgottenAttempt reports whether a use could be the operation's own, signed after the point that the store went back to.
 func (m *Machine) mayBeForgottenAttempt(s *slot, use Use) bool {
-	return s.Nonce < m.record.Rollback.KnownBelow && !use.Taker.Authorization && differingField(s.Intent, use.Intent) == ""
+	return s.Nonce < m.record.Rollback.KnownBelow && !use.Taker.Authorization && s.Intent.DifferingField(use.Intent) == ""
 }
 
 // adopt takes such a use as an attempt, since "displaced" would invite a second payment.

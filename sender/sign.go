@@ -82,7 +82,7 @@ func (m *Machine) addDraft(s *slot) bool {
 			return true
 		}
 		draft.Kind, draft.Intent, draft.Gas = storage.Cancel, m.noOp(), m.noOpGas
-		if draft.Gas == s.Gas && differingField(draft.Intent, s.Intent) == "" {
+		if draft.Gas == s.Gas && draft.Intent.DifferingField(s.Intent) == "" {
 			draft.Gas++ // or it could be the very transaction that it cancels
 		}
 	}

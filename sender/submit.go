@@ -1,7 +1,6 @@
 package sender
 
 import (
-	"bytes"
 	"cmp"
 	"maps"
 	"slices"
@@ -48,24 +47,12 @@ func (submit Submit) apply(m *Machine) {
 
 // answerWith gives the operation that has the request's id, and reports whether their intents agree.
 func (m *Machine) answerWith(submit Submit, entry *storage.Entry) bool {
-	if field := differingField(entry.Intent, submit.Order.Intent); field != "" {
+	if field := entry.DifferingField(submit.Order.Intent); field != "" {
 		m.refuse(submit.Request.Request, refusalf(IntentMismatch, "%s: differs from operation %q, which has nonce %d", field, entry.ID, entry.Nonce))
 		return false
 	}
 	m.reply(Reply{Request: submit.Request.Request, Entry: entry})
 	return true
-}
-
-func differingField(a, b storage.Intent) string {
-	switch {
-	case (a.To == nil) != (b.To == nil) || a.To != nil && *a.To != *b.To:
-		return "to"
-	case a.Value.Cmp(b.Value) != 0:
-		return "value"
-	case !bytes.Equal(a.Data, b.Data):
-		return "data"
-	}
-	return ""
 }
 
 func (estimating Estimating) apply(m *Machine) {

@@ -31,7 +31,7 @@ func (k Key) Shard(count int) int {
 // State is how far an entry has come.
 type State string
 
-// The states of an entry. The last four are final.
+// The states of an entry. The last five are final.
 const (
 	Reserved  State = "reserved"
 	Sent      State = "sent"
@@ -40,16 +40,18 @@ const (
 	Reverted  State = "reverted"
 	Cancelled State = "cancelled"
 	Displaced State = "displaced"
+	// NoTransfer is a token's transfer that ran with status 1, for which the token logged no Transfer.
+	NoTransfer State = "no_transfer"
 )
 
 // States lists every state.
 func States() []State {
-	return []State{Reserved, Sent, Included, Succeeded, Reverted, Cancelled, Displaced}
+	return []State{Reserved, Sent, Included, Succeeded, Reverted, Cancelled, Displaced, NoTransfer}
 }
 
 // Final reports whether the state can never change again.
 func (s State) Final() bool {
-	return s == Succeeded || s == Reverted || s == Cancelled || s == Displaced
+	return s == Succeeded || s == Reverted || s == Cancelled || s == Displaced || s == NoTransfer
 }
 
 // Sender is what is stored about a sender besides its entries. The zero value is not stored.
@@ -74,6 +76,25 @@ type Sender struct {
 	Spending []Spending `cbor:"11,keyasint,omitempty"`
 	// Pauses lists the latest pauses and resumes, oldest first.
 	Pauses []Act `cbor:"12,keyasint,omitempty"`
+	// Unknown pauses the sender, and Accepted is how far an operator has accepted such nonces.
+	Unknown  UnknownNonces  `cbor:"13,keyasint,omitzero"`
+	Accepted AcceptedNonces `cbor:"14,keyasint,omitzero"`
+}
+
+// UnknownNonces are those from From up to Below, which the chain shows in use by transactions that the store does not know.
+type UnknownNonces struct {
+	From  uint64 `cbor:"1,keyasint,omitempty"`
+	Below uint64 `cbor:"2,keyasint,omitempty"`
+	// Block is one that was the latest no earlier than they were last seen.
+	Block uint64 `cbor:"3,keyasint,omitempty"`
+	// Proved is set once a transaction was found that has one of them.
+	Proved bool `cbor:"4,keyasint,omitempty"`
+}
+
+// AcceptedNonces are the chain's counts at the last resume.
+type AcceptedNonces struct {
+	Mined   uint64 `cbor:"1,keyasint,omitempty"`
+	Pending uint64 `cbor:"2,keyasint,omitempty"`
 }
 
 // Spending is what has been spent of one asset lately.
@@ -142,7 +163,7 @@ type Rollback struct {
 // IsZero reports whether there is nothing to store.
 func (s Sender) IsZero() bool {
 	return s.NextNonce == 0 && s.Mark == 0 && len(s.Dropped) == 0 && s.WrongCount == 0 && !s.Paused && s.CountedBelow == 0 && s.Rollback.Epoch.IsZero() &&
-		len(s.Spending)+len(s.Pauses) == 0
+		len(s.Spending)+len(s.Pauses) == 0 && s.Unknown == UnknownNonces{} && s.Accepted == AcceptedNonces{}
 }
 
 // Drop records why an acknowledged wallet transaction is no longer sent.
@@ -201,6 +222,8 @@ const (
 	CancelRequested CancelReason = "requested"
 	CancelDeadline  CancelReason = "deadline"
 	CancelInvalid   CancelReason = "invalid"
+	// CancelUnsigned is for an operation that could not be signed while the request that created it waited.
+	CancelUnsigned CancelReason = "unsigned"
 	// CancelGap is for an operation that exists only to fill a skipped nonce.
 	CancelGap CancelReason = "nonce_gap"
 )
@@ -220,6 +243,8 @@ type Taker struct {
 	Authorization bool `cbor:"4,keyasint,omitempty"`
 	// SameIntent is set when the transaction has the operation's recipient, value and data.
 	SameIntent bool `cbor:"5,keyasint,omitempty"`
+	// Outcome is the state that its receipt would have given the operation. It is set with SameIntent, except in format 1.
+	Outcome State `cbor:"6,keyasint,omitempty"`
 }
 
 // IsOperation tells an operation from a wallet transaction.
@@ -241,13 +266,6 @@ func (e *Entry) Attempt(hash common.Hash) *Attempt {
 		}
 	}
 	return nil
-}
-
-// Intent is what an operation does. To is nil for a deployment.
-type Intent struct {
-	To    *common.Address `cbor:"1,keyasint,omitempty"`
-	Value *big.Int        `cbor:"2,keyasint,omitempty"`
-	Data  []byte          `cbor:"3,keyasint,omitempty"`
 }
 
 // AttemptKind says why an attempt was signed.
@@ -308,6 +326,8 @@ type Receipt struct {
 	// RevertReason and RevertData are set for a status of 0, where the node could tell.
 	RevertReason string `cbor:"12,keyasint,omitempty"`
 	RevertData   []byte `cbor:"13,keyasint,omitempty"`
+	// ReturnedFalse is set for a token's transfer that logged nothing, and returned false when it was replayed.
+	ReturnedFalse bool `cbor:"14,keyasint,omitempty"`
 }
 
 // Log is an event that a contract emitted.

@@ -141,10 +141,11 @@ func actorChains(settings config.Config, chains []connection) []actors.ChainConf
 	for i, c := range settings.Chains {
 		configs[i] = actors.ChainConfig{
 			ID: c.ID, Chain: chains[i], MaxWalletBacklog: settings.Pool.MaxPerWallet, PayerBudget: c.PayerBudget,
-			Rules: rulesOf(c, settings.Pool),
+			Rules: rulesOf(c, settings.Pool), Terms: map[common.Address]sender.Terms{},
 		}
 		for _, s := range c.Senders {
 			configs[i].Signers = append(configs[i].Signers, s.Signer)
+			configs[i].Terms[s.Address()] = s.Terms
 		}
 	}
 	return configs

@@ -14,6 +14,7 @@ import (
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/natsd"
+	"github.com/dispatcher/dispatcher/sender"
 )
 
 type loginTable struct {
@@ -139,11 +140,15 @@ func (c Config) Settings() []actors.Setting {
 	callers := slices.SortedFunc(slices.Values(c.Callers), func(a, b *access.Caller) int { return cmp.Compare(a.Name, b.Name) })
 	settings := []actors.Setting{digest("storage", store), digest("pool", c.Pool), digest("callers", callers)}
 	for _, chain := range c.Chains {
-		var senders []access.Sender
-		for _, s := range chain.Senders {
-			senders = append(senders, access.Sender{Address: s.Address(), Policy: s.Policy})
+		type terms struct {
+			access.Sender
+			sender.Terms
 		}
-		slices.SortFunc(senders, func(a, b access.Sender) int { return a.Address.Cmp(b.Address) })
+		var senders []terms
+		for _, s := range chain.Senders {
+			senders = append(senders, terms{access.Sender{Address: s.Address(), Policy: s.Policy}, s.Terms})
+		}
+		slices.SortFunc(senders, func(a, b terms) int { return a.Address.Cmp(b.Address) })
 		chain.Hedera, chain.URLs, chain.Senders = nil, nil, nil
 		chain.CallsPerSecond = 0
 		settings = append(settings, digest(fmt.Sprint("chain ", chain.ID), chain), digest(fmt.Sprint("senders on chain ", chain.ID), senders))

@@ -35,6 +35,7 @@ type Config struct {
 
 // Endpoint is the rest of the [rpc] table.
 type Endpoint struct {
+	RepeatWindow   time.Duration
 	CORSOrigins    []string
 	TrustedProxies []netip.Prefix
 	// RateLimit is in calls a second, for each client address.
@@ -132,7 +133,7 @@ func (c Chain) CancelCeiling() *big.Int {
 // Default returns the settings that a file need not give.
 func Default() Config {
 	return Config{
-		DataDir: "data", Node: hostNode(), Endpoint: Endpoint{CORSOrigins: []string{"*"}, RateLimit: 500, RateBurst: 20_000},
+		DataDir: "data", Node: hostNode(), Endpoint: Endpoint{CORSOrigins: []string{"*"}, RateLimit: 500, RateBurst: 20_000, RepeatWindow: 2 * time.Minute},
 		RPCListen: "127.0.0.1:8545", AdminListen: "127.0.0.1:9545", NATSListen: "127.0.0.1:4222",
 		Storage: Storage{Backend: JetStream, Retention: 168 * time.Hour, MaxRetained: 10_000_000, Shards: 16},
 		Pool: Pool{

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ethereum/go-ethereum/params"
 
@@ -33,6 +34,7 @@ type rpcTable struct {
 	TrustedProxies *[]string `toml:"trusted_proxies"`
 	RateLimit      *int64    `toml:"rate_limit"`
 	RateBurst      *int64    `toml:"rate_burst"`
+	RepeatWindow   *string   `toml:"repeat_window"`
 }
 
 // Certificates are those of the listeners. Each is nil without TLS.
@@ -137,6 +139,11 @@ func (c *checker) endpoint(table rpcTable, e *Endpoint) {
 	e.TrustedProxies = parseList(c, "rpc.trusted_proxies", table.TrustedProxies, parseNetwork)
 	setNumber(c, "rpc.rate_limit", table.RateLimit, math.MaxInt32, &e.RateLimit)
 	setNumber(c, "rpc.rate_burst", table.RateBurst, math.MaxInt32, &e.RateBurst)
+	// A sender keeps the intents of one window in memory.
+	const longestRepeatWindow = time.Hour
+	if c.setDuration("rpc.repeat_window", table.RepeatWindow, 0, &e.RepeatWindow); e.RepeatWindow > longestRepeatWindow {
+		c.failf("rpc.repeat_window", "must be at most %s", longestRepeatWindow)
+	}
 }
 
 func parseNetwork(text string) (netip.Prefix, error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/certs"
 	"github.com/dispatcher/dispatcher/internal/policy"
 	"github.com/dispatcher/dispatcher/internal/signer"
+	"github.com/dispatcher/dispatcher/sender"
 )
 
 const (
@@ -25,6 +26,7 @@ const (
 type Sender struct {
 	actors.Signer
 	Policy policy.Policy
+	Terms  sender.Terms
 }
 
 type senderTable struct {
@@ -34,6 +36,9 @@ type senderTable struct {
 	Remote   *remoteTable `toml:"remote"`
 	Chains   []int64      `toml:"chains"`
 	Policy   policyTable  `toml:"policy"`
+
+	SharedKey     bool `toml:"shared_key"`
+	QueueUnfunded bool `toml:"queue_unfunded"`
 }
 
 type remoteTable struct {
@@ -51,7 +56,8 @@ func (c *checker) sender(at string, table senderTable, chains []Chain) common.Ad
 	if len(table.Chains) == 0 {
 		c.failf(at+"chains", "list the ids of the chains on which this key sends")
 	}
-	sender := Sender{c.signer(at, table), c.policy(at+"policy.", table.Policy, chains)}
+	terms := sender.Terms{SharedKey: table.SharedKey, QueueUnfunded: table.QueueUnfunded}
+	sender := Sender{c.signer(at, table), c.policy(at+"policy.", table.Policy, chains), terms}
 	for _, id := range table.Chains {
 		i := chainIndex(chains, id)
 		switch {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -202,8 +203,10 @@ func (a *API) reply(conn *nats.Conn, subject string, body []byte, failure error)
 	}
 }
 
+var retryable = []client.Code{client.Unavailable, client.BacklogFull, client.Paused, client.InsufficientFunds}
+
 func refusef(code client.Code, format string, args ...any) *client.Error {
-	return &client.Error{Code: code, Message: fmt.Sprintf(format, args...), Retryable: code == client.Unavailable || code == client.BacklogFull || code == client.Paused}
+	return &client.Error{Code: code, Message: fmt.Sprintf(format, args...), Retryable: slices.Contains(retryable, code)}
 }
 
 func asError(err error) *client.Error {
