@@ -42,6 +42,7 @@ linters:
           allow:
             - bytes
             - cmp
+            - crypto/sha256
             - fmt
             - maps
             - math$

@@ -14,6 +14,9 @@ import (
 // given up early, and a slow server gets longer on later tries.
 var claimPatience = retry.Schedule{First: 15 * time.Second, Longest: 2 * time.Minute}
 
+// lostSendsSurface is how long after a rollback the chain is taken to show what was sent before it.
+const lostSendsSurface = time.Hour
+
 // claim fences the shard's earlier owners, and loads it for a tenure that lasts as long as ctx.
 func (s *shard) claim(ctx context.Context, end context.CancelCauseFunc) (t *tenure, err error) {
 	err = storage.Patiently(ctx, claimPatience.After(s.failures+1), func(claiming context.Context) error {
@@ -95,8 +98,9 @@ func (t *tenure) addConfigured() {
 func (s *shard) prepare(setup *setup, live *storage.Live, manifest storage.Manifest) (change storage.Change, needed bool) {
 	config, record := s.member.config, &live.Sender
 	if manifest.RolledBack && setup.holdsKey(live.Key) && !record.Rollback.Epoch.Equal(manifest.Epoch) {
-		// A sender with no record may be new, or wholly lost. After the retention, its ids would be forgotten anyway.
-		harmless := record.IsZero() && time.Since(manifest.Epoch) > config.Retention
+		// A sender with no record may be new, or wholly lost. If it has paid anything, the chain soon shows nonces that pause it.
+		shared := setup.chains[live.Key.Chain].Terms[live.Key.Address].SharedKey
+		harmless := record.IsZero() && !shared && time.Since(manifest.Epoch) > lostSendsSurface
 		record.Rollback = storage.Rollback{Epoch: manifest.Epoch, KnownBelow: record.NextNonce, Resumed: harmless}
 		record.Paused, needed = record.Paused || !harmless, true
 	}

@@ -3,7 +3,6 @@ package actors
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/big"
 	"slices"
 	"sync"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/core/types"
 
+	"github.com/dispatcher/dispatcher/internal/chain/token"
 	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
@@ -34,9 +34,7 @@ func (a *senderActor) perform(effects sender.Effects) {
 			return sender.Broadcasted{Verdicts: a.broadcast(ctx, attempts)}
 		})
 	}
-	for _, vet := range effects.Vet {
-		a.start(func(ctx context.Context) sender.Event { return a.vet(ctx, vet) })
-	}
+	a.performVetting(effects)
 	if read := effects.ReadAccount; read != nil {
 		a.start(func(ctx context.Context) sender.Event {
 			account, err := a.account(ctx, *read)
@@ -82,6 +80,9 @@ func (a *senderActor) performInquiries(chain Chain, effects sender.Effects) {
 			return traced
 		})
 	}
+	for _, replay := range effects.Replay {
+		a.start(func(ctx context.Context) sender.Event { return a.replay(ctx, replay) })
+	}
 	if blocks := effects.CheckBlocks; len(blocks) > 0 {
 		a.start(func(ctx context.Context) sender.Event {
 			checked, err := chain.(Forking).Standings(ctx, blocks)
@@ -124,53 +125,6 @@ func fault(err error) string {
 	return err.Error()
 }
 
-func (a *senderActor) vet(ctx context.Context, vet sender.Vet) sender.Vetted {
-	vetted := sender.Vetted{Ticket: vet.Ticket, ID: vet.Order.ID}
-	err := a.lookUp(ctx, vet.Order, &vetted)
-	if err == nil && vetted.Finished == nil {
-		vetted.Gas, err = a.vetNew(ctx, vet)
-	}
-	if err != nil {
-		vetted.Refusal = asRefusal(err)
-	}
-	return vetted
-}
-
-// lookUp finds the finished operations that bear on an order.
-func (a *senderActor) lookUp(ctx context.Context, order sender.Order, vetted *sender.Vetted) (err error) {
-	store := a.tenure.member.config.Storage
-	vetted.Finished, err = ifFound(store.FindByID(ctx, a.key, order.ID))
-	if err != nil || vetted.Finished != nil || order.RetryOf == "" {
-		return err
-	}
-	if vetted.Original, err = ifFound(store.FindByID(ctx, a.key, order.RetryOf)); err == nil {
-		vetted.Retry, err = ifFound(store.FindRetry(ctx, a.key, order.RetryOf))
-	}
-	return err
-}
-
-func ifFound(entry *storage.Entry, err error) (*storage.Entry, error) {
-	if errors.Is(err, storage.ErrNotFound) {
-		return nil, nil
-	}
-	return entry, err
-}
-
-func (a *senderActor) vetNew(ctx context.Context, vet sender.Vet) (uint64, error) {
-	order := vet.Order
-	if order.Denial != "" {
-		return 0, &sender.Refusal{Code: sender.PolicyDenied, Message: order.Denial}
-	}
-	if count, limit := a.tenure.member.Retained(); count >= limit {
-		return 0, &sender.Refusal{Code: sender.BacklogFull, Message: fmt.Sprintf(
-			"the store is at its limit of %d operations: raise storage.max_retained or shorten storage.retention", limit)}
-	}
-	if order.Gas == 0 {
-		a.send(sender.Estimating{Ticket: vet.Ticket, ID: order.ID})
-	}
-	return a.chain.Chain.Gas(ctx, a.key.Address, order)
-}
-
 func (a *senderActor) estimate(ctx context.Context, estimates []sender.Estimate) sender.Estimated {
 	var estimating sync.WaitGroup
 	answered := slices.Clone(estimates)
@@ -182,6 +136,17 @@ func (a *senderActor) estimate(ctx context.Context, estimates []sender.Estimate)
 	}
 	estimating.Wait()
 	return sender.Estimated{Estimates: answered}
+}
+
+func (a *senderActor) replay(ctx context.Context, replay sender.Replay) sender.Mined {
+	// The receipt waits meanwhile.
+	const replayTimeout = 5 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, replayTimeout)
+	defer cancel()
+	inclusion, receipt := replay.Inclusion, *replay.Inclusion.Receipt
+	receipt.ReturnedFalse = token.ReturnedFalse(ctx, a.chain.Chain, a.key.Address, replay.Intent, receipt.BlockNumber)
+	inclusion.Receipt, inclusion.Replayed = &receipt, true
+	return sender.Mined{Inclusions: []sender.Inclusion{inclusion}}
 }
 
 func asRefusal(err error) *sender.Refusal {

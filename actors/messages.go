@@ -32,10 +32,11 @@ const (
 	StageFinal
 )
 
-func (s Stage) reachedBy(state storage.State) bool {
-	switch state {
+func (s Stage) reachedBy(entry *storage.Entry) bool {
+	switch entry.State {
 	case storage.Reserved:
-		return s == StageReserved
+		// One that will never be signed has come as far as it will.
+		return s == StageReserved || (s == StageSent && entry.Verdict() == storage.Never)
 	case storage.Sent:
 		return s <= StageSent
 	case storage.Included:
@@ -105,8 +106,6 @@ type Act struct {
 	Cancel, Bump string
 	// Fill is a nonce that no operation has.
 	Fill *uint64
-	// OnlyUnsigned leaves the operation to be cancelled alone if it has an attempt.
-	OnlyUnsigned bool
 	// MaxFeePerGas, when set, is the bumped operation's new ceiling.
 	MaxFeePerGas *big.Int
 	// Budgets bound a bump.

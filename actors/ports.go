@@ -7,18 +7,23 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
 
+	"github.com/dispatcher/dispatcher/internal/chain/token"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
 // Chain is a connection to one chain. Its errors are shown to callers, so they must hold no secret.
 type Chain interface {
+	token.Caller
 	// Follow watches the chain for all its senders until ctx ends.
 	Follow(ctx context.Context, observer Observer)
 	// Gas returns the order's gas limit, estimated unless given. An order that could
 	// never be mined, or that would revert, gets a *sender.Refusal.
 	Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error)
 	Account(ctx context.Context, address common.Address, read sender.ReadAccount) (sender.Account, error)
+	// Funds reads the address's coin and tokens, together with its count at that moment.
+	Funds(ctx context.Context, address common.Address, tokens []common.Address) (sender.Funds, error)
+	FinalCount(ctx context.Context, address common.Address) (sender.FinalCounted, error)
 	// Broadcast sends the attempts in order and returns a verdict for each that it sent.
 	Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Verdict
 	// Receipts returns the inclusions of those transactions that have one.

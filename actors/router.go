@@ -121,7 +121,7 @@ func (r *Router) Pool(ctx context.Context, query PoolQuery) (Pool, error) {
 
 // await goes on with a wait that a takeover has cut short. The operation exists, so a failed wait is no refusal.
 func (r *Router) await(ctx context.Context, key storage.Key, entry *storage.Entry, stage Stage, until time.Time) *storage.Entry {
-	if left := time.Until(until); left > 0 && !stage.reachedBy(entry.State) {
+	if left := time.Until(until); left > 0 && !stage.reachedBy(entry) {
 		if later, err := r.Get(ctx, key, entry.ID, Wait{stage, left}); err == nil {
 			return later
 		}

@@ -185,7 +185,7 @@ func (t *tenure) relay(ctx context.Context, key storage.Key, relay sender.Relay)
 
 func (t *tenure) act(ctx context.Context, req request, asked sender.Request) (*storage.Entry, error) {
 	act := req.Act
-	var event sender.Event = sender.Cancel{Request: asked, ID: act.Cancel, OnlyUnsigned: act.OnlyUnsigned}
+	var event sender.Event = sender.Cancel{Request: asked, ID: act.Cancel}
 	if act.Fill != nil {
 		event = sender.Fill{Request: asked, Nonce: *act.Fill}
 	} else if act.Bump != "" {
@@ -206,7 +206,7 @@ func (t *tenure) operate(ctx context.Context, req request, asked sender.Request,
 	if err != nil {
 		return nil, err
 	}
-	if !req.Wait.Stage.reachedBy(reply.Entry.State) {
+	if !req.Wait.Stage.reachedBy(reply.Entry) {
 		// The operation exists, so a failed wait is no refusal.
 		if entry, err := t.member.get(ctx, t, req.Key, reply.Entry.ID, req.Wait); err == nil {
 			return entry, nil

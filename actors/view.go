@@ -227,7 +227,7 @@ func (v *view) operation(key storage.Key, id string, stage Stage) (*storage.Entr
 	if s == nil || s.byID[id] == nil {
 		return nil, nil
 	}
-	if stage.reachedBy(s.byID[id].State) {
+	if stage.reachedBy(s.byID[id]) {
 		return s.byID[id], nil
 	}
 	if s.changed[id] == nil {

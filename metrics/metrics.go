@@ -35,8 +35,10 @@ type Sender struct {
 	// BlockingID and BlockingHash hold the first unresolved nonce. Either may be empty.
 	BlockingID, BlockingHash string
 	OutsideNonces            uint64
-	// Balance is nil when it is not known.
-	Balance *big.Int
+	// UnknownNonces counts those that pause the sender.
+	UnknownNonces uint64
+	// Balance and Needed are nil when they are not known.
+	Balance, Needed *big.Int
 }
 
 // Metrics is a prometheus.Collector.
@@ -59,6 +61,8 @@ var (
 	blocking       = senderGauge("blocking_operation", "1 for the operation that holds the first unresolved nonce, only while the sender is blocked.", "id", "hash")
 	outside        = senderGauge("outside_nonces_total", "Nonces that another user of the sender's key has taken.")
 	balance        = senderGauge("balance_wei", "The sender's balance when it was last read.")
+	needed         = senderGauge("needed_wei", "The coin that the sender's whole backlog can cost at the going price.")
+	unknown        = senderGauge("unknown_nonces", "Nonces that the chain shows in use and the store does not know, while they pause the sender.")
 )
 
 // New returns a collector that takes a snapshot at each scrape.
@@ -71,7 +75,7 @@ func chainLabel(chain uint64) string { return strconv.FormatUint(chain, 10) }
 // Describe implements prometheus.Collector.
 func (m *Metrics) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		pendingAge, unfinalizedAge, unresolved, backlog, blocked, blocking, outside, balance,
+		pendingAge, unfinalizedAge, unresolved, backlog, blocked, blocking, outside, balance, needed, unknown,
 		providerUp, mirrorLag, payerBalance, payerBudget, poolWallets, shardOwned, members, differing, retained, maxRetained,
 	} {
 		descs <- desc
@@ -105,9 +109,12 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 		if sender.Blocked != "" && sender.Backlog > 0 {
 			out <- own.gauge(blocking, 1, sender.BlockingID, sender.BlockingHash)
 		}
-		if sender.Balance != nil {
-			wei, _ := sender.Balance.Float64()
-			out <- own.gauge(balance, wei)
+		out <- own.gauge(unknown, float64(sender.UnknownNonces))
+		for desc, amount := range map[*prometheus.Desc]*big.Int{balance: sender.Balance, needed: sender.Needed} {
+			if amount != nil {
+				wei, _ := amount.Float64()
+				out <- own.gauge(desc, wei)
+			}
 		}
 	}
 	for _, all := range folded {

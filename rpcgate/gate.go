@@ -55,6 +55,8 @@ type Config struct {
 	Proxies []netip.Prefix
 	// RateLimit is the calls a second, after RateBurst, of each address that has no caller's token. 0 is no limit.
 	RateLimit, RateBurst int
+	// RepeatWindow is how long an eth_sendTransaction with neither id nor nonce is refused after one of the same intent.
+	RepeatWindow time.Duration
 	// Pool records wallet transactions, and counts them in the pending nonce.
 	Pool bool
 	// ReplyHold is the least time between a pending count and the reply to an unrecorded send.

@@ -24,7 +24,7 @@ const (
 	codeNoMethod       = -32601
 	codeInvalidParams  = -32602
 	// codeRefused is geth's code for everything else. Wallets repeat a call that fails with
-	// -32603 or -32005, and a repeated eth_sendTransaction without an id pays twice.
+	// -32603 or -32005, which is of no use after a refusal.
 	codeRefused  = -32000
 	codeReverted = 3
 	// codeLimitExceeded is only for a call that was not begun.

@@ -30,7 +30,13 @@ func (s *session) locateBriefly(ctx context.Context, hash common.Hash) (actors.L
 // minedInstead returns the hash of the bump or original that was mined in place of an operation's attempt.
 // A no-op stands for no other attempt, and none for it.
 func (s *session) minedInstead(ctx context.Context, entry *storage.Entry, asked common.Hash) (common.Hash, bool) {
-	if entry == nil || !entry.IsOperation() || entry.State == storage.Displaced {
+	if entry == nil || !entry.IsOperation() {
+		return common.Hash{}, false
+	}
+	if ranElsewhere(entry, asked) {
+		return entry.Taker.Hash, true
+	}
+	if entry.State == storage.Displaced {
 		return common.Hash{}, false
 	}
 	if entry.Receipt != nil {
@@ -47,6 +53,11 @@ func (s *session) minedInstead(ctx context.Context, entry *storage.Entry, asked 
 	return common.Hash{}, false
 }
 
+// ranElsewhere reports whether someone else's transaction has done at that nonce what the attempt would have.
+func ranElsewhere(entry *storage.Entry, hash common.Hash) bool {
+	return entry.Taker != nil && entry.Taker.SameIntent && entry.Attempt(hash).Kind != storage.Cancel
+}
+
 func sameEffect(entry *storage.Entry, a, b common.Hash) bool {
 	return (entry.Attempt(a).Kind == storage.Cancel) == (entry.Attempt(b).Kind == storage.Cancel)
 }
@@ -57,6 +68,8 @@ func fate(entry *storage.Entry, hash common.Hash) transactionStatus {
 	switch {
 	case ran || entry.Receipt == nil && entry.Executed && sameEffect(entry, entry.Attempts[len(entry.Attempts)-1].Hash, hash):
 		return transactionStatus{Status: "included"}
+	case ranElsewhere(entry, hash):
+		return transactionStatus{Status: "included", Detail: "transaction " + entry.Taker.Hash.Hex() + " took its nonce, with the same recipient, value and data"}
 	case entry.State == storage.Displaced:
 		return transactionStatus{Status: "dropped", Reason: "displaced", Detail: "transaction " + entry.Taker.Hash.Hex() + " took its nonce"}
 	case entry.State == storage.Cancelled:

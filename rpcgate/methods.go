@@ -86,7 +86,7 @@ func (s *session) transactionCount(ctx context.Context, args params) (json.RawMe
 	if err != nil {
 		return nil, err
 	}
-	if pending := args.isPending(1); !pending || !s.Pool {
+	if pending := args.isPending(1); !pending || (!s.Pool && !s.Directory.HoldsKey(s.chain.ID, address)) {
 		count, err := s.chain.Upstream.Read(ctx, "eth_getTransactionCount", args)
 		if pending {
 			s.countedAt.Add(s.key(address), time.Now())

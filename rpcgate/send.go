@@ -23,7 +23,8 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-const signTimeout = 10 * time.Second
+// untilSigned outlasts the sender's own patience, so that it ends with a verdict where there can be one.
+var untilSigned = actors.Wait{Stage: actors.StageSent, Timeout: sender.SignPatience + 2*time.Second}
 
 // transactionObject is the argument of eth_sendTransaction.
 type transactionObject struct {
@@ -50,15 +51,21 @@ type transactionObject struct {
 type errorData struct {
 	Code client.Code `json:"code"`
 	ID   string      `json:"id,omitempty"`
+	// Hash is that of the earlier transaction which the call repeats.
+	Hash *common.Hash `json:"hash,omitempty"`
+}
+
+func (d errorData) errorf(format string, args ...any) *rpcError {
+	refusal := errorf(codeRefused, format, args...)
+	if d.Code == client.InvalidRequest {
+		refusal.Code = codeInvalidParams
+	}
+	refusal.Data = encode(d)
+	return refusal
 }
 
 func refusef(code client.Code, format string, args ...any) *rpcError {
-	refusal := errorf(codeRefused, format, args...)
-	if code == client.InvalidRequest {
-		refusal.Code = codeInvalidParams
-	}
-	refusal.Data = encode(errorData{Code: code})
-	return refusal
+	return errorData{Code: code}.errorf(format, args...)
 }
 
 func (s *session) unauthenticated() error {
@@ -101,6 +108,9 @@ func (s *session) sendTransaction(ctx context.Context, args params) (json.RawMes
 	if order.ID, err = s.operationID(object.ID, rules.RequiresID()); err != nil {
 		return nil, refusef(client.InvalidRequest, "id: %s", err)
 	}
+	if order.Unnamed = object.ID == nil && s.idempotencyKey == ""; order.Unnamed && order.Nonce == nil {
+		order.RepeatWindow = s.RepeatWindow
+	}
 	if refusal := order.Validate(); refusal != nil {
 		return nil, explainSend(refusal, order.ID)
 	}
@@ -110,21 +120,39 @@ func (s *session) sendTransaction(ctx context.Context, args params) (json.RawMes
 
 // firstHash fails only if nothing will be paid, or with an error that says otherwise.
 func (s *session) firstHash(ctx context.Context, key storage.Key, order sender.Order) (json.RawMessage, error) {
-	entry, err := s.Router.Submit(ctx, key, order, actors.Wait{Stage: actors.StageSent, Timeout: signTimeout})
-	if err == nil && len(entry.Attempts) == 0 && entry.Cancellation == nil && !entry.State.Final() {
-		if entry, err = s.Router.Act(ctx, key, actors.Act{Cancel: order.ID, OnlyUnsigned: true}, actors.Wait{}); err != nil {
-			err = fmt.Errorf("the operation was not signed in time, nor cancelled (%s)", err.Error())
-		}
+	entry, err := s.Router.Submit(ctx, key, order, untilSigned)
+	if refusal, ok := errors.AsType[*sender.Refusal](err); ok && refusal.Repeats != "" {
+		return s.answerRepeat(ctx, key, order, refusal.Repeats)
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, explainSend(err, order.ID)
-	case entry.State == storage.Displaced:
-		return nil, refusef(client.Conflict, "operation %q was displaced by %s, and will not be paid", order.ID, entry.Taker.Hash)
-	case entry.State == storage.Cancelled || len(entry.Attempts) == 0 || entry.Attempts[0].Kind == storage.Cancel:
-		return nil, refusef(client.Conflict, "operation %q was cancelled (%s), and will not be paid", order.ID, cmp.Or(entry.Cancellation.Detail, string(entry.Cancellation.Reason)))
 	}
-	return encode(entry.Attempts[0].Hash), nil
+	hash, err := hashOf(entry)
+	return encode(hash), err
+}
+
+// hashOf is the hash by which a wallet follows the operation. Where it has none, the error gives its verdict.
+func hashOf(entry *storage.Entry) (common.Hash, error) {
+	unpaid, never := errorData{Code: client.Conflict, ID: entry.ID}, entry.Verdict() == storage.Never
+	switch {
+	case entry.PaidBy() != nil:
+		return *entry.PaidBy(), nil
+	case never && entry.State == storage.Displaced:
+		return common.Hash{}, unpaid.errorf("operation %q was displaced by %s, and will not be paid", entry.ID, entry.Taker.Hash)
+	case never && (entry.State == storage.Cancelled || !entry.State.Final()):
+		return common.Hash{}, unpaid.errorf("operation %q was cancelled (%s), and will not be paid", entry.ID, cmp.Or(entry.Cancellation.Detail, string(entry.Cancellation.Reason)))
+	case len(entry.Attempts) > 0 && entry.Attempts[0].Kind != storage.Cancel:
+		return entry.Attempts[0].Hash, nil
+	case entry.State.Final():
+		return entry.Receipt.Hash, nil
+	case entry.Cancellation != nil:
+		return common.Hash{}, stillOpen(entry.ID, "the operation is being cancelled, and that is not final")
+	}
+	return common.Hash{}, stillOpen(entry.ID, "the operation is stored, and has no signed transaction yet")
+}
+
+func stillOpen(id, cause string) error {
+	return errorData{Code: client.Unavailable, ID: id}.errorf("%s: it may still be paid, so send it again only with the id %q", cause, id)
 }
 
 func (o transactionObject) check(chainID uint64) error {
@@ -192,8 +220,5 @@ func explainSend(err error, id string) error {
 	case errors.Is(err, actors.ErrNoOwner):
 		return refusef(client.Unavailable, "%s", err)
 	}
-	return &rpcError{
-		Code: codeRefused, Data: encode(errorData{Code: client.Unavailable, ID: id}),
-		Message: fmt.Sprintf("%s: it may still be paid, so send it again only with the id %q", err, id),
-	}
+	return stillOpen(id, err.Error())
 }

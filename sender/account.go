@@ -55,6 +55,7 @@ type waiter struct {
 	relay     *Relay
 	count     *CountPending
 	fill      *Fill
+	resume    *SetPaused
 	// after is the last read that began before the request arrived.
 	after Ticket
 }
@@ -96,6 +97,8 @@ func (m *Machine) resume(w waiter, fault string) {
 	// A sender that knows its nonce takes operations through an outage.
 	case w.admission != nil && (refusal == nil || m.activated):
 		m.reserve(w.admission)
+	case w.resume != nil:
+		m.setPaused(*w.resume)
 	case refusal != nil:
 		m.refuseWaiter(w, refusal)
 	case w.relay != nil:
@@ -123,6 +126,8 @@ func (w waiter) request() Request {
 		return w.relay.Request
 	case w.fill != nil:
 		return w.fill.Request
+	case w.resume != nil:
+		return w.resume.Request
 	}
 	return w.count.Request
 }
@@ -145,7 +150,7 @@ func (m *Machine) readDue() bool {
 		return true
 	case !m.activated:
 		return m.config.HoldsKey || len(m.slots) > 0 || m.record.Mark+m.record.WrongCount > 0
-	case m.readSoon, !m.recountAt.IsZero() && !m.now.Before(m.recountAt) && m.open.len() > 0:
+	case m.readSoon, m.isInquiring(), m.inquiry.needsBlock, !m.recountAt.IsZero() && !m.now.Before(m.recountAt) && m.open.len() > 0:
 		return age >= retryPause
 	// While receipts keep coming, they tell the count.
 	case m.open.len() > 0 && m.config.HoldsKey && m.room.includedAt.After(m.readAt) && m.now.Sub(m.room.includedAt) < m.config.RebroadcastAfter/2:
@@ -185,13 +190,17 @@ func (m *Machine) nextRead() ReadAccount {
 		return read
 	}
 	admitting := len(m.waiting) > 0 || m.readWanted || (m.doubted && m.asked.Prices)
+	// Hedera's mirror may not show yet what a lost store had sent, and it can also count too many.
+	if m.config.Envelopes && !m.config.SharedKey {
+		read.Exact = read.Exact || !m.activated || m.isInquiring()
+	}
 	// Our own inclusion has told us the count, and leaves only the balance to read.
-	if m.outdated && m.activated && m.open.len() == 0 && !m.config.Envelopes && !admitting && !m.readSoon && read == (ReadAccount{}) {
+	if m.outdated && m.activated && m.open.len() == 0 && !m.config.Envelopes && !admitting && !m.readSoon && !m.hasUnknownNonces() && read == (ReadAccount{}) {
 		return ReadAccount{BalanceOnly: true}
 	}
 	read.Full = true
-	read.Prices = admitting || (m.unsigned.len() > 0 && m.unsigned.len() == m.open.len())
-	read.Block = m.open.len() > m.unsigned.len()
+	read.Prices = admitting || m.inquiry.needsBlock || m.isInquiring() || (m.unsigned.len() > 0 && m.unsigned.len() == m.open.len())
+	read.Block = m.open.len() > m.unsigned.len() || m.hasUnknownNonces()
 	// An authorisation uses a nonce, so a count that is in doubt may mean a delegation.
 	read.Code = m.delegated || m.doubted || m.now.Sub(m.codeAt) >= codeReadInterval
 	return read
@@ -212,7 +221,7 @@ func (read AccountRead) apply(m *Machine) {
 	}
 	m.balanceAt = m.now
 	if m.asked.BalanceOnly {
-		m.balance = read.Account.Balance
+		m.noteBalance(read.Account.Balance, 0)
 		return
 	}
 	if m.asked.Code {
@@ -222,15 +231,19 @@ func (read AccountRead) apply(m *Machine) {
 		m.noOpGas, m.wantsNoOpGas = gas, false
 	}
 	m.doubtInclusions(read.Account)
+	explained := m.explainedBelow()
 	account := m.reconcile(read.Account)
-	if m.config.HoldsKey && !m.believe(account) {
-		return
+	if m.config.HoldsKey {
+		if m.watchUnknown(account, explained); !m.believe(account) {
+			return
+		}
 	}
 	if account.Latest > m.latest || !m.activated {
 		m.mirrorMovedAt = m.now
 	}
 	m.latest, m.latestBlock = account.Latest, account.Block
-	m.balance, m.readAt = account.Balance, m.now
+	m.readAt = m.now
+	m.noteBalance(account.Balance, account.Latest)
 	if m.mending {
 		m.mend(account)
 	}

@@ -60,24 +60,22 @@ func (m *Machine) answerAskers() {
 }
 
 func (cancel Cancel) apply(m *Machine) {
-	s := m.target(cancel.Request, cancel.ID)
-	switch {
-	case s == nil:
-		return
-	case !cancel.OnlyUnsigned:
+	if s := m.target(cancel.Request, cancel.ID); s != nil {
 		m.cancelOnRequest(s, cancel.Request)
-	case len(s.Attempts) == 0:
-		m.cancel(s, storage.CancelDeadline, "it could not be signed in time")
+		m.answerOnceSigned(cancel.Request, s)
 	}
-	m.answerOnceSigned(cancel.Request, s)
 }
 
 // cancelOnRequest records only the first request, since a repeat changes nothing.
 func (m *Machine) cancelOnRequest(s *slot, request Request) {
-	if !slices.ContainsFunc(s.Acts, func(act storage.Act) bool { return act.Kind == storage.ActCancel }) {
+	if !s.wasAskedToCancel() {
 		m.recordAct(s, storage.Act{Kind: storage.ActCancel, Caller: request.Caller})
 	}
 	m.cancel(s, storage.CancelRequested, "")
+}
+
+func (s *slot) wasAskedToCancel() bool {
+	return slices.ContainsFunc(s.Acts, func(act storage.Act) bool { return act.Kind == storage.ActCancel })
 }
 
 func (m *Machine) recordAct(s *slot, act storage.Act) {
@@ -126,6 +124,8 @@ func (m *Machine) checkBump(bump Bump, s, raised *slot) *Refusal {
 		return refusalf(Conflict, "max_fee_per_gas: operation %q is being cancelled, and its no-op obeys only max_cancel_fee_per_gas", s.ID)
 	case given != nil && s.MaxFeePerGas != nil && given.Cmp(s.MaxFeePerGas) < 0:
 		return refusalf(InvalidRequest, "max_fee_per_gas: %s is below the operation's ceiling of %s, which can only be raised", amount.Gwei(given), amount.Gwei(s.MaxFeePerGas))
+	case given != nil && given.Cmp(m.ceiling(s)) < 0:
+		return refusalf(InvalidRequest, "max_fee_per_gas: %s is below the ceiling of %s that the operation has from its chain, which a bump cannot lower", amount.Gwei(given), amount.Gwei(m.ceiling(s)))
 	case s.State == storage.Included || s.Executed:
 		return refusalf(Conflict, "id: operation %q has run, and waits only to be final", s.ID)
 	case !m.activated:
@@ -145,15 +145,26 @@ func (m *Machine) checkBump(bump Bump, s, raised *slot) *Refusal {
 }
 
 func (set SetPaused) apply(m *Machine) {
+	// A resume accepts the nonces that the chain shows, so it waits for the first read.
+	if set.Paused || m.activated {
+		m.setPaused(set)
+	} else {
+		m.awaitCount(waiter{resume: &set})
+	}
+}
+
+func (m *Machine) setPaused(set SetPaused) {
 	m.fence = true
 	if !m.now.Before(set.Expires) {
 		m.refuse(set.Request.Request, expired())
 		return
 	}
-	if !set.Paused && m.awaitsReview() {
-		m.record.Rollback.Resumed = true
+	changes := set.Paused != m.record.Paused || (!set.Paused && m.hasUnknownNonces())
+	if !set.Paused {
+		m.record.Rollback.Resumed = m.record.Rollback.Resumed || m.awaitsReview()
+		m.acceptUnknown()
 	}
-	if set.Paused != m.record.Paused {
+	if changes {
 		act := storage.Act{Kind: storage.ActResume, Caller: set.Caller, At: m.stamp()}
 		if set.Paused {
 			act.Kind = storage.ActPause
@@ -166,10 +177,15 @@ func (set SetPaused) apply(m *Machine) {
 
 // deliberate reports whether someone asked for the slot's next step, which may then pass a pause and outbid a stranger.
 func (s *slot) deliberate() bool {
-	return s.asked || s.Cancellation != nil && s.Cancellation.Reason == storage.CancelRequested
+	return s.asked || s.Cancellation != nil && (s.Cancellation.Reason == storage.CancelRequested || s.wasAskedToCancel())
 }
 
-func (m *Machine) maySign(s *slot) bool { return !m.record.Paused || s.deliberate() }
+// takesNewWork reports whether a nonce may be given, or signed for the first time.
+func (m *Machine) takesNewWork() bool { return !m.record.Paused && !m.hasUnknownNonces() }
+
+func (m *Machine) maySign(s *slot) bool {
+	return m.takesNewWork() || s.deliberate() || (!m.record.Paused && s.State != storage.Reserved)
+}
 
 // maySend reports whether the newest attempt is still wanted on the chain.
 func (m *Machine) maySend(s *slot) bool { return m.maySign(s) && !s.awaitsNoOp() }

@@ -192,14 +192,18 @@ func (m *Machine) raiseHold(bump Bump, s, raised *slot) *Refusal {
 
 // charge counts what a final operation has cost, whatever it held.
 func (m *Machine) charge(s *slot) {
-	if s.Receipt == nil || len(m.record.Spending) == 0 {
+	if len(m.record.Spending) == 0 {
 		return
 	}
-	spent := cost{native: s.Receipt.Fee}
-	if s.State == storage.Succeeded {
-		if spent.native = new(big.Int).Add(spent.native, s.Intent.Value); s.Hold != nil {
-			spent.tokens = s.Hold.Tokens
-		}
+	spent, mayHavePaid := cost{native: new(big.Int)}, s.Verdict() != storage.Never
+	if s.Receipt != nil {
+		spent.native.Set(s.Receipt.Fee)
+	}
+	if mayHavePaid || s.State == storage.NoTransfer {
+		spent.native.Add(spent.native, s.Intent.Value)
+	}
+	if mayHavePaid && s.Hold != nil {
+		spent.tokens = s.Hold.Tokens
 	}
 	m.record.Spending = slices.Clone(m.record.Spending)
 	for i, record := range m.record.Spending {

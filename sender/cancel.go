@@ -9,8 +9,8 @@ import (
 
 // cancel decides that only no-ops are signed and sent from now on. The outcome is still that of whatever is mined.
 func (m *Machine) cancel(s *slot, reason storage.CancelReason, detail string) {
-	// A request takes the place of another reason, because it may do more.
-	if s.Cancellation == nil || reason == storage.CancelRequested && s.Cancellation.Reason != reason {
+	// A request takes the place of another reason, because it may do more. But not of one on which a verdict rests.
+	if s.Cancellation == nil || reason == storage.CancelRequested && s.Cancellation.Reason != reason && s.Cancellation.Reason != storage.CancelUnsigned {
 		m.edit(s)
 		m.update(s, func() { s.Cancellation = &storage.Cancellation{Reason: reason, Detail: detail} })
 		s.Revision++
@@ -33,6 +33,21 @@ func (m *Machine) queueNoOp(s *slot) {
 func (m *Machine) cancelOverdue() {
 	for s := m.expiring.first(); s != nil && !m.now.Before(s.Deadline); s = m.expiring.first() {
 		m.cancel(s, storage.CancelDeadline, "it was not included by "+s.Deadline.Format(time.RFC3339))
+	}
+}
+
+// cancelUnsigned goes by a time that is not stored. So it spares every operation that this machine has not created,
+// which may have been signed before its store went back.
+func (m *Machine) cancelUnsigned() {
+	for ; len(m.hurried) > 0; m.hurried = m.hurried[1:] {
+		switch s := m.hurried[0]; {
+		case s.State != storage.Reserved || s.signBy.IsZero():
+		case m.now.Before(s.signBy):
+			return
+		default:
+			m.cancel(s, storage.CancelUnsigned, "it could not be signed in time")
+			m.noteRecent(s)
+		}
 	}
 }
 

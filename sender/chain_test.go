@@ -38,6 +38,9 @@ type modelChain struct {
 	lies []int64
 	// everMined is the highest count that the chain has had.
 	everMined uint64
+	// endowment is the balance before the first block. fundsLag is how many blocks behind a read at a known block is.
+	endowment int64
+	fundsLag  int
 }
 
 func (c *modelChain) sign(nonce uint64, value, price int64) modelTx {
@@ -57,8 +60,19 @@ func (c *modelChain) nonce() (nonce uint64) {
 	return nonce
 }
 
+// funds is the account after that many blocks.
+func (c *modelChain) funds(blocks int) Funds {
+	count, balance := uint64(0), c.endowment
+	for _, block := range c.blocks[:min(max(blocks, 0), len(c.blocks))] {
+		for _, tx := range block.txs {
+			count, balance = count+1, balance-modelFee-tx.value*(1-tx.value%2)
+		}
+	}
+	return Funds{Count: count, Coin: big.NewInt(balance)}
+}
+
 func (c *modelChain) account() Account {
-	account := Account{Latest: c.nonce(), Pending: c.nonce(), Balance: big.NewInt(1e18)}
+	account := Account{Latest: c.nonce(), Pending: c.nonce(), Balance: c.funds(len(c.blocks)).Coin}
 	for c.pool[account.Pending] != (modelTx{}) {
 		account.Pending++
 	}

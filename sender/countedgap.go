@@ -43,7 +43,7 @@ func (m *Machine) watchCountedGap() {
 	if behind.Nonce-next <= maxFilledGap {
 		due = overdue || next < gap.realBelow
 	}
-	if due && !m.record.Paused && m.slots[next] == nil {
+	if due && m.takesNewWork() && m.slots[next] == nil {
 		m.addFiller(next, storage.Cancellation{Reason: storage.CancelGap, Detail: "the nonce was skipped, and no block took a transaction for it"})
 	}
 }

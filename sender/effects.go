@@ -17,8 +17,13 @@ type Effects struct {
 
 	Vet         []Vet
 	ReadAccount *ReadAccount
-	Estimate    []Estimate
-	Sign        []Draft
+	ReadFunds   *ReadFunds
+	// CountFinal asks for the sender's count at a final block.
+	CountFinal bool
+	Recall     *Recall
+	Replay     []Replay
+	Estimate   []Estimate
+	Sign       []Draft
 	// Broadcast is in nonce order.
 	Broadcast []storage.Attempt
 	// Peek asks which of these attempts the node's pool holds.
@@ -51,6 +56,28 @@ type Reply struct {
 type Vet struct {
 	Ticket Ticket
 	Order  Order
+	// Token asks whether the order, a token's transfer, would move anything.
+	Token bool
+	// AtNonce asks for the finished operation that has the order's nonce.
+	AtNonce bool
+}
+
+// ReadFunds asks for the sender's coin and these tokens, at a block whose count is known.
+type ReadFunds struct {
+	Ticket Ticket
+	Tokens []common.Address
+}
+
+// Recall asks for the finished operations that were created since then.
+type Recall struct {
+	Ticket Ticket
+	Since  time.Time
+}
+
+// Replay asks whether a token's transfer returned false. The answer is Mined, with the inclusion marked as replayed.
+type Replay struct {
+	Intent    storage.Intent
+	Inclusion Inclusion
 }
 
 // ReadAccount asks for the sender's transaction count, and for what its flags name.
@@ -121,6 +148,7 @@ const (
 	BacklogFull    Code = "backlog_full"
 	Paused         Code = "paused"
 	Unavailable    Code = "unavailable"
+	Unfunded       Code = "insufficient_funds"
 )
 
 // Refusal is a request's failure. It means that the request changed nothing.
@@ -131,6 +159,8 @@ type Refusal struct {
 	Outcome Outcome
 	// RevertData is what a call returned when it reverted.
 	RevertData []byte
+	// Repeats is the id of the operation that an order without one of its own repeats.
+	Repeats string `cbor:",omitempty"`
 }
 
 func (r *Refusal) Error() string { return r.Message }

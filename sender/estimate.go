@@ -113,6 +113,7 @@ func (m *Machine) raiseGas(s *slot, gas uint64) {
 	}
 	m.edit(s)
 	m.countHold(s.Entry, false)
+	m.owed.gas += raised.Gas - s.Gas
 	s.Gas, s.Hold = raised.Gas, raised.Hold
 	m.countHold(s.Entry, true)
 	s.Revision++

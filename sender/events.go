@@ -37,8 +37,6 @@ type Submit struct {
 type Cancel struct {
 	Request
 	ID string
-	// OnlyUnsigned leaves an operation alone if it has an attempt.
-	OnlyUnsigned bool
 }
 
 // Fill asks for a no-op at a nonce that no operation has. The reply holds the entry that is made for it.
@@ -136,8 +134,42 @@ type Vetted struct {
 	Finished *storage.Entry
 	// Original is the retained operation that the order's RetryOf names, and Retry a retained retry of it.
 	Original, Retry *storage.Entry
-	Gas             uint64
-	Refusal         *Refusal
+	AtNonce         *storage.Entry
+	// Fault is set when the store could not be asked for those.
+	Fault   string
+	Gas     uint64
+	Refusal *Refusal
+}
+
+// Recalled answers Recall.
+type Recalled struct {
+	Ticket  Ticket
+	Recents []Recent
+	Fault   string
+}
+
+// Funds is what a sender had once Count of its nonces were used.
+type Funds struct {
+	Count uint64
+	Coin  *big.Int
+	// Tokens is in the order that was asked, with nil for a contract that tells no balance.
+	Tokens []*big.Int
+	// Behind is how old that state was when it was asked for, where the source lags.
+	Behind time.Duration
+}
+
+// FundsRead answers ReadFunds.
+type FundsRead struct {
+	Ticket Ticket
+	Funds  Funds
+	Fault  string
+}
+
+// FinalCounted answers Effects.CountFinal.
+type FinalCounted struct {
+	// Count is that at Block, which is final. Pending is the highest that any provider has now.
+	Block, Count, Pending uint64
+	Fault                 string
 }
 
 // Account is the sender as the node sees it.
@@ -271,6 +303,8 @@ type Inclusion struct {
 	Final   bool
 	// Reorgs is the head's at that moment.
 	Reorgs uint64
+	// Replayed is set in the answer to a Replay.
+	Replayed bool
 }
 
 // Mined brings receipts that the watcher found.

@@ -34,7 +34,7 @@ func (m *Machine) watchGap() {
 	case behind.Nonce == free:
 	case behind.Nonce != m.gapEnd:
 		m.gap = gap{behind.Nonce, m.now}
-	case m.now.Sub(m.gapSince) >= m.config.GapFillAfter && behind.Nonce-free <= maxFilledGap && !m.record.Paused && m.slots[free] == nil:
+	case m.now.Sub(m.gapSince) >= m.config.GapFillAfter && behind.Nonce-free <= maxFilledGap && m.takesNewWork() && m.slots[free] == nil:
 		m.addFiller(free, storage.Cancellation{Reason: storage.CancelGap, Detail: "the nonce was skipped, and nobody used it"}).gapIsReal = true
 	}
 	if m.gapEnd > 0 && m.now.Sub(m.gapSince) >= m.config.GapFillAfter && behind.Nonce-free <= maxFilledGap {

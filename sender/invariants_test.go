@@ -3,6 +3,7 @@ package sender
 import (
 	"cmp"
 	"maps"
+	"math/big"
 	"slices"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -31,6 +32,13 @@ func checkTable(t failer, m *Machine) {
 	}
 	if operations != len(m.byID) || attempts != len(m.byHash) || bytes != m.heldBytes {
 		t.Fatalf("the indexes hold more than the slots")
+	}
+	open := newOwed(m.config.Key.Address)
+	for s := range m.open.all {
+		open.count(s.Entry, true)
+	}
+	if price := big.NewInt(1); open.of(coin, price).Cmp(m.owed.of(coin, price)) != 0 {
+		t.Fatalf("the open operations owe %+v, and the sums say %+v", open, m.owed)
 	}
 	for _, index := range []struct {
 		name     string

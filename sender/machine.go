@@ -103,11 +103,19 @@ type Machine struct {
 	run
 	gap
 	countedGap countedGap
+	inquiry    inquiry
+	solvency   solvency
+	recents    recents
+	lastNeeded *big.Int
 
 	tickets    Ticket
 	admissions map[string]*admission
 	// waiting holds, in arrival order, the requests that need a read of the account.
 	waiting []waiter
+	// stalled holds the admissions that wait for a balance, or for the end of an inquiry.
+	stalled []*admission
+	// hurried holds the operations that were given a signBy, oldest first.
+	hurried []*slot
 	// early is in nonce order.
 	early []early
 	// relays holds the wallets that wait for the node's verdict on a transaction.
@@ -150,7 +158,8 @@ func New(config Config, stored storage.Live) (*Machine, Status) {
 	m := &Machine{
 		given:      config,
 		config:     config,
-		table:      newTable(),
+		table:      newTable(config.Key.Address),
+		solvency:   newSolvency(),
 		record:     stored.Sender,
 		admissions: map[string]*admission{},
 		relays:     map[common.Hash][]Request{},
@@ -178,7 +187,11 @@ func (m *Machine) Ready(now time.Time) (change storage.Change, mustCommit bool) 
 	}
 	m.now = now
 	m.cancelOverdue()
+	m.cancelUnsigned()
+	m.planRecall()
 	m.planAccountRead()
+	m.planFundsRead()
+	m.planFinalCount()
 	m.planSigning()
 	m.planEstimates()
 	if m.config.Envelopes {
@@ -223,7 +236,7 @@ func (m *Machine) Committed() Effects {
 
 // Busy reports whether the machine has entries or requests, and so needs frequent ticks and every new head.
 func (m *Machine) Busy() bool {
-	return len(m.slots) > 0 || len(m.admissions) > 0 || len(m.waiting) > 0 || len(m.early) > 0 || m.readDue()
+	return len(m.slots) > 0 || len(m.admissions) > 0 || len(m.waiting) > 0 || len(m.early) > 0 || m.readDue() || m.isInquiring()
 }
 
 // Waiting reports whether a busy machine can do with a tick every few seconds. That is so for a wallet

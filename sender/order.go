@@ -16,6 +16,9 @@ const (
 	maxDataBytes = 128<<10 - 512
 )
 
+// SignPatience is how long an order with SignNow waits for its signature.
+const SignPatience = 10 * time.Second
+
 // Order is an operation as a caller asks for it.
 type Order struct {
 	ID     string
@@ -31,8 +34,13 @@ type Order struct {
 	RetryOf  string
 	// Nonce, when set, must be the next one.
 	Nonce *uint64
-	// SignNow signs without waiting for the window, for callers that need a hash.
+	// SignNow signs without waiting for the window, for callers that need a hash. If the order creates
+	// an operation that is not signed within SignPatience, and nobody else has submitted it, that is cancelled.
 	SignNow bool
+	// Unnamed is set when the entrance has made up the id. An operation with the order's nonce and intent then refuses it.
+	Unnamed bool `cbor:",omitempty"`
+	// RepeatWindow, when set, is how long an operation of the same caller and intent refuses it.
+	RepeatWindow time.Duration `cbor:",omitempty"`
 
 	// Denial, when set, is why policy forbids the order. An id that is known is answered all the same.
 	Denial string `cbor:",omitempty"`

@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"slices"
 	"time"
 
 	"github.com/dispatcher/dispatcher/internal/retry"
@@ -19,7 +20,13 @@ type trace struct {
 // planTrace asks about the unexplained operation that has waited longest, so that one which
 // can never be explained does not keep the others open.
 func (m *Machine) planTrace() {
-	if m.nothingToTrace || !m.head.Up || !m.tracing.free(m.now) {
+	if !m.head.Up || !m.tracing.free(m.now) {
+		return
+	}
+	if m.effects.Trace = m.unknownTrace(); m.effects.Trace != nil {
+		m.tracing.start(m.now)
+	}
+	if m.nothingToTrace || m.effects.Trace != nil {
 		return
 	}
 	var next *slot
@@ -46,6 +53,7 @@ func (traced Traced) apply(m *Machine) {
 	m.tracing.finish(m.now, traced.Fault != "")
 	m.traceFault = traced.Fault
 	Mined{traced.Inclusions}.apply(m)
+	m.explainUnknown(traced.Uses)
 	for _, use := range traced.Uses {
 		m.noteUse(use, traced.Inclusions)
 	}
@@ -67,8 +75,18 @@ func (m *Machine) noteUse(use Use, inclusions []Inclusion) {
 		m.adopt(s, use, inclusions)
 		return
 	}
+	m.noteStranger(s, use)
 	taker := use.Taker
 	taker.SameIntent = !taker.Authorization && s.Intent.DifferingField(use.Intent) == ""
+	// Whether it has paid is in its receipt, for which a few more traces wait.
+	const tracesForReceipt = 3
+	if i := slices.IndexFunc(inclusions, func(found Inclusion) bool {
+		return found.Receipt.Hash == taker.Hash && found.Receipt.BlockHash == taker.BlockHash
+	}); taker.SameIntent && i >= 0 {
+		taker.Outcome = outcomeOf(s.Intent, inclusions[i].Receipt)
+	} else if taker.SameIntent && s.traces < tracesForReceipt {
+		return
+	}
 	m.setTaker(s, &taker)
 	if use.Final {
 		m.displace(s)
@@ -85,6 +103,7 @@ func (m *Machine) setTaker(s *slot, taker *storage.Taker) {
 // displace needs the slot's Taker to be in a final block.
 func (m *Machine) displace(s *slot) {
 	m.record.OutsideNonces++
+	m.forgetTokens(0)
 	m.finalize(s, storage.Displaced, nil)
 }
 

@@ -11,7 +11,7 @@ import (
 // during it, or has finished before it, in which case the store finds it.
 
 func (m *Machine) noteLiveRetry(a *admission) {
-	id := a.requests[0].Order.RetryOf
+	id := a.order().RetryOf
 	if id == "" {
 		return
 	}
@@ -28,14 +28,14 @@ func (m *Machine) noteNewRetry(s *slot) {
 		return
 	}
 	for _, a := range m.admissions {
-		if a.requests[0].Order.RetryOf == s.RetryOf {
+		if a.order().RetryOf == s.RetryOf {
 			a.rival = s.ID
 		}
 	}
 }
 
 func (a *admission) checkRetry(vetted Vetted) *Refusal {
-	id, original := a.requests[0].Order.RetryOf, cmp.Or(a.original, vetted.Original)
+	id, original := a.order().RetryOf, cmp.Or(a.original, vetted.Original)
 	switch {
 	case id == "":
 		return nil
@@ -45,9 +45,13 @@ func (a *admission) checkRetry(vetted Vetted) *Refusal {
 		return refusalf(Conflict, "retry_of: operation %q is %s, not final, and may still run", id, original.State)
 	case original.State == storage.Succeeded:
 		return refusalf(Conflict, "retry_of: operation %q has succeeded", id)
-	// An older retry was of an operation that had the same id, and has been forgotten.
-	case vetted.Retry != nil && vetted.Retry.Nonce > original.Nonce:
-		a.rival = vetted.Retry.ID
+	case original.PaidBy() != nil:
+		return refusalf(Conflict, "retry_of: operation %q was paid by transaction %s, which took its nonce with its intent", id, original.PaidBy())
+	case original.Verdict() != storage.Never:
+		return refusalf(Conflict, "retry_of: operation %q ran, and although its token logged no Transfer, it may have moved money", id)
+	// Format 1 let an id be used again after its retention, so an older retry can be another operation's.
+	case vetted.Retry != nil && (vetted.Retry.ID == "" || vetted.Retry.Nonce > original.Nonce):
+		return alreadyRetried(id, vetted.Retry.ID)
 	}
 	return a.checkRival()
 }
@@ -56,5 +60,13 @@ func (a *admission) checkRival() *Refusal {
 	if a.rival == "" {
 		return nil
 	}
-	return refusalf(Conflict, "retry_of: operation %q already has the retry %q", a.requests[0].Order.RetryOf, a.rival)
+	return alreadyRetried(a.order().RetryOf, a.rival)
+}
+
+// alreadyRetried takes no name for a retry of which only a short record is left.
+func alreadyRetried(id, retry string) *Refusal {
+	if retry == "" {
+		return refusalf(Conflict, "retry_of: operation %q already has a retry", id)
+	}
+	return refusalf(Conflict, "retry_of: operation %q already has the retry %q", id, retry)
 }

@@ -13,7 +13,7 @@ func (m *Machine) awaitsReview() bool {
 }
 
 func (m *Machine) describeRollback(status *Status) {
-	known, used := m.record.Rollback.KnownBelow, max(m.firstFree(), m.usedBelow)
+	known, used := m.record.Rollback.KnownBelow, max(m.firstFree(), m.usedBelow, m.record.Unknown.Below)
 	finding := "the chain shows no nonce that it does not know"
 	if !m.activated {
 		finding = "the chain has not been read yet"
@@ -42,5 +42,6 @@ func (m *Machine) adopt(s *slot, use Use, inclusions []Inclusion) {
 		attempt.Kind = storage.Bump
 	}
 	m.addAttempt(s, attempt)
+	inclusions[i].Replayed = true // the attempt has no bytes to be sent meanwhile
 	m.include(inclusions[i])
 }

@@ -55,7 +55,7 @@ func TestAStaleLookupCannotPayAgain(t *testing.T) {
 }
 
 func TestAJumpInTheCountIsReadTwice(t *testing.T) {
-	w := newWorld(t, true, 4, 1)
+	w := newWorld(t, true, 4, 1).on(Terms{SharedKey: true})
 	w.chain.lies = []int64{40}
 	expect(t, "the nonce after one wrong read", w.answer(w.submit("first", 2)).Entry.Nonce, 0)
 	w.heal()
@@ -74,7 +74,7 @@ func (w *world) run(d time.Duration) {
 
 func TestALaggingCountGivesNoUsedNonce(t *testing.T) {
 	for lies, mined := range map[int]bool{1: false, 5: true} {
-		w := newWorld(t, true, 4, 1)
+		w := newWorld(t, true, 4, 1).on(Terms{SharedKey: true})
 		w.chain.accept(w.chain.sign(0, 8, 20))
 		if mined {
 			w.mine()

@@ -18,6 +18,7 @@ func (l *modelLedger) idle(d time.Duration) {
 
 func TestH12ARewrapThatGetsWrongNonceIsNoFailure(t *testing.T) {
 	l := newLedgerWorld(t, true, 4)
+	l.on(Terms{SharedKey: true}) // or the start would ask a consensus node first
 	l.answer(l.submit("pay", 2))
 	l.handle(Unknown)
 	clear(l.receipts)

@@ -54,11 +54,19 @@ func (m *Machine) include(inclusion Inclusion) {
 	if s.State == storage.Included && (s.Receipt.BlockHash != receipt.BlockHash || s.Receipt.Hash != receipt.Hash) {
 		m.reorgOut(s)
 	}
+	if s.State == storage.Included {
+		receipt = s.Receipt // which has the result of its replay
+	} else if m.awaitsReplay(s, inclusion) {
+		return
+	}
 	// A receipt that is late may be from before a reorg whose check it has missed.
 	m.recheck = m.recheck || (!inclusion.Final && inclusion.Reorgs < m.head.Reorgs)
 	m.outdated = m.outdated || s.isOpen()
 	if !s.IsOperation() {
 		m.settleWallet(s, receipt.Hash)
+	}
+	if s.isOpen() && s.IsOperation() {
+		m.debitInclusion(s, receipt)
 	}
 	if s.isOpen() {
 		m.noteInclusion()
@@ -74,13 +82,10 @@ func (m *Machine) include(inclusion Inclusion) {
 
 // outcome is what a final receipt proves.
 func (s *slot) outcome(receipt *storage.Receipt) storage.State {
-	switch {
-	case s.Attempt(receipt.Hash).Kind == storage.Cancel:
+	if s.Attempt(receipt.Hash).Kind == storage.Cancel {
 		return storage.Cancelled
-	case receipt.Status == 1:
-		return storage.Succeeded
 	}
-	return storage.Reverted
+	return outcomeOf(s.Intent, receipt)
 }
 
 // finalize is the only way to a final state. It takes a receipt, or the slot's Taker, from a final block.
@@ -100,6 +105,7 @@ func (m *Machine) finalize(s *slot, state storage.State, receipt *storage.Receip
 	m.record.Settled, m.recordDirty = max(m.record.Settled, s.Nonce+1), true
 	m.countOutside(s.Nonce + 1)
 	m.charge(s)
+	m.noteRecent(s)
 }
 
 func (m *Machine) reorgOut(s *slot) {

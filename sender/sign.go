@@ -32,7 +32,7 @@ func (m *Machine) planSigning() {
 	}
 	// Within the window, wait for a provider, so that the price is current.
 	end := uint64(0)
-	if m.head.Up && !m.record.Paused {
+	if m.head.Up && m.takesNewWork() {
 		end = m.windowEnd()
 	}
 	if next := m.toSend.first(); next != nil && !m.config.Envelopes {

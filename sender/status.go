@@ -36,6 +36,8 @@ type Status struct {
 	NextNonce  uint64
 	// Balance is nil for a wallet, and until it has been read.
 	Balance *big.Int
+	// Needed is the coin that the open operations can cost at the going price. It is nil for a wallet.
+	Needed *big.Int
 
 	// Backlog counts the entries that are not included. The next four describe the first of them.
 	Backlog         int
@@ -49,7 +51,7 @@ type Status struct {
 	// OutsideNonces counts the nonces that another user of the key has taken.
 	OutsideNonces uint64
 
-	// The chain has used the nonces from UnknownFrom up to UnknownBelow, and a store that went back does not know them.
+	// The chain has used the nonces from UnknownFrom up to UnknownBelow, and the store does not know them.
 	UnknownFrom, UnknownBelow uint64
 
 	Paused        bool
@@ -60,7 +62,8 @@ type Status struct {
 func (m *Machine) status() Status {
 	status := Status{
 		Key: m.config.Key, HoldsKey: m.config.HoldsKey, ChainNonce: m.chainNonce(), NextNonce: m.usableNonce(),
-		Balance: m.balance, Backlog: m.open.len(), OutsideNonces: m.record.OutsideNonces, Paused: m.record.Paused,
+		Balance: m.balance, Backlog: m.open.len(), OutsideNonces: m.record.OutsideNonces, Paused: m.record.Paused || m.isPausedByUnknown(),
+		Needed: m.needed(),
 	}
 	first := m.open.first()
 	if first != nil {
@@ -76,6 +79,8 @@ func (m *Machine) status() Status {
 	switch {
 	case m.awaitsReview():
 		m.describeRollback(&status)
+	case m.isPausedByUnknown():
+		m.describeUnknown(&status)
 	case m.record.Paused:
 		status.Blocked, status.BlockedDetail = BlockedByPause, "nothing is signed or sent until the sender is resumed"
 	case m.head.Fault != "":

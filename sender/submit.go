@@ -6,7 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dispatcher/dispatcher/internal/amount"
+	"github.com/ethereum/go-ethereum/common"
+
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -14,24 +15,44 @@ import (
 // makes an id live. So an id that the store did not have cannot be reserved, finished and
 // archived by another request while this one still waits.
 type admission struct {
-	ticket Ticket
-	vetted bool
-	gas    uint64
+	// ticket is of its last Vet. A balance that refuses it is read after firstTicket, and is as new as since.
+	ticket, firstTicket Ticket
+	since               time.Time
+	vetted              bool
+	gas                 uint64
+	// failure is how the call fared when it was tried. It is the least certain refusal, and so comes last.
+	failure *Refusal
+	// skipsToken is set when an earlier call may yet change what the token would answer.
+	skipsToken bool
 	// estimatingSince is set when the account was to be read beside its estimate.
 	estimatingSince time.Time
 	// original is the live operation that the order retries, as it stood when the admission began.
 	original *storage.Entry
+	// atNonce is the live operation that had the order's nonce then.
+	atNonce *storage.Entry
+	// retried is set once the call has been tried a second time.
+	retried bool
 	// rival is the id of another retry of it that has been live since then.
 	rival string
 	// requests[0] is being vetted. The others have the same id, and wait for its result.
 	requests []Submit
 }
 
+func (a *admission) order() Order { return a.requests[0].Order }
+
+// mayLack reports whether a lack of that asset could be why the call failed.
+func (a *admission) mayLack(asset common.Address) bool {
+	return a.failure != nil && (asset == coin) == (a.failure.Code == Unfunded)
+}
+
 func (submit Submit) apply(m *Machine) {
 	id := submit.Order.ID
 	if s := m.byID[id]; s != nil {
-		if m.answerWith(submit, s.share()) && submit.Order.SignNow && s.State == storage.Reserved {
-			m.toSign.set(s, true)
+		if m.answerWith(submit, s.share()) {
+			s.signBy = time.Time{} // it is no longer its creator's alone
+			if submit.Order.SignNow && s.State == storage.Reserved {
+				m.toSign.set(s, true)
+			}
 		}
 		return
 	}
@@ -39,10 +60,24 @@ func (submit Submit) apply(m *Machine) {
 		a.requests = append(a.requests, submit)
 		return
 	}
-	a := &admission{ticket: m.newTicket(), requests: []Submit{submit}}
+	a := &admission{firstTicket: m.newTicket(), since: m.now, requests: []Submit{submit}}
 	m.admissions[id] = a
 	m.noteLiveRetry(a)
-	m.effects.Vet = append(m.effects.Vet, Vet{Ticket: a.ticket, Order: submit.Order})
+	if nonce := submit.Order.Nonce; nonce != nil && m.slots[*nonce] != nil {
+		a.atNonce = m.slots[*nonce].share()
+	}
+	if !m.awaitsRecall(a) {
+		m.vet(a)
+	}
+}
+
+func (m *Machine) vet(a *admission) {
+	order := a.order()
+	a.ticket, a.vetted, a.skipsToken = m.newTicket(), false, order.Gas > 0 && m.owed.calls > 0
+	_, paysTokens := tokenPayment(order.Intent)
+	m.effects.Vet = append(m.effects.Vet, Vet{
+		Ticket: a.ticket, Order: order, Token: paysTokens && !a.skipsToken, AtNonce: order.Unnamed && checkNonce(order, m.record.NextNonce) != nil,
+	})
 }
 
 // answerWith gives the operation that has the request's id, and reports whether their intents agree.
@@ -68,10 +103,15 @@ func (vetted Vetted) apply(m *Machine) {
 	if a == nil || a.ticket != vetted.Ticket || a.vetted {
 		return
 	}
-	// A refusal of the call itself comes last, since it is the least certain.
-	switch refusal := cmp.Or(m.checkTiming(a.requests[0].Order), a.checkRetry(vetted), vetted.Refusal); {
-	case vetted.Refusal != nil && vetted.Refusal.Code == Unavailable:
-		m.refuseAdmission(a, vetted.Refusal) // the id may not have been looked up
+	order, refusal := a.order(), vetted.Refusal
+	if a.failure = nil; refusal != nil && (refusal.Code == WouldRevert || refusal.Code == Unfunded) {
+		a.failure, refusal = refusal, nil
+	}
+	// What is known of an earlier operation answers before a pause does.
+	conflict := cmp.Or(m.checkRepeat(a, cmp.Or(vetted.AtNonce, a.atNonce)), checkNonce(order, m.record.NextNonce), a.checkRetry(vetted))
+	switch refusal = cmp.Or(conflict, m.checkTiming(order), refusal); {
+	case vetted.Fault != "":
+		m.refuseAdmission(a, refusalf(Unavailable, "%s", vetted.Fault))
 	case vetted.Finished != nil:
 		delete(m.admissions, vetted.ID)
 		for _, submit := range a.requests {
@@ -83,17 +123,6 @@ func (vetted Vetted) apply(m *Machine) {
 		a.vetted, a.gas = true, vetted.Gas
 		m.awaitCount(waiter{admission: a})
 	}
-}
-
-// checkTiming refuses a new id that comes during a pause, or too late.
-func (m *Machine) checkTiming(order Order) *Refusal {
-	switch {
-	case m.record.Paused:
-		return refusalf(Paused, "the sender is paused, and takes no new id until it is resumed")
-	case !order.Deadline.IsZero() && !m.now.Before(order.Deadline):
-		return refusalf(InvalidRequest, "deadline: %s has passed", order.Deadline.UTC().Format(time.RFC3339))
-	}
-	return nil
 }
 
 // refuseAdmission gives the other requests a turn of their own, since theirs may be sound.
@@ -112,24 +141,62 @@ func (m *Machine) refuseAdmission(a *admission, refusal *Refusal) {
 
 func expired() *Refusal { return refusalf(Unavailable, "the request timed out before it was admitted") }
 
-// reserve is the last step of an admission. The nonce and its operation are one change.
+// reserve is the last step of an admission, unless that has to wait for something.
 func (m *Machine) reserve(a *admission) {
-	order := a.requests[0].Order
-	nonce := m.nextNonce()
-	refusal := cmp.Or(m.checkTiming(order), a.checkRival(), m.checkRoom(2*len(order.Intent.Data)), m.checkMaxFee(order, a.gas))
+	order, nonce := a.order(), m.nextNonce()
+	refusal := cmp.Or(m.checkRepeat(a, nil), a.checkRival(), checkNonce(order, m.record.NextNonce), m.checkTiming(order))
+	if refusal == nil && !m.isInquiring() {
+		refusal = cmp.Or(checkNonce(order, nonce), m.checkRoom(2*len(order.Intent.Data)), m.checkPrice(order, a.gas))
+	}
 	switch {
 	case !m.now.Before(a.requests[0].Expires):
-		refusal = expired()
-	case order.Nonce != nil && *order.Nonce < nonce:
-		refusal = wrongNonce(nonce, *order.Nonce)
-	case order.Nonce != nil && *order.Nonce > nonce && refusal == nil:
-		m.holdEarly(waiter{admission: a}, *order.Nonce)
-		return
-	}
-	if refusal != nil {
+		m.refuseAdmission(a, expired())
+	case refusal != nil:
 		m.refuseAdmission(a, refusal)
-		return
+	case m.isInquiring():
+		m.stalled = append(m.stalled, a)
+	case order.Nonce != nil && *order.Nonce > nonce && a.failure == nil:
+		m.holdEarly(waiter{admission: a}, *order.Nonce)
+	default:
+		m.reserveIfFunded(a, nonce)
 	}
+}
+
+func (m *Machine) reserveIfFunded(a *admission, nonce uint64) {
+	refusal, known := m.checkFunds(a)
+	_, isTransfer := ownTransfer(a.order().Intent)
+	switch lastChance := a.requests[0].Expires.Add(-retryPause); {
+	case refusal != nil:
+		m.refuseAdmission(a, refusal)
+	case !known && (m.head.Fault != "" || (m.solvency.delay != "" && !m.now.Before(lastChance))):
+		m.refuseAdmission(a, refusalf(Unavailable, "it is not known whether the balance covers this: %s", cmp.Or(m.head.Fault, m.solvency.delay)))
+	case !known:
+		m.stalled = append(m.stalled, a)
+	case a.failure == nil:
+		m.create(a, nonce)
+	case m.config.QueueUnfunded:
+		m.refuseAdmission(a, &Refusal{Code: WouldRevert, Message: a.failure.Message, RevertData: a.failure.RevertData})
+	// The funds are there, so the call may have been tried on an older state.
+	case !a.retried && (a.failure.Code == Unfunded || isTransfer):
+		a.retried = true
+		m.vet(a)
+	default:
+		m.refuseAdmission(a, a.failure)
+	}
+}
+
+// resumeStalled gives another turn to the admissions that wait for a balance, or for the end of an inquiry.
+func (m *Machine) resumeStalled() {
+	stalled := m.stalled
+	m.stalled = nil
+	for _, a := range stalled {
+		m.reserve(a)
+	}
+}
+
+// create makes the nonce and its operation one change.
+func (m *Machine) create(a *admission, nonce uint64) {
+	order := a.order()
 	s := &slot{Entry: &storage.Entry{
 		Nonce: nonce, State: storage.Reserved, CreatedAt: m.stamp(), Revision: 1,
 		ID: order.ID, Caller: order.Caller, Intent: order.Intent,
@@ -145,8 +212,12 @@ func (m *Machine) reserve(a *admission) {
 	m.record.NextNonce, m.recordDirty = nonce+1, true
 	delete(m.admissions, order.ID)
 	m.noteNewRetry(s)
+	m.noteRecent(s)
 	for _, submit := range a.requests {
 		submit.apply(m)
+	}
+	if order.SignNow && len(a.requests) == 1 {
+		s.signBy, m.hurried = m.now.Add(SignPatience), append(m.hurried, s)
 	}
 	m.admitEarly()
 }
@@ -161,35 +232,10 @@ func (m *Machine) nextNonce() uint64 {
 	return nonce
 }
 
-// checkMaxFee refuses an operation whose gas is so much that max_fee leaves it no price at which it would be mined.
-func (m *Machine) checkMaxFee(order Order, gas uint64) *Refusal {
-	if m.config.MaxFee == nil || m.head.Market.Tip == nil || !order.Deadline.IsZero() {
-		return nil
-	}
-	price := lesser(m.head.Market.Price(), m.config.MaxFeePerGas)
-	if fee := gasCost(gas, price); fee.Cmp(m.config.MaxFee) > 0 {
-		return refusalf(InvalidRequest, "gas: %d at %s comes to %s, above the chain's max_fee of %s: wait for a lower price, or raise max_fee if the node allows more",
-			gas, amount.Gwei(price), m.config.Coin.Format(fee), m.config.Coin.Format(m.config.MaxFee))
-	}
-	return nil
-}
-
-func (m *Machine) checkRoom(size int) *Refusal {
-	switch {
-	case m.open.len() >= m.config.MaxBacklog:
-		return refusalf(BacklogFull, "the sender's backlog is at its limit of %d", m.config.MaxBacklog)
-	case len(m.slots)-m.open.len() >= max(m.config.MaxBacklog, leastUnfinal):
-		return refusalf(BacklogFull, "the sender is at its limit of %d that are included and wait to be final", max(m.config.MaxBacklog, leastUnfinal))
-	case m.heldBytes+size > maxHeldBytes:
-		return refusalf(BacklogFull, "the sender is at its limit of %d MiB for the data, signed copies and logs of all that is not final", maxHeldBytes>>20)
-	}
-	return nil
-}
-
 // expireAdmissions ends those whose Vet was never answered.
 func (m *Machine) expireAdmissions() {
 	for _, id := range slices.Sorted(maps.Keys(m.admissions)) {
-		if a := m.admissions[id]; !a.vetted && !m.now.Before(a.requests[0].Expires) {
+		if a := m.admissions[id]; a != nil && !a.vetted && !m.now.Before(a.requests[0].Expires) {
 			m.refuseAdmission(a, expired())
 		}
 	}

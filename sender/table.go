@@ -64,6 +64,10 @@ type slot struct {
 	failure  Verdict
 	failures int
 
+	// signBy is set while only the request that created it knows of it, and needs its hash.
+	signBy     time.Time
+	replayedAt time.Time
+
 	// searchAt is set while the nonce seems used though no receipt is known.
 	searchAt time.Time
 	searches int
@@ -170,6 +174,9 @@ type table struct {
 	// These follow from an entry's state.
 	open, unsigned, included queue
 	heldBytes                int
+	owed                     owed
+	// signedBelow is one past the highest nonce of an operation that has had an attempt.
+	signedBelow uint64
 	// holds sums what the operations that are not final keep from budgets.
 	holds map[storage.Pot]*big.Int
 	// expiring holds the open operations that a deadline may yet cancel, and taken those with a Taker.
@@ -184,8 +191,9 @@ type table struct {
 	toEstimate queue
 }
 
-func newTable() table {
+func newTable(self common.Address) table {
 	return table{
+		owed:  newOwed(self),
 		slots: map[uint64]*slot{}, byID: map[string]*slot{}, byHash: map[common.Hash]*slot{},
 		holds: map[storage.Pot]*big.Int{}, retries: map[string]*slot{}, expiring: newDeadlineQueue(), taken: newQueue(),
 		open: newQueue(), unsigned: newQueue(), included: newQueue(),
@@ -251,10 +259,14 @@ func (t *table) file(s *slot, member bool) {
 		t.included.set(s, member)
 	default:
 	}
+	if s.IsOperation() && len(s.Attempts) > 0 {
+		t.signedBelow = max(t.signedBelow, s.Nonce+1)
+	}
 	if !s.isOpen() {
 		return
 	}
 	t.open.set(s, member)
+	t.owed.count(s.Entry, member)
 	if !s.Deadline.IsZero() && s.Cancellation == nil {
 		t.expiring.set(s, member)
 	}

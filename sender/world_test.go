@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"cmp"
 	"maps"
 	"math/big"
 	"slices"
@@ -56,10 +57,16 @@ func newWorld(t failer, holdsKey bool, window int, depth uint64) *world {
 			RebroadcastAfter: 10 * time.Second, BumpAfter: 45 * time.Second, MaxAge: 1000 * time.Hour, ReplyHold: 300 * time.Millisecond,
 			MaxCancelFeePerGas: big.NewInt(1000), BumpPercent: 13, GapFillAfter: 1000 * time.Hour,
 		},
-		chain: modelChain{depth: depth, baseFee: 10, pool: map[uint64]modelTx{}, signed: map[common.Hash]modelTx{}},
+		chain: modelChain{endowment: 1e18, depth: depth, baseFee: 10, pool: map[uint64]modelTx{}, signed: map[common.Hash]modelTx{}},
 		live:  map[uint64]*storage.Entry{}, finished: map[string]*storage.Entry{},
 		requests: map[RequestID]Event{}, replies: map[RequestID]Reply{}, nonces: map[string]uint64{}, events: map[string]map[uint64]storage.State{},
 	}
+	w.restart()
+	return w
+}
+
+func (w *world) on(terms Terms) *world {
+	w.config.Terms = terms
 	w.restart()
 	return w
 }
@@ -167,6 +174,22 @@ func (w *world) release(effects Effects) {
 	}
 	later(effects.ReadAccount != nil, func() Event {
 		return AccountRead{Ticket: effects.ReadAccount.Ticket, Account: w.chain.account(), Fault: w.fault()}
+	})
+	later(effects.ReadFunds != nil, func() Event {
+		return FundsRead{Ticket: effects.ReadFunds.Ticket, Funds: w.chain.funds(len(w.chain.blocks) - w.chain.fundsLag), Fault: w.fault()}
+	})
+	later(effects.CountFinal, func() Event {
+		final := int(max(w.chain.finalBelow, 1) - 1)
+		return FinalCounted{Block: uint64(final), Count: w.chain.funds(final).Count, Pending: w.chain.account().Pending, Fault: w.fault()}
+	})
+	later(effects.Recall != nil, func() Event {
+		recalled := Recalled{Ticket: effects.Recall.Ticket}
+		for _, entry := range w.finished {
+			if recent, ok := RecentOf(entry); ok && !entry.CreatedAt.Before(effects.Recall.Since) {
+				recalled.Recents = append(recalled.Recents, recent)
+			}
+		}
+		return recalled
 	})
 	later(len(effects.Sign) > 0, func() Event { return w.sign(effects.Sign) })
 	later(len(effects.Broadcast) > 0, func() Event {
@@ -283,6 +306,29 @@ func (w *world) answer(request RequestID) Reply {
 		w.t.Fatalf("request %d has no reply", request)
 	}
 	return reply
+}
+
+// awaitAnswer is answer for a request that takes some seconds.
+func (w *world) awaitAnswer(request RequestID) Reply {
+	w.t.Helper()
+	for range 12 {
+		w.settle()
+		if _, answered := w.replies[request]; !answered {
+			w.wait(time.Second)
+		}
+	}
+	return w.answer(request)
+}
+
+// codeOf is empty for a request that succeeds.
+func (w *world) codeOf(request RequestID) Code {
+	w.t.Helper()
+	return cmp.Or(w.awaitAnswer(request).Refusal, &Refusal{}).Code
+}
+
+func (w *world) order(order Order) RequestID {
+	request := w.request()
+	return w.ask(request, Submit{request, order})
 }
 
 func take[T any](list *[]T, i int) T {

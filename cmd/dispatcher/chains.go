@@ -21,6 +21,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/rpcgate"
 	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
 )
 
 const startProbeTimeout = 3 * time.Second
@@ -111,6 +112,14 @@ func (u upstream) Relay(ctx context.Context, from common.Address, tx sender.Tran
 
 func (u upstream) Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error) {
 	return u.current().Gas(ctx, from, order)
+}
+
+func (u upstream) Call(ctx context.Context, from common.Address, intent storage.Intent, block *uint64) ([]byte, error) {
+	return u.current().Call(ctx, from, intent, block)
+}
+
+func (u upstream) HasCode(ctx context.Context, address common.Address) (bool, error) {
+	return u.current().HasCode(ctx, address)
 }
 
 func (u upstream) GasPrice(ctx context.Context) (*big.Int, error) { return u.current().GasPrice(ctx) }

@@ -197,7 +197,7 @@ func (s *service) serveHTTP(ctx context.Context, collector *metrics.Metrics) (er
 	member, endpoint := s.member, s.settings.Endpoint
 	gate := rpcgate.Config{
 		Router: member.Router(), Directory: s.directory, Origins: endpoint.CORSOrigins, Logger: slog.Default(),
-		Proxies: endpoint.TrustedProxies, RateLimit: endpoint.RateLimit, RateBurst: endpoint.RateBurst,
+		Proxies: endpoint.TrustedProxies, RateLimit: endpoint.RateLimit, RateBurst: endpoint.RateBurst, RepeatWindow: endpoint.RepeatWindow,
 		Pool: s.settings.Pool.Enabled, ReplyHold: s.settings.Pool.ReplyHold, FallbackAfter: s.settings.Pool.FallbackAfter,
 	}
 	for i, chain := range s.settings.Chains {

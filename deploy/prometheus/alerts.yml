@@ -27,6 +27,22 @@ groups:
         annotations:
           summary: "Sender {{ $labels.sender }} on chain {{ $labels.chain }} had nonces taken by another user of its key"
           runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#key-used-elsewhere"
+      - alert: DispatcherUnknownNonces
+        expr: max by (chain, sender) (dispatcher_unknown_nonces) > 0
+        labels: {severity: page}
+        annotations:
+          summary: "Sender {{ $labels.sender }} on chain {{ $labels.chain }} is paused: the chain shows {{ $value }} of its nonces that the store does not know"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#unknown-nonces"
+      # A balance is low if little is left beside the backlog, or if it would last less than a day at the pace of the last six hours.
+      - alert: DispatcherBalanceLow
+        expr: |
+          max by (chain, sender) (dispatcher_balance_wei) <= 1.25 * max by (chain, sender) (dispatcher_needed_wei)
+          or max by (chain, sender) (dispatcher_balance_wei) < 4 * (max by (chain, sender) (max_over_time(dispatcher_balance_wei[6h])) - max by (chain, sender) (dispatcher_balance_wei))
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Sender {{ $labels.sender }} on chain {{ $labels.chain }} is running out of funds"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#balance-low"
       - alert: DispatcherShardUnowned
         expr: sum by (job, shard) (dispatcher_shard_owned) == 0
         for: 30s

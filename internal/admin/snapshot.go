@@ -47,7 +47,7 @@ func sender(s actors.Status) metrics.Sender {
 	sender := metrics.Sender{
 		Chain: s.Key.Chain, Wallet: s.IsWallet(), Backlog: s.Backlog, FirstUnresolvedNonce: s.FirstUnresolved,
 		PendingSince: s.PendingSince, UnfinalizedSince: s.UnfinalizedSince, Blocked: string(s.Blocked), Balance: s.Balance,
-		BlockingID: s.BlockingID, OutsideNonces: s.OutsideNonces,
+		BlockingID: s.BlockingID, OutsideNonces: s.OutsideNonces, UnknownNonces: s.UnknownBelow - s.UnknownFrom, Needed: s.Needed,
 	}
 	if s.BlockingHash != (common.Hash{}) {
 		sender.BlockingHash = s.BlockingHash.Hex()

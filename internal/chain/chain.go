@@ -17,6 +17,7 @@ import (
 	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/dispatcher/dispatcher/internal/amount"
+	"github.com/dispatcher/dispatcher/internal/erc20"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -69,6 +70,18 @@ func (bind Binder) Compare(ctx context.Context, host string, seen storage.Chain)
 // Invalid refuses what no node would take.
 func Invalid(format string, args ...any) error {
 	return &sender.Refusal{Code: sender.InvalidRequest, Message: fmt.Sprintf(format, args...)}
+}
+
+// CheckRecipient refuses money for the zero address, which is what a variable that was never set holds.
+func CheckRecipient(intent storage.Intent) error {
+	var nobody common.Address
+	if intent.To != nil && *intent.To == nobody && intent.Value.Sign() > 0 {
+		return Invalid("to: value that is sent to the zero address is lost")
+	}
+	if payment, ok := erc20.DecodePayment(intent.Data); ok && intent.To != nil && payment.Recipient == nobody && payment.Amount.Sign() > 0 {
+		return Invalid("data: tokens that are sent to the zero address are lost")
+	}
+	return nil
 }
 
 // Learnable names the settings that the configuration has left to be measured or learned.
@@ -124,7 +137,7 @@ func (l GasLimits) WithMargin(intent storage.Intent, estimate uint64) (uint64, e
 
 // Unaffordable refuses a value above the balance.
 func Unaffordable(coin amount.Coin, value, balance *big.Int) error {
-	return &sender.Refusal{Code: sender.WouldRevert, Message: fmt.Sprintf("insufficient funds for transfer: needs %s, has %s", coin.Format(value), coin.Format(balance))}
+	return &sender.Refusal{Code: sender.Unfunded, Message: fmt.Sprintf("insufficient funds for transfer: needs %s, has %s", coin.Format(value), coin.Format(balance))}
 }
 
 // WouldRevert refuses a call whose estimate failed, with the reason decoded from the hex that it returned.

@@ -81,8 +81,12 @@ func describeTaker(taker *storage.Taker) string {
 	switch {
 	case taker.Authorization:
 		return fmt.Sprintf("an EIP-7702 authorisation in that transaction took the nonce, in block %d", taker.BlockNumber)
+	case taker.SameIntent && taker.Outcome == storage.Succeeded:
+		return fmt.Sprintf("it was paid by a transaction with the same recipient, value and data, which took the nonce in block %d", taker.BlockNumber)
+	case taker.SameIntent && taker.Outcome == storage.Reverted:
+		return fmt.Sprintf("a transaction with the same recipient, value and data took the nonce in block %d, and reverted", taker.BlockNumber)
 	case taker.SameIntent:
-		return fmt.Sprintf("a transaction with the same recipient, value and data took the nonce, in block %d: a retry may pay twice", taker.BlockNumber)
+		return fmt.Sprintf("a transaction with the same recipient, value and data took the nonce in block %d, and may have paid", taker.BlockNumber)
 	}
 	return fmt.Sprintf("a transaction that was sent elsewhere took the nonce, in block %d", taker.BlockNumber)
 }
@@ -117,7 +121,7 @@ func member(m actors.MemberStatus) client.Member {
 func (a *API) describe(s actors.Status) client.Status {
 	status := client.Status{
 		ChainID: s.Key.Chain, Kind: a.ChainKinds[s.Key.Chain], Address: client.Address(s.Key.Address), Wallet: s.IsWallet(), Owner: s.Owner,
-		ChainNonce: s.ChainNonce, NextNonce: s.NextNonce, Balance: client.NewWei(s.Balance), Backlog: s.Backlog,
+		ChainNonce: s.ChainNonce, NextNonce: s.NextNonce, Balance: client.NewWei(s.Balance), Needed: client.NewWei(s.Needed), Backlog: s.Backlog,
 		BlockingID: orNull(s.BlockingID), BlockingHash: orNull(s.BlockingHash),
 		Blocked: orNull(string(s.Blocked)), BlockedDetail: orNull(s.BlockedDetail), Paused: s.Paused, OutsideNonces: s.OutsideNonces,
 		RetentionSeconds: a.Retention.Seconds(), Pauses: each(s.Pauses, act),

@@ -174,6 +174,15 @@ func (d *driver) perform(effects sender.Effects) {
 		account, err := d.chain.Account(ctx, h.Sender, *effects.ReadAccount)
 		return sender.AccountRead{Ticket: effects.ReadAccount.Ticket, Account: account, Fault: describe(err)}
 	})
+	start(effects.ReadFunds != nil, func(ctx context.Context) sender.Event {
+		funds, err := d.chain.Funds(ctx, h.Sender, effects.ReadFunds.Tokens)
+		return sender.FundsRead{Ticket: effects.ReadFunds.Ticket, Funds: funds, Fault: describe(err)}
+	})
+	start(effects.CountFinal, func(ctx context.Context) sender.Event {
+		counted, err := d.chain.FinalCount(ctx, h.Sender)
+		counted.Fault = describe(err)
+		return counted
+	})
 	start(len(effects.Estimate) > 0, func(ctx context.Context) sender.Event { return d.estimate(ctx, effects.Estimate) })
 	start(len(effects.Sign) > 0, func(context.Context) sender.Event { return d.sign(effects.Sign) })
 	start(len(effects.Broadcast) > 0, func(ctx context.Context) sender.Event {

@@ -148,7 +148,7 @@ func TestOnlyEvidenceOfARevertCountsAgainstACall(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			result, err := askEstimate(t.Context(), way.provider(t), common.Address{}, storage.Intent{})
-			if failure, _ := errors.AsType[*link.Error](err); (result.revert != nil) != reverts || (!reverts && !strings.Contains(failure.Error(), way.message)) {
+			if failure, _ := errors.AsType[*link.Error](err); (result.failure != nil) != reverts || (!reverts && !strings.Contains(failure.Error(), way.message)) {
 				t.Errorf("%+v gave %+v and %v", way, result, err)
 			}
 		})

@@ -1,6 +1,7 @@
 package evm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,7 +40,7 @@ func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order
 	if most := c.profile.MaxDataBytes; most > 0 && len(intent.Data) > most {
 		return 0, chain.Invalid("data: oversized data: %d bytes, limit %d", len(intent.Data), most)
 	}
-	if err := limits.Check(intent, order.Gas); err != nil || order.Gas > 0 {
+	if err := cmp.Or(chain.CheckRecipient(intent), limits.Check(intent, order.Gas)); err != nil || order.Gas > 0 {
 		return order.Gas, err
 	}
 	estimate, err := c.estimate(ctx, from, intent)
@@ -73,14 +74,14 @@ func (c *Chain) estimate(ctx context.Context, from common.Address, intent storag
 	result, err := await[estimated](ctx, share(ctx, c, key, func(ctx context.Context, p *provider) (estimated, error) { return askEstimate(ctx, p, from, intent) }))
 	c.noteEstimate(err)
 	balance := intent.Value
-	if err == nil && result.revert == nil && balanceRead != nil {
+	if err == nil && result.failure == nil && balanceRead != nil {
 		balance, err = await[*big.Int](ctx, balanceRead)
 	}
 	switch {
 	case err != nil:
 		return 0, fmt.Errorf("gas could not be estimated: %w", err)
-	case result.revert != nil:
-		return 0, chain.WouldRevert(result.revert.Message, result.revert.Data)
+	case result.failure != nil:
+		return 0, result.failure
 	case balance.Cmp(intent.Value) < 0:
 		return 0, chain.Unaffordable(c.profile.Coin, intent.Value, balance)
 	}
@@ -99,22 +100,15 @@ func (c *Chain) noteEstimate(err error) {
 
 // estimated is a node's answer: the gas, or how the call failed when it ran.
 type estimated struct {
-	gas    uint64
-	revert *link.Error
+	gas     uint64
+	failure error
 }
 
-// askEstimate leaves out the nonce: some nodes refuse one that lies ahead.
 func askEstimate(ctx context.Context, p *provider, from common.Address, intent storage.Intent) (estimated, error) {
-	args := struct {
-		From  common.Address  `json:"from"`
-		To    *common.Address `json:"to,omitempty"`
-		Value *hexutil.Big    `json:"value"`
-		Data  hexutil.Bytes   `json:"data,omitempty"`
-	}{from, intent.To, (*hexutil.Big)(intent.Value), intent.Data}
 	var gas hexutil.Uint64
-	err := p.One(ctx, link.Read, link.NewCall(&gas, "eth_estimateGas", args))
-	if node, ok := errors.AsType[*link.Error](err); ok && node.Kind == link.Refusal && cannotRun(node) {
-		return estimated{revert: node}, nil
+	err := p.One(ctx, link.Read, link.NewCall(&gas, "eth_estimateGas", messageOf(from, intent)))
+	if failure := failureOf(err); failure != nil {
+		return estimated{failure: failure}, nil
 	}
 	return estimated{gas: uint64(gas)}, p.cannot("eth_estimateGas", err)
 }

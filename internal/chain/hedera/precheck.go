@@ -1,6 +1,7 @@
 package hedera
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/params"
-	"github.com/ethereum/go-ethereum/rpc"
 
 	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/internal/chain"
@@ -120,14 +120,11 @@ func (c *Chain) priceAbove(ctx context.Context, offer *big.Int) (*big.Int, error
 // Gas implements actors.Chain.
 func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error) {
 	intent := order.Intent
-	err := c.checkIntent(ctx, intent, order.Gas)
-	if err == nil && order.MaxFeePerGas != nil {
-		var price *big.Int
-		if price, err = c.priceAbove(ctx, order.MaxFeePerGas); price != nil {
-			err = chain.Invalid("max_fee_per_gas: max fee per gas less than block base fee: the ceiling is %s, and the chain asks %s",
-				amount.Gwei(order.MaxFeePerGas), amount.Gwei(price))
-		}
+	// The network would drop the part, and pay less than was asked.
+	if part := new(big.Int).Rem(intent.Value, wei(1)); part.Sign() > 0 && part.Cmp(intent.Value) < 0 {
+		return 0, chain.Invalid("value: %s wei is not a whole number of tinybar, which is %s wei", intent.Value, wei(1))
 	}
+	err := cmp.Or(chain.CheckRecipient(intent), c.checkIntent(ctx, intent, order.Gas))
 	// An order that gives its gas is taken while the mirror is away, as on any chain.
 	if _, refused := errors.AsType[*sender.Refusal](err); !refused && order.Gas > 0 {
 		return order.Gas, nil
@@ -143,9 +140,8 @@ func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order
 	if err == nil {
 		estimate, err = c.reader.Estimate(ctx, from, intent)
 	}
-	if failed, ok := errors.AsType[rpc.DataError](err); ok {
-		returned, _ := failed.ErrorData().(string)
-		return 0, chain.WouldRevert(failed.Error(), returned)
+	if refusal, ok := errors.AsType[*sender.Refusal](asFailure(err)); ok {
+		return 0, refusal
 	}
 	if err != nil {
 		return 0, fmt.Errorf("gas could not be estimated: %w", err)

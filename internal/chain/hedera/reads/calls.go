@@ -99,6 +99,28 @@ func (r *Reader) call(ctx context.Context, args arguments) (hexutil.Bytes, error
 		}
 		call.Block = hexutil.EncodeUint64(header.Number)
 	}
+	return r.run(ctx, call)
+}
+
+// Call is eth_call, on the state after that block or with nil after the latest.
+func (r *Reader) Call(ctx context.Context, from common.Address, intent storage.Intent, block *uint64) ([]byte, error) {
+	call, err := newCall(from, intent)
+	if err != nil {
+		return nil, err
+	}
+	if block != nil {
+		call.Block = hexutil.EncodeUint64(*block)
+	}
+	return r.run(ctx, call)
+}
+
+// IsContract is false for an account, and for a native token, whose calls all return something.
+func (r *Reader) IsContract(ctx context.Context, address common.Address) (bool, error) {
+	_, err := r.client.Contract(ctx, address)
+	return err == nil, unlessMissing(err)
+}
+
+func (r *Reader) run(ctx context.Context, call mirror.Call) ([]byte, error) {
 	output, err := r.client.Call(ctx, call)
 	// On Ethereum a call to an address without code succeeds, with no output.
 	if failure, ok := errors.AsType[*mirror.CallError](err); ok && failure.Status == "INVALID_CONTRACT_ID" && call.To != nil {

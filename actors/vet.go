@@ -1,0 +1,127 @@
+package actors
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/dispatcher/dispatcher/internal/chain/token"
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// performVetting asks the store and the chain what admissions wait to know.
+func (a *senderActor) performVetting(effects sender.Effects) {
+	for _, vet := range effects.Vet {
+		a.start(func(ctx context.Context) sender.Event { return a.vet(ctx, vet) })
+	}
+	if read := effects.ReadFunds; read != nil {
+		a.start(func(ctx context.Context) sender.Event {
+			funds, err := a.chain.Chain.Funds(ctx, a.key.Address, read.Tokens)
+			return sender.FundsRead{Ticket: read.Ticket, Funds: funds, Fault: fault(err)}
+		})
+	}
+	if effects.CountFinal {
+		a.start(func(ctx context.Context) sender.Event {
+			counted, err := a.chain.Chain.FinalCount(ctx, a.key.Address)
+			counted.Fault = fault(err)
+			return counted
+		})
+	}
+	if recall := effects.Recall; recall != nil {
+		a.start(func(ctx context.Context) sender.Event {
+			recents, err := a.recall(ctx, *recall)
+			return sender.Recalled{Ticket: recall.Ticket, Recents: recents, Fault: fault(err)}
+		})
+	}
+}
+
+func (a *senderActor) vet(ctx context.Context, vet sender.Vet) sender.Vetted {
+	vetted := sender.Vetted{Ticket: vet.Ticket, ID: vet.Order.ID}
+	if vetted.Fault = fault(a.lookUp(ctx, vet, &vetted)); vetted.Fault != "" || vetted.Finished != nil {
+		return vetted
+	}
+	var err error
+	if vetted.Gas, err = a.vetNew(ctx, vet); err != nil {
+		vetted.Refusal = asRefusal(err)
+	}
+	return vetted
+}
+
+// lookUp finds the finished operations that bear on an order.
+func (a *senderActor) lookUp(ctx context.Context, vet sender.Vet, vetted *sender.Vetted) (err error) {
+	store, order := a.tenure.member.config.Storage, vet.Order
+	if vetted.Finished, err = ifFound(store.FindByID(ctx, a.key, order.ID)); err != nil || vetted.Finished != nil {
+		return err
+	}
+	if vet.AtNonce {
+		found, err := store.List(ctx, a.key, storage.Query{Below: new(*order.Nonce + 1), Limit: 1})
+		if err != nil {
+			return err
+		}
+		if len(found) > 0 && found[0].Nonce == *order.Nonce {
+			vetted.AtNonce = found[0]
+		}
+	}
+	if order.RetryOf == "" {
+		return nil
+	}
+	if vetted.Original, err = ifFound(store.FindByID(ctx, a.key, order.RetryOf)); err == nil {
+		vetted.Retry, err = ifFound(store.FindRetry(ctx, a.key, order.RetryOf))
+	}
+	return err
+}
+
+func ifFound(entry *storage.Entry, err error) (*storage.Entry, error) {
+	if errors.Is(err, storage.ErrNotFound) {
+		return nil, nil
+	}
+	return entry, err
+}
+
+func (a *senderActor) vetNew(ctx context.Context, vet sender.Vet) (uint64, error) {
+	order, chain := vet.Order, a.chain.Chain
+	if order.Denial != "" {
+		return 0, &sender.Refusal{Code: sender.PolicyDenied, Message: order.Denial}
+	}
+	if count, limit := a.tenure.member.Retained(); count >= limit {
+		return 0, &sender.Refusal{Code: sender.BacklogFull, Message: fmt.Sprintf(
+			"the store is at its limit of %d operations: raise storage.max_retained or shorten storage.retention", limit)}
+	}
+	if order.Gas == 0 || vet.Token {
+		a.send(sender.Estimating{Ticket: vet.Ticket, ID: order.ID})
+	}
+	if !vet.Token {
+		return chain.Gas(ctx, a.key.Address, order)
+	}
+	checked := make(chan error, 1)
+	a.tenure.member.tasks.Go(func() { checked <- token.Check(ctx, chain, a.key.Address, order.Intent) })
+	gas, err := chain.Gas(ctx, a.key.Address, order)
+	select {
+	case failure := <-checked:
+		return gas, cmp.Or(err, failure)
+	case <-ctx.Done():
+		return 0, cmp.Or(err, errors.New("the token's transfer could not be tried in time"))
+	}
+}
+
+// recall pages by itself, since a query by time would read on through all of history. Nonces rise with time, apart from fillers'.
+func (a *senderActor) recall(ctx context.Context, recall sender.Recall) (recents []sender.Recent, err error) {
+	const firstPage, largestPage = 16, 1024
+	for query := (storage.Query{Limit: firstPage}); ; query.Limit = min(4*query.Limit, largestPage) {
+		page, err := a.tenure.member.config.Storage.List(ctx, a.key, query)
+		if err != nil || len(page) == 0 {
+			return recents, err
+		}
+		for _, entry := range page {
+			if entry.CreatedAt.Before(recall.Since) {
+				return recents, nil
+			}
+			if recent, ok := sender.RecentOf(entry); ok {
+				recents = append(recents, recent)
+			}
+		}
+		query.Below = &page[len(page)-1].Nonce
+	}
+}

@@ -1,0 +1,60 @@
+package sender
+
+import (
+	"time"
+
+	"github.com/dispatcher/dispatcher/internal/amount"
+)
+
+// checkTiming refuses a new id that comes during a pause, or too late.
+func (m *Machine) checkTiming(order Order) *Refusal {
+	switch {
+	case m.awaitsReview() || m.isPausedByUnknown():
+		return refusalf(Paused, "the sender is paused, and takes no new id: %s", m.status().BlockedDetail)
+	case m.record.Paused:
+		return refusalf(Paused, "the sender is paused, and takes no new id until it is resumed")
+	case !order.Deadline.IsZero() && !m.now.Before(order.Deadline):
+		return refusalf(InvalidRequest, "deadline: %s has passed", order.Deadline.UTC().Format(time.RFC3339))
+	}
+	return nil
+}
+
+// checkNonce refuses a given nonce that is below next.
+func checkNonce(order Order, next uint64) *Refusal {
+	if order.Nonce != nil && *order.Nonce < next {
+		return wrongNonce(next, *order.Nonce)
+	}
+	return nil
+}
+
+// checkPrice refuses an operation that no block would take now, and that nothing would end.
+func (m *Machine) checkPrice(order Order, gas uint64) *Refusal {
+	if m.head.Market.Tip == nil || !order.Deadline.IsZero() {
+		return nil
+	}
+	const wayOut = "or give a deadline to let it wait"
+	switch price := m.head.Market.Price(); {
+	case order.MaxFeePerGas != nil && order.MaxFeePerGas.Cmp(price) < 0:
+		return refusalf(InvalidRequest, "max_fee_per_gas: max fee per gas less than block base fee and tip: the ceiling is %s, and the chain asks %s. Raise it, %s",
+			amount.Gwei(order.MaxFeePerGas), amount.Gwei(price), wayOut)
+	case m.config.MaxFeePerGas.Cmp(price) < 0:
+		return refusalf(InvalidRequest, "max_fee_per_gas: the chain's configured ceiling is %s, and it asks %s. Wait for a lower price, raise that setting, %s",
+			amount.Gwei(m.config.MaxFeePerGas), amount.Gwei(price), wayOut)
+	case m.config.MaxFee != nil && gasCost(gas, price).Cmp(m.config.MaxFee) > 0:
+		return refusalf(InvalidRequest, "gas: %d at %s comes to %s, above the chain's max_fee of %s: wait for a lower price, or raise max_fee if the node allows more",
+			gas, amount.Gwei(price), m.config.Coin.Format(gasCost(gas, price)), m.config.Coin.Format(m.config.MaxFee))
+	}
+	return nil
+}
+
+func (m *Machine) checkRoom(size int) *Refusal {
+	switch {
+	case m.open.len() >= m.config.MaxBacklog:
+		return refusalf(BacklogFull, "the sender's backlog is at its limit of %d", m.config.MaxBacklog)
+	case len(m.slots)-m.open.len() >= max(m.config.MaxBacklog, leastUnfinal):
+		return refusalf(BacklogFull, "the sender is at its limit of %d that are included and wait to be final", max(m.config.MaxBacklog, leastUnfinal))
+	case m.heldBytes+size > maxHeldBytes:
+		return refusalf(BacklogFull, "the sender is at its limit of %d MiB for the data, signed copies and logs of all that is not final", maxHeldBytes>>20)
+	}
+	return nil
+}

@@ -1,0 +1,67 @@
+package sender
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+// goingGas is a transfer at the world's going price.
+const goingGas = 21000 * 11
+
+func newFundedWorld(t failer, depth uint64, endowment int64) *world {
+	w := newWorld(t, true, 4, depth)
+	w.chain.endowment = endowment
+	return w
+}
+
+func TestWhatIsMinedAndNotYetSeenIsCountedOnce(t *testing.T) {
+	const value = 10 * goingGas
+	w := newFundedWorld(t, 3, 2*value+modelFee+goingGas)
+	expect(t, "the first's code", w.codeOf(w.submit("first", value)), "")
+	expect(t, "what is needed", w.status.Needed.Int64(), value+goingGas)
+	expect(t, "the second's code while the first may cost more", w.codeOf(w.submit("second", value)), Unfunded)
+	w.chain.mine() // and the watcher is late
+	expect(t, "the code of two wei too many", w.codeOf(w.submit("second", value+2)), Unfunded)
+	expect(t, "the code of all that is left", w.codeOf(w.submit("second", value)), "")
+}
+
+func TestALaggingBalanceRefusesNothing(t *testing.T) {
+	w := newFundedWorld(t, 1, 3*goingGas)
+	w.answer(w.submit("first", 2))
+	w.mine()
+	w.settle()
+	w.chain.fundsLag = 1
+	expect(t, "the code behind a lagging node", w.codeOf(w.submit("second", 4*goingGas)), Unavailable)
+	w.chain.fundsLag, w.chain.endowment = 0, 10*goingGas
+	expect(t, "the code after a top-up", w.codeOf(w.submit("second", 4*goingGas)), "")
+}
+
+func TestARichSenderNeverReadsItsFunds(t *testing.T) {
+	w := newWorld(t, true, 4, 1)
+	for i := range 20 {
+		w.answer(w.submit(fmt.Sprint(i), 2))
+		expect(t, "the last read of funds", w.machine.solvency.askedAt, time.Time{})
+		w.mine()
+	}
+}
+
+func TestNoFaultAdmitsMoreThanTheBalanceCovers(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := newFundedWorld(t, rapid.Uint64Range(1, 3).Draw(t, "depth"), 50*goingGas)
+		steps := w.faults()
+		submit := func(t *rapid.T) {
+			id := rapid.Int64Range(0, 19).Draw(t, "id")
+			w.submit(fmt.Sprint(id), id*goingGas)
+		}
+		steps["submit"], steps["a submit"] = submit, submit
+		steps["lag"] = func(t *rapid.T) { w.chain.fundsLag = rapid.IntRange(0, 2).Draw(t, "blocks") }
+		t.Repeat(steps)
+		w.heal()
+		if left := w.chain.funds(len(w.chain.blocks)).Coin; left.Sign() < 0 {
+			t.Fatalf("the operations overdrew the sender by %s", left)
+		}
+	})
+}
