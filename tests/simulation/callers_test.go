@@ -3,7 +3,10 @@ package simulation
 import (
 	"fmt"
 	"math/big"
+	"slices"
 	"time"
+
+	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
@@ -16,7 +19,7 @@ type callers struct {
 	requests sender.RequestID
 	// listeners take the replies to open requests.
 	listeners map[sender.RequestID]func(sender.Reply)
-	// plans is indexed by a payment's value, less one.
+	// plans is in the order of their values.
 	plans []*plan
 	byID  map[string]*plan
 	// unanswered counts the workers that are still trying.
@@ -27,8 +30,13 @@ type callers struct {
 
 // plan is a payment that a worker wants, and all that has been approved for it.
 type plan struct {
-	id, retryOf string
-	value       int64
+	id, retryOf, caller string
+	naming              naming
+	// nonce is that which its calls give, if they do.
+	nonce   *uint64
+	to      common.Address
+	value   int64
+	signNow bool
 	// gas is 0 to have it estimated.
 	gas uint64
 	// ceiling is 0 for the chain's, and timeLimit 0 for none.
@@ -37,11 +45,19 @@ type plan struct {
 
 	approved              int64
 	cancelAsked, actAsked bool
+	// marked is set once the operator has found it on the chain. No worker submits it after markedAt.
+	marked   bool
+	markedAt time.Duration
+	// nonces are those for which any store has signed it.
+	nonces []uint64
 }
 
 func (w *world) newPlan(retryOf string) *plan {
-	p := &plan{value: int64(len(w.callers.plans) + 1), retryOf: retryOf, gas: 30_000, approved: chainCeiling}
-	p.id = fmt.Sprint("pay-", p.value)
+	number := int64(len(w.callers.plans) + 1)
+	p := &plan{
+		id: fmt.Sprint("pay-", number), retryOf: retryOf, caller: pick(w, limitedCaller, "other"), to: pick(w, recipient, recipient, token), value: number * w.unit,
+		signNow: number%7 == 0, gas: 30_000, approved: chainCeiling,
+	}
 	if w.chance(0.2) {
 		p.ceiling = pick[int64](w, 12, 40, 200)
 		p.approved = p.ceiling
@@ -58,6 +74,14 @@ func (w *world) newPlan(retryOf string) *plan {
 	return p
 }
 
+// planOf is nil for a transaction that pays no plan.
+func (w *world) planOf(tx *transaction) *plan {
+	if tx == nil || tx.value < w.unit {
+		return nil
+	}
+	return w.callers.plans[tx.value/w.unit-1]
+}
+
 func (w *world) planCallers() {
 	w.callers = callers{listeners: map[sender.RequestID]func(sender.Reply){}, byID: map[string]*plan{}}
 	at := time.Duration(0)
@@ -67,6 +91,11 @@ func (w *world) planCallers() {
 		}
 		p := w.newPlan("")
 		w.hire(at, p)
+		if w.chance(0.15) {
+			p.naming, p.signNow = pick(w, byIntent, byNonce), true
+			w.hire(at+w.upTo(pick(w, 50*time.Millisecond, 5*time.Second, 2*repeatWindow)), p)
+			continue
+		}
 		if w.chance(0.3) {
 			w.hire(at+w.upTo(pick(w, 50*time.Millisecond, 30*time.Second)), p)
 		}
@@ -75,11 +104,6 @@ func (w *world) planCallers() {
 		}
 	}
 	w.after(w.upTo(stormLength), func() { w.fill(w.nonce() + w.random.Uint64N(3)) })
-	w.every(2*time.Second, func() {
-		if paused := w.paused.on(); w.status.Paused != paused {
-			w.ask(func(r sender.Request) sender.Event { return sender.SetPaused{Request: r, Paused: paused} }, func(sender.Reply) {})
-		}
-	})
 }
 
 // ask hears a refusal as unavailable if the reply does not come.
@@ -115,43 +139,74 @@ func (w *world) hear(reply sender.Reply) {
 func (w *world) hire(delay time.Duration, p *plan) {
 	w.callers.unanswered++
 	w.after(delay, func() {
+		if p.marked {
+			w.callers.unanswered--
+			return
+		}
 		w.submit(p, p.value, func(reply sender.Reply) {
 			w.callers.unanswered--
 			switch refusal := reply.Refusal; {
 			case refusal == nil:
 				w.checkAnswer(p, reply.Entry)
-			case refusal.Code == sender.Conflict:
-				w.checkConflict(p, refusal)
-			case refusal.Code == sender.IntentMismatch, refusal.Code == sender.NotFound:
+			case refusal.Code == sender.Conflict && p.naming != byID:
+				w.checkRepeatRefusal(p, refusal)
+			case refusal.Code == sender.Conflict, refusal.Code == sender.NotFound:
+				w.checkRetryRefusal(p, refusal)
+			case refusal.Code == sender.IntentMismatch:
 				w.failf("%s was refused: %s", p.id, refusal.Message)
-			default:
-				w.hire(time.Second+w.upTo(4*time.Second), p)
+			case w.stormy || !w.mayLast(refusal):
+				w.hire(time.Second+w.upTo(pick(w, 4*time.Second, 15*time.Second)), p)
 			}
 		})
 	})
 }
 
+// mayLast reports whether a refusal has a cause that outlives the storm, so that its worker gives up.
+func (w *world) mayLast(refusal *sender.Refusal) bool {
+	switch refusal.Code {
+	case sender.Unfunded, sender.Unavailable, sender.WouldRevert:
+		return w.drained.on()
+	case sender.InvalidRequest:
+		return w.feeSpike.on()
+	case sender.PolicyDenied:
+		// An operation that stays open holds its part of a budget.
+		return slices.ContainsFunc(w.executions, func(e execution) bool { return e.origin == creation })
+	default:
+		return false
+	}
+}
+
 func (w *world) submit(p *plan, value int64, listen func(sender.Reply)) {
-	order := sender.Order{ID: p.id, RetryOf: p.retryOf, Gas: p.gas, SignNow: p.value%7 == 0, Intent: storage.Intent{To: &recipient, Value: big.NewInt(value)}}
+	order := sender.Order{ID: p.id, Caller: p.caller, RetryOf: p.retryOf, Gas: p.gas, SignNow: p.signNow, Intent: intentOf(p.to, value), Budgets: w.budgetsOf(p)}
 	if p.ceiling > 0 {
 		order.MaxFeePerGas = big.NewInt(p.ceiling)
 	}
 	if p.timeLimit > 0 {
 		order.Deadline = w.clock().Add(p.timeLimit)
 	}
-	w.ask(func(r sender.Request) sender.Event { return sender.Submit{Request: r, Order: order} }, listen)
+	if p.to == token && len(order.Budgets) > 0 {
+		order.Tokens = big.NewInt(value)
+	}
+	if p.naming != byID {
+		w.makeUpID(p, &order)
+	}
+	sentAt := w.now
+	w.ask(func(r sender.Request) sender.Event { return sender.Submit{Request: r, Order: order} }, func(reply sender.Reply) {
+		if reply.Refusal != nil && reply.Refusal.Code == sender.Unfunded {
+			w.checkUnfunded(order, sentAt, reply.Refusal)
+		}
+		listen(reply)
+	})
 }
 
 // meddle is what else people do to an operation, mistakes included.
 func (w *world) meddle(p *plan) {
-	_, exists := w.checker.nonces[p.id]
+	_, exists := w.store.nonces[p.id]
 	switch pick(w, "cancel", "cancel", "bump", "bump", "change the amount", "retry too early") {
 	case "cancel":
-		w.note("%s is to be cancelled", p.id)
-		p.cancelAsked, p.actAsked = true, true
-		w.ask(func(r sender.Request) sender.Event { return sender.Cancel{Request: r, ID: p.id} }, func(sender.Reply) {})
+		w.cancel(p.id)
 	case "bump":
-		bump := sender.Bump{ID: p.id}
+		bump := sender.Bump{ID: p.id, Budgets: w.budgetsOf(p)}
 		if ceiling := pick[int64](w, 0, 0, 500, chainCeiling+1); ceiling > 0 {
 			if bump.MaxFeePerGas = big.NewInt(ceiling); ceiling <= chainCeiling {
 				p.approved = max(p.approved, ceiling)
@@ -161,8 +216,9 @@ func (w *world) meddle(p *plan) {
 		p.actAsked = true
 		w.ask(func(r sender.Request) sender.Event { bump.Request = r; return bump }, func(sender.Reply) {})
 	case "change the amount":
-		if exists {
-			w.submit(p, p.value+1000, func(reply sender.Reply) {
+		// A store that forgot the id meanwhile would take any amount.
+		if exists && !w.mayForget {
+			w.submit(p, p.value+1, func(reply sender.Reply) {
 				if reply.Refusal == nil {
 					w.failf("%s was accepted with another amount", p.id)
 				}
@@ -174,9 +230,16 @@ func (w *world) meddle(p *plan) {
 	}
 }
 
+func (w *world) cancel(id string) {
+	w.note("%s is to be cancelled", id)
+	p := w.callers.byID[id]
+	p.cancelAsked, p.actAsked = true, true
+	w.ask(func(r sender.Request) sender.Event { return sender.Cancel{Request: r, ID: id} }, func(sender.Reply) {})
+}
+
 // maybeRetry has two workers retry a failure, each under its own id.
 func (w *world) maybeRetry(event *storage.Entry) {
-	if w.stormy && event.State != storage.Succeeded && w.callers.byID[event.ID] != nil && w.chance(0.5) {
+	if p := w.callers.byID[event.ID]; w.stormy && event.State != storage.Succeeded && p != nil && p.naming == byID && w.chance(0.5) {
 		w.hire(0, w.newPlan(event.ID))
 		w.hire(w.upTo(pick(w, 50*time.Millisecond, 20*time.Second)), w.newPlan(event.ID))
 	}

@@ -4,9 +4,11 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/big"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/dispatcher/dispatcher/internal/erc20"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -14,7 +16,9 @@ const (
 	usualBaseFee = 10
 	usualTip     = 1
 	// A transaction with less gas than the chain's least can never be mined.
-	usualLeastGas = 21_000
+	usualLeastGas  = 21_000
+	dearLeastGas   = 25_000
+	estimateMargin = 1000
 )
 
 // origin is who, or what, used one of the key's nonces.
@@ -28,13 +32,15 @@ const (
 	creation origin = "a creation"
 )
 
-// fields are what a hash covers. A payment's value tells which operation it is for.
+// fields are what a hash covers. A payment's value, which is in tokens if it goes to the token, tells which plan it is for.
 type fields struct {
 	origin      origin
 	nonce, gas  uint64
 	to          common.Address
 	value       int64
 	feeCap, tip int64
+	// serial tells apart what others do with the key.
+	serial uint32
 }
 
 type transaction struct {
@@ -47,7 +53,7 @@ func (tx *transaction) isNoOp() bool { return tx.origin == ours && tx.to == self
 func (tx *transaction) String() string {
 	what := fmt.Sprint("payment ", tx.value)
 	if tx.origin != ours {
-		what = string(tx.origin)
+		what = fmt.Sprint(tx.origin, " of ", tx.value)
 	} else if tx.isNoOp() {
 		what = "no-op"
 	}
@@ -57,18 +63,40 @@ func (tx *transaction) String() string {
 // execution is a transaction in a block.
 type execution struct {
 	*transaction
-	block     int
-	succeeded bool
+	block  int
+	at     time.Duration
+	result result
+	// fee and moved are what it took from the sender.
+	fee   int64
+	moved assets
 }
+
+// result is what came of an execution. The last two are a token's, and have a status of 1 and no log.
+type result string
+
+const (
+	wentThrough   result = "goes through"
+	reverted      result = "reverts"
+	returnedFalse result = "returns false"
+	movedUnlogged result = "moves tokens and logs nothing"
+)
+
+func (e execution) paid(p *plan) bool { return e.isFor(p) && e.moved != assets{} }
+
+func (e execution) cost() assets { return e.moved.plus(assets{coin: e.fee}) }
+
+func (tx *transaction) isFor(p *plan) bool { return p != nil && tx.value == p.value && tx.to == p.to }
 
 // ledger is the truth of one account, whatever providers say.
 type ledger struct {
 	// blocks holds hashes, and executions is indexed by nonce.
 	blocks     []common.Hash
+	sealedAt   []time.Duration
 	executions []execution
 	// finalBelow never falls.
 	depth, finalBelow int
 	reorgs            uint64
+	reorgedAt         time.Duration
 	hashes            uint32
 
 	byFields map[fields]*transaction
@@ -82,7 +110,7 @@ func newLedger(w *world) ledger {
 	if w.kind == withEnvelopes {
 		l.depth = 1
 	}
-	l.seal()
+	l.seal(0)
 	return l
 }
 
@@ -114,14 +142,30 @@ func (l *ledger) nonceBelow(blocks int) uint64 {
 
 // execute puts a transaction with the next nonce into the block that is sealed next.
 func (w *world) execute(tx *transaction) {
-	e := execution{tx, len(w.blocks), tx.isNoOp() || w.chance(0.85)}
+	e := execution{transaction: tx, block: len(w.blocks), at: w.now, result: w.resultOf(tx)}
+	if e.fee = int64(min(tx.gas, w.leastGas())) * min(tx.feeCap, w.baseFee()+tx.tip); e.result == wentThrough || e.result == movedUnlogged {
+		e.moved = amountOf(tx.to, tx.value)
+	}
 	w.executions = append(w.executions, e)
-	w.note("block %d runs %s, succeeded: %t", e.block, tx, e.succeeded)
+	w.note("block %d runs %s, which %s", e.block, tx, e.result)
 	w.checkExecution(e)
 }
 
-func (l *ledger) seal() {
-	l.blocks = append(l.blocks, l.newHash())
+func (w *world) resultOf(tx *transaction) result {
+	fails := !tx.isNoOp() && w.chance(0.15)
+	switch {
+	case tx.to == token && (fails || w.balance().tokens < tx.value):
+		return pick(w, reverted, returnedFalse)
+	case fails:
+		return reverted
+	case tx.to == token && w.chance(0.1):
+		return movedUnlogged
+	}
+	return wentThrough
+}
+
+func (l *ledger) seal(now time.Duration) {
+	l.blocks, l.sealedAt = append(l.blocks, l.newHash()), append(l.sealedAt[:len(l.blocks)], now)
 	l.finalBelow = max(l.finalBelow, len(l.blocks)-l.depth+1)
 }
 
@@ -132,7 +176,7 @@ func (w *world) produceBlock() {
 	if w.kind == withMempool {
 		w.mineFromPool()
 	}
-	w.seal()
+	w.seal(w.now)
 	w.watch()
 }
 
@@ -146,14 +190,17 @@ func (w *world) reorg() {
 	kept := len(w.blocks) - dropped
 	nonce := w.nonceBelow(kept)
 	for _, e := range w.executions[nonce:] {
+		if e.moved == (assets{}) {
+			w.unforeseen = w.unforeseen.plus(w.amountAt(e.nonce)) // it may yet pay
+		}
 		if w.kind == withMempool && (e.origin == ours || e.origin == stranger) && w.chance(0.5) {
 			w.pooled[e.nonce] = e.transaction
 		}
 	}
 	w.blocks, w.executions, w.watched = w.blocks[:kept], w.executions[:nonce], min(w.watched, kept)
-	w.reorgs++
+	w.reorgs, w.reorgedAt = w.reorgs+1, w.now
 	for range dropped {
-		w.seal()
+		w.seal(w.now)
 	}
 	w.note("blocks from %d are replaced, and the nonce is %d", kept, nonce)
 	w.watch()
@@ -178,30 +225,40 @@ func (w *world) goingTip() int64 {
 
 func (w *world) leastGas() uint64 {
 	if w.dearData.on() {
-		return usualLeastGas + 4000
+		return dearLeastGas
 	}
 	return usualLeastGas
 }
 
-func (w *world) balance() int64 {
-	if w.drained.on() {
-		return 0
-	}
-	return 1e15
-}
-
-func (w *world) affordable(tx *transaction) bool {
-	return int64(tx.gas)*tx.feeCap+tx.value <= w.balance()
-}
-
 func (l *ledger) receipt(e execution) *storage.Receipt {
-	receipt := &storage.Receipt{Hash: e.hash, BlockNumber: uint64(e.block), BlockHash: l.blocks[e.block]}
-	if e.succeeded {
+	receipt := &storage.Receipt{Hash: e.hash, BlockNumber: uint64(e.block), BlockHash: l.blocks[e.block], Fee: big.NewInt(e.fee), EffectiveGasPrice: big.NewInt(e.fee / usualLeastGas)}
+	if e.result != reverted {
 		receipt.Status = 1
+	}
+	if e.to == token && e.result == wentThrough {
+		receipt.Logs = []storage.Log{{Address: token, Topics: []common.Hash{erc20.TransferTopic}}}
 	}
 	return receipt
 }
 
-func (tx *transaction) intent() storage.Intent {
-	return storage.Intent{To: &tx.to, Value: big.NewInt(tx.value)}
+func intentOf(to common.Address, value int64) storage.Intent {
+	if to == token {
+		return storage.Intent{To: &to, Value: new(big.Int), Data: erc20.Transfer.Call(erc20.Word(recipient), common.BigToHash(big.NewInt(value)))}
+	}
+	return storage.Intent{To: &to, Value: big.NewInt(value)}
+}
+
+func valueOf(intent storage.Intent) int64 {
+	if payment, ok := erc20.DecodePayment(intent.Data); ok {
+		return payment.Amount.Int64()
+	}
+	return intent.Value.Int64()
+}
+
+// useOf is what has the nonce in a block or in the pool, or nil.
+func (w *world) useOf(nonce uint64) *transaction {
+	if nonce < w.nonce() {
+		return w.executions[nonce].transaction
+	}
+	return w.pooled[nonce]
 }

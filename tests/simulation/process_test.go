@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -18,21 +17,11 @@ type process struct {
 	status     sender.Status
 	// watched is how many blocks its watcher has read.
 	watched int
-}
-
-type store struct {
-	record   storage.Sender
-	live     map[uint64]*storage.Entry
-	finished map[string]*storage.Entry
-	// retries is keyed by the id that a finished operation retried.
-	retries map[string]*storage.Entry
-}
-
-func newStore() store {
-	return store{live: map[uint64]*storage.Entry{}, finished: map[string]*storage.Entry{}, retries: map[string]*storage.Entry{}}
+	witness
 }
 
 func (w *world) start() {
+	w.prepare()
 	stored := storage.Live{Key: w.config.Key, Sender: w.store.record}
 	for _, nonce := range slices.Sorted(maps.Keys(w.store.live)) {
 		stored.Entries = append(stored.Entries, w.store.live[nonce].Clone())
@@ -51,6 +40,7 @@ func (w *world) crash() {
 			w.archive(change.Finish) // a backend may let these be found all the same
 		}
 	}
+	w.struck |= delays
 	w.reach("crash", how)
 	w.note("CRASH: %s", how)
 	w.process = process{}
@@ -61,7 +51,7 @@ func (w *world) step(event sender.Event) {
 	if w.machine == nil {
 		return
 	}
-	w.machine.Step(w.clock(), event)
+	w.machine.Step(w.clock(), w.overhear(event))
 	w.advance()
 	if w.stormy && w.chance(w.crashRate) {
 		w.crash()
@@ -74,7 +64,9 @@ func (w *world) advance() {
 	}
 	machine := w.machine
 	change, mustCommit := machine.Ready(w.clock())
+	w.checkNewWork(change)
 	if !mustCommit {
+		w.keepLessons()
 		w.perform(machine.Committed())
 		return
 	}
@@ -93,31 +85,14 @@ func (w *world) advance() {
 	})
 }
 
-func (w *world) apply(change storage.Change) {
-	w.checkChange(change)
-	w.store.record = change.Sender
-	for _, entry := range change.Put {
-		w.store.live[entry.Nonce] = entry.Clone()
-	}
-	for _, entry := range change.Finish {
-		delete(w.store.live, entry.Nonce)
-	}
-	w.archive(change.Finish)
-}
-
-func (w *world) archive(entries []*storage.Entry) {
-	for _, entry := range entries {
-		w.store.finished[entry.ID] = entry.Clone()
-		if entry.RetryOf != "" {
-			w.store.retries[entry.RetryOf] = w.store.finished[entry.ID]
-		}
-	}
-}
-
 // effect is carried out even if its process has died since. Only the answer is then lost.
 func (w *world) effect(carryOut func() sender.Event) {
 	machine := w.machine
-	w.post(func() { w.answer(machine, carryOut()) })
+	w.post(func() {
+		w.chooseNode()
+		w.answer(machine, carryOut())
+		w.onStaleNode = false
+	})
 }
 
 func (w *world) answer(machine *sender.Machine, event sender.Event) {
@@ -137,21 +112,11 @@ func (w *world) perform(effects sender.Effects) {
 		}
 	}
 	w.status = effects.Status
+	w.checkPause()
 	for _, reply := range effects.Replies {
 		w.hear(reply)
 	}
-	for _, vet := range effects.Vet {
-		if vet.Order.Gas == 0 {
-			w.answer(w.machine, sender.Estimating{Ticket: vet.Ticket, ID: vet.Order.ID})
-		}
-		w.effect(func() sender.Event {
-			order := vet.Order
-			return sender.Vetted{
-				Ticket: vet.Ticket, ID: order.ID, Gas: cmp.Or(order.Gas, w.estimate()),
-				Finished: w.store.finished[order.ID], Original: w.store.finished[order.RetryOf], Retry: w.store.retries[order.RetryOf],
-			}
-		})
-	}
+	w.performVetting(effects)
 	if drafts := effects.Sign; len(drafts) > 0 {
 		w.effect(func() sender.Event { return w.sign(drafts) })
 	}
@@ -167,7 +132,7 @@ func (w *world) sign(drafts []sender.Draft) (signed sender.Signed) {
 	}
 	for _, draft := range drafts {
 		tx := w.intern(fields{
-			nonce: draft.Nonce, to: *draft.Intent.To, value: draft.Intent.Value.Int64(), gas: draft.Gas, feeCap: draft.Fees.Cap.Int64(), tip: draft.Fees.Tip.Int64(),
+			nonce: draft.Nonce, to: *draft.Intent.To, value: valueOf(draft.Intent), gas: draft.Gas, feeCap: draft.Fees.Cap.Int64(), tip: draft.Fees.Tip.Int64(),
 		})
 		signed.Signatures = append(signed.Signatures, sender.Signature{Draft: draft, Hash: tx.hash, Raw: tx.hash[:]})
 	}

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"math"
 	"math/big"
 	"slices"
 
@@ -27,14 +28,21 @@ func (w *world) outage() string {
 	return ""
 }
 
+const longestLag = 8
+
+// chooseNode picks the node behind the provider's address that serves the next call.
+func (w *world) chooseNode() { w.onStaleNode = w.uneven.on() && w.chance(0.5) }
+
+func (w *world) lags() bool { return w.lagging.on() || w.onStaleNode }
+
 // visible is how many blocks the provider has.
 func (w *world) visible() int {
 	lag := 0
 	if w.kind == withEnvelopes {
 		lag = 2
 	}
-	if w.lagging.on() {
-		lag += 8
+	if w.lags() {
+		lag += longestLag
 	}
 	return max(1, len(w.blocks)-lag)
 }
@@ -56,6 +64,7 @@ func (w *world) watch() {
 	if w.machine == nil {
 		return
 	}
+	w.chooseNode()
 	if visible := w.visible(); !w.providerDown.on() && visible > w.watched {
 		var mined sender.Mined
 		for _, e := range w.executions[w.nonceBelow(w.watched):w.nonceBelow(visible)] {
@@ -65,7 +74,9 @@ func (w *world) watch() {
 			w.answer(w.machine, mined)
 		}
 	}
-	w.step(w.head())
+	head := w.head()
+	w.onStaleNode = false
+	w.step(head)
 }
 
 func (w *world) performOnChain(effects sender.Effects) {
@@ -73,7 +84,14 @@ func (w *world) performOnChain(effects sender.Effects) {
 		w.effect(func() sender.Event { return w.broadcast(attempts) })
 	}
 	if read := effects.ReadAccount; read != nil {
+		w.awaitedRead, w.readAskedAt = read.Ticket, w.now
 		w.effect(func() sender.Event { return w.readAccount(*read) })
+	}
+	if effects.CountFinal {
+		w.effect(w.countFinal)
+	}
+	for _, replay := range effects.Replay {
+		w.effect(func() sender.Event { return w.replay(replay.Inclusion) })
 	}
 	if estimates := slices.Clone(effects.Estimate); len(estimates) > 0 {
 		w.effect(func() sender.Event {
@@ -117,7 +135,7 @@ func (w *world) broadcast(attempts []storage.Attempt) (answer sender.Broadcasted
 		}
 		verdict.NeedsGas = verdict.Outcome == sender.Invalid && tx.gas < w.leastGas()
 		// Too little gas is no cause to cancel if the gas was ours to choose.
-		if p := w.callers.byID[w.checker.owners[tx.nonce]]; verdict.Outcome == sender.Invalid && (!verdict.NeedsGas || p == nil || p.gas > 0 || w.kind == withEnvelopes) {
+		if p := w.callers.byID[w.store.owners[tx.nonce]]; verdict.Outcome == sender.Invalid && (!verdict.NeedsGas || p == nil || p.gas > 0 || w.kind == withEnvelopes) {
 			w.checker.calledInvalid[tx.nonce] = true
 		}
 		w.note("sent %s: %s", tx, verdict.Message)
@@ -155,22 +173,25 @@ func (w *world) send(tx *transaction, envelope *storage.Envelope) sender.Outcome
 	return w.offer(tx)
 }
 
-func (w *world) readAccount(read sender.ReadAccount) sender.AccountRead {
-	account := sender.Account{Latest: w.nonceBelow(w.visible()), Balance: big.NewInt(w.balance()), Delegated: w.delegated.on()}
-	if account.Pending = account.Latest; w.kind == withMempool && !w.lagging.on() {
-		account.Pending = w.pendingNonce()
+func (w *world) pendingCount() uint64 {
+	count := w.nonceBelow(w.visible())
+	if w.kind == withMempool && !w.lags() {
+		count = w.pendingNonce()
 	}
 	if w.countsOverGaps {
 		for nonce := range w.pooled {
-			account.Pending = max(account.Pending, nonce+1)
+			count = max(count, nonce+1)
 		}
 	}
-	if w.kind != withEnvelopes {
-		account.Block = uint64(w.visible() - 1)
+	return w.miscount(count)
+}
+
+func (w *world) readAccount(read sender.ReadAccount) sender.Event {
+	account := sender.Account{
+		Latest: w.miscount(w.nonceBelow(w.visible())), Pending: w.pendingCount(), Balance: big.NewInt(w.balanceBelow(w.visible()).coin), Delegated: w.delegated.on(),
 	}
-	if w.miscounting.on() {
-		account.Block = w.miscount(account.Block)
-		account.Latest, account.Pending = w.miscount(account.Latest), w.miscount(account.Pending)
+	if read.Block && w.kind != withEnvelopes {
+		account.Block = w.miscount(uint64(w.visible() - 1))
 	}
 	if read.NoOpGas {
 		account.NoOpGas = w.leastGas()
@@ -179,19 +200,53 @@ func (w *world) readAccount(read sender.ReadAccount) sender.AccountRead {
 	case !read.Exact || w.kind != withEnvelopes:
 	case w.payerEmpty.on():
 		account.WhyNotExact = sender.Verdict{Outcome: sender.PayerFunds, Message: outcomeNames[sender.PayerFunds]}
-	case w.lagging.on() && w.chance(0.3):
+	case w.lags() && w.chance(0.3):
 		account.Exact, account.Pending = true, w.nonceBelow(w.visible())
 	default:
 		account.Exact, account.Pending = true, w.nonce()
 	}
-	w.note("read: latest %d, pending %d, exact %t %s", account.Latest, account.Pending, account.Exact, w.outage())
-	return sender.AccountRead{Ticket: read.Ticket, Account: account, Fault: w.outage()}
+	w.note("read: latest %d, pending %d, block %d, exact %t %s", account.Latest, account.Pending, account.Block, account.Exact, w.outage())
+	return w.labelRead(read, sender.AccountRead{Ticket: read.Ticket, Account: account, Fault: w.outage()})
+}
+
+func (w *world) countFinal() sender.Event {
+	final := min(w.finalBelow, w.visible())
+	counted := sender.FinalCounted{Block: uint64(final - 1), Count: w.nonceBelow(max(0, final)), Pending: w.pendingCount(), Fault: w.outage()}
+	switch {
+	case w.kind == withEnvelopes && w.payerEmpty.on():
+		counted.Fault = outcomeNames[sender.PayerFunds]
+	case w.kind == withEnvelopes:
+		if counted.Block, counted.Pending = math.MaxUint64, 0; !w.lags() || w.chance(0.7) {
+			counted.Count = w.nonce()
+		}
+	case final <= 0:
+		counted.Fault = "there is no final block"
+	}
+	w.note("counted: %+v", counted)
+	if counted.Fault == "" {
+		w.noteDenial(counted.Block, max(counted.Count, counted.Pending))
+	}
+	return counted
+}
+
+// replay says no in doubt, as the adapter does.
+func (w *world) replay(inclusion sender.Inclusion) sender.Mined {
+	receipt := *inclusion.Receipt
+	e, ok := w.seen(w.byHash[receipt.Hash].nonce)
+	receipt.ReturnedFalse = ok && w.blocks[e.block] == receipt.BlockHash && e.result == returnedFalse
+	inclusion.Receipt, inclusion.Replayed = &receipt, true
+	return sender.Mined{Inclusions: []sender.Inclusion{inclusion}}
 }
 
 // estimate has a margin that dear data outgrows.
-func (w *world) estimate() uint64 { return w.leastGas() + 1000 }
+func (w *world) estimate() uint64 { return w.leastGas() + estimateMargin }
 
-func (w *world) miscount(count uint64) uint64 { return uint64(max(0, int64(count)+w.countError)) }
+func (w *world) miscount(count uint64) uint64 {
+	if !w.miscounting.on() {
+		return count
+	}
+	return uint64(max(0, int64(count)+w.countError))
+}
 
 // seen returns what used the nonce, if the provider has that block.
 func (w *world) seen(nonce uint64) (execution, bool) {
@@ -221,7 +276,7 @@ func (w *world) trace(nonce uint64) sender.Traced {
 		}
 		w.note("traced %s to block %d", e.transaction, e.block)
 		taker := storage.Taker{Hash: e.hash, BlockNumber: uint64(e.block), BlockHash: w.blocks[e.block], Authorization: e.origin == authorization}
-		traced.Uses = append(traced.Uses, sender.Use{Nonce: e.nonce, Taker: taker, Intent: e.intent(), Final: w.visiblyFinal(e.block)})
+		traced.Uses = append(traced.Uses, sender.Use{Nonce: e.nonce, Taker: taker, Intent: intentOf(e.to, e.value), Final: w.visiblyFinal(e.block)})
 		if w.kind != withEnvelopes && !w.hidingReceipts.on() {
 			traced.Inclusions = append(traced.Inclusions, w.inclusion(e))
 		}

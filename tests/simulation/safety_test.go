@@ -11,28 +11,17 @@ import (
 // checker judges what the core stores and releases. It calls nothing of the core's, and goes by
 // the ledger and by what callers asked for.
 type checker struct {
-	// nonces and owners pair ids with nonces, for good.
-	nonces map[string]uint64
-	owners map[uint64]string
-	// retriedBy maps an id to that of its retry.
-	retriedBy map[string]string
 	// announced holds the ids whose final event the stream has.
 	announced                map[string]bool
 	calledInvalid, fillAsked map[uint64]bool
+	// excuses holds why a payment may run although its plan has been paid at another nonce.
+	excuses map[payment]string
+	// sighted holds all that reads have counted, whether or not their answers arrive.
+	sighted []*sighting
 }
 
 func newChecker() checker {
-	return checker{
-		nonces: map[string]uint64{}, owners: map[uint64]string{}, retriedBy: map[string]string{},
-		announced: map[string]bool{}, calledInvalid: map[uint64]bool{}, fillAsked: map[uint64]bool{},
-	}
-}
-
-func (w *world) stored(id string) *storage.Entry {
-	if nonce, known := w.checker.nonces[id]; known && w.store.live[nonce] != nil {
-		return w.store.live[nonce]
-	}
-	return w.store.finished[id]
+	return checker{announced: map[string]bool{}, calledInvalid: map[uint64]bool{}, fillAsked: map[uint64]bool{}, excuses: map[payment]string{}}
 }
 
 func (w *world) checkChange(change storage.Change) {
@@ -43,12 +32,14 @@ func (w *world) checkChange(change storage.Change) {
 		old := w.store.live[entry.Nonce]
 		if old == nil {
 			w.checkReservation(entry)
-			old = &storage.Entry{ID: entry.ID}
+			old = &storage.Entry{ID: entry.ID, State: storage.Reserved}
+			w.reach("state", string(storage.Reserved))
 		}
 		w.checkAttempts(old, entry)
 		if entry.State != old.State {
 			w.checkTransition(old, entry)
 		}
+		w.checkVerdict(old, entry)
 	}
 	for _, entry := range change.Finish {
 		if stored := w.store.live[entry.Nonce]; stored == nil || stored.State != entry.State || !w.checker.announced[entry.ID] {
@@ -58,7 +49,8 @@ func (w *world) checkChange(change storage.Change) {
 }
 
 func (w *world) checkReservation(entry *storage.Entry) {
-	c := &w.checker
+	c := &w.store
+	w.note("%s has nonce %d", entry.ID, entry.Nonce)
 	if owner, taken := c.owners[entry.Nonce]; taken {
 		w.failf("nonce %d was given to %s and to %s", entry.Nonce, owner, entry.ID)
 	}
@@ -67,6 +59,9 @@ func (w *world) checkReservation(entry *storage.Entry) {
 	}
 	c.nonces[entry.ID], c.owners[entry.Nonce] = entry.Nonce, entry.ID
 	p := w.callers.byID[entry.ID]
+	if p != nil && p.naming == byIntent {
+		w.checkNoRepeat(p, entry)
+	}
 	if p == nil || p.retryOf == "" {
 		return
 	}
@@ -75,7 +70,7 @@ func (w *world) checkReservation(entry *storage.Entry) {
 	}
 	c.retriedBy[p.retryOf] = p.id
 	nonce, known := c.nonces[p.retryOf]
-	if e, final := w.finalUse(nonce); !known || !final || e.succeeded && e.value == w.callers.byID[p.retryOf].value {
+	if e, final := w.finalUse(nonce); !known || !final || e.paid(w.callers.byID[p.retryOf]) {
 		w.failf("%s retries %s, which has paid or still can", p.id, p.retryOf)
 	}
 }
@@ -98,12 +93,18 @@ func (w *world) checkAttempts(old, entry *storage.Entry) {
 		switch {
 		case tx.nonce != entry.Nonce || tx.tip > tx.feeCap:
 			w.failf("%s, at nonce %d, has the attempt %s", entry.ID, entry.Nonce, tx)
+		case attempt.Gas == 0:
+			if e, final := w.finalUse(tx.nonce); !final || e.transaction != tx || (!tx.isFor(p) && !tx.isNoOp()) || w.rolledBackAt.IsZero() {
+				w.failf("%s has adopted %s, which cannot be its own", entry.ID, tx)
+			}
+			w.reach("outcome", "a forgotten attempt was adopted")
 		case !tx.isNoOp():
-			if p == nil || tx.value != p.value || tx.to != recipient || (p.gas > 0 && tx.gas != p.gas) || tx.feeCap > p.approved {
+			if !tx.isFor(p) || (p.gas > 0 && tx.gas != p.gas) || tx.feeCap > p.approved {
 				w.failf("%s has the attempt %s, which nobody approved", entry.ID, tx)
 			}
 		case tx.feeCap > cancelCeiling:
 			w.failf("the no-op %s is above its ceiling", tx)
+		case p != nil && p.signNow && entry.Attempts[0].Kind == storage.Cancel && w.clock().Sub(entry.CreatedAt) >= sender.SignPatience:
 		case p != nil && !p.cancelAsked && !w.checker.calledInvalid[entry.Nonce] && (entry.Deadline.IsZero() || w.clock().Before(entry.Deadline)):
 			w.failf("%s is being cancelled for no cause", entry.ID)
 		}
@@ -118,19 +119,21 @@ func (w *world) finalUse(nonce uint64) (execution, bool) {
 }
 
 // truth is the final state that an execution gives the operation that has its nonce.
-func truth(e execution) storage.State {
+func (w *world) truth(entry *storage.Entry, e execution) storage.State {
 	switch {
-	case e.origin != ours:
+	case entry.Attempt(e.hash) == nil && (e.origin != ours || w.struck&forgetting != 0):
 		return storage.Displaced
 	case e.isNoOp():
 		return storage.Cancelled
-	case e.succeeded:
+	case e.result == wentThrough:
 		return storage.Succeeded
+	case e.result == reverted:
+		return storage.Reverted
 	}
-	return storage.Reverted
+	return storage.NoTransfer
 }
 
-var finalStates = []storage.State{storage.Succeeded, storage.Reverted, storage.Cancelled, storage.Displaced}
+var finalStates = []storage.State{storage.Succeeded, storage.Reverted, storage.Cancelled, storage.Displaced, storage.NoTransfer}
 
 func (w *world) checkTransition(old, entry *storage.Entry) {
 	w.note("%s, at nonce %d, is %s", entry.ID, entry.Nonce, entry.State)
@@ -148,8 +151,8 @@ func (w *world) checkTransition(old, entry *storage.Entry) {
 	switch {
 	case !final:
 		w.failf("%s is %s, and no final block has used nonce %d", entry.ID, entry.State, entry.Nonce)
-	case truth(e) != entry.State:
-		w.failf("%s is %s, and the chain says %s: it ran %s", entry.ID, entry.State, truth(e), e.transaction)
+	case w.truth(entry, e) != entry.State:
+		w.failf("%s is %s, and the chain says %s: it ran %s", entry.ID, entry.State, w.truth(entry, e), e.transaction)
 	case entry.State == storage.Displaced && (entry.Taker.Hash != e.hash || entry.Receipt != nil):
 		w.failf("%s names the wrong transaction, not %s", entry.ID, e.transaction)
 	case entry.State != storage.Displaced && (entry.Receipt.Hash != e.hash || entry.Receipt.BlockHash != w.blocks[e.block]):
@@ -163,7 +166,7 @@ func (w *world) countOutcome(entry *storage.Entry, e execution) {
 		w.reach("cancelled", string(entry.Cancellation.Reason))
 	}
 	place := slices.IndexFunc(entry.Attempts, func(a storage.Attempt) bool { return a.Hash == e.hash })
-	paid := e.origin == ours && !e.isNoOp()
+	paid := place >= 0 && !e.isNoOp()
 	for _, outcome := range []struct {
 		name    string
 		reached bool
@@ -172,6 +175,8 @@ func (w *world) countOutcome(entry *storage.Entry, e execution) {
 		{"a cancel lost the race", paid && entry.Cancellation != nil}, {"displaced by an authorisation", e.origin == authorization},
 		{"a retry ran", paid && entry.RetryOf != ""}, {"a raised gas limit ran", paid && e.gas > entry.Attempts[0].Gas},
 		{"a gap that the node counts over was filled", place > 0 && e.isNoOp() && entry.Attempts[0].Fees.Cap.Int64() == 1},
+		{"paid by another transaction", place < 0 && entry.Verdict() == storage.Paid},
+		{"a token returned false", e.result == returnedFalse && entry.Verdict() == storage.Never},
 	} {
 		if outcome.reached {
 			w.reach("outcome", outcome.name)
@@ -179,15 +184,12 @@ func (w *world) countOutcome(entry *storage.Entry, e execution) {
 	}
 }
 
-// checkExecution is the chain's own view of a double payment.
 func (w *world) checkExecution(e execution) {
-	if e.origin != ours || e.isNoOp() {
-		return
-	}
-	for _, earlier := range w.executions[:e.nonce] {
-		if earlier.origin == ours && earlier.value == e.value {
-			w.failf("payment %d ran at nonces %d and %d", e.value, earlier.nonce, e.nonce)
-		}
+	w.checkPaidOnce(e)
+	w.checkBudgets(e)
+	w.noteUnforeseen(e)
+	if entry := w.store.at(e.nonce); entry != nil {
+		w.checkVerdict(entry, entry)
 	}
 }
 
@@ -224,21 +226,26 @@ func (w *world) checkBroadcast(attempt storage.Attempt) {
 }
 
 func (w *world) checkShown(entry *storage.Entry) {
-	stored := w.stored(entry.ID)
+	stored := w.store.find(entry.ID)
 	if stored == nil || stored.Nonce != entry.Nonce || stored.Revision < entry.Revision || slices.Contains(finalStates, entry.State) && stored.State != entry.State {
 		w.failf("%s was shown as %s at revision %d before that was stored", entry.ID, entry.State, entry.Revision)
 	}
 }
 
 func (w *world) checkAnswer(p *plan, entry *storage.Entry) {
-	if entry.ID != p.id || entry.Intent.Value.Int64() != p.value {
+	if w.callers.byID[entry.ID] != p || valueOf(entry.Intent) != p.value {
 		w.failf("%s was answered with %s", p.id, entry.ID)
 	}
 }
 
-// checkConflict allows one only for a second retry, and it must name the first.
-func (w *world) checkConflict(p *plan, refusal *sender.Refusal) {
-	if first := w.checker.retriedBy[p.retryOf]; first == "" || first == p.id || !strings.Contains(refusal.Message, `"`+first+`"`) {
+// checkRetryRefusal allows one only if the original may have paid, or has another retry, which it must name.
+func (w *world) checkRetryRefusal(p *plan, refusal *sender.Refusal) {
+	original, first := w.store.find(p.retryOf), w.store.retriedBy[p.retryOf]
+	switch {
+	case p.retryOf != "" && w.struck&forgetting != 0:
+	case original != nil && original.Verdict() != storage.Never:
+		w.reach("outcome", "the retry of what may have paid was refused")
+	case first == "" || first == p.id || !strings.Contains(refusal.Message, `"`+first+`"`):
 		w.failf("%s was refused: %s", p.id, refusal.Message)
 	}
 }

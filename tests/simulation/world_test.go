@@ -37,6 +37,7 @@ var (
 	epoch     = time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC)
 	self      = common.Address{0x5e}
 	recipient = common.Address{0x70}
+	token     = common.Address{0x20}
 )
 
 // world is one run. Nothing in it reads a real clock, or depends on the order of a map.
@@ -52,15 +53,22 @@ type world struct {
 	stormy              bool
 	lossRate, crashRate float64
 	conditions
-	faultCount int
+	// struck holds the risks of the faults so far, and endedAt when each condition last ended.
+	struck    risk
+	mayForget bool
+	endedAt   map[*condition]time.Duration
 
 	ledger
+	funds
 	mempool
 	consensus
 	process
-	store   store
-	callers callers
-	checker checker
+	store store
+	// backup is the copy that a store may go back to, and rolledBackAt the epoch of a manifest that says it did.
+	backup       store
+	rolledBackAt time.Time
+	callers      callers
+	checker      checker
 
 	tally     tally
 	violation string
@@ -96,17 +104,22 @@ func (w *world) setUp() {
 		Window: pick(w, 1, 3, 16, 4096), MaxBacklog: 1000, MaxFeePerGas: big.NewInt(chainCeiling), MaxCancelFeePerGas: big.NewInt(cancelCeiling),
 		RebroadcastAfter: 4 * time.Second, BumpAfter: 6 * time.Second, BumpPercent: 13, GapFillAfter: 10 * time.Second, MaxAge: time.Hour,
 	}
+	w.config.Terms = sender.Terms{SharedKey: w.chance(0.15), QueueUnfunded: w.chance(0.15)}
 	w.stormy, w.lossRate, w.crashRate = true, pick(w, 0, 0.01, 0.05), pick(w, 0, 0.002, 0.01)
 	w.ledger, w.store, w.checker = newLedger(w), newStore(), newChecker()
+	w.backup, w.endedAt = newStore(), map[*condition]time.Duration{}
+	w.planFunds()
 	w.mempool = mempool{pooled: map[uint64]*transaction{}, rule: pick(w, tenPercent, thirtyPercent, effectivePrice), countsOverGaps: w.kind == withMempool && w.chance(0.25)}
 	w.consensus = consensus{receipts: map[string]sender.Outcome{}}
 	w.reach("chain", string(w.kind))
-	w.note("a chain with %s, a window of %d, final at a depth of %d, replacement by %s", w.kind, w.config.Window, w.depth, w.rule)
+	w.note("a chain with %s, a window of %d, final at a depth of %d, replacement by %s, %+v, %+v, %d budgets",
+		w.kind, w.config.Window, w.depth, w.rule, w.config.Terms, w.endowment, len(w.budgets))
 
 	w.start()
 	w.every(tickEvery, func() { w.step(sender.Tick{}) })
 	w.every(pick(w, time.Second, 2*time.Second), w.produceBlock)
 	w.planCallers()
+	w.planOperator()
 	w.planFaults()
 }
 
@@ -201,6 +214,7 @@ func (w *world) post(arrive func()) {
 		return
 	}
 	mishap := pick(w, "lost", "repeated", "delayed")
+	w.struck |= delays
 	w.reach("message", mishap)
 	w.note("the next message is %s", mishap)
 	if mishap == "repeated" {

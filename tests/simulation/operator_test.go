@@ -1,0 +1,59 @@
+package simulation
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/dispatcher/dispatcher/sender"
+)
+
+// planOperator has an operator look at the status now and then. Some sleep through the storm.
+func (w *world) planOperator() {
+	attention := pick(w, 0, 0.2, 1, 1)
+	w.every(2*time.Second, func() {
+		switch status := w.status; {
+		case w.paused.on():
+			if !status.Paused {
+				w.setPaused(true)
+			}
+		case !status.Paused:
+		// A sender whose key nobody else uses and whose store is whole must go on unaided.
+		case w.isInnocent() && !w.store.record.Paused:
+		case w.isInnocent(), (!w.stormy || w.chance(attention)) && w.review(status):
+			w.setPaused(false)
+		}
+	})
+}
+
+func (w *world) isInnocent() bool { return w.struck&(strangers|forgetting) == 0 }
+
+func (w *world) setPaused(paused bool) {
+	w.note("the operator sets paused to %t", paused)
+	w.ask(func(r sender.Request) sender.Event { return sender.SetPaused{Request: r, Paused: paused} }, func(sender.Reply) {})
+}
+
+// review looks up the nonces that the status names, and marks the ids behind them as paid.
+// It reports whether those can no longer be submitted, or signed for the first time.
+func (w *world) review(status sender.Status) (safe bool) {
+	for nonce := status.UnknownFrom; nonce < status.UnknownBelow; nonce++ {
+		if p := w.planOf(w.useOf(nonce)); p != nil && !p.marked {
+			w.note("%s is marked as paid", p.id)
+			w.reach("pause", "an id was marked as paid")
+			p.marked, p.markedAt = true, w.now
+		}
+	}
+	safe = !slices.ContainsFunc(w.callers.plans, func(p *plan) bool { return p.marked && w.now-p.markedAt <= 2*patience })
+	for _, nonce := range slices.Sorted(maps.Keys(w.store.live)) {
+		entry := w.store.live[nonce]
+		if p := w.callers.byID[entry.ID]; p != nil && p.marked && len(entry.Attempts) == 0 && entry.Cancellation == nil && !entry.State.Final() && w.planOf(w.useOf(nonce)) != p {
+			w.cancel(entry.ID)
+			safe = false
+		}
+	}
+	if safe && status.UnknownBelow > 0 {
+		w.reach("pause", "resumed after a review")
+		w.noteReview()
+	}
+	return safe
+}

@@ -1,0 +1,229 @@
+package simulation
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// The checker listens to what the machine is told, and so knows when it has been shown a transaction that its store does not know.
+
+// sighting is such a transaction, with the latest block of the node that showed it.
+type sighting struct {
+	*transaction
+	block uint64
+	// denied is set once a later answer, for that block or a later final one, has counted less. None can deny what is proved.
+	denied, proved bool
+}
+
+// knowledge is what the processes on a store have been told.
+type knowledge struct {
+	sightings []*sighting
+	// reviewed holds the transactions that were sighted when an operator looked.
+	reviewed []*transaction
+	// shownBelow is the highest count so far, true or not. A resume makes it acceptedBelow.
+	shownBelow, acceptedBelow uint64
+}
+
+// witness is what a process has been told. A lesson enters the store's knowledge with the commit that follows it.
+type witness struct {
+	lessons, committingLessons []func(*knowledge)
+	// steps counts those since the last change was closed.
+	steps int
+	// hasRead is set once a read of the account has been answered.
+	hasRead     bool
+	awaitedRead sender.Ticket
+	readAskedAt time.Duration
+	// signedBelow is like the store's, and includes what is not stored yet.
+	signedBelow uint64
+	// toldPrice is that of the last head, and has been since repricedAt.
+	toldPrice  int64
+	repricedAt time.Duration
+	// resuming is set from a resume until its request expires, since it may wait for a read.
+	resumingUntil time.Time
+}
+
+// labelledRead carries what a read has truly counted.
+type labelledRead struct {
+	sender.AccountRead
+	balanceOnly bool
+	counted     []*sighting
+}
+
+func (w *world) labelRead(asked sender.ReadAccount, read sender.AccountRead) labelledRead {
+	labelled, account := labelledRead{AccountRead: read, balanceOnly: asked.BalanceOnly}, read.Account
+	if read.Fault != "" || asked.BalanceOnly {
+		return labelled
+	}
+	count := max(account.Latest, account.Pending)
+	if account.Exact {
+		count = account.Pending
+		w.noteDenial(math.MaxUint64, count)
+	}
+	if w.config.SharedKey || (w.miscounting.on() && !account.Exact) {
+		return labelled
+	}
+	for nonce := w.store.signedBelow; nonce < count; nonce++ {
+		if tx := w.useOf(nonce); tx != nil && tx.origin != authorization {
+			labelled.counted = append(labelled.counted, &sighting{transaction: tx, block: uint64(w.visible() - 1), proved: account.Exact})
+		}
+	}
+	w.checker.sighted = append(w.checker.sighted, labelled.counted...)
+	return labelled
+}
+
+func (w *world) noteDenial(block, count uint64) {
+	for _, s := range w.checker.sighted {
+		s.denied = s.denied || (!s.proved && block >= s.block && count <= s.nonce)
+	}
+}
+
+// stands is false too once the nonce has gone to something that needs no pause.
+func (w *world) stands(s *sighting) bool {
+	use := w.useOf(s.nonce)
+	return !s.denied && s.nonce >= w.store.acceptedBelow && !w.store.knows(s.transaction) && (use == nil || (use.origin != authorization && !w.store.knows(use)))
+}
+
+func (w *world) learn(lesson func(*knowledge)) { w.lessons = append(w.lessons, lesson) }
+
+func (w *world) keepLessons() {
+	for _, lesson := range w.committingLessons {
+		lesson(&w.store.knowledge)
+	}
+	w.committingLessons = nil
+}
+
+func accept(k *knowledge) { k.sightings, k.acceptedBelow = nil, k.shownBelow }
+
+// overhear returns the event as the machine is to get it.
+func (w *world) overhear(event sender.Event) sender.Event {
+	w.witness.steps++
+	switch event := event.(type) {
+	case labelledRead:
+		w.overhearRead(event)
+		return event.AccountRead
+	case sender.Traced:
+		w.overhearTrace(event)
+	case sender.Signed:
+		for _, signature := range event.Signatures {
+			w.witness.signedBelow = max(w.witness.signedBelow, signature.Draft.Nonce+1)
+		}
+	case sender.Head:
+		if price := event.Market.BaseFee.Int64() + event.Market.Tip.Int64(); price != w.toldPrice {
+			w.toldPrice, w.repricedAt = price, w.now
+		}
+	case sender.SetPaused:
+		if !event.Paused && w.clock().Before(event.Expires) {
+			w.resumingUntil = event.Expires
+			w.learn(accept)
+		}
+	}
+	return event
+}
+
+func (w *world) overhearRead(read labelledRead) {
+	// The machine gives up on an answer after 30 seconds, some of which a slow commit has taken.
+	const surelyAwaited = 25 * time.Second
+	if read.Ticket != w.awaitedRead {
+		return
+	}
+	if w.awaitedRead = 0; read.Fault != "" || read.balanceOnly {
+		return
+	}
+	w.hasRead = true
+	signedBelow, awaited, resuming := max(w.witness.signedBelow, w.store.signedBelow), w.now-w.readAskedAt < surelyAwaited, w.clock().Before(w.resumingUntil)
+	w.learn(func(k *knowledge) {
+		k.shownBelow = max(k.shownBelow, read.Account.Latest, read.Account.Pending)
+		for _, s := range read.counted {
+			if awaited && s.nonce >= signedBelow && !slices.ContainsFunc(k.sightings, func(old *sighting) bool {
+				return old.transaction == s.transaction && !old.denied && old.proved == s.proved
+			}) {
+				k.sightings = append(k.sightings, s)
+			}
+		}
+		if resuming {
+			accept(k)
+		}
+	})
+}
+
+// overhearTrace is for a transaction at the nonce of an open operation, unless a noticed rollback makes it the operation's own.
+func (w *world) overhearTrace(traced sender.Traced) {
+	for _, use := range traced.Uses {
+		tx, entry := w.byHash[use.Taker.Hash], w.store.live[use.Nonce]
+		w.learn(func(k *knowledge) { k.shownBelow = max(k.shownBelow, use.Nonce+1) })
+		if w.config.SharedKey || tx.origin == authorization || entry == nil || (entry.State != storage.Reserved && entry.State != storage.Sent) ||
+			w.committing != nil || use.Nonce < w.store.record.Rollback.KnownBelow && entry.Intent.DifferingField(use.Intent) == "" {
+			continue
+		}
+		w.learn(func(k *knowledge) { k.sightings = append(k.sightings, &sighting{transaction: tx, proved: true}) })
+	}
+}
+
+func (w *world) noteReview() {
+	for _, s := range w.store.sightings {
+		if w.stands(s) && w.useOf(s.nonce) == s.transaction {
+			w.store.reviewed = append(w.store.reviewed, s.transaction)
+		}
+	}
+}
+
+// checkNewWork judges a change as it is closed: by what was known before it, and by what is known after it if one event made it.
+func (w *world) checkNewWork(change storage.Change) {
+	alone, known := w.witness.steps == 1, w.store.knowledge
+	w.committingLessons, w.lessons, w.witness.steps = w.lessons, nil, 0
+	if len(change.Put) == 0 {
+		return
+	}
+	known.sightings = slices.Clone(known.sightings)
+	for _, lesson := range w.committingLessons {
+		lesson(&known)
+	}
+	standing := slices.IndexFunc(known.sightings, func(s *sighting) bool {
+		return s.nonce >= known.acceptedBelow && w.stands(s) && (alone || slices.Contains(w.store.sightings, s))
+	})
+	for _, entry := range change.Put {
+		old, p := w.store.live[entry.Nonce], w.callers.byID[entry.ID]
+		firstSigned := len(entry.Attempts) > 0 && (old == nil || len(old.Attempts) == 0) && entry.Attempts[0].Kind == storage.Original && entry.Attempts[0].Gas > 0
+		if p == nil || (old != nil && !firstSigned) {
+			continue
+		}
+		switch asked := old != nil && p.actAsked && len(entry.Acts) > 0; {
+		case !w.hasRead:
+			w.failf("%s got a nonce or a signature before the account was read", entry.ID)
+		case standing >= 0 && !asked:
+			w.failf("%s got a nonce or its first signature after a read had shown %s", entry.ID, known.sightings[standing].transaction)
+		case firstSigned:
+			w.noteFirstSignature(p, entry.Nonce)
+		}
+	}
+}
+
+// checkPause holds a status to the sightings: while one stands the store keeps it, and a pause names it.
+func (w *world) checkPause() {
+	status := w.status
+	for _, s := range w.store.sightings {
+		switch {
+		case !w.stands(s):
+		case w.store.record.Unknown.Below == 0:
+			w.failf("nothing pauses the sender for %s, which no final block has denied", s.transaction)
+		case status.UnknownBelow > 0 && (s.nonce < status.UnknownFrom || s.nonce >= status.UnknownBelow):
+			w.failf("the status names nonces from %d and below %d, and not %s", status.UnknownFrom, status.UnknownBelow, s.transaction)
+		}
+	}
+	if status.UnknownBelow > 0 && (w.struck&(strangers|forgetting|delays) == 0 || w.config.SharedKey && w.rolledBackAt.IsZero()) {
+		w.failf("the sender is paused for no cause: %s", status.BlockedDetail)
+	}
+}
+
+// noteLift counts the unknown nonces that have ended without a resume.
+func (w *world) noteLift() {
+	if w.struck&(strangers|forgetting|delays) == 0 {
+		w.reach("pause", "none for an authorisation")
+	} else if w.status.Paused {
+		w.reach("pause", "lifted unasked")
+	}
+}
