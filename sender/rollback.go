@@ -14,6 +14,10 @@ func (m *Machine) awaitsReview() bool {
 
 func (m *Machine) describeRollback(status *Status) {
 	known, used := m.record.Rollback.KnownBelow, max(m.firstFree(), m.usedBelow, m.record.Unknown.Below)
+	// An operation that the store knows may have lost its nonce to one that it has forgotten.
+	if unknown := m.record.Unknown; unknown.Below > 0 {
+		known = min(known, unknown.From)
+	}
 	finding := "the chain shows no nonce that it does not know"
 	if !m.activated {
 		finding = "the chain has not been read yet"
@@ -38,7 +42,9 @@ func (m *Machine) adopt(s *slot, use Use, inclusions []Inclusion) {
 		return
 	}
 	attempt := storage.Attempt{Hash: use.Taker.Hash, Kind: storage.Original, CreatedAt: m.stamp(), Fees: storage.Fees{Cap: inclusions[i].Receipt.EffectiveGasPrice}}
-	if len(s.Attempts) > 0 {
+	if s.isFiller() {
+		attempt.Kind = storage.Cancel
+	} else if len(s.Attempts) > 0 {
 		attempt.Kind = storage.Bump
 	}
 	m.addAttempt(s, attempt)

@@ -126,6 +126,10 @@ func (m *Machine) addAttempt(s *slot, attempt storage.Attempt) {
 	})
 	s.Revision++
 	m.byHash[attempt.Hash] = s
+	// A store that went back can sign again the very transaction that it took for another's.
+	if s.Taker != nil && s.Taker.Hash == attempt.Hash {
+		m.setTaker(s, nil)
+	}
 	s.verdict, s.refusals, s.invalid, s.rival = Verdict{}, 0, 0, unknownRival
 	s.sentAt, s.admittedAt = time.Time{}, time.Time{}
 	s.probed, s.doubtedAt = false, time.Time{}

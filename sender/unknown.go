@@ -31,10 +31,10 @@ type inquiry struct {
 	sightings       int
 	// needsBlock is set while no block number has been read since a sighting.
 	needsBlock bool
-	// mined is how far the latest block's count has reached.
-	mined   uint64
-	traceAt time.Time
-	traces  int
+	// mined is how far the latest block's count has reached. lastMined is that of the last sighting, which corrects a wrong one.
+	mined, lastMined uint64
+	traceAt          time.Time
+	traces           int
 	// counting asks for the count at a final block, next at countAt.
 	counting call
 	countAt  time.Time
@@ -48,12 +48,26 @@ func ExplainedBelow(stored storage.Live) uint64 {
 }
 
 func (m *Machine) explainedBelow() uint64 {
-	if unknown := m.record.Unknown; unknown.Proved {
-		return unknown.From
-	} else if unknown.Below > 0 {
-		return max(unknown.From, m.signedBelow)
+	unknown := m.record.Unknown
+	if unknown.Below == 0 {
+		return m.accountedBelow()
 	}
-	return m.accountedBelow()
+	// A bump or a cancel is signed during the pause too. Only its receipt explains its nonce, and none before it.
+	nonce := unknown.From
+	for !unknown.Proved && nonce < m.record.NextNonce && (m.slots[nonce] == nil || !m.slots[nonce].isOpen()) {
+		nonce++
+	}
+	return nonce
+}
+
+// explains is given what explainedBelow was. Some nodes count as pending all up to the highest nonce in their pool.
+func (m *Machine) explains(explained, mined, pending uint64) bool {
+	return mined <= explained && (pending <= explained || (m.config.hasMempool() && !m.record.Unknown.Proved && m.isIn(pending-1, storage.Sent)))
+}
+
+func (m *Machine) isIn(nonce uint64, state storage.State) bool {
+	s := m.slots[nonce]
+	return s != nil && s.IsOperation() && s.State == state
 }
 
 func (m *Machine) accountedBelow() uint64 {
@@ -80,26 +94,29 @@ func (m *Machine) setUnknown(unknown storage.UnknownNonces) {
 // watchUnknown takes each read of a configured sender, and what was explained before it.
 func (m *Machine) watchUnknown(account Account, explained uint64) {
 	unknown, q, seen := m.record.Unknown, &m.inquiry, max(account.Latest, account.Pending)
-	switch {
+	switch quiet := m.explains(explained, account.Latest, account.Pending); {
 	case m.config.SharedKey:
 		m.setUnknown(storage.UnknownNonces{})
 		return
-	case seen <= explained && unknown.Below == 0:
+	case quiet && unknown.Below == 0:
 		return
-	case seen <= explained && account.Exact:
+	case quiet && account.Exact && !unknown.Proved:
 		m.dismissUnknown()
 		return
-	case seen <= explained:
+	case quiet:
 		q.quietAt = m.now
 	case unknown.Below == 0:
 		unknown, q.until = storage.UnknownNonces{From: explained}, m.now.Add(inquiryPatience)
 		fallthrough
 	default:
-		q.seenAt, q.needsBlock, q.mined = m.now, true, max(q.mined, account.Latest)
+		q.seenAt, q.needsBlock = m.now, true
+		q.mined, q.lastMined = max(q.mined, account.Latest), account.Latest
 		q.sightings++
-		if seen > m.signedBelow {
+		if seen > m.signedBelow || m.isIn(seen-1, storage.Reserved) {
 			unknown.Below = max(unknown.Below, seen)
 		}
+		// A consensus node can lag, but it cannot count what has not run.
+		unknown.Proved = unknown.Proved || (account.Exact && account.Pending > max(explained, m.signedBelow))
 	}
 	if q.needsBlock {
 		unknown.Block, q.needsBlock = max(unknown.Block, account.Block, m.head.Number), !m.asked.Block
@@ -116,6 +133,15 @@ func (m *Machine) mayBeAuthorizations() bool {
 	return m.hasUnknownNonces() && !m.config.Envelopes && !unknown.Proved && unknown.Below <= m.inquiry.mined && unknown.Below-unknown.From <= maxAuthorizations
 }
 
+// mayTraceUnknown goes by the last count, so that one which was once too high does not keep an authorisation from being found.
+func (m *Machine) mayTraceUnknown() bool {
+	if !m.hasUnknownNonces() || m.config.Envelopes || m.record.Unknown.Proved {
+		return false
+	}
+	explained := m.explainedBelow()
+	return explained < m.inquiry.lastMined && m.inquiry.lastMined-explained <= maxAuthorizations
+}
+
 // dismissUnknown is for a count that was wrong, or whose transactions are gone.
 func (m *Machine) dismissUnknown() {
 	explained := m.explainedBelow()
@@ -124,9 +150,10 @@ func (m *Machine) dismissUnknown() {
 }
 
 // acceptUnknown is an operator's word that no id behind those nonces will come again.
+// It covers none that the status has not named, although later ones may be used and not yet traced.
 func (m *Machine) acceptUnknown() {
 	if accepted := &m.record.Accepted; m.record.Unknown.Below > 0 {
-		accepted.Mined = max(accepted.Mined, m.chainNonce(), m.inquiry.mined)
+		accepted.Mined = max(accepted.Mined, min(max(m.chainNonce(), m.inquiry.mined), m.record.Unknown.Below))
 		accepted.Pending = max(accepted.Pending, m.record.Unknown.Below)
 		m.setUnknown(storage.UnknownNonces{})
 	}
@@ -150,19 +177,19 @@ func (m *Machine) noteStranger(s *slot, use Use) {
 // unknownTrace searches no further back than the node's state reaches: a person can explain what is older.
 func (m *Machine) unknownTrace() *Trace {
 	q := &m.inquiry
-	if !m.mayBeAuthorizations() || m.now.Before(q.traceAt) || q.needsBlock {
+	if !m.mayTraceUnknown() || m.now.Before(q.traceAt) || q.needsBlock {
 		return nil
 	}
 	q.traces++
 	q.traceAt = m.now.Add(retry.Schedule{First: retryPause, Longest: longestScanPause}.After(q.traces))
-	return &Trace{Nonce: m.record.Unknown.From, Since: m.now}
+	return &Trace{Nonce: m.explainedBelow(), Since: m.now}
 }
 
 // explainUnknown takes the uses of one block, in nonce order.
 func (m *Machine) explainUnknown(uses []Use) {
 	for _, use := range uses {
 		switch unknown := m.record.Unknown; {
-		case !m.mayBeAuthorizations() || use.Nonce != unknown.From:
+		case !m.mayTraceUnknown() || use.Nonce != m.explainedBelow() || m.byHash[use.Taker.Hash] != nil:
 		case !use.Taker.Authorization:
 			unknown.Proved, m.inquiry.until = true, time.Time{}
 			m.setUnknown(unknown)
@@ -170,8 +197,8 @@ func (m *Machine) explainUnknown(uses []Use) {
 			unknown.From, m.inquiry.traceAt, m.inquiry.traces = use.Nonce+1, time.Time{}, 0
 			m.setUnknown(unknown)
 		default:
-			m.countOutside(unknown.Below)
-			m.usedBelow = max(m.usedBelow, unknown.Below)
+			m.countOutside(use.Nonce + 1)
+			m.usedBelow = max(m.usedBelow, use.Nonce+1)
 			m.setUnknown(storage.UnknownNonces{})
 		}
 	}
@@ -192,9 +219,14 @@ func (counted FinalCounted) apply(m *Machine) {
 	q.counting.finish(m.now, counted.Fault != "")
 	// The answer to an earlier inquiry finds counts at 0.
 	asked := q.counts > 0 && q.quietAt.After(q.seenAt)
-	if m.hasUnknownNonces() && asked && counted.Fault == "" && counted.Block >= m.record.Unknown.Block && max(counted.Count, counted.Pending) <= m.explainedBelow() {
+	if m.hasUnknownNonces() && asked && counted.Fault == "" && counted.Block >= m.record.Unknown.Block && m.mayDismiss(counted) {
 		m.dismissUnknown()
 	}
+}
+
+// mayDismiss spares what Hedera's consensus has shown, which no reorg undoes.
+func (m *Machine) mayDismiss(counted FinalCounted) bool {
+	return m.explains(m.explainedBelow(), counted.Count, counted.Pending) && (!m.config.Envelopes || !m.record.Unknown.Proved)
 }
 
 func (m *Machine) describeUnknown(status *Status) {

@@ -27,7 +27,7 @@ func (e *Entry) Verdict() Verdict {
 		return e.Taker.verdict()
 	case Reserved, Sent, Included:
 		// Only the request that created it gives this reason, and only while nothing was ever signed.
-		if e.Cancellation != nil && e.Cancellation.Reason == CancelUnsigned && e.Taker == nil {
+		if e.Cancellation != nil && e.Cancellation.Reason == CancelUnsigned && (e.Taker == nil || !e.Taker.SameIntent) {
 			return Never
 		}
 	}
