@@ -57,11 +57,21 @@ func (w *world) remedy() {
 		mend()
 		return
 	}
-	if w.status.Blocked != sender.BlockedByNonceGap {
-		w.failf("the cause of %s should be gone", w.status.Blocked)
-	}
-	for nonce := w.nonce(); nonce < w.firstOpen(false).Nonce; nonce++ {
-		w.fill(nonce)
+	first := w.firstOpen(false)
+	switch reason := w.status.Blocked; {
+	// What is in the way is a cheap attempt of our own, or one that the store has forgotten.
+	case reason == sender.BlockedByFeeCeiling, reason == sender.BlockedByForeignPending && w.pooled[w.nonce()].origin == ours:
+		if first.Nonce == w.nonce() && w.callers.byID[first.ID] != nil {
+			w.cancel(first.ID)
+		} else {
+			w.fill(w.nonce())
+		}
+	case reason == sender.BlockedByNonceGap:
+		for nonce := w.nonce(); nonce < first.Nonce; nonce++ {
+			w.fill(nonce)
+		}
+	default:
+		w.failf("the cause of %s should be gone", reason)
 	}
 }
 
@@ -135,7 +145,8 @@ func (w *world) reasonIsTrue() bool {
 	case sender.BlockedByFunds:
 		return newest != nil && !w.affordable(newest)
 	case sender.BlockedByFeeCeiling:
-		return newest != nil && w.feeSpike.on() && (!w.pays(newest) || pooled != nil && w.store.knows(pooled) && !w.pays(pooled))
+		// A balance that was short can have left a cheap attempt in the pool, with no room under the ceiling to replace it.
+		return newest != nil && (w.feeSpike.on() && !w.pays(newest) || pooled != nil && w.store.knows(pooled) && !w.pays(pooled) && (w.feeSpike.on() || w.endowment != plenty))
 	case sender.BlockedByForeignPending:
 		return pooled != nil && !w.store.knows(pooled) && (pooled == w.squatter() || !w.pays(pooled) || !w.affordable(pooled))
 	case sender.BlockedByNonceGap:

@@ -166,6 +166,9 @@ func (w *world) follow(attempts []storage.Attempt) (followed sender.Followed) {
 		if !known {
 			outcome = sender.Accepted
 		}
+		if outcome == sender.Invalid {
+			w.checker.calledInvalid[w.byHash[attempt.Hash].nonce] = true
+		}
 		followed.Verdicts = append(followed.Verdicts, sender.Verdict{Hash: attempt.Hash, Envelope: attempt.Envelope.ID, Outcome: outcome, Message: "a receipt"})
 		if outcome == sender.Accepted {
 			break

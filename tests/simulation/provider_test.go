@@ -277,7 +277,7 @@ func (w *world) trace(nonce uint64) sender.Traced {
 		w.note("traced %s to block %d", e.transaction, e.block)
 		taker := storage.Taker{Hash: e.hash, BlockNumber: uint64(e.block), BlockHash: w.blocks[e.block], Authorization: e.origin == authorization}
 		traced.Uses = append(traced.Uses, sender.Use{Nonce: e.nonce, Taker: taker, Intent: intentOf(e.to, e.value), Final: w.visiblyFinal(e.block)})
-		if w.kind != withEnvelopes && !w.hidingReceipts.on() {
+		if (w.kind != withEnvelopes || e.nonce == nonce) && !w.hidingReceipts.on() {
 			traced.Inclusions = append(traced.Inclusions, w.inclusion(e))
 		}
 	}

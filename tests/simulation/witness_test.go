@@ -24,7 +24,7 @@ type knowledge struct {
 	sightings []*sighting
 	// reviewed holds the transactions that were sighted when an operator looked.
 	reviewed []*transaction
-	// shownBelow is the highest count so far, true or not. A resume makes it acceptedBelow.
+	// shownBelow is the highest count so far that did not end with an attempt of ours, true or not. A resume makes it acceptedBelow.
 	shownBelow, acceptedBelow uint64
 }
 
@@ -135,8 +135,13 @@ func (w *world) overhearRead(read labelledRead) {
 	}
 	w.hasRead = true
 	signedBelow, awaited, resuming := max(w.witness.signedBelow, w.store.signedBelow), w.now-w.readAskedAt < surelyAwaited, w.clock().Before(w.resumingUntil)
+	count := max(read.Account.Latest, read.Account.Pending)
+	top := w.store.at(count - 1)
+	beyondOurs := top == nil || len(top.Attempts) == 0
 	w.learn(func(k *knowledge) {
-		k.shownBelow = max(k.shownBelow, read.Account.Latest, read.Account.Pending)
+		if beyondOurs {
+			k.shownBelow = max(k.shownBelow, count)
+		}
 		for _, s := range read.counted {
 			if awaited && s.nonce >= signedBelow && !slices.ContainsFunc(k.sightings, func(old *sighting) bool {
 				return old.transaction == s.transaction && !old.denied && old.proved == s.proved
@@ -154,7 +159,9 @@ func (w *world) overhearRead(read labelledRead) {
 func (w *world) overhearTrace(traced sender.Traced) {
 	for _, use := range traced.Uses {
 		tx, entry := w.byHash[use.Taker.Hash], w.store.live[use.Nonce]
-		w.learn(func(k *knowledge) { k.shownBelow = max(k.shownBelow, use.Nonce+1) })
+		if !w.store.knows(tx) {
+			w.learn(func(k *knowledge) { k.shownBelow = max(k.shownBelow, use.Nonce+1) })
+		}
 		if w.config.SharedKey || tx.origin == authorization || entry == nil || (entry.State != storage.Reserved && entry.State != storage.Sent) ||
 			w.committing != nil || use.Nonce < w.store.record.Rollback.KnownBelow && entry.Intent.DifferingField(use.Intent) == "" {
 			continue
