@@ -33,6 +33,8 @@ type counts struct {
 	readTicket Ticket
 	readAt     time.Time
 	readFault  string
+	// upAt is when the provider last came back. Others may have used the key before then, unseen.
+	upAt time.Time
 	// mending is set while the read in progress is the one that a broken run waits for.
 	mending bool
 	// outdated is set when a block has changed the account since the last read.
@@ -150,7 +152,7 @@ func (m *Machine) readDue() bool {
 		return true
 	case !m.activated:
 		return m.config.HoldsKey || len(m.slots) > 0 || m.record.Mark+m.record.WrongCount > 0
-	case m.readSoon, m.isInquiring(), m.inquiry.needsBlock, !m.recountAt.IsZero() && !m.now.Before(m.recountAt) && m.open.len() > 0:
+	case m.readSoon, m.isInquiring(), !m.recountAt.IsZero() && !m.now.Before(m.recountAt) && m.open.len() > 0:
 		return age >= retryPause
 	// While receipts keep coming, they tell the count.
 	case m.open.len() > 0 && m.config.HoldsKey && m.room.includedAt.After(m.readAt) && m.now.Sub(m.room.includedAt) < m.config.RebroadcastAfter/2:
@@ -199,8 +201,9 @@ func (m *Machine) nextRead() ReadAccount {
 		return ReadAccount{BalanceOnly: true}
 	}
 	read.Full = true
-	read.Prices = admitting || m.inquiry.needsBlock || m.isInquiring() || (m.unsigned.len() > 0 && m.unsigned.len() == m.open.len())
-	read.Block = m.open.len() > m.unsigned.len() || m.hasUnknownNonces()
+	read.Prices = admitting || m.isInquiring() || (m.unsigned.len() > 0 && m.unsigned.len() == m.open.len())
+	// Any read may show an unknown nonce, and the block number of a later one could be a lagging node's.
+	read.Block = m.open.len() > m.unsigned.len() || !m.config.SharedKey
 	// An authorisation uses a nonce, so a count that is in doubt may mean a delegation.
 	read.Code = m.delegated || m.doubted || m.now.Sub(m.codeAt) >= codeReadInterval
 	return read

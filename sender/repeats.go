@@ -126,6 +126,20 @@ func (m *Machine) expireRecents() {
 	}
 }
 
+func (m *Machine) mayRepeatNonce(order Order) bool {
+	return order.Unnamed && checkNonce(order, m.record.NextNonce) != nil
+}
+
+// vetsAgainForNonce is for an order whose nonce was given out since its Vet, to an operation that has already finished and left.
+func (m *Machine) vetsAgainForNonce(a *admission) bool {
+	order := a.order()
+	missed := !a.askedAtNonce && m.mayRepeatNonce(order) && m.slots[*order.Nonce] == nil
+	if missed {
+		m.vet(a)
+	}
+	return missed
+}
+
 // checkRepeat refuses an order that repeats an operation, and names that. finished is the one with the order's nonce, if it has left.
 func (m *Machine) checkRepeat(a *admission, finished *storage.Entry) *Refusal {
 	order := a.order()

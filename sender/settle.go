@@ -26,7 +26,7 @@ func (head Head) apply(m *Machine) {
 		}
 	}
 	if head.Up && !previous.Up {
-		m.readSoon = m.activated
+		m.readSoon, m.upAt = m.activated, m.now
 		m.reading.forgive(m.now)
 		m.resendRefused()
 	}
@@ -104,6 +104,7 @@ func (m *Machine) finalize(s *slot, state storage.State, receipt *storage.Receip
 	}
 	m.record.Settled, m.recordDirty = max(m.record.Settled, s.Nonce+1), true
 	m.countOutside(s.Nonce + 1)
+	m.settleUnknown(s.Nonce)
 	m.charge(s)
 	m.noteRecent(s)
 }

@@ -30,9 +30,9 @@ func (m *Machine) planSigning() {
 	if !m.config.HoldsKey || !m.activated || !m.signing.free(m.now) {
 		return
 	}
-	// Within the window, wait for a provider, so that the price is current.
+	// Within the window, wait for a provider, so that the price and the count are current.
 	end := uint64(0)
-	if m.head.Up && m.takesNewWork() {
+	if m.head.Up && !m.readAt.Before(m.upAt) && m.takesNewWork() {
 		end = m.windowEnd()
 	}
 	if next := m.toSend.first(); next != nil && !m.config.Envelopes {

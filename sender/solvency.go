@@ -63,10 +63,21 @@ func newSolvency() solvency {
 // so until those are old and counted it can only lower ours.
 func (m *Machine) noteBalance(balance *big.Int, count uint64) {
 	m.balance = balance
-	h, whole := m.solvency.holdings[coin], count >= m.includedBelow() && m.now.Sub(m.room.includedAt) >= longestBalanceLag
+	h, whole := m.solvency.holdings[coin], count >= m.includedBelow() && m.now.Sub(m.paidAt()) >= longestBalanceLag
 	if balance != nil && (whole || (h != nil && balance.Cmp(h.balance) < 0)) {
 		m.solvency.holdings[coin] = &holding{balance: balance}
 	}
+}
+
+// paidAt is no earlier than the last inclusion, also if that was before this machine was made.
+func (m *Machine) paidAt() time.Time {
+	switch {
+	case !m.room.includedAt.IsZero():
+		return m.room.includedAt
+	case m.included.len() > 0:
+		return m.now
+	}
+	return m.record.MarkedAt
 }
 
 func (m *Machine) includedBelow() uint64 {

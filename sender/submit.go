@@ -28,8 +28,9 @@ type admission struct {
 	estimatingSince time.Time
 	// original is the live operation that the order retries, as it stood when the admission began.
 	original *storage.Entry
-	// atNonce is the live operation that had the order's nonce then.
-	atNonce *storage.Entry
+	// atNonce is the live operation that had the order's nonce at its last Vet. askedAtNonce is set if that asked the store too.
+	atNonce      *storage.Entry
+	askedAtNonce bool
 	// retried is set once the call has been tried a second time.
 	retried bool
 	// rival is the id of another retry of it that has been live since then.
@@ -63,9 +64,6 @@ func (submit Submit) apply(m *Machine) {
 	a := &admission{firstTicket: m.newTicket(), since: m.now, requests: []Submit{submit}}
 	m.admissions[id] = a
 	m.noteLiveRetry(a)
-	if nonce := submit.Order.Nonce; nonce != nil && m.slots[*nonce] != nil {
-		a.atNonce = m.slots[*nonce].share()
-	}
 	if !m.awaitsRecall(a) {
 		m.vet(a)
 	}
@@ -75,9 +73,10 @@ func (m *Machine) vet(a *admission) {
 	order := a.order()
 	a.ticket, a.vetted, a.skipsToken = m.newTicket(), false, order.Gas > 0 && m.owed.calls > 0
 	_, paysTokens := tokenPayment(order.Intent)
-	m.effects.Vet = append(m.effects.Vet, Vet{
-		Ticket: a.ticket, Order: order, Token: paysTokens && !a.skipsToken, AtNonce: order.Unnamed && checkNonce(order, m.record.NextNonce) != nil,
-	})
+	if a.askedAtNonce = m.mayRepeatNonce(order); a.askedAtNonce && m.slots[*order.Nonce] != nil {
+		a.atNonce = m.slots[*order.Nonce].share()
+	}
+	m.effects.Vet = append(m.effects.Vet, Vet{Ticket: a.ticket, Order: order, Token: paysTokens && !a.skipsToken, AtNonce: a.askedAtNonce})
 }
 
 // answerWith gives the operation that has the request's id, and reports whether their intents agree.
@@ -101,6 +100,9 @@ func (estimating Estimating) apply(m *Machine) {
 func (vetted Vetted) apply(m *Machine) {
 	a := m.admissions[vetted.ID]
 	if a == nil || a.ticket != vetted.Ticket || a.vetted {
+		return
+	}
+	if m.vetsAgainForNonce(a) {
 		return
 	}
 	order, refusal := a.order(), vetted.Refusal
@@ -143,6 +145,9 @@ func expired() *Refusal { return refusalf(Unavailable, "the request timed out be
 
 // reserve is the last step of an admission, unless that has to wait for something.
 func (m *Machine) reserve(a *admission) {
+	if m.vetsAgainForNonce(a) {
+		return
+	}
 	order, nonce := a.order(), m.nextNonce()
 	refusal := cmp.Or(m.checkRepeat(a, nil), a.checkRival(), checkNonce(order, m.record.NextNonce), m.checkTiming(order))
 	if refusal == nil && !m.isInquiring() {

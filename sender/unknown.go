@@ -29,12 +29,12 @@ type inquiry struct {
 	// seenAt is the last read that showed the nonces, and sightings counts those. quietAt is the last that did not.
 	seenAt, quietAt time.Time
 	sightings       int
-	// needsBlock is set while no block number has been read since a sighting.
-	needsBlock bool
 	// mined is how far the latest block's count has reached. lastMined is that of the last sighting, which corrects a wrong one.
 	mined, lastMined uint64
 	traceAt          time.Time
 	traces           int
+	// settled holds the nonces after the first unknown one whose operations have become final.
+	settled map[uint64]bool
 	// counting asks for the count at a final block, next at countAt.
 	counting call
 	countAt  time.Time
@@ -54,15 +54,37 @@ func (m *Machine) explainedBelow() uint64 {
 	}
 	// A bump or a cancel is signed during the pause too. Only its receipt explains its nonce, and none before it.
 	nonce := unknown.From
-	for !unknown.Proved && nonce < m.record.NextNonce && (m.slots[nonce] == nil || !m.slots[nonce].isOpen()) {
+	for !unknown.Proved && (m.inquiry.settled[nonce] || m.isIn(nonce, storage.Included)) {
 		nonce++
 	}
 	return nonce
 }
 
-// explains is given what explainedBelow was. Some nodes count as pending all up to the highest nonce in their pool.
+// explains is given what explainedBelow was. Beyond that, only attempts of our own may be pending.
 func (m *Machine) explains(explained, mined, pending uint64) bool {
-	return mined <= explained && (pending <= explained || (m.config.hasMempool() && !m.record.Unknown.Proved && m.isIn(pending-1, storage.Sent)))
+	sentBelow := explained
+	for sentBelow < pending && m.config.hasMempool() && !m.record.Unknown.Proved && m.isIn(sentBelow, storage.Sent) {
+		sentBelow++
+	}
+	return mined <= explained && pending <= sentBelow
+}
+
+// settleUnknown is for a nonce that an authorisation took, or whose operation is final. A stranger there has proved the pause by then.
+func (m *Machine) settleUnknown(nonce uint64) {
+	unknown, q := m.record.Unknown, &m.inquiry
+	if unknown.Below == 0 || unknown.Proved || nonce < unknown.From {
+		return
+	}
+	if q.settled == nil {
+		q.settled = map[uint64]bool{}
+	}
+	for q.settled[nonce] = true; q.settled[unknown.From]; unknown.From++ {
+		delete(q.settled, unknown.From)
+	}
+	if unknown.From >= unknown.Below {
+		unknown = storage.UnknownNonces{}
+	}
+	m.setUnknown(unknown)
 }
 
 func (m *Machine) isIn(nonce uint64, state storage.State) bool {
@@ -109,7 +131,7 @@ func (m *Machine) watchUnknown(account Account, explained uint64) {
 		unknown, q.until = storage.UnknownNonces{From: explained}, m.now.Add(inquiryPatience)
 		fallthrough
 	default:
-		q.seenAt, q.needsBlock = m.now, true
+		q.seenAt, unknown.Block = m.now, max(unknown.Block, account.Block, m.head.Number)
 		q.mined, q.lastMined = max(q.mined, account.Latest), account.Latest
 		q.sightings++
 		if seen > m.signedBelow || m.isIn(seen-1, storage.Reserved) {
@@ -117,9 +139,6 @@ func (m *Machine) watchUnknown(account Account, explained uint64) {
 		}
 		// A consensus node can lag, but it cannot count what has not run.
 		unknown.Proved = unknown.Proved || (account.Exact && account.Pending > max(explained, m.signedBelow))
-	}
-	if q.needsBlock {
-		unknown.Block, q.needsBlock = max(unknown.Block, account.Block, m.head.Number), !m.asked.Block
 	}
 	m.setUnknown(unknown)
 	if (q.sightings > 1 || account.Exact) && !m.mayBeAuthorizations() {
@@ -177,7 +196,7 @@ func (m *Machine) noteStranger(s *slot, use Use) {
 // unknownTrace searches no further back than the node's state reaches: a person can explain what is older.
 func (m *Machine) unknownTrace() *Trace {
 	q := &m.inquiry
-	if !m.mayTraceUnknown() || m.now.Before(q.traceAt) || q.needsBlock {
+	if !m.mayTraceUnknown() || m.now.Before(q.traceAt) {
 		return nil
 	}
 	q.traces++
@@ -194,8 +213,9 @@ func (m *Machine) explainUnknown(uses []Use) {
 			unknown.Proved, m.inquiry.until = true, time.Time{}
 			m.setUnknown(unknown)
 		case use.Nonce+1 < unknown.Below:
-			unknown.From, m.inquiry.traceAt, m.inquiry.traces = use.Nonce+1, time.Time{}, 0
+			unknown.From, m.inquiry.traceAt, m.inquiry.traces = use.Nonce, time.Time{}, 0
 			m.setUnknown(unknown)
+			m.settleUnknown(use.Nonce)
 		default:
 			m.countOutside(use.Nonce + 1)
 			m.usedBelow = max(m.usedBelow, use.Nonce+1)
@@ -206,7 +226,7 @@ func (m *Machine) explainUnknown(uses []Use) {
 
 func (m *Machine) planFinalCount() {
 	q := &m.inquiry
-	if m.hasUnknownNonces() && m.head.Up && !q.needsBlock && q.quietAt.Sub(q.seenAt) >= quietSpell && !m.now.Before(q.countAt) && q.counting.free(m.now) {
+	if m.hasUnknownNonces() && m.head.Up && q.quietAt.Sub(q.seenAt) >= quietSpell && !m.now.Before(q.countAt) && q.counting.free(m.now) {
 		q.counting.start(m.now)
 		q.counts++
 		q.countAt = m.now.Add(inquiryPause.After(q.counts))

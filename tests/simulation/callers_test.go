@@ -167,7 +167,8 @@ func (w *world) mayLast(refusal *sender.Refusal) bool {
 	case sender.Unfunded, sender.Unavailable, sender.WouldRevert:
 		return w.drained.on()
 	case sender.InvalidRequest:
-		return w.feeSpike.on()
+		// A deadline can pass while the request waits for a balance.
+		return w.feeSpike.on() || w.drained.on()
 	case sender.PolicyDenied:
 		// An operation that stays open holds its part of a budget.
 		return slices.ContainsFunc(w.executions, func(e execution) bool { return e.origin == creation })

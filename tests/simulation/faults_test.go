@@ -13,11 +13,12 @@ func (c condition) on() bool { return c > 0 }
 type conditions struct {
 	providerDown, lagging, uneven, miscounting, misjudging, losingSends, hidingReceipts condition
 	feeSpike, tipSpike, drained, dearData, halted, delegated, crowded                   condition
-	signerDown, streamDown, slowStore, payerEmpty, paused, squatting                    condition
+	watcherLate, signerDown, streamDown, slowStore, payerEmpty, paused, squatting       condition
 
 	spikeTo, countError int64
 	// onStaleNode is set while a node that lags serves a call.
 	onStaleNode bool
+	staleShare  float64
 	// squatted is the stranger's transaction that blocks pass by while squatting is on.
 	squatted *transaction
 }
@@ -75,7 +76,11 @@ func once(harm func(*world)) func(*world) *condition {
 var faults = []fault{
 	{"the provider is down", nil, true, delays, func(w *world) *condition { return &w.providerDown }},
 	{"the provider lags", nil, false, delays, func(w *world) *condition { return &w.lagging }},
-	{"some of the provider's nodes lag", nil, false, delays, func(w *world) *condition { return &w.uneven }},
+	{"some of the provider's nodes lag", nil, false, delays, func(w *world) *condition {
+		w.staleShare = pick(w, 0.3, 0.8)
+		return &w.uneven
+	}},
+	{"the watcher is late", nil, false, delays, func(w *world) *condition { return &w.watcherLate }},
 	{"the provider miscounts", nil, false, delays, func(w *world) *condition {
 		w.countError = pick[int64](w, -3, -1, 1, 2, 5, 40)
 		return &w.miscounting
@@ -124,6 +129,9 @@ var faults = []fault{
 
 func (w *world) planFaults() {
 	spared := pick(w, 0, strangers, strangers|authorizations) | pick(w, 0, forgetting) | pick(w, 0, 0, costs) | pick(w, 0, 0, 0, 0, 0, delays)
+	if spared&delays != 0 {
+		w.lossRate, w.crashRate = 0, 0
+	}
 	possible := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return f.risk&spared != 0 || f.only != nil && !slices.Contains(f.only, w.kind) })
 	// A run that repeats a few faults goes deeper than one that has a little of each.
 	if w.chance(0.5) {

@@ -123,6 +123,16 @@ func (w *world) noteUnforeseen(e execution) {
 	}
 }
 
+// noteUndone counts what an operation had turned out not to need, and needs again after a reorg.
+func (w *world) noteUndone(e execution) {
+	if entry := w.store.at(e.nonce); entry != nil {
+		if e.moved == (assets{}) {
+			w.unforeseen = w.unforeseen.plus(w.amountAt(e.nonce))
+		}
+		w.unforeseen.coin += max(0, int64(entry.Gas)*w.usualPrice()-e.fee)
+	}
+}
+
 // checkCovered holds after each admission: at a steady price, the true balance covers all that has not run.
 func (w *world) checkCovered(change storage.Change) {
 	newest := change.Put[len(change.Put)-1]

@@ -190,9 +190,7 @@ func (w *world) reorg() {
 	kept := len(w.blocks) - dropped
 	nonce := w.nonceBelow(kept)
 	for _, e := range w.executions[nonce:] {
-		if e.moved == (assets{}) {
-			w.unforeseen = w.unforeseen.plus(w.amountAt(e.nonce)) // it may yet pay
-		}
+		w.noteUndone(e)
 		if w.kind == withMempool && (e.origin == ours || e.origin == stranger) && w.chance(0.5) {
 			w.pooled[e.nonce] = e.transaction
 		}

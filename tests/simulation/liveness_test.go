@@ -81,8 +81,14 @@ func (w *world) isLost(nonce uint64) bool {
 	return final && e.origin == creation
 }
 
+// canLearn reports whether the true count can be had, which on Hedera the payer pays for.
+func (w *world) canLearn() bool { return !w.providerDown.on() && !w.payerEmpty.on() }
+
 func (w *world) isDrained() bool {
-	if w.callers.unanswered > 0 || w.machine == nil || (!w.paused.on() && (w.status.Paused || w.store.record.Unknown.Below > 0) && !w.providerDown.on() && !w.payerEmpty.on()) {
+	if w.callers.unanswered > 0 || w.machine == nil {
+		return false
+	}
+	if (w.status.Paused || w.store.record.Unknown.Below > 0) && !w.paused.on() && w.canLearn() {
 		return false
 	}
 	for nonce := range w.store.live {
@@ -125,8 +131,7 @@ func (w *world) firstOpen(orLost bool) (first *storage.Entry) {
 func (w *world) reasonIsTrue() bool {
 	switch w.status.Blocked {
 	case sender.BlockedByPause:
-		// Only the provider, or on Hedera a query that the payer pays for, can show that a count was wrong.
-		return w.paused.on() || w.status.UnknownBelow > 0 && (w.providerDown.on() || w.payerEmpty.on())
+		return w.paused.on() || !w.canLearn()
 	case sender.BlockedByProvider:
 		return w.providerDown.on()
 	default:

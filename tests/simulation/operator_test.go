@@ -17,9 +17,10 @@ func (w *world) planOperator() {
 			if !status.Paused {
 				w.setPaused(true)
 			}
-		case !status.Paused:
+		// The status has no balance until the chain has been read, and so names no nonce.
+		case !status.Paused, status.Balance == nil && !w.isInnocent():
 		// A sender whose key nobody else uses and whose store is whole must go on unaided.
-		case w.isInnocent() && !w.store.record.Paused:
+		case w.isInnocent() && !w.store.record.Paused && !w.hidesGap():
 		case w.isInnocent(), (!w.stormy || w.chance(attention)) && w.review(status):
 			w.setPaused(false)
 		}
@@ -27,6 +28,11 @@ func (w *world) planOperator() {
 }
 
 func (w *world) isInnocent() bool { return w.struck&(strangers|forgetting) == 0 }
+
+// hidesGap is true when the node counts as pending the unsigned nonces before a bump or a cancel, so that no count can clear them.
+func (w *world) hidesGap() bool {
+	return w.countsOverGaps && w.store.signedBelow > w.pendingNonce()
+}
 
 func (w *world) setPaused(paused bool) {
 	w.note("the operator sets paused to %t", paused)

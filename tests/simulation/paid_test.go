@@ -27,7 +27,10 @@ func (w *world) noteFirstSignature(p *plan, nonce uint64) {
 		case w.struck&forgetting == 0:
 		case w.config.SharedKey:
 			excuse = "a shared key's store forgot it"
-		case !slices.ContainsFunc(w.store.reviewed, isIt) && !slices.ContainsFunc(w.store.sightings, func(s *sighting) bool { return isIt(s.transaction) && w.stands(s) }):
+		case slices.ContainsFunc(w.store.reviewed, isIt):
+		case other < w.store.acceptedBelow:
+			excuse = "a resume accepted its nonce, and the operator had not seen it there"
+		case !slices.ContainsFunc(w.store.sightings, func(s *sighting) bool { return isIt(s.transaction) && w.stands(s) }):
 			excuse = "the store forgot it, and no read had shown it"
 		}
 		if excuse != "" {

@@ -31,7 +31,7 @@ func (w *world) outage() string {
 const longestLag = 8
 
 // chooseNode picks the node behind the provider's address that serves the next call.
-func (w *world) chooseNode() { w.onStaleNode = w.uneven.on() && w.chance(0.5) }
+func (w *world) chooseNode() { w.onStaleNode = w.uneven.on() && w.chance(w.staleShare) }
 
 func (w *world) lags() bool { return w.lagging.on() || w.onStaleNode }
 
@@ -61,7 +61,7 @@ func (w *world) inclusion(e execution) sender.Inclusion {
 }
 
 func (w *world) watch() {
-	if w.machine == nil {
+	if w.machine == nil || w.watcherLate.on() {
 		return
 	}
 	w.chooseNode()

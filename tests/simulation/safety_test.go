@@ -18,10 +18,15 @@ type checker struct {
 	excuses map[payment]string
 	// sighted holds all that reads have counted, whether or not their answers arrive.
 	sighted []*sighting
+	// authorized holds the nonces at which a trace has shown an authorisation.
+	authorized map[uint64]bool
 }
 
 func newChecker() checker {
-	return checker{announced: map[string]bool{}, calledInvalid: map[uint64]bool{}, fillAsked: map[uint64]bool{}, excuses: map[payment]string{}}
+	return checker{
+		announced: map[string]bool{}, calledInvalid: map[uint64]bool{}, fillAsked: map[uint64]bool{},
+		excuses: map[payment]string{}, authorized: map[uint64]bool{},
+	}
 }
 
 func (w *world) checkChange(change storage.Change) {
@@ -195,6 +200,7 @@ func (w *world) checkExecution(e execution) {
 
 // checkEffects lets nothing leave that the store does not hold.
 func (w *world) checkEffects(effects *sender.Effects) {
+	w.checkDrafts(effects.Sign)
 	for _, attempt := range effects.Broadcast {
 		w.checkBroadcast(attempt)
 	}

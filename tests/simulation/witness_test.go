@@ -33,16 +33,21 @@ type witness struct {
 	lessons, committingLessons []func(*knowledge)
 	// steps counts those since the last change was closed.
 	steps int
-	// hasRead is set once a read of the account has been answered.
-	hasRead     bool
-	awaitedRead sender.Ticket
-	readAskedAt time.Duration
+	// readAt is when a read of the account was last answered, and busyAt when there was last a backlog.
+	readAt, busyAt time.Duration
+	// toldDownAt is the last step at which the head told of an outage.
+	toldDown   bool
+	toldDownAt time.Duration
+	// unreadSinceOutage is as of the last change.
+	unreadSinceOutage bool
+	awaitedRead       sender.Ticket
+	readAskedAt       time.Duration
 	// signedBelow is like the store's, and includes what is not stored yet.
 	signedBelow uint64
 	// toldPrice is that of the last head, and has been since repricedAt.
 	toldPrice  int64
 	repricedAt time.Duration
-	// resuming is set from a resume until its request expires, since it may wait for a read.
+	// resumingUntil is when the last resume expires, since it may wait for a read.
 	resumingUntil time.Time
 }
 
@@ -81,10 +86,10 @@ func (w *world) noteDenial(block, count uint64) {
 	}
 }
 
-// stands is false too once the nonce has gone to something that needs no pause.
+// stands is false too once the nonce has gone to something that needs no pause. A traced authorisation explains its nonce even after a reorg.
 func (w *world) stands(s *sighting) bool {
 	use := w.useOf(s.nonce)
-	return !s.denied && s.nonce >= w.store.acceptedBelow && !w.store.knows(s.transaction) && (use == nil || (use.origin != authorization && !w.store.knows(use)))
+	return !s.denied && !w.checker.authorized[s.nonce] && s.nonce >= w.store.acceptedBelow && !w.store.knows(s.transaction) && (use == nil || (use.origin != authorization && !w.store.knows(use)))
 }
 
 func (w *world) learn(lesson func(*knowledge)) { w.lessons = append(w.lessons, lesson) }
@@ -100,7 +105,9 @@ func accept(k *knowledge) { k.sightings, k.acceptedBelow = nil, k.shownBelow }
 
 // overhear returns the event as the machine is to get it.
 func (w *world) overhear(event sender.Event) sender.Event {
-	w.witness.steps++
+	if w.witness.steps++; w.toldDown {
+		w.toldDownAt = w.now
+	}
 	switch event := event.(type) {
 	case labelledRead:
 		w.overhearRead(event)
@@ -112,6 +119,7 @@ func (w *world) overhear(event sender.Event) sender.Event {
 			w.witness.signedBelow = max(w.witness.signedBelow, signature.Draft.Nonce+1)
 		}
 	case sender.Head:
+		w.toldDown = !event.Up
 		if price := event.Market.BaseFee.Int64() + event.Market.Tip.Int64(); price != w.toldPrice {
 			w.toldPrice, w.repricedAt = price, w.now
 		}
@@ -133,7 +141,7 @@ func (w *world) overhearRead(read labelledRead) {
 	if w.awaitedRead = 0; read.Fault != "" || read.balanceOnly {
 		return
 	}
-	w.hasRead = true
+	w.readAt = w.now
 	signedBelow, awaited, resuming := max(w.witness.signedBelow, w.store.signedBelow), w.now-w.readAskedAt < surelyAwaited, w.clock().Before(w.resumingUntil)
 	count := max(read.Account.Latest, read.Account.Pending)
 	top := w.store.at(count - 1)
@@ -159,6 +167,9 @@ func (w *world) overhearRead(read labelledRead) {
 func (w *world) overhearTrace(traced sender.Traced) {
 	for _, use := range traced.Uses {
 		tx, entry := w.byHash[use.Taker.Hash], w.store.live[use.Nonce]
+		if tx.origin == authorization {
+			w.checker.authorized[use.Nonce] = true
+		}
 		if !w.store.knows(tx) {
 			w.learn(func(k *knowledge) { k.shownBelow = max(k.shownBelow, use.Nonce+1) })
 		}
@@ -166,7 +177,9 @@ func (w *world) overhearTrace(traced sender.Traced) {
 			w.committing != nil || use.Nonce < w.store.record.Rollback.KnownBelow && entry.Intent.DifferingField(use.Intent) == "" {
 			continue
 		}
-		w.learn(func(k *knowledge) { k.sightings = append(k.sightings, &sighting{transaction: tx, proved: true}) })
+		s := &sighting{transaction: tx, block: use.Taker.BlockNumber, proved: use.Final}
+		w.checker.sighted = append(w.checker.sighted, s)
+		w.learn(func(k *knowledge) { k.sightings = append(k.sightings, s) })
 	}
 }
 
@@ -175,62 +188,5 @@ func (w *world) noteReview() {
 		if w.stands(s) && w.useOf(s.nonce) == s.transaction {
 			w.store.reviewed = append(w.store.reviewed, s.transaction)
 		}
-	}
-}
-
-// checkNewWork judges a change as it is closed: by what was known before it, and by what is known after it if one event made it.
-func (w *world) checkNewWork(change storage.Change) {
-	alone, known := w.witness.steps == 1, w.store.knowledge
-	w.committingLessons, w.lessons, w.witness.steps = w.lessons, nil, 0
-	if len(change.Put) == 0 {
-		return
-	}
-	known.sightings = slices.Clone(known.sightings)
-	for _, lesson := range w.committingLessons {
-		lesson(&known)
-	}
-	standing := slices.IndexFunc(known.sightings, func(s *sighting) bool {
-		return s.nonce >= known.acceptedBelow && w.stands(s) && (alone || slices.Contains(w.store.sightings, s))
-	})
-	for _, entry := range change.Put {
-		old, p := w.store.live[entry.Nonce], w.callers.byID[entry.ID]
-		firstSigned := len(entry.Attempts) > 0 && (old == nil || len(old.Attempts) == 0) && entry.Attempts[0].Kind == storage.Original && entry.Attempts[0].Gas > 0
-		if p == nil || (old != nil && !firstSigned) {
-			continue
-		}
-		switch asked := old != nil && p.actAsked && len(entry.Acts) > 0; {
-		case !w.hasRead:
-			w.failf("%s got a nonce or a signature before the account was read", entry.ID)
-		case standing >= 0 && !asked:
-			w.failf("%s got a nonce or its first signature after a read had shown %s", entry.ID, known.sightings[standing].transaction)
-		case firstSigned:
-			w.noteFirstSignature(p, entry.Nonce)
-		}
-	}
-}
-
-// checkPause holds a status to the sightings: while one stands the store keeps it, and a pause names it.
-func (w *world) checkPause() {
-	status := w.status
-	for _, s := range w.store.sightings {
-		switch {
-		case !w.stands(s):
-		case w.store.record.Unknown.Below == 0:
-			w.failf("nothing pauses the sender for %s, which no final block has denied", s.transaction)
-		case status.UnknownBelow > 0 && (s.nonce < status.UnknownFrom || s.nonce >= status.UnknownBelow):
-			w.failf("the status names nonces from %d and below %d, and not %s", status.UnknownFrom, status.UnknownBelow, s.transaction)
-		}
-	}
-	if status.UnknownBelow > 0 && (w.struck&(strangers|forgetting|delays) == 0 || w.config.SharedKey && w.rolledBackAt.IsZero()) {
-		w.failf("the sender is paused for no cause: %s", status.BlockedDetail)
-	}
-}
-
-// noteLift counts the unknown nonces that have ended without a resume.
-func (w *world) noteLift() {
-	if w.struck&(strangers|forgetting|delays) == 0 {
-		w.reach("pause", "none for an authorisation")
-	} else if w.status.Paused {
-		w.reach("pause", "lifted unasked")
 	}
 }
