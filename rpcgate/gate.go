@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"math/big"
 	"net/http"
 	"net/netip"
 	"strconv"
@@ -74,7 +75,9 @@ type gate struct {
 	rates              *throttle.Rates
 	// countedAt holds when the node's own pending count was last passed on for an address.
 	countedAt *lru.Cache[storage.Key, time.Time]
-	feeds     map[uint64]*feed
+	// offers holds the hashes that this member has lately answered bumps with, and the fee that each was asked for at.
+	offers *lru.Cache[common.Hash, *big.Int]
+	feeds  map[uint64]*feed
 	// draining ends when WebSockets should take no more calls.
 	draining context.Context
 	drain    context.CancelFunc
@@ -91,6 +94,7 @@ type Handler interface {
 // New returns the JSON-RPC endpoint.
 func New(config Config) Handler {
 	g := &gate{Config: config, countedAt: lru.NewCache[storage.Key, time.Time](maxCallerCalls), feeds: map[uint64]*feed{}}
+	g.offers = lru.NewCache[common.Hash, *big.Int](maxCallerCalls)
 	g.strangers = room{newShare(maxStrangerCalls, maxCallsPerClient), newShare(maxHeldBytes, maxHeldPerClient)}
 	g.callers = room{newShare(maxCallerCalls, maxCallerCalls), newShare(maxHeldBytes, maxHeldBytes)}
 	g.rates = throttle.NewRates(config.RateLimit, config.RateBurst)

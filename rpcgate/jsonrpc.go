@@ -27,6 +27,9 @@ const (
 	// -32603 or -32005, which is of no use after a refusal.
 	codeRefused  = -32000
 	codeReverted = 3
+	// codeMayBePaid is for a payment that was or may be made. No library knows it, and so none words it as a
+	// failure, as viem does -32000 ("Missing or invalid parameters") and -32003 ("Transaction creation failed").
+	codeMayBePaid = -32050
 	// codeLimitExceeded is only for a call that was not begun.
 	codeLimitExceeded = -32005
 )

@@ -94,20 +94,67 @@ func (s *session) transactionByHash(ctx context.Context, args params) (json.RawM
 		if err := json.Unmarshal(tx, &seen); err != nil || seen.BlockNumber == nil && s.hides(seen.From) {
 			return nil, err
 		}
-		return tx, nil
+		// A node may still hold an attempt that has been bumped.
+		if seen.BlockNumber != nil || !s.Directory.HoldsKey(s.chain.ID, seen.From) {
+			return tx, nil
+		}
 	}
 	found, err := s.locateBriefly(ctx, hash)
 	if err != nil || found.Entry == nil {
-		return nil, unlessIndexing(readErr)
+		return tx, unlessIndexing(readErr)
 	}
 	if mined, ok := s.minedInstead(ctx, found.Entry, hash); ok {
-		return s.readByHash(ctx, "eth_getTransactionByHash", mined)
+		return s.minedTransaction(ctx, found.Entry, hash, mined)
 	}
-	if raw := found.Entry.Attempt(hash).Raw; raw != nil && !s.hides(found.Key.Address) {
+	if bump, ok := askedBumpOf(found.Entry, hash); ok {
+		// An entry has the signed bytes only of the attempt that it was located by.
+		if later, err := s.locateBriefly(ctx, bump); err == nil && later.Entry != nil {
+			found, hash, tx = later, bump, nil
+		}
+	}
+	if raw := found.Entry.Attempt(hash).Raw; tx == nil && raw != nil && !s.hides(found.Key.Address) {
 		_, rendered, err := pendingTransaction(found.Key.Address, raw)
 		return rendered, err
 	}
-	return nil, unlessIndexing(readErr)
+	return tx, unlessIndexing(readErr)
+}
+
+// isFollowedByHash reports whether the operation came from a wallet that gave no id, and so knows only the hashes that it was given.
+func isFollowedByHash(entry *storage.Entry) bool {
+	_, generated := generatedAt(entry.ID)
+	return generated
+}
+
+// askedBumpOf returns the last bump that such a wallet has asked for, if that came after the attempt.
+// Hardhat Ignition times the first of its hashes that is still found, and would bump at every poll until it gave up.
+func askedBumpOf(entry *storage.Entry, hash common.Hash) (common.Hash, bool) {
+	if !isFollowedByHash(entry) {
+		return common.Hash{}, false
+	}
+	at := slices.IndexFunc(entry.Attempts, func(a storage.Attempt) bool { return a.Hash == hash })
+	for _, act := range slices.Backward(entry.Acts) {
+		if act.Kind == storage.ActBump && act.Caller == entry.Caller && at < act.Attempts && act.Attempts < len(entry.Attempts) {
+			if bump := entry.Attempts[act.Attempts].Hash; sameEffect(entry, bump, hash) {
+				return bump, true
+			}
+		}
+	}
+	return common.Hash{}, false
+}
+
+// minedTransaction reads what was mined in place of the asked hash. Hardhat Ignition fails for good on a hash that it was
+// never given, so such a wallet finds the one that it asked for, and the other as minedAs.
+func (s *session) minedTransaction(ctx context.Context, entry *storage.Entry, asked, mined common.Hash) (json.RawMessage, error) {
+	tx, err := s.readByHash(ctx, "eth_getTransactionByHash", mined)
+	if tx == nil || !isFollowedByHash(entry) || s.offers.Contains(mined) {
+		return tx, err
+	}
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(tx, &fields); err != nil {
+		return nil, err
+	}
+	fields["hash"], fields["minedAs"] = encode(asked), encode(mined)
+	return encode(fields), nil
 }
 
 func (s *session) transactionReceipt(ctx context.Context, args params) (json.RawMessage, error) {

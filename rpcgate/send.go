@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -50,7 +49,8 @@ type transactionObject struct {
 // errorData lets a program act on a failed eth_sendTransaction without reading its message.
 type errorData struct {
 	Code client.Code `json:"code"`
-	ID   string      `json:"id,omitempty"`
+	// ID is given only with a payment that was or may be made. The call can be sent again with it.
+	ID string `json:"id,omitempty"`
 	// Hash is that of the earlier transaction which the call repeats.
 	Hash *common.Hash `json:"hash,omitempty"`
 }
@@ -62,6 +62,12 @@ func (d errorData) errorf(format string, args ...any) *rpcError {
 	}
 	refusal.Data = encode(d)
 	return refusal
+}
+
+func (d errorData) mayBePaidf(format string, args ...any) *rpcError {
+	open := d.errorf(format, args...)
+	open.Code = codeMayBePaid
+	return open
 }
 
 func refusef(code client.Code, format string, args ...any) *rpcError {
@@ -97,7 +103,7 @@ func (s *session) sendTransaction(ctx context.Context, args params) (json.RawMes
 	rules, held := s.Directory.Policy(s.chain.ID, from, s.caller)
 	if !held {
 		if s.Router.MayHaveOperations(ctx, s.key(from)) {
-			return nil, refusef(client.Unavailable, "from: %s", access.KeyIsGone)
+			return nil, errorData{Code: client.Unavailable}.mayBePaidf("from: %s", access.KeyIsGone)
 		}
 		return nil, refusef(client.UnknownSender, "from: unknown account %s on chain %d", from, s.chain.ID)
 	}
@@ -108,11 +114,11 @@ func (s *session) sendTransaction(ctx context.Context, args params) (json.RawMes
 	if order.ID, err = s.operationID(object.ID, rules.RequiresID()); err != nil {
 		return nil, refusef(client.InvalidRequest, "id: %s", err)
 	}
-	if order.Unnamed = object.ID == nil && s.idempotencyKey == ""; order.Unnamed && order.Nonce == nil {
-		order.RepeatWindow = s.RepeatWindow
-	}
 	if refusal := order.Validate(); refusal != nil {
 		return nil, explainSend(refusal, order.ID)
+	}
+	if err := s.guardRepeats(ctx, s.key(from), &order); err != nil {
+		return nil, err
 	}
 	rules.Apply(&order)
 	return s.firstHash(ctx, s.key(from), order)
@@ -133,14 +139,14 @@ func (s *session) firstHash(ctx context.Context, key storage.Key, order sender.O
 
 // hashOf is the hash by which a wallet follows the operation. Where it has none, the error gives its verdict.
 func hashOf(entry *storage.Entry) (common.Hash, error) {
-	unpaid, never := errorData{Code: client.Conflict, ID: entry.ID}, entry.Verdict() == storage.Never
+	never := entry.Verdict() == storage.Never
 	switch {
 	case entry.PaidBy() != nil:
 		return *entry.PaidBy(), nil
 	case never && entry.State == storage.Displaced:
-		return common.Hash{}, unpaid.errorf("operation %q was displaced by %s, and will not be paid", entry.ID, entry.Taker.Hash)
+		return common.Hash{}, refusef(client.Conflict, "operation %q was displaced by %s, and will not be paid", entry.ID, entry.Taker.Hash)
 	case never && (entry.State == storage.Cancelled || !entry.State.Final()):
-		return common.Hash{}, unpaid.errorf("operation %q was cancelled (%s), and will not be paid", entry.ID, cmp.Or(entry.Cancellation.Detail, string(entry.Cancellation.Reason)))
+		return common.Hash{}, refusef(client.Conflict, "operation %q was cancelled (%s), and will not be paid", entry.ID, cmp.Or(entry.Cancellation.Detail, string(entry.Cancellation.Reason)))
 	case len(entry.Attempts) > 0 && entry.Attempts[0].Kind != storage.Cancel:
 		return entry.Attempts[0].Hash, nil
 	case entry.State.Final():
@@ -152,7 +158,7 @@ func hashOf(entry *storage.Entry) (common.Hash, error) {
 }
 
 func stillOpen(id, cause string) error {
-	return errorData{Code: client.Unavailable, ID: id}.errorf("%s: it may still be paid, so send it again only with the id %q", cause, id)
+	return errorData{Code: client.Unavailable, ID: id}.mayBePaidf("%s: it may still be paid, so send it again only with the id %q", cause, id)
 }
 
 func (o transactionObject) check(chainID uint64) error {
@@ -194,31 +200,14 @@ func (o transactionObject) order(caller *access.Caller) sender.Order {
 	return order
 }
 
-func (s *session) operationID(given *string, required bool) (string, error) {
-	switch key := s.idempotencyKey; {
-	case given != nil && key != "" && !s.inBatch && *given != key:
-		return "", errors.New("differs from the Idempotency-Key header")
-	case given != nil:
-		return *given, nil
-	case key != "" && s.inBatch:
-		return "", errors.New("Idempotency-Key cannot name the calls of a batch; give each transaction an id")
-	case key != "":
-		return key, nil
-	case required:
-		return "", errors.New("require_id: this caller must give one, in the transaction or as the Idempotency-Key header")
-	}
-	return "rpc-" + rand.Text(), nil
-}
-
 func explainSend(err error, id string) error {
 	refusal, refused := errors.AsType[*sender.Refusal](err)
 	switch {
 	case refused && refusal.Code == sender.WouldRevert && strings.Contains(refusal.Message, "execution reverted"):
 		return &rpcError{Code: codeReverted, Message: refusal.Message, Data: encode(hexutil.Bytes(refusal.RevertData))}
-	case refused:
+	case refused && refusal.Code != sender.Unavailable:
 		return refusef(client.Code(refusal.Code), "%s", refusal.Message)
-	case errors.Is(err, actors.ErrNoOwner):
-		return refusef(client.Unavailable, "%s", err)
 	}
+	// Even a call that was not begun may be the retry of one that was.
 	return stillOpen(id, err.Error())
 }

@@ -4,11 +4,11 @@ import { FetchRequest, JsonRpcProvider, Wallet, isError } from "ethers";
 
 const [url, token, key, sender, to, count] = process.argv.slice(2);
 
-async function pay(signer) {
+async function pay(signer, firstNonce) {
   // Equal payments with no wait between them: a reused nonce would lose one silently.
   const sent = [];
   for (let i = 0; i < Number(count); i++) {
-    sent.push(await signer.sendTransaction({ to, value: 1n }));
+    sent.push(await signer.sendTransaction({ to, value: 1n, nonce: firstNonce === undefined ? undefined : firstNonce + i }));
   }
   for (const transaction of sent) {
     assert.equal((await transaction.wait()).status, 1);
@@ -22,7 +22,7 @@ async function pay(signer) {
 const withToken = new FetchRequest(url);
 withToken.setHeader("Authorization", `Bearer ${token}`);
 
-await Promise.all([
-  pay(new Wallet(key, new JsonRpcProvider(url))),
-  pay(await new JsonRpcProvider(withToken).getSigner(sender)),
-]);
+const remote = await new JsonRpcProvider(withToken).getSigner(sender);
+
+// An equal payment is meant again by its nonce. ethers finds one by itself only for its own key.
+await Promise.all([pay(new Wallet(key, new JsonRpcProvider(url))), pay(remote, await remote.getNonce("pending"))]);

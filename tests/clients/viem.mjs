@@ -10,7 +10,9 @@ async function pay(account, transport) {
   const chain = { id: await reader.getChainId() };
   const wallet = createWalletClient({ account, chain, transport });
   for (let i = 0; i < Number(count); i++) {
-    const hash = await wallet.sendTransaction({ to, value: 1n });
+    // An equal payment is meant again by its nonce. viem finds one by itself only for its own key.
+    const nonce = account === sender ? await reader.getTransactionCount({ address: sender, blockTag: "pending" }) : undefined;
+    const hash = await wallet.sendTransaction({ to, value: 1n, nonce });
     assert.equal((await reader.waitForTransactionReceipt({ hash })).status, "success");
   }
   await assert.rejects(wallet.sendTransaction({ to, value: 2n, nonce: 0, gas: 21000n }), (error) =>

@@ -106,7 +106,7 @@ func TestSendTransactionPaysOncePerID(t *testing.T) {
 		{sendBody(h.NewAddress(), ``), withKey, `"data":{"code":"intent_mismatch"}`},
 		{sendBody(to, `,"id":"other"`), withKey, `differs from the Idempotency-Key`},
 		{`[` + sendBody(to, ``) + `]`, withKey, `cannot name the calls of a batch`},
-		{sendBody(to, `,"nonce":"0x0"`), asCaller, `nonce too low: next nonce 1, tx nonce 0`},
+		{sendBody(h.NewAddress(), `,"nonce":"0x0"`), asCaller, `nonce too low: next nonce 1, tx nonce 0`},
 		{sendBody(to, `,"nonce":"0x2"`), asCaller, `nonce too high`},
 		{sendBody(to, `,"chainId":"0x1"`), asCaller, `chainId: invalid chain id`},
 		{sendBody(to, `,"data":"0x01","input":"0x02"`), asCaller, `input: differs`},
