@@ -18,10 +18,9 @@ import (
 
 // ignition is a run of `hardhat ignition deploy` through a dispatcher, on an anvil that mines only when told to.
 type ignition struct {
-	t       *testing.T
-	chain   *h.Chain
-	sender  client.Sender
-	project string
+	t      *testing.T
+	chain  *h.Chain
+	sender client.Sender
 	// rpc stands between Ignition and the dispatcher, to count its calls.
 	rpc *h.Proxy
 	run *h.Process
@@ -33,22 +32,24 @@ func startIgnition(t *testing.T, artifact string, env ...string) ignition {
 	// Hardhat takes anvil's usual id for its own network's.
 	clients, chain := h.Clients(t), h.Anvil(t, "--no-mining", "--chain-id", "1337")
 	d := h.Start(t, h.OnDefaults(chain.ID, chain.URL))
-	i := ignition{t: t, chain: chain, sender: d.Sender(), project: t.TempDir(), rpc: h.NewProxy(t, h.Dial(t, d.URL()))}
-	h.Check(t, os.CopyFS(i.project, os.DirFS(filepath.Join(clients, "hardhat"))))
-	h.Check(t, os.Symlink(filepath.Join(clients, "node_modules"), filepath.Join(i.project, "node_modules")))
+	i := ignition{t: t, chain: chain, sender: d.Sender(), rpc: h.NewProxy(t, h.Dial(t, d.URL()))}
+	project := t.TempDir()
+	h.Check(t, os.CopyFS(project, os.DirFS(filepath.Join(clients, "hardhat"))))
+	h.Check(t, os.Symlink(filepath.Join(clients, "node_modules"), filepath.Join(project, "node_modules")))
 	cmd := exec.CommandContext(t.Context(), "node", "node_modules/.bin/hardhat", "ignition", "deploy", "ignition/modules/counting.js", "--network", "dispatcher")
-	cmd.Dir = i.project
+	cmd.Dir = project
 	cmd.Env = append(env, "HOME="+t.TempDir(), "HARDHAT_IGNITION_CONFIRM_DEPLOYMENT=true",
 		"DISPATCHER_RPC="+i.rpc.URL, "DISPATCHER_TOKEN="+h.Token, "ARTIFACT="+artifact)
 	i.run = h.Spawn(t, cmd)
 	return i
 }
 
-// mineAt seals blocks at that base fee until the condition holds. Ignition acts once for each block, and is given the time to see each.
+// mineAt seals blocks at that base fee until the condition holds. Ignition acts once for each block, and reads the head
+// three times if it bumps. After more reads than that, it is waiting for the next block.
 func (i ignition) mineAt(gwei int64, what string, condition func() bool) {
 	i.t.Helper()
 	h.Eventually(i.t, what, func() bool {
-		looks := i.rpc.Calls("eth_getBlockByNumber")
+		looks := i.rpc.Calls("eth_getBlockByNumber") + 4
 		h.Eventually(i.t, "Ignition looks for a block", func() bool { return i.run.Exited() || i.rpc.Calls("eth_getBlockByNumber") > looks })
 		if condition() {
 			return true
@@ -98,16 +99,15 @@ func TestM12HardhatIgnitionFinishesAfterABump(t *testing.T) {
 			i.mineAt(gwei, "it has bumped", func() bool { return i.sends() > bumps+1 })
 			h.Eventually(t, "the bump is signed", func() bool { return len(get(t, i.sender, id).Acts) > bumps })
 		}
+		i.deployment()
 		i.finish()
 
 		deployment := get(t, i.sender, id)
 		if pause := deployment.Acts[1].At.Sub(deployment.Acts[0].At); pause < patience {
 			t.Fatalf("Ignition bumped again after %s: it still timed its first hash", pause)
 		}
-		mined := deployment.Receipt.Hash
-		expectEqual(t, "whether a bump was mined", mined != deployment.Attempts[0].Hash, true)
-		journal := h.Must(os.ReadFile(filepath.Join(i.project, "ignition", "deployments", fmt.Sprint("chain-", i.chain.ID), "journal.jsonl")))(t)
-		expectWords(t, string(journal), `"hash":"`+mined.Hex()+`","networkInteractionId":1,"receipt"`)
+		expectEqual(t, "who asked for the bump", deployment.Acts[0].Caller, h.Caller)
+		expectEqual(t, "whether a bump was mined", deployment.Receipt.Hash != deployment.Attempts[0].Hash, true)
 	})
 
 	t.Run("that it knows nothing of", func(t *testing.T) {

@@ -111,7 +111,7 @@ func TestSendTransactionPaysOncePerID(t *testing.T) {
 		{sendBody(to, `,"chainId":"0x1"`), asCaller, `chainId: invalid chain id`},
 		{sendBody(to, `,"data":"0x01","input":"0x02"`), asCaller, `input: differs`},
 		{sendBody(to, `,"authorizationList":[]`), asCaller, `unknown field`},
-		{sendBody(to, `,"gas":"0x1"`), asCaller, `intrinsic gas too low`},
+		{sendBody(h.NewAddress(), `,"gas":"0x1"`), asCaller, `intrinsic gas too low`},
 		{rpcBody("eth_sendTransaction", fmt.Sprintf(`{"from":"%s","to":"%s"}`, to, to)), asCaller, `"data":{"code":"unknown_sender"}`},
 		{rpcBody("eth_sendTransaction", fmt.Sprintf(`{"from":"%s","data":"0x60016000fd"}`, h.Sender)), asCaller, `"code":3,"message":"execution reverted: 0x00","data":"0x00"`},
 	} {

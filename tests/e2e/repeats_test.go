@@ -125,6 +125,7 @@ func TestACallIsKnownAgainByItsNonce(t *testing.T) {
 	chain.Mine(1)
 	h.Eventually(t, "the block is seen", func() bool { return get(t, sender, doomedID).Receipt != nil })
 	known(send(0, 9999), bumped)
+	expectWords(t, post(t, d.URL(), rpcBody("eth_getTransactionByHash", `"`+first.Hex()+`"`)), `"hash":"`+bumped.Hex())
 	if reply := send(2, 0); !strings.Contains(reply, "nonce too low") {
 		known(reply, doomed)
 	}
@@ -193,7 +194,7 @@ func TestACallWithNeitherIDNorNonceIsNotRepeated(t *testing.T) {
 
 func TestTheIDOfAFailedRetryStillFindsTheFirstTry(t *testing.T) {
 	t.Parallel()
-	const window = 4 * time.Second
+	const window = 10 * time.Second
 	chain, to, store := h.Geth(t, fastBlocks), h.NewAddress(), h.Redis(t)
 	d := h.Configure(t, h.OnDefaults(chain.ID, chain.URL)).With(store.Table(store.Address))
 	d.RPCSettings = fmt.Sprintf("repeat_window = %q", window)

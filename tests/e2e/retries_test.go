@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"bytes"
-	"fmt"
 	"io"
 	"math/big"
 	"net/http"
@@ -10,6 +9,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"regexp"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -38,6 +38,10 @@ func losingFirstReply(t *testing.T, d *h.Dispatcher, answered func()) string {
 	}))
 	t.Cleanup(server.Close)
 	return server.URL
+}
+
+func asCallerAt(plain string) string {
+	return strings.Replace(plain, "//", "//"+h.Caller+":"+h.Token+"@", 1)
 }
 
 func payWithRetries(t *testing.T, library string, to common.Address, urls ...string) *h.Process {
@@ -105,23 +109,20 @@ func TestOtherLibrariesPayOnceAfterALostReply(t *testing.T) {
 	chain := h.Geth(t, fastBlocks)
 	d := h.Start(t, h.OnDefaults(chain.ID, chain.URL))
 	lossy := func() string { return losingFirstReply(t, d, func() {}) }
-	withToken := func(plain string) string {
-		return fmt.Sprintf("http://%s:%s@%s", h.Caller, h.Token, plain[len("http://"):])
-	}
 
 	to := h.NewAddress()
 	expectPaidOnce(t, chain, d, payWithRetries(t, "ethers", to, lossy()), 0, to, "this repeats transaction 0x")
 
 	// cast does not retry. The same command finds the next nonce, so only one that names its nonce can be run again.
 	to = h.NewAddress()
-	cast := []string{"send", to.Hex(), "--value", "5", "--unlocked", "--from", h.Sender.Hex(), "--nonce", "1", "--rpc-url", withToken(lossy())}
+	cast := []string{"send", to.Hex(), "--value", "5", "--unlocked", "--from", h.Sender.Hex(), "--nonce", "1", "--rpc-url", asCallerAt(lossy())}
 	expectExit(t, runIn(t, project, h.Foundry(t, "cast"), cast...), 1)
 	h.Eventually(t, "cast's payment is mined", func() bool { return chain.Nonce(h.Sender) == 2 })
 	expectExit(t, runIn(t, project, h.Foundry(t, "cast"), cast...), 1, "already known: transaction 0x")
 	chain.Expect(h.Sender, 2, to, 5)
 
 	forge := func(url string) *h.Process {
-		return runIn(t, project, h.Foundry(t, "forge"), "script", "src/Counter.sol:Burst", "--broadcast", "--unlocked", "--sender", h.Sender.Hex(), "--rpc-url", withToken(url))
+		return runIn(t, project, h.Foundry(t, "forge"), "script", "src/Counter.sol:Burst", "--broadcast", "--unlocked", "--sender", h.Sender.Hex(), "--rpc-url", asCallerAt(url))
 	}
 	expectExit(t, forge(d.URL()), 0, "ONCHAIN EXECUTION COMPLETE & SUCCESSFUL")
 	expectEqual(t, "forge's nonce", chain.Nonce(h.Sender), 22)
@@ -133,4 +134,29 @@ func TestOtherLibrariesPayOnceAfterALostReply(t *testing.T) {
 	if next := status(t, d.Sender()).NextNonce; next > 42 {
 		t.Fatalf("two scripts of 20 transactions have led to the nonce %d", next)
 	}
+}
+
+func TestLibrariesSpeedUpAStuckPayment(t *testing.T) {
+	t.Parallel()
+	clients, chain, to := h.Clients(t), h.Geth(t, h.Manual), h.NewAddress()
+	d := h.Start(t, h.OnDefaults(chain.ID, chain.URL))
+	program := runIn(t, clients, "node", "stuck.mjs", d.URL(), h.Token, h.Sender.Hex(), to.Hex())
+	var bumps []string
+	h.Eventually(t, "both are bumped", func() bool {
+		bumps = regexp.MustCompile(`bumped to (\w+) (\w+)\n`).FindStringSubmatch(program.Output())
+		return bumps != nil
+	})
+	cast := func(args ...string) string {
+		args = append(args, "--value", "4", "--async", "--unlocked", "--from", h.Sender.Hex(), "--rpc-url", asCallerAt(d.URL()))
+		printed := expectExit(t, runIn(t, clients, h.Foundry(t, "cast"), append([]string{"send", to.Hex()}, args...)...), 0)
+		return regexp.MustCompile(`0x\w{64}`).FindString(printed)
+	}
+	stuck, faster := cast(), cast("--nonce", "2", "--gas-price", "50gwei")
+	expectEqual(t, "whether cast got a new hash", faster != stuck, true)
+	for _, hash := range append(bumps[1:], faster) {
+		awaitPooled(t, chain, common.HexToHash(hash))
+	}
+	chain.MineUntil("both have their receipts", program.Exited)
+	expectExit(t, program, 0)
+	chain.Expect(h.Sender, 3, to, 7)
 }
