@@ -113,7 +113,7 @@ func TestOtherLibrariesPayOnceAfterALostReply(t *testing.T) {
 	to := h.NewAddress()
 	expectPaidOnce(t, chain, d, payWithRetries(t, "ethers", to, lossy()), 0, to, "this repeats transaction 0x")
 
-	// cast does not retry. The same command finds the next nonce, so only one that names its nonce can be run again.
+	// cast does not retry. Once it is mined the same command finds the next nonce, so only one that names its nonce can be run again.
 	to = h.NewAddress()
 	cast := []string{"send", to.Hex(), "--value", "5", "--unlocked", "--from", h.Sender.Hex(), "--nonce", "1", "--rpc-url", asCallerAt(lossy())}
 	expectExit(t, runIn(t, project, h.Foundry(t, "cast"), cast...), 1)
@@ -147,11 +147,11 @@ func TestLibrariesSpeedUpAStuckPayment(t *testing.T) {
 		return bumps != nil
 	})
 	cast := func(args ...string) string {
-		args = append(args, "--value", "4", "--async", "--unlocked", "--from", h.Sender.Hex(), "--rpc-url", asCallerAt(d.URL()))
+		args = append(args, "--value", "4", "--nonce", "2", "--async", "--unlocked", "--from", h.Sender.Hex(), "--rpc-url", asCallerAt(d.URL()))
 		printed := expectExit(t, runIn(t, clients, h.Foundry(t, "cast"), append([]string{"send", to.Hex()}, args...)...), 0)
 		return regexp.MustCompile(`0x\w{64}`).FindString(printed)
 	}
-	stuck, faster := cast(), cast("--nonce", "2", "--gas-price", "50gwei")
+	stuck, faster := cast(), cast("--gas-price", "50gwei")
 	expectEqual(t, "whether cast got a new hash", faster != stuck, true)
 	for _, hash := range append(bumps[1:], faster) {
 		awaitPooled(t, chain, common.HexToHash(hash))
