@@ -162,3 +162,34 @@ tests:
             exp_annotations:
               summary: "a refused its new configuration, and runs on the old one"
               runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#reload-failed"
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_unknown_nonces{chain="1", sender="0xA"}', values: '0 0 3 3'}
+    alert_rule_test:
+      - {alertname: DispatcherUnknownNonces, eval_time: 1m}
+      - alertname: DispatcherUnknownNonces
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: page, chain: "1", sender: "0xA"}
+            exp_annotations:
+              summary: "Sender 0xA on chain 1 is paused: the chain shows 3 of its nonces that the store does not know"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#unknown-nonces"
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_balance_wei{chain="1", sender="0xA"}', values: '100x20'}
+      - {series: 'dispatcher_needed_wei{chain="1", sender="0xA"}', values: '79x4 80x15'}
+      - {series: 'dispatcher_balance_wei{chain="1", sender="0xB"}', values: '100 81x3 79x15'}
+      - {series: 'dispatcher_needed_wei{chain="1", sender="0xB"}', values: '0x20'}
+    alert_rule_test:
+      - {alertname: DispatcherBalanceLow, eval_time: 9m}
+      - alertname: DispatcherBalanceLow
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: ticket, chain: "1", sender: "0xA"}
+            exp_annotations:
+              summary: "Sender 0xA on chain 1 is running out of funds"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#balance-low"
+          - exp_labels: {severity: ticket, chain: "1", sender: "0xB"}
+            exp_annotations:
+              summary: "Sender 0xB on chain 1 is running out of funds"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#balance-low"
