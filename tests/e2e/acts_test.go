@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/big"
 	"slices"
 	"strings"
 	"sync"
@@ -151,9 +150,7 @@ func TestActsThatAreRefusedChangeNothing(t *testing.T) {
 	sender, conn := d.Sender(), connect(t, d, h.Caller, h.Token)
 	submit(t, sender, payment("done", to, 1))
 	mineUntil(t, chain, sender, "done", client.StateSucceeded)
-	cheap := payment("cheap", to, 1)
-	cheap.MaxFeePerGas = client.NewWei(big.NewInt(5))
-	pooled(t, chain, sender, cheap)
+	pooled(t, chain, sender, pricedOutAt(5, payment("cheap", to, 1)))
 	before := get(t, sender, "cheap")
 	for _, test := range []struct {
 		verb, body string

@@ -160,7 +160,7 @@ func TestAnEmptySenderResumesAfterATopUp(t *testing.T) {
 	t.Parallel()
 	chain, to, key := h.Geth(t, fastBlocks), h.NewAddress(), h.Must(crypto.GenerateKey())(t)
 	d := h.Configure(t, h.On(chain, `rebroadcast_after = "1s"`))
-	d.Keys[0] = key
+	d.Keys[0], d.SenderSettings = key, queueUnfunded
 	sender := d.Start().Sender()
 	_, err := sender.Submit(patient(t), payment("estimated", to, 1))
 	expectCode(t, err, client.WouldRevert, "insufficient funds")

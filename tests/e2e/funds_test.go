@@ -18,6 +18,12 @@ import (
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
 
+// pricedOutAt has the request wait under a ceiling of that many wei, which takes a deadline.
+func pricedOutAt(wei int64, request client.SubmitRequest) client.SubmitRequest {
+	request.MaxFeePerGas, request.Deadline = client.NewWei(big.NewInt(wei)), time.Now().Add(time.Hour)
+	return request
+}
+
 func TestABurstIsAdmittedAsFarAsTheBalanceCovers(t *testing.T) {
 	t.Parallel()
 	const payments, covered, each = 40, 9, params.Ether / 10

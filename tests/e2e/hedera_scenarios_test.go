@@ -274,7 +274,9 @@ func TestH13AnOperationThatIsPricedOutIsRaisedOrCancelled(t *testing.T) {
 	await(t, sender, "raised", client.StateSucceeded)
 
 	o.SetGasPrice(400)
-	submit(t, sender, o.pay("cancelled"))
+	dear := o.pay("cancelled")
+	dear.Deadline = time.Now().Add(time.Hour)
+	submit(t, sender, dear)
 	awaitBlocked(t, sender, "fee_ceiling")
 	cancel(t, sender, "cancelled")
 	expectEqual(t, "the no-op's offer", newest(await(t, sender, "cancelled", client.StateCancelled)).MaxFeePerGas.String(), h.Tinybar(600).String())

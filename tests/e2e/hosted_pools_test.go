@@ -43,7 +43,9 @@ func TestAGapThatThePendingCountPassesOverIsFilled(t *testing.T) {
 	}
 	o := prepareHosted(t, h.Geth(t, time.Second), h.Plan{Tamper: likeBesu})
 	o.chain.Send(senderKey, stray, o.to, 1000)
-	o.start().pay(1, estimated)
+	awaitUnknown(t, o.start().sender, 0, stray)
+	h.Must(o.sender.Resume(patient(t)))(t)
+	o.pay(1, estimated)
 	expectEqual(t, "the nonce", *get(t, o.sender, "0").Nonce, stray+1)
 	h.Eventually(t, "the gap begins to fill", func() bool { return o.chain.Nonce(h.Sender) > 0 })
 	o.awaitIncluded(0)

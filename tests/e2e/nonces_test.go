@@ -24,6 +24,7 @@ func TestConcurrentOperationsShareTheNextNonces(t *testing.T) {
 	}
 	h.Eventually(t, "the chain's nonce is 7", func() bool { return chain.Nonce(h.Sender) == 7 })
 	sender := h.Start(t, h.On(chain)).Sender()
+	h.Must(sender.Resume(patient(t)))(t) // the key has a history
 
 	ids, nonces := []string{"a", "b", "c"}, make([]uint64, 3)
 	var group errgroup.Group
@@ -122,10 +123,10 @@ func TestOneAddressOnTwoChainsHasTwoSequences(t *testing.T) {
 	anvil.Expect(h.Sender, 2, to, 4)
 }
 
-func TestAnIdleSenderMovesPastNoncesUsedElsewhere(t *testing.T) {
+func TestAnIdleSenderWithASharedKeyMovesPastNoncesUsedElsewhere(t *testing.T) {
 	t.Parallel()
 	chain, to := h.Geth(t, h.Manual), h.NewAddress()
-	sender := h.Start(t, h.On(chain)).Sender()
+	sender := startWithTerms(t, sharedKey, h.On(chain)).Sender()
 	submit(t, sender, payment("first", to, 1))
 	chain.AwaitPending(h.Sender, 1)
 	chain.Mine(1)
@@ -163,10 +164,8 @@ func TestWhatCannotSucceedIsRefusedOnEveryNode(t *testing.T) {
 		tooMuch := payment("too much", h.NewAddress(), 0)
 		tooMuch.Value.Int().Lsh(oneWei, 100)
 		badInput := client.SubmitRequest{ID: "precompile", To: new(client.Address(common.HexToAddress("0x09"))), Data: []byte{1}}
-		for _, request := range []client.SubmitRequest{tooMuch, badInput} {
-			_, err := sender.Submit(patient(t), request)
-			expectCode(t, err, client.WouldRevert, "")
-		}
+		expectCode(t, refusalOf(t, sender, tooMuch), client.InsufficientFunds, "has 10000 ether")
+		expectCode(t, refusalOf(t, sender, badInput), client.WouldRevert, "")
 	}
 }
 

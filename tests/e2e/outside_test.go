@@ -3,7 +3,6 @@ package e2e
 import (
 	"bytes"
 	"errors"
-	"math/big"
 	"strings"
 	"testing"
 
@@ -40,7 +39,7 @@ func TestE8TheKeysOtherUserSpendsAStoredNonce(t *testing.T) {
 			chain, to := h.Geth(t, h.Manual), h.NewAddress()
 			proxy := h.NewProxy(t, chain)
 			proxy.SetTamper(test.tamper)
-			d := h.Start(t, h.On(chain, "confirmations = 50", `rebroadcast_after = "500ms"`).Through(proxy))
+			d := startWithTerms(t, sharedKey, h.On(chain, "confirmations = 50", `rebroadcast_after = "500ms"`).Through(proxy))
 			sender := d.Sender()
 			pooled(t, chain, sender, payment("first", to, 1))
 			pooled(t, chain, sender, payment("second", to, 1))
@@ -72,13 +71,12 @@ func TestE8TheKeysOtherUserSpendsAStoredNonce(t *testing.T) {
 func TestAStrangerAStuckNonceAndAReplacementFollowEachOther(t *testing.T) {
 	t.Parallel()
 	chain, to := h.Geth(t, h.Manual), h.NewAddress()
-	d := h.Start(t, h.On(chain, "confirmations = 3", `rebroadcast_after = "500ms"`))
+	d := startWithTerms(t, sharedKey, h.On(chain, "confirmations = 3", `rebroadcast_after = "500ms"`))
 	sender := d.Sender()
 	h.Eventually(t, "the sender has read its account", func() bool { return status(t, sender).Balance != nil })
 	chain.Send(senderKey, 0, h.NewAddress(), 7)
 	chain.AwaitPending(h.Sender, 1)
-	stuck := payment("stuck", to, 1)
-	stuck.MaxFeePerGas = client.NewWei(big.NewInt(5))
+	stuck := pricedOutAt(5, payment("stuck", to, 1))
 	expectEqual(t, "the nonce after the stranger's", pooled(t, chain, sender, stuck).Nonce(), 1)
 	later := []string{"second", "third"}
 	for _, id := range later {
@@ -108,6 +106,7 @@ func skip(t *testing.T, chain *h.Chain, sender client.Sender, nonces uint64, to 
 		chain.Send(senderKey, nonce, to, 1000)
 	}
 	chain.AwaitPending(h.Sender, nonces)
+	acceptStrangers(t, sender)
 	expectEqual(t, "the nonce", pooled(t, chain, sender, payment("behind", to, 1)).Nonce(), nonces)
 	chain.Geth.Evict()
 }
@@ -143,6 +142,7 @@ func TestAStrangerIsOutbidOnlyWhenAsked(t *testing.T) {
 	sender := h.Start(t, h.On(chain, eager)).Sender()
 	strangers := chain.Send(senderKey, 0, to, 1000)
 	chain.AwaitPending(h.Sender, 1)
+	acceptStrangers(t, sender)
 	pooled(t, chain, sender, payment("behind", to, 1))
 	awaitBlocked(t, sender, "foreign_pending")
 	h.Must(sender.Cancel(patient(t), client.CancelRequest{Nonce: new(uint64(0))}))(t)

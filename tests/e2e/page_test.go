@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"io"
-	"math/big"
 	"net/http"
 	"net/url"
 	"os"
@@ -36,8 +35,8 @@ func TestTheStatusPageShowsAStuckSenderAndKeepsTextAsText(t *testing.T) {
 	d := h.Configure(t, h.On(chain)).WithCaller("other", fmt.Sprintf("senders = [%q]", devnet.Address(11)))
 	d.Keys = append(d.Keys, devnet.Key(11))
 	sender := d.Start().Sender()
-	stuck := payment(`<img src=x onerror=alert(1)>&"`, h.NewAddress(), 1)
-	stuck.MaxFeePerGas, stuck.Metadata = client.NewWei(big.NewInt(1)), []byte(`"<marquee>"`)
+	stuck := pricedOutAt(1, payment(`<img src=x onerror=alert(1)>&"`, h.NewAddress(), 1))
+	stuck.Metadata = []byte(`"<marquee>"`)
 	submit(t, sender, stuck)
 	awaitBlocked(t, sender, "fee_ceiling")
 

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"math/big"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -83,9 +82,7 @@ func TestPrometheusAlertsOnAStuckSender(t *testing.T) {
 	h.Eventually(t, "the dispatcher is scraped", func() bool { return len(query("dispatcher_members == 1")) == 1 })
 	submit(t, sender, payment("paid", to, 1))
 	await(t, sender, "paid", client.StateSucceeded)
-	stuck := payment("stuck", to, 10)
-	stuck.MaxFeePerGas = client.NewWei(big.NewInt(1))
-	submit(t, sender, stuck)
+	submit(t, sender, pricedOutAt(1, payment("stuck", to, 10)))
 
 	alert := fmt.Sprintf(`ALERTS{alertname="DispatcherBacklogOld", alertstate="firing", chain="1337", sender="%s"}`, h.Sender)
 	h.Eventually(t, "the alert fires", func() bool { return len(query(alert)) == 1 })

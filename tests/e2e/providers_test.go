@@ -214,7 +214,9 @@ func TestASecondProviderMakesUpForOneThatIsWrong(t *testing.T) {
 			chain, to := h.Geth(t, fastBlocks), h.NewAddress()
 			first := h.NewProxy(t, chain)
 			first.SetTamper(tamper)
-			sender := h.Start(t, h.ChainSetup{ID: chain.ID, URLs: []string{first.URL, chain.URL}, Settings: `rebroadcast_after = "500ms"`}).Sender()
+			// A count that is too high would otherwise pause the sender, since the other provider may be the one that lags.
+			terms := fmt.Sprint("shared_key = ", name == "it counts too high")
+			sender := startWithTerms(t, terms, h.ChainSetup{ID: chain.ID, URLs: []string{first.URL, chain.URL}, Settings: `rebroadcast_after = "500ms"`}).Sender()
 			for i := range 3 {
 				submit(t, sender, payment(fmt.Sprint(i), to, 1))
 				await(t, sender, fmt.Sprint(i), client.StateSucceeded)
@@ -229,7 +231,7 @@ func TestARejectionIsNotAnOutage(t *testing.T) {
 	chain := h.Geth(t, fastBlocks)
 	first, second := h.NewProxy(t, chain), h.NewProxy(t, chain)
 	d := h.Configure(t, h.ChainSetup{ID: chain.ID, URLs: []string{first.URL, second.URL}, Settings: `rebroadcast_after = "100ms"`})
-	d.Keys[0] = h.Must(crypto.GenerateKey())(t)
+	d.Keys[0], d.SenderSettings = h.Must(crypto.GenerateKey())(t), queueUnfunded
 	sender := d.Start().Sender()
 	request := payment("pay", h.NewAddress(), 1)
 	request.Gas = params.TxGas

@@ -36,6 +36,8 @@ var runbook = map[string]map[string]func(*testing.T){
 	"nonce_gap":          {"cancel each nonce": fillAWideGap},
 	"nonce_unexplained":  {"add an archive node": addAnArchiveNode},
 	"paused":             {"resume": resumeAfterAPause, "check a restore": resumeAfterARestore},
+	"Unknown nonces":     {"resume": resumeAKeyWithAHistory},
+	"Balance low":        {"top up": topUpALowBalance},
 	"Late finality":      {"replace the provider": replaceAProviderThatDoesNotFinalize},
 	"Key used elsewhere": {"pause and move the funds": abandonAStolenKey},
 	"Member down":        {"start it": startAMemberAgain},
@@ -82,7 +84,7 @@ func widenTheWindow(t *testing.T) {
 
 func topUpTheSender(t *testing.T) {
 	i := prepareIncident(t)
-	i.d.Keys[0] = h.Must(crypto.GenerateKey())(t)
+	i.d.Keys[0], i.d.SenderSettings = h.Must(crypto.GenerateKey())(t), queueUnfunded
 	i.d.Start()
 	i.pay("stuck")
 	i.sees("insufficient_funds", "id stuck", "needs 0.0", "has 0 ether")
@@ -90,9 +92,35 @@ func topUpTheSender(t *testing.T) {
 	i.recovers("insufficient_funds", "stuck", 1, 1)
 }
 
+func topUpALowBalance(t *testing.T) {
+	i, balance := prepareIncident(t), senderSeries("balance_wei")
+	i.d.Keys[0] = h.Must(crypto.GenerateKey())(t)
+	i.d.Start()
+	expectCode(t, refusalOf(t, i.d.Sender(), payment("pay", i.to, 1)), client.InsufficientFunds, "has 0 ether")
+	expectEqual(t, "the balance beside the backlog", i.d.Metric(balance)-i.d.Metric(senderSeries("needed_wei")), 0)
+	i.chain.Send(walletKey, 0, h.Address(i.d.Keys[0]), params.Ether)
+	i.chain.MineUntil("the top-up is mined", func() bool { return i.chain.Nonce(wallet) == 1 })
+	i.pay("pay")
+	i.awaitMetric(balance, params.Ether)
+	i.recovers("insufficient_funds", "pay", 1, 1)
+}
+
+func resumeAKeyWithAHistory(t *testing.T) {
+	i := prepareIncident(t)
+	i.chain.Send(senderKey, 0, i.to, 1000)
+	i.chain.MineUntil("the key has a history", func() bool { return i.chain.Nonce(h.Sender) == 1 })
+	expectExit(t, i.d.Spawn("check"), 0, "will start paused", "nonce 0 in use")
+	i.d.Start()
+	i.sees("paused", "nonce 0 in use")
+	i.awaitMetric(senderSeries("unknown_nonces"), 1)
+	i.run("resume")
+	i.pay("pay")
+	i.recovers("paused", "pay", 2, 1001)
+}
+
 func pricedOut(t *testing.T) incident {
 	i := startIncident(t)
-	i.pay("stuck", "--max-fee-per-gas", "5wei")
+	i.pay("stuck", "--max-fee-per-gas", "5wei", "--deadline", "1h")
 	i.pay("behind")
 	i.sees("fee_ceiling", "id stuck", "the chain asks")
 	return i
@@ -118,7 +146,7 @@ func cancelAtTheCeiling(t *testing.T) {
 
 func raiseTheChainsCeiling(t *testing.T) {
 	i := startIncident(t, `max_fee_per_gas = "5wei"`)
-	i.pay("stuck")
+	i.pay("stuck", "--deadline", "1h")
 	i.sees("fee_ceiling", "id stuck")
 	expectExit(t, command(t, i.d, "bump", "stuck", "--max-fee-per-gas", "80gwei"), 3, "above the chain's ceiling")
 	i.d.Chains[0] = h.On(i.chain, `max_fee_per_gas = "80gwei"`, eager)
@@ -211,6 +239,7 @@ func cancelAStrangersNonce(t *testing.T) {
 	i := startIncident(t)
 	strangers := i.chain.Send(senderKey, 0, i.to, 1000)
 	i.chain.AwaitPending(h.Sender, 1)
+	acceptStrangers(t, i.d.Sender())
 	i.pay("behind")
 	i.sees("foreign_pending", "id behind", "counts nonce 0 as pending")
 	i.run("cancel", "--nonce", "0")

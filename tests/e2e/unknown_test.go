@@ -12,7 +12,14 @@ import (
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
 
-const sharedKey = "shared_key = true"
+const sharedKey, queueUnfunded = "shared_key = true", "queue_unfunded = true"
+
+func startWithTerms(t *testing.T, terms string, chain h.ChainSetup) *h.Dispatcher {
+	t.Helper()
+	d := h.Configure(t, chain)
+	d.SenderSettings = terms
+	return d.Start()
+}
 
 func awaitUnknown(t *testing.T, sender client.Sender, first, last uint64) {
 	t.Helper()
@@ -20,6 +27,13 @@ func awaitUnknown(t *testing.T, sender client.Sender, first, last uint64) {
 		s := status(t, sender)
 		return s.Paused && s.UnknownNonces != nil && *s.UnknownNonces == client.NonceRange{First: first, Last: last}
 	})
+}
+
+// acceptStrangers has an idle sender see the transactions that were sent elsewhere, and resumes it.
+func acceptStrangers(t *testing.T, sender client.Sender) {
+	t.Helper()
+	expectCode(t, refusalOf(t, sender, payment("unseen", h.NewAddress(), 1)), client.Paused, "did not sign")
+	h.Must(sender.Resume(patient(t)))(t)
 }
 
 func TestAFolderThatIsPutBackOrLostPaysNothingTwice(t *testing.T) {
