@@ -68,7 +68,10 @@ func (c *checker) check(f file) Config {
 	for i, table := range f.Callers {
 		at := fmt.Sprintf("callers.%d.", i)
 		caller := c.caller(at, table, config.Callers, senders)
-		caller.Policy = c.policy(at+"policy.", table.Policy, config.Chains)
+		used := slices.DeleteFunc(slices.Clone(config.Chains), func(chain Chain) bool {
+			return !slices.ContainsFunc(chain.Senders, func(s Sender) bool { return caller.Sees(s.Address()) })
+		})
+		caller.Policy = c.policy(at+"policy.", table.Policy, config.Chains, used)
 		caller.Policy.RequireID = caller.Policy.RequireID || table.RequireID
 		config.Callers = append(config.Callers, caller)
 	}

@@ -33,17 +33,15 @@ type budgetTable struct {
 	Chain  *int64 `toml:"chain"`
 }
 
-func (c *checker) policy(at string, table policyTable, chains []Chain) policy.Policy {
-	// A new contract could pass its value on to anyone, so either list turns deployment off.
-	p := policy.Policy{RequireID: table.RequireID, NoDeploy: table.Recipients != nil || table.Methods != nil}
-	if table.Deploy != nil {
-		p.NoDeploy = !*table.Deploy
-	}
+// policy takes every chain, and then those on which the policy's owner can send.
+func (c *checker) policy(at string, table policyTable, chains, used []Chain) policy.Policy {
+	p := policy.Policy{RequireID: table.RequireID}
 	p.Recipients = parseList(c, at+"recipients", table.Recipients, parseAddress)
 	slices.SortFunc(p.Recipients, common.Address.Cmp)
 	p.Methods = parseList(c, at+"methods", table.Methods, policy.ParseSelector)
 	if table.MaxValue != nil {
 		p.MaxValue = c.coins(at+"max_value", *table.MaxValue)
+		c.refuseHbarElsewhere(at+"max_value", *table.MaxValue, used, 0, "give those chains a caller or a sender of their own")
 	}
 	if len(table.Budgets) > maxBudgets {
 		c.failf(at+"budgets", "there are %d, limit %d", len(table.Budgets), maxBudgets)
@@ -56,9 +54,25 @@ func (c *checker) policy(at string, table policyTable, chains []Chain) policy.Po
 		}) {
 			c.failf(key+"per", "this asset has another budget with the same window on the same chain")
 		}
+		c.refuseHbarElsewhere(key+"amount", table.Amount, used, budget.Chain, "give the budget a chain")
 		p.Budgets = append(p.Budgets, budget)
 	}
+	// No rule can see what a new contract's code does, so each of them turns deployment off.
+	p.NoDeploy = p.Recipients != nil || p.Methods != nil || p.LimitsAssets()
+	if table.Deploy != nil {
+		p.NoDeploy = !*table.Deploy
+	}
 	return p
+}
+
+// refuseHbarElsewhere keeps a limit of 100 hbar from allowing 100 ether. Unless only is 0, the limit applies on that chain alone.
+func (c *checker) refuseHbarElsewhere(key, limit string, used []Chain, only uint64, remedy string) {
+	for _, chain := range used {
+		if amount.CoinOf(limit) == amount.Hbar && chain.Coin != amount.Hbar && (only == 0 || only == chain.ID) {
+			c.failf(key, "is in hbar, and would allow as many %s on chain %d: %s", chain.Coin, chain.ID, remedy)
+			return
+		}
+	}
 }
 
 func parseAddress(text string) (common.Address, error) {
@@ -95,22 +109,29 @@ func (c *checker) coins(key, text string) *big.Int {
 func isDigits(text string) bool { return text != "" && strings.Trim(text, "0123456789 ") == "" }
 
 func (c *checker) budget(at string, table budgetTable, chains []Chain) (b policy.Budget) {
-	c.setDuration(at+"per", &table.Per, time.Second, &b.Per)
+	if b.Unlimited = table.Amount == "unlimited"; !b.Unlimited {
+		c.setDuration(at+"per", &table.Per, time.Second, &b.Per)
+	}
 	if table.Chain != nil {
 		if b.Chain = uint64(*table.Chain); chainIndex(chains, *table.Chain) < 0 {
 			c.failf(at+"chain", "no [[chains]] table has the id %d", *table.Chain)
 		}
 	}
-	if table.Asset == "native" {
-		b.Amount = c.coins(at+"amount", table.Amount)
-		return b
-	}
 	var err error
-	if b.Token, err = parseAddress(table.Asset); err != nil || b.Token == (common.Address{}) {
-		c.failf(at+"asset", `must be "native" or a token's address, with its checksum if it is in mixed case`)
+	native := table.Asset == "native"
+	if !native {
+		if b.Token, err = parseAddress(table.Asset); err != nil || b.Token == (common.Address{}) {
+			c.failf(at+"asset", `must be "native" or a token's address, with its checksum if it is in mixed case`)
+		}
 	}
-	if b.Amount, err = amount.Parse(table.Amount); err != nil || !isDigits(table.Amount) {
-		c.failf(at+"amount", `must be a whole number of the token's smallest unit, such as "5000000" for 5 of a token with 6 decimals`)
+	switch {
+	case b.Unlimited:
+	case native:
+		b.Amount = c.coins(at+"amount", table.Amount)
+	default:
+		if b.Amount, err = amount.Parse(table.Amount); err != nil || !isDigits(table.Amount) {
+			c.failf(at+"amount", `must be a whole number of the token's smallest unit, such as "5000000" for 5 of a token with 6 decimals, or "unlimited"`)
+		}
 	}
 	return b
 }

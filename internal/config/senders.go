@@ -57,7 +57,8 @@ func (c *checker) sender(at string, table senderTable, chains []Chain) common.Ad
 		c.failf(at+"chains", "list the ids of the chains on which this key sends")
 	}
 	terms := sender.Terms{SharedKey: table.SharedKey, QueueUnfunded: table.QueueUnfunded}
-	sender := Sender{c.signer(at, table), c.policy(at+"policy.", table.Policy, chains), terms}
+	used := slices.DeleteFunc(slices.Clone(chains), func(chain Chain) bool { return !slices.Contains(table.Chains, int64(chain.ID)) })
+	sender := Sender{c.signer(at, table), c.policy(at+"policy.", table.Policy, chains, used), terms}
 	for _, id := range table.Chains {
 		i := chainIndex(chains, id)
 		switch {

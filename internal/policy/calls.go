@@ -4,17 +4,17 @@ import (
 	"errors"
 	"math/big"
 	"regexp"
-	"slices"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
-	"github.com/ethereum/go-ethereum/crypto"
+
+	"github.com/dispatcher/dispatcher/internal/erc20"
 )
 
-const selectorBytes, wordBytes = 4, 32
+const selectorBytes, wordBytes = 4, common.HashLength
 
 // Selector is the first four bytes of a call.
-type Selector [selectorBytes]byte
+type Selector = erc20.Method
 
 var (
 	signatureSyntax = regexp.MustCompile(`^[A-Za-z_$][\w$]*\([a-z0-9,()\[\]]*\)$`)
@@ -33,51 +33,109 @@ func ParseSelector(text string) (Selector, error) {
 	return selectorOf(text), nil
 }
 
-func selectorOf(signature string) Selector { return Selector(crypto.Keccak256([]byte(signature))) }
+func selectorOf(signature string) Selector { return erc20.MethodOf(signature) }
 
-// tokenMethods counts the arguments of each. The last two are the recipient and the amount.
-var tokenMethods = map[Selector]int{
-	selectorOf("transfer(address,uint256)"):             2,
-	selectorOf("approve(address,uint256)"):              2,
-	selectorOf("transferFrom(address,address,uint256)"): 3,
+// insight is how much of a call's effect its arguments show.
+type insight int
+
+const (
+	// opaque shows nothing.
+	opaque insight = iota
+	// partial shows a token and who gets it, but may do more, such as run the recipient's code.
+	partial
+	// grant only lets the recipient take a token, in an amount that no budget can count.
+	grant
+	// counted only gives the recipient an amount of a token, or an allowance for it.
+	counted
+)
+
+// layout says where a method's arguments lie, counted from 0. The amount of a counted one follows its recipient.
+type layout struct {
+	insight   insight
+	recipient int
+	// tokenFirst is set where the first argument names the token. Otherwise the token is the contract that is called.
+	tokenFirst bool
 }
 
-// grants are other common ways to let their first argument take tokens. No budget can count them.
-var grants = []Selector{
-	selectorOf("increaseAllowance(address,uint256)"), selectorOf("increaseApproval(address,uint256)"), selectorOf("setApprovalForAll(address,bool)"),
+// tokenMethods need not be complete for safety: a method that it lacks is opaque, and is denied unless the policy lists it.
+var tokenMethods = map[Selector]layout{
+	erc20.Transfer:     {counted, 0, false},
+	erc20.Approve:      {counted, 0, false},
+	erc20.TransferFrom: {counted, 1, false},
+
+	selectorOf("increaseAllowance(address,uint256)"): {grant, 0, false},
+	selectorOf("increaseApproval(address,uint256)"):  {grant, 0, false},
+	selectorOf("setApprovalForAll(address,bool)"):    {grant, 0, false},
+
+	// ERC-677 and ERC-1363
+	selectorOf("transferAndCall(address,uint256)"):                   {partial, 0, false},
+	selectorOf("transferAndCall(address,uint256,bytes)"):             {partial, 0, false},
+	selectorOf("transferFromAndCall(address,address,uint256)"):       {partial, 1, false},
+	selectorOf("transferFromAndCall(address,address,uint256,bytes)"): {partial, 1, false},
+	selectorOf("approveAndCall(address,uint256)"):                    {partial, 0, false},
+	selectorOf("approveAndCall(address,uint256,bytes)"):              {partial, 0, false},
+	// ERC-223 and ERC-777
+	selectorOf("transfer(address,uint256,bytes)"):                   {partial, 0, false},
+	selectorOf("send(address,uint256,bytes)"):                       {partial, 0, false},
+	selectorOf("operatorSend(address,address,uint256,bytes,bytes)"): {partial, 1, false},
+	selectorOf("authorizeOperator(address)"):                        {partial, 0, false},
+	// ERC-721 and ERC-1155
+	selectorOf("safeTransferFrom(address,address,uint256)"):                        {partial, 1, false},
+	selectorOf("safeTransferFrom(address,address,uint256,bytes)"):                  {partial, 1, false},
+	selectorOf("safeTransferFrom(address,address,uint256,uint256,bytes)"):          {partial, 1, false},
+	selectorOf("safeBatchTransferFrom(address,address,uint256[],uint256[],bytes)"): {partial, 1, false},
+	// Permit2
+	selectorOf("approve(address,address,uint160,uint48)"): {partial, 1, true},
+	// Hedera's token service
+	selectorOf("transferToken(address,address,address,int64)"):     {partial, 2, true},
+	selectorOf("transferNFT(address,address,address,int64)"):       {partial, 2, true},
+	selectorOf("transferFrom(address,address,address,uint256)"):    {partial, 2, true},
+	selectorOf("transferFromNFT(address,address,address,uint256)"): {partial, 2, true},
+	selectorOf("approve(address,address,uint256)"):                 {partial, 1, true},
+	selectorOf("approveNFT(address,address,uint256)"):              {partial, 1, true},
+	selectorOf("setApprovalForAll(address,address,bool)"):          {partial, 1, true},
 }
 
-// tokenCall has a nil recipient for any other call, and a nil amount for a grant too.
+// tokenCall is what a call shows of the tokens that it moves. An opaque call has the contract as its token, and no recipient.
 type tokenCall struct {
-	recipient *common.Address
-	amount    *big.Int
-	// malformed is set for one of those methods whose arguments a contract could read in a way of its own.
+	insight          insight
+	token, recipient common.Address
+	// amount is nil unless the call is counted.
+	amount *big.Int
+	// malformed is set for one of tokenMethods whose arguments a contract could read in a way of its own.
 	malformed bool
 }
 
 // decodeTokenCall ignores bytes after the arguments, as contracts do. Some wallets put a tag there.
-func decodeTokenCall(data []byte) tokenCall {
+func decodeTokenCall(contract common.Address, data []byte) tokenCall {
+	call := tokenCall{token: contract}
 	if len(data) < selectorBytes {
-		return tokenCall{}
+		return call
 	}
-	arguments, isGrant := tokenMethods[Selector(data)], slices.Contains(grants, Selector(data))
-	if isGrant {
-		arguments = 2
+	method := tokenMethods[Selector(data)]
+	word := func(index int) []byte {
+		start := selectorBytes + index*wordBytes
+		if len(data) < start+wordBytes {
+			call.malformed = true
+			return nil
+		}
+		return data[start : start+wordBytes]
 	}
-	if arguments == 0 {
-		return tokenCall{}
+	address := func(index int) common.Address {
+		digits := common.TrimLeftZeroes(word(index))
+		if len(digits) > common.AddressLength {
+			call.malformed = true
+		}
+		return common.BytesToAddress(digits)
 	}
-	end := selectorBytes + arguments*wordBytes
-	if len(data) < end {
-		return tokenCall{malformed: true}
+	if call.insight = method.insight; call.insight != opaque {
+		call.recipient = address(method.recipient)
 	}
-	recipient, amount := data[end-2*wordBytes:end-wordBytes], data[end-wordBytes:end]
-	if len(common.TrimLeftZeroes(recipient)) > common.AddressLength {
-		return tokenCall{malformed: true}
+	if method.tokenFirst {
+		call.token = address(0)
 	}
-	call := tokenCall{recipient: new(common.BytesToAddress(recipient))}
-	if !isGrant {
-		call.amount = new(big.Int).SetBytes(amount)
+	if call.insight == counted {
+		call.amount = new(big.Int).SetBytes(word(method.recipient + 1))
 	}
 	return call
 }

@@ -2,9 +2,7 @@ package policy
 
 import (
 	"bytes"
-	"fmt"
 	"math/big"
-	"slices"
 	"strings"
 	"testing"
 
@@ -35,20 +33,20 @@ func FuzzSelectorsAndTokenCalls(f *testing.F) {
 			(!bytes.HasPrefix(crypto.Keccak256([]byte(text)), selector[:]) || strings.ContainsAny(text, " \t\n") || !strings.HasSuffix(text, ")")) {
 			t.Fatalf("the selector is %x", selector)
 		}
-		var want tokenCall
-		isGrant := len(data) >= selectorBytes && slices.Contains(grants, Selector(data))
+		got, wantAllowed := decodeTokenCall(token, data), false
 		if method, err := erc20.MethodById(data); err == nil {
 			// The library drops the high bytes of an address, which a contract may not.
 			args, err := method.Inputs.Unpack(data[selectorBytes:])
-			if want.malformed = err != nil || new(big.Int).SetBytes(data[selectorBytes+(len(args)-2)*wordBytes:][:wordBytes]).BitLen() > 160; !want.malformed {
-				want.recipient, want.amount = new(args[len(args)-2].(common.Address)), args[len(args)-1].(*big.Int)
+			malformed := err != nil || new(big.Int).SetBytes(data[selectorBytes+(len(args)-2)*wordBytes:][:wordBytes]).BitLen() > 160
+			if got.malformed != malformed || (!malformed && (got.recipient != args[len(args)-2].(common.Address) || got.amount.Cmp(args[len(args)-1].(*big.Int)) != 0)) {
+				t.Fatalf("got %+v, want %v", got, args)
 			}
+			wantAllowed = !malformed && got.recipient == friend
+		} else if got.amount != nil {
+			t.Fatalf("%+v is counted", got)
 		}
-		if got := decodeTokenCall(data); isGrant && got.amount != nil || !isGrant && (got.malformed != want.malformed || fmt.Sprint(got.recipient) != fmt.Sprint(want.recipient) || got.amount.String() != want.amount.String()) {
-			t.Fatalf("got %+v, want %+v", got, want)
-		}
-		if denial := rules.denial(1, storage.Intent{To: &token, Value: new(big.Int), Data: data}); (denial == "") != (want.recipient != nil && *want.recipient == friend) {
-			t.Fatalf("the denial of %+v is %q", want, denial)
+		if denial := rules.denial(1, storage.Intent{To: &token, Value: new(big.Int), Data: data}); (denial == "") != wantAllowed {
+			t.Fatalf("the denial of %+v is %q", got, denial)
 		}
 	})
 }

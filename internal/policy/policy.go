@@ -5,7 +5,6 @@ package policy
 import (
 	"fmt"
 	"math/big"
-	"slices"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -32,7 +31,14 @@ type Budget struct {
 	Token  common.Address
 	Amount *big.Int
 	Per    time.Duration
+	// Unlimited only names the asset as one that may leave. It has no Amount, and nothing is counted.
+	Unlimited bool
 }
+
+func (b Budget) appliesOn(chain uint64) bool { return b.Chain == 0 || b.Chain == chain }
+
+// LimitsAssets reports whether only the assets that the policy names may leave, on every chain.
+func (p Policy) LimitsAssets() bool { return p.MaxValue != nil || len(p.Budgets) > 0 }
 
 // Pair is what governs one caller's use of one sender on one chain. Both policies must allow an order.
 type Pair struct {
@@ -44,7 +50,7 @@ type Pair struct {
 // RequiresID reports whether either policy does.
 func (p Pair) RequiresID() bool { return p.Caller.RequireID || p.Sender.RequireID }
 
-// Budgets returns those that apply.
+// Budgets returns those that apply, and that have a limit.
 func (p Pair) Budgets() []sender.Budget {
 	return append(p.Caller.budgets(p.Chain, p.CallerName), p.Sender.budgets(p.Chain, "")...)
 }
@@ -56,64 +62,16 @@ func (p Pair) Apply(order *sender.Order) {
 	} else if denial := p.Sender.denial(p.Chain, order.Intent); denial != "" {
 		order.Denial = denial + " (the sender's policy)"
 	}
-	if order.Budgets = p.Budgets(); len(order.Budgets) > 0 {
-		order.Tokens = decodeTokenCall(order.Intent.Data).amount
+	if order.Budgets = p.Budgets(); len(order.Budgets) > 0 && order.Intent.To != nil {
+		order.Tokens = decodeTokenCall(*order.Intent.To, order.Intent.Data).amount
 	}
 }
 
 func (p Policy) budgets(chain uint64, caller string) (budgets []sender.Budget) {
 	for _, b := range p.Budgets {
-		if b.Chain == 0 || b.Chain == chain {
+		if b.appliesOn(chain) && !b.Unlimited {
 			budgets = append(budgets, sender.Budget{Pot: storage.Pot{Caller: caller, Token: b.Token}, Limit: b.Amount, Per: b.Per})
 		}
 	}
 	return budgets
-}
-
-// denial begins with the rule's name, and is empty for an intent that is allowed.
-func (p Policy) denial(chain uint64, intent storage.Intent) string {
-	switch {
-	case p.MaxValue != nil && intent.Value.Cmp(p.MaxValue) > 0:
-		return fmt.Sprintf("max_value: %s wei is above the limit of %s wei", intent.Value, p.MaxValue)
-	case intent.To == nil && p.NoDeploy:
-		return "deploy: contracts may not be deployed"
-	case intent.To == nil:
-		return ""
-	case len(intent.Data) > 0 && p.Methods != nil && !p.listsMethod(intent.Data):
-		return fmt.Sprintf("methods: 0x%.4x is not among those allowed", intent.Data)
-	}
-	var hasTokenBudget, callsBudgetedToken bool
-	for _, budget := range p.budgets(chain, "") {
-		if token := budget.Pot.Token; token != (common.Address{}) {
-			hasTokenBudget, callsBudgetedToken = true, callsBudgetedToken || token == *intent.To
-		}
-	}
-	call := decodeTokenCall(intent.Data)
-	// Another contract can move tokens too: with an allowance, or as one of Hedera's system contracts.
-	if call.amount == nil && (callsBudgetedToken || hasTokenBudget && len(intent.Data) > 0 && !p.listsMethod(intent.Data)) {
-		return "budgets: under a token's budget a call must be a transfer, transferFrom or approve, or be in methods and go to another contract"
-	}
-	return p.recipientDenial(intent, call, callsBudgetedToken)
-}
-
-func (p Policy) recipientDenial(intent storage.Intent, call tokenCall, callsBudgetedToken bool) string {
-	switch {
-	case p.Recipients == nil:
-	case !p.listsRecipient(*intent.To) && (!callsBudgetedToken || intent.Value.Sign() > 0):
-		return fmt.Sprintf("recipients: %s is not among those allowed", intent.To)
-	case call.malformed:
-		return "recipients: the recipient of this token call cannot be decoded"
-	case call.recipient != nil && !p.listsRecipient(*call.recipient):
-		return fmt.Sprintf("recipients: %s, who would get the tokens, is not among those allowed", call.recipient)
-	}
-	return ""
-}
-
-func (p Policy) listsMethod(data []byte) bool {
-	return len(data) >= selectorBytes && slices.Contains(p.Methods, Selector(data))
-}
-
-func (p Policy) listsRecipient(address common.Address) bool {
-	_, listed := slices.BinarySearchFunc(p.Recipients, address, common.Address.Cmp)
-	return listed
 }

@@ -50,7 +50,7 @@ func TestDenials(t *testing.T) {
 		"a foe's contract":         {listed, foe, 0, encode(transfer, friend), "recipients"},
 		"a budget lists its token": {budgeted, token, 0, encode(transfer, friend), ""},
 		"but not for coins":        {budgeted, token, 1, encode(transfer, friend), "recipients"},
-		"coins under a budget":     {budgeted, friend, 1, nil, ""},
+		"coins under a budget":     {budgeted, friend, 1, nil, "budgets"},
 		"the token's fallback":     {budgeted, token, 0, nil, "budgets"},
 		"an unknown call":          {budgeted, router, 0, encode(swap), "budgets"},
 		"a listed call":            {swapping, router, 0, encode(swap), ""},
