@@ -13,7 +13,7 @@ rm -rf dist
 mkdir dist "$stage/$name"
 
 cp -R bin/dispatcher README.md docs deploy examples "$stage/$name"
-find "$stage/$name" -name .env -delete
+find "$stage/$name" \( -name .env -o -name '*.key' -o -name '*.token' -o -name data -o -name keys \) -prune -exec rm -r {} +
 tar -C "$stage" --owner=0 --group=0 -czf "dist/$name.tar.gz" "$name"
 
 root=$stage/deb

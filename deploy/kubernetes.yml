@@ -48,6 +48,21 @@ spec:
   selector: {app: dispatcher}
   ports: [{name: rpc, port: 8545}, {name: nats, port: 4222}]
 ---
+# Without this, every pod could reach every port. Label your workers, and name the namespace of your Prometheus.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: dispatcher}
+spec:
+  podSelector: {matchLabels: {app: dispatcher}}
+  policyTypes: [Ingress]
+  ingress:
+    - from: [{podSelector: {matchLabels: {app: dispatcher}}}]
+      ports: [{port: 6222}]
+    - from: [{podSelector: {matchLabels: {dispatcher-client: "true"}}}]
+      ports: [{port: 4222}, {port: 8545}]
+    - from: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]
+      ports: [{port: 9545}]
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata: {name: dispatcher}
@@ -63,6 +78,7 @@ spec:
   replicas: 3
   # A new cluster waits for all of its members.
   podManagementPolicy: Parallel
+  persistentVolumeClaimRetentionPolicy: {whenDeleted: Retain, whenScaled: Retain}
   selector: {matchLabels: {app: dispatcher}}
   template:
     metadata: {labels: {app: dispatcher}}
@@ -70,7 +86,8 @@ spec:
       automountServiceAccountToken: false
       # They would set DISPATCHER_ variables of their own.
       enableServiceLinks: false
-      securityContext: {runAsNonRoot: true, runAsUser: 10001, fsGroup: 10001}
+      # By default every mount would open each file of the store to the group again.
+      securityContext: {runAsNonRoot: true, runAsUser: 10001, fsGroup: 10001, fsGroupChangePolicy: OnRootMismatch}
       topologySpreadConstraints:
         - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: dispatcher}}}
       containers:

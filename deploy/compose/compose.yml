@@ -39,7 +39,9 @@ services:
   grafana:
     image: grafana/grafana:12.1.0
     ports: ["127.0.0.1:3000:3000"]
+    volumes: ["grafana:/var/lib/grafana"]
     environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?set it in .env}
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboard.json
     configs:
       - {source: datasource, target: /etc/grafana/provisioning/datasources/prometheus.yml}
@@ -61,4 +63,4 @@ configs:
       apiVersion: 1
       datasources: [{name: Prometheus, type: prometheus, access: proxy, url: "http://prometheus:9090", isDefault: true}]
 
-volumes: {a: {}, b: {}, c: {}, prometheus: {}}
+volumes: {a: {}, b: {}, c: {}, prometheus: {}, grafana: {}}
