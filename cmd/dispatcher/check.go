@@ -46,6 +46,16 @@ func (r *report) warn(subject string, warnings []string) {
 	}
 }
 
+func (r *report) safety(found assessment) {
+	for _, assurance := range found.assurances {
+		r.line("safety", assurance, nil)
+	}
+	r.warn("safety", found.warnings)
+	for _, refusal := range found.refusals {
+		r.line("safety", "", refusal)
+	}
+}
+
 func (c checkCommand) Run(ctx context.Context) error {
 	settings, err := c.load()
 	if err != nil {
@@ -84,7 +94,8 @@ func (c checkCommand) Run(ctx context.Context) error {
 func (n *node) checkStore(ctx context.Context, r *report) (chains []storage.Chain, finding string, err error) {
 	s := n.settings
 	if s.Storage.Backend == config.Memory {
-		return nil, "memory, which forgets every id at a restart", nil
+		r.safety(n.assess(ctx, s, storage.Inspection{}))
+		return nil, config.Memory, nil
 	}
 	unopened, err := n.checkNATS(ctx, r)
 	if err != nil || unopened != "" && s.Storage.Backend == config.JetStream {
@@ -103,7 +114,7 @@ func (n *node) checkStore(ctx context.Context, r *report) (chains []storage.Chai
 		cluster = cmp.Or(cluster, "a new one")
 	}
 	found, err := n.inspectStore(ctx)
-	r.warn("store", found.Warnings)
+	r.safety(n.assess(ctx, s, found))
 	if finding = s.Storage.Backend; n.server != nil && s.Storage.URL == "" {
 		finding += " in " + s.DataDir
 	}
@@ -152,11 +163,10 @@ func checkPeers(ctx context.Context, cluster *natsd.Cluster, r *report, running 
 }
 
 func (n *node) checkExternal(ctx context.Context, r *report) error {
-	external, keepsStore := n.settings.External, n.settings.Storage.Backend == config.JetStream
+	external := n.settings.External
 	if err := n.openNATS(ctx, ""); err != nil {
 		return err
 	}
-	r.warn("NATS", external.Warnings(n.conn, keepsStore))
 	for _, login := range slices.Compact([]natsd.Login{external.Login, external.API}) {
 		conn, err := n.connectExternal(login)
 		if err == nil {
@@ -168,11 +178,6 @@ func (n *node) checkExternal(ctx context.Context, r *report) error {
 		}
 	}
 	r.line("NATS", fmt.Sprintf("%s has version %s, and JetStream", n.conn.ConnectedAddr(), n.conn.ConnectedServerVersion()), nil)
-	for _, url := range external.MonitorURLs {
-		if name, err := natsd.CheckSync(ctx, url); keepsStore {
-			r.line("NATS", name+" syncs every write", err)
-		}
-	}
 	return nil
 }
 

@@ -57,6 +57,7 @@ func (c devCommand) Run(ctx context.Context) (err error) {
 	}
 	network.Senders = evm.Senders
 	settings := config.Default()
+	settings.Dev = true
 	settings.RPCListen, settings.NATSListen, settings.AdminListen = c.RPC, c.NATS, c.Admin
 	settings.Storage.Backend, settings.Pool.Enabled, settings.Chains = config.Memory, true, []config.Chain{evm, network}
 	settings.Callers = []*access.Caller{{Name: "dev", Tokens: []access.Digest{access.Hash("dev")}, Role: access.Send, AllSenders: true}}

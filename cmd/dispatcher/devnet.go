@@ -37,7 +37,7 @@ func (c devnetCommand) start() (chains localChains, err error) {
 	case c.Finality < 0 || c.MirrorLag < 0 || c.Throttle < 0:
 		return chains, errors.New("--finality, --mirror-lag and --throttle cannot be negative")
 	}
-	if chains.evm, err = devnet.StartEVM(devnet.EVMConfig{Listen: c.EVM, BlockTime: c.BlockTime}); err != nil {
+	if chains.evm, err = devnet.StartEVM(devnet.EVMConfig{Listen: c.EVM, BlockTime: c.BlockTime, FinalAtOnce: true}); err != nil {
 		return chains, err
 	}
 	chains.hedera, err = localhedera.Start(localhedera.Config{

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -48,6 +49,23 @@ func openDataFolder(settings config.Config) (dataFolder, error) {
 		return dataFolder{}, errors.Join(err, lock.Unlock())
 	}
 	return folder, nil
+}
+
+// makePrivate closes a folder that was made or copied with a wider mode, since it holds signed transactions.
+// One that is meant for all users, as /tmp is, stays as it is.
+func (f dataFolder) makePrivate() {
+	const groupAndOthers = 0o077
+	info, err := os.Stat(f.path)
+	switch {
+	case err != nil || info.Mode()&groupAndOthers == 0:
+	case info.Mode()&fs.ModeSticky != 0:
+		err = errors.New("it is shared by all users")
+	default:
+		err = os.Chmod(f.path, info.Mode()&^groupAndOthers)
+	}
+	if err != nil {
+		slog.Warn("other users can enter the data folder: set data_dir to a folder of this user's own", "folder", f.path, "reason", err)
+	}
 }
 
 func (f dataFolder) membershipFile() string { return filepath.Join(f.path, "member") }

@@ -5,8 +5,11 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/ethereum/go-ethereum/crypto"
 )
@@ -15,7 +18,7 @@ import (
 var firstConfiguration string
 
 type initCommand struct {
-	Folder string `arg:"" default:"." help:"Where to write dispatcher.toml, sender.key and app.token."`
+	Folder string `arg:"" default:"." help:"Where to write dispatcher.toml, sender.key and app.token, and a .gitignore for them."`
 }
 
 func (c initCommand) Run() error {
@@ -32,6 +35,9 @@ func (c initCommand) Run() error {
 			return fmt.Errorf("%s exists, and nothing was written: give another folder", file[0])
 		}
 	}
+	if err := ignoreInGit(c.Folder); err != nil {
+		return err
+	}
 	for _, file := range files {
 		if err := createSecretFile(file[0], file[1]); err != nil {
 			return err
@@ -44,6 +50,25 @@ The sender is %s. Set your chain in the file, and then:
   export DISPATCHER_CALLER=app DISPATCHER_TOKEN=$(cat %[3]q)
 `, files[0][0], crypto.PubkeyToAddress(key.PublicKey), files[2][0])
 	return nil
+}
+
+// ignoreInGit adds to the folder's .gitignore what it lacks. The configuration is among that, since a provider's URL often holds a key.
+func ignoreInGit(folder string) error {
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(filepath.Join(folder, ".gitignore"), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	present, err := io.ReadAll(file)
+	lines := strings.Fields(string(present))
+	missing := slices.DeleteFunc([]string{"/dispatcher.toml", "/sender.key", "/app.token", "/data/", "/keys/"}, func(line string) bool { return slices.Contains(lines, line) })
+	if err == nil && len(missing) > 0 {
+		// The line break comes first, because the last line may lack its own.
+		_, err = fmt.Fprintf(file, "\n# The dispatcher's secrets and data\n%s\n", strings.Join(missing, "\n"))
+	}
+	return errors.Join(err, file.Close())
 }
 
 // createSecretFile overwrites nothing, and only its owner can read what it writes.

@@ -38,6 +38,15 @@ func (s *service) reload(ctx context.Context, load func() (config.Config, error)
 
 // apply does all that can fail before anything takes effect.
 func (s *service) apply(ctx context.Context, next config.Config) error {
+	if next.IsStricterThan(s.settings) {
+		found, err := s.inspectStore(ctx)
+		if err == nil {
+			err = s.vetSetUp(ctx, next, found)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	if err := s.accounts.open(ctx, next.Callers); err != nil {
 		return err
 	}
@@ -69,7 +78,7 @@ func (s *service) apply(ctx context.Context, next config.Config) error {
 	}
 	s.member.Reconfigure(ctx, actorChains(next, chains), next.Settings())
 	s.chains.Store(&chains)
-	s.settings.Chains, s.settings.Callers = next.Chains, next.Callers
+	s.settings.Chains, s.settings.Callers, s.settings.Unsafe = next.Chains, next.Callers, next.Unsafe
 	// Wallets' calls may still be using them.
 	time.AfterFunc(httpWriteTimeout, func() { closeChains(replaced) })
 	return nil

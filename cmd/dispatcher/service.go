@@ -14,7 +14,6 @@ import (
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/natsapi"
-	"github.com/dispatcher/dispatcher/internal/natsd"
 	"github.com/dispatcher/dispatcher/internal/sealed"
 	"github.com/dispatcher/dispatcher/metrics"
 	"github.com/dispatcher/dispatcher/rpcgate"
@@ -82,6 +81,7 @@ func (s *service) start(ctx context.Context) (err error) {
 	if err := s.openWritableFolder(); err != nil {
 		return err
 	}
+	s.folder.makePrivate()
 	if s.settings.Pprof {
 		s.admin.ShowProfiles()
 	}
@@ -148,16 +148,8 @@ func (s *service) start(ctx context.Context) (err error) {
 	return s.serveHTTP(ctx, collector)
 }
 
-// vetStore refuses a store that is not this member's to use, before anything in it changes.
+// vetStore refuses a store that is not this member's to use or is not safe, before anything in it changes.
 func (s *service) vetStore(ctx context.Context, cluster string) ([]storage.Chain, error) {
-	if external := s.settings.External; external != nil {
-		logWarnings(external.Warnings(s.conn, s.settings.Storage.Backend == config.JetStream))
-		for _, url := range external.MonitorURLs {
-			if _, err := natsd.CheckSync(ctx, url); err != nil && s.settings.Storage.Backend == config.JetStream {
-				slog.Warn(err.Error())
-			}
-		}
-	}
 	if err := s.awaitRestore(ctx); err != nil {
 		return nil, err
 	}
@@ -165,7 +157,9 @@ func (s *service) vetStore(ctx context.Context, cluster string) ([]storage.Chain
 	if err != nil {
 		return nil, err
 	}
-	logWarnings(found.Warnings)
+	if err := s.vetSetUp(ctx, s.settings, found); err != nil {
+		return nil, err
+	}
 	return found.Manifest.Chains, checkManifest(s.settings, found.Manifest, cluster)
 }
 
@@ -177,7 +171,7 @@ func (s *service) serveCallers(ctx context.Context) error {
 	for i, c := range s.settings.Chains {
 		s.api.ChainKinds[c.ID], s.api.Chains[c.ID] = c.Kind(), upstream{&s.chains, i}
 	}
-	s.admin.ShowPage(admin.Page{API: s.api, Listen: s.settings.AdminListen, Chains: s.health})
+	s.admin.ShowPage(admin.Page{API: s.api, Open: s.settings.Dev, Chains: s.health})
 	requests, end := context.WithCancel(context.WithoutCancel(ctx))
 	s.requests = requests
 	s.onClose(func() { s.api.Drain(end) })

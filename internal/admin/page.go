@@ -24,8 +24,8 @@ const maxPageRequests = 16
 type Page struct {
 	API    *natsapi.API
 	Chains func() []chain.Health
-	// Listen is the admin port's address. On loopback, the page needs no token.
-	Listen string
+	// Open lets a browser on this host in with no token. It is for dev alone: a reverse proxy makes every client look local.
+	Open bool
 }
 
 type providerRow struct {
@@ -63,7 +63,7 @@ func (h *Handler) ShowPage(p Page) {
 
 // caller also looks at the request's host, since a web page can point a name of its own at loopback.
 func (p Page) caller(r *http.Request) *access.Caller {
-	if config.IsLoopback(p.Listen) && config.IsLoopback(r.Host) {
+	if p.Open && config.IsLoopback(r.Host) {
 		return &access.Caller{Role: access.Operate, AllSenders: true}
 	}
 	return p.API.Directory.Caller(access.BearerToken(r.Header.Get("Authorization")))

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/dispatcher/dispatcher/internal/amount"
 )
@@ -24,6 +25,8 @@ type checker struct {
 	names    map[string]string
 	getenv   func(string) string
 	mistakes []error
+	// exposed becomes that of the Config.
+	exposed []string
 }
 
 // failf blames the key's line, or for a key that is missing, its table's.
@@ -183,9 +186,28 @@ func (c *checker) secret(key, reference string) string {
 			return ""
 		}
 		value = string(text)
+		c.noteExposure(c.resolve(name))
 	}
 	if value = strings.TrimSpace(value); value == "" {
 		c.failf(key, "%s is empty or not set", reference)
 	}
 	return value
+}
+
+// password is secret for a value that the operator chooses, and that anyone who reaches a port can guess at.
+func (c *checker) password(key, reference string) string {
+	const shortest = 16
+	value := c.secret(key, reference)
+	if value != "" && utf8.RuneCountInString(value) < shortest {
+		c.failf(key, "%s has fewer than %d characters, and could be guessed: make one with `openssl rand -hex 16`", reference, shortest)
+	}
+	return value
+}
+
+// noteExposure refuses nothing, since Docker and Kubernetes mount secrets with this mode where there is no other user.
+func (c *checker) noteExposure(path string) {
+	const othersRead = 0o004
+	if info, err := os.Stat(path); err == nil && info.Mode()&othersRead != 0 && !slices.Contains(c.exposed, path) {
+		c.exposed = append(c.exposed, path)
+	}
 }

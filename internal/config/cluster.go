@@ -91,7 +91,7 @@ func (c *checker) embeddedCluster(table clusterTable, node string) *natsd.Cluste
 	if len(cluster.Peers) == 0 {
 		c.failf("cluster.peers", "list the other members' cluster.listen addresses")
 	}
-	cluster.Secret = c.secret("cluster.secret", *cmp.Or(table.Secret, new("")))
+	cluster.Secret = c.password("cluster.secret", *cmp.Or(table.Secret, new("")))
 	return cluster
 }
 

@@ -31,6 +31,11 @@ type Config struct {
 	Pool     Pool
 	Chains   []Chain
 	Callers  []*access.Caller
+	Unsafe   Unsafe
+	// Dev is set by the dev command, whose keys are public. No file can set it.
+	Dev bool
+	// exposed lists the files of secrets that every user of the host may read.
+	exposed []string
 }
 
 // Endpoint is the rest of the [rpc] table.

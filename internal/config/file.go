@@ -47,6 +47,7 @@ type file struct {
 	Chains  []chainTable  `toml:"chains"`
 	Senders []senderTable `toml:"senders"`
 	Callers []callerTable `toml:"callers"`
+	Unsafe  Unsafe        `toml:"unsafe"`
 }
 
 type chainTable struct {

@@ -71,7 +71,13 @@ func (c Config) Warnings() (warnings []string) {
 			warnings = append(warnings, fmt.Sprintf("%s.listen is %s, which is not loopback, and has no TLS, so the network can read what passes: set %[1]s.tls_cert and %[1]s.tls_key", l.table, l.address))
 		}
 	}
+	for _, path := range c.exposed {
+		warnings = append(warnings, path+" holds a secret, and every user of this host may read it: run chmod 600 on it")
+	}
 	for _, chain := range c.Chains {
+		if chain.Confirmations == 1 && slices.Contains(publicChains, chain.ID) {
+			warnings = append(warnings, fmt.Sprintf(`chain %d is public, so with confirmations = 1 a reorg can undo a payment that was called final: remove that line to wait for "finalized"`, chain.ID))
+		}
 		// A transfer can cost the payer about a third of this.
 		const leastShare = params.Ether / 20
 		if total := chain.PayerBudget.Total; total != nil && total.Cmp(new(big.Int).Mul(big.NewInt(leastShare), big.NewInt(int64(c.Storage.Shards)))) < 0 {

@@ -75,6 +75,7 @@ func (c *checker) check(f file) Config {
 		caller.Policy.RequireID = caller.Policy.RequireID || table.RequireID
 		config.Callers = append(config.Callers, caller)
 	}
+	config.Unsafe, config.exposed = f.Unsafe, c.exposed
 	return config
 }
 
@@ -174,7 +175,7 @@ func (c *checker) tokens(at string, table callerTable, earlier []*access.Caller)
 	}
 	var digests []access.Digest
 	for _, reference := range references {
-		token := c.secret(key, reference)
+		token := c.password(key, reference)
 		if token == "" {
 			continue
 		}

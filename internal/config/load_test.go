@@ -40,7 +40,7 @@ senders = ["` + testAddress + `"]
 func load(t *testing.T, text string, save func(string) string) (Config, error) {
 	t.Helper()
 	t.Setenv("NODE_URL", "https://node.example/key")
-	t.Setenv("TOKEN", "secret-token")
+	t.Setenv("TOKEN", "secret-token-4d1e")
 	dir := t.TempDir()
 	for name, content := range map[string]string{"dispatcher.toml": text, "hot.key": "0x" + testKey + "\n"} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(save(content)), 0o600); err != nil {
@@ -69,7 +69,7 @@ func TestAFileIsReadHoweverItWasSaved(t *testing.T) {
 		if !filepath.IsAbs(c.DataDir) || filepath.Base(c.DataDir) != "state" || c.Storage.Retention != 24*time.Hour || c.Pool.Enabled ||
 			local.Confirmations != 3 || local.FinalityTag != "" || local.MaxInFlight != 4096 || local.Senders[0].Address().Hex() != testAddress ||
 			mainnet.FinalityTag != "finalized" || mainnet.URLs[0] != "https://node.example/key" || mainnet.MaxFeePerGas.Int64() != 90e9 ||
-			c.Directory().Caller("secret-token") == nil {
+			c.Directory().Caller("secret-token-4d1e") == nil {
 			t.Errorf("%s gave %+v", name, c)
 		}
 	}
@@ -109,7 +109,7 @@ func TestAMistakeNamesItsLine(t *testing.T) {
 		_, err := load(t, strings.Replace(sample, mistake.old, mistake.written, 1), asIs)
 		if err == nil || !strings.Contains(err.Error(), "dispatcher.toml, "+mistake.message) {
 			t.Errorf("%s gave %v, want %s", mistake.written, err, mistake.message)
-		} else if strings.Contains(err.Error(), testKey) || strings.Contains(err.Error(), "secret-token") {
+		} else if strings.Contains(err.Error(), testKey) || strings.Contains(err.Error(), "secret-token-4d1e") {
 			t.Errorf("the error shows a secret: %v", err)
 		}
 	}

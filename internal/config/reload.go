@@ -29,7 +29,7 @@ func (c Config) Reloaded(next Config) (merged Config, waiting []string, err erro
 			waiting = append(waiting, part.name)
 		}
 	}
-	c.Chains, c.Callers = next.Chains, next.Callers
+	c.Chains, c.Callers, c.Unsafe = next.Chains, next.Callers, next.Unsafe
 	return c, waiting, nil
 }
 

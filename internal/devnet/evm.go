@@ -33,12 +33,15 @@ type EVMConfig struct {
 	Listen string
 	// BlockTime of 0 leaves mining to Mine.
 	BlockTime time.Duration
+	// FinalAtOnce makes each block "finalized" as it is mined. Otherwise that tag moves every 32 blocks.
+	FinalAtOnce bool
 }
 
 // EVM is a go-ethereum node that mines its own blocks.
 type EVM struct {
-	node     *node.Node
-	ethereum *eth.Ethereum
+	node        *node.Node
+	ethereum    *eth.Ethereum
+	finalAtOnce bool
 
 	mu     sync.Mutex // the beacon is not safe for concurrent use
 	beacon *catalyst.SimulatedBeacon
@@ -66,7 +69,7 @@ func StartEVM(config EVMConfig) (*EVM, error) {
 	if err != nil {
 		return nil, err
 	}
-	chain := &EVM{node: stack, stop: make(chan struct{})}
+	chain := &EVM{node: stack, finalAtOnce: config.FinalAtOnce, stop: make(chan struct{})}
 	if err := chain.start(); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the local EVM chain: %w", err), stack.Close())
 	}
@@ -153,7 +156,13 @@ func (c *EVM) URL() string { return c.node.HTTPEndpoint() }
 func (c *EVM) Mine() common.Hash {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.beacon.Commit()
+	hash := c.beacon.Commit()
+	// The beacon's epochs cannot be changed. While it seals a block it puts the tag back, so a reader then sees a node that lags.
+	if c.finalAtOnce {
+		blocks := c.ethereum.BlockChain()
+		blocks.SetFinalized(blocks.CurrentBlock())
+	}
+	return hash
 }
 
 // Evict empties the node's pool.

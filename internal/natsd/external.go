@@ -1,12 +1,10 @@
 package natsd
 
 import (
-	"context"
-	"encoding/json"
+	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -69,48 +67,57 @@ func (e *External) Connect(login Login, log *slog.Logger) (*nats.Conn, error) {
 	return conn, nil
 }
 
-// Warnings names what is unsafe in how the servers are set up. With keepsStore, they hold the journal.
-func (e *External) Warnings(conn *nats.Conn, keepsStore bool) (warnings []string) {
-	if e.API == e.Login {
-		warnings = append(warnings, "callers share the account of storage and forwarding, so unless their permissions forbid it "+
-			"they can read signed bytes and act for any sender: give them another account in [nats.api]")
+// Warnings names the settings of the server under which some requests fail.
+func Warnings(conn *nats.Conn) []string {
+	if conn.MaxPayload() >= maxPayload {
+		return nil
 	}
-	if conn.MaxPayload() < maxPayload {
-		warnings = append(warnings, fmt.Sprintf("the NATS server's max_payload is %d bytes, which the largest operations and pools can exceed: set max_payload: 8MB", conn.MaxPayload()))
-	}
-	if keepsStore && len(e.MonitorURLs) == 0 {
-		warnings = append(warnings, fmt.Sprintf("the NATS server %s does not fsync unless it has `sync_interval: always`, and a client cannot see that: "+
-			"list the servers' HTTP ports in nats.monitor_urls to have it checked", conn.ConnectedAddr()))
-	}
-	return warnings
+	return []string{fmt.Sprintf("the NATS server's max_payload is %d bytes, which the largest operations and pools can exceed: set max_payload: 8MB", conn.MaxPayload())}
 }
 
-// CheckSync asks a server's monitoring port whether it syncs every write. It returns the server's name.
-func CheckSync(ctx context.Context, monitorURL string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(monitorURL, "/")+"/varz", nil)
+// VerifyAccounts says why callers may be in the account of storage and forwarding. Two logins can lead to one account,
+// so it sends a message with one and listens with the other. The subject is an inbox, which both must be allowed anyway.
+func (e *External) VerifyAccounts(log *slog.Logger) error {
+	storage, err := e.Connect(e.Login, log)
 	if err != nil {
-		return "", err
+		return err
 	}
-	response, err := http.DefaultClient.Do(request)
+	defer storage.Close()
+	api, err := e.Connect(e.API, log)
 	if err != nil {
-		return "", err
+		return fmt.Errorf("nats.api: %w", err)
 	}
-	defer func() { _ = response.Body.Close() }()
-	var varz struct {
-		Name      string `json:"server_name"`
-		JetStream struct {
-			Config struct {
-				SyncAlways bool `json:"sync_always"`
-			}
+	defer api.Close()
+	switch heard, err := hears(api, storage); {
+	case heard:
+		return errors.New("callers share the account of storage and forwarding, so unless their permissions forbid it " +
+			"they can read signed bytes and act for any sender: give them another account in [nats.api]")
+	case err != nil:
+		return fmt.Errorf("it cannot be told whether callers share the account of storage and forwarding (%w): let both logins use the subjects %s.>", err, ownInbox)
+	}
+	return nil
+}
+
+// hears reports whether what the speaker publishes reaches the listener.
+func hears(listener, speaker *nats.Conn) (bool, error) {
+	// One server has delivered a message by the time it answers a flush. Another must first learn of the subscription.
+	const triesAcrossServers, pause = 10, 100 * time.Millisecond
+	tries := triesAcrossServers
+	if listener.ConnectedServerId() == speaker.ConnectedServerId() {
+		tries = 1
+	}
+	inbox, err := listener.SubscribeSync(listener.NewInbox())
+	if err == nil {
+		err = listener.Flush()
+	}
+	for ; err == nil && tries > 0; tries-- {
+		// A refusal for want of permission arrives before the flush's answer, as the connection's last error.
+		if err = cmp.Or(speaker.Publish(inbox.Subject, nil), speaker.Flush(), listener.Flush(), speaker.LastError(), listener.LastError()); err != nil {
+			break
+		}
+		if _, err := inbox.NextMsg(pause); !errors.Is(err, nats.ErrTimeout) {
+			return err == nil, err
 		}
 	}
-	switch err := json.NewDecoder(response.Body).Decode(&varz); {
-	case err != nil || varz.Name == "":
-		return "", fmt.Errorf("%s is not a NATS server's monitoring port", request.URL.Host)
-	case !varz.JetStream.Config.SyncAlways:
-		return varz.Name, fmt.Errorf("the NATS server %s at %s does not fsync, and forgets acknowledged ids when the power fails: set `sync_interval: always`", varz.Name, request.URL.Host)
-	}
-	return varz.Name, nil
+	return false, err
 }

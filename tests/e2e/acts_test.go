@@ -179,14 +179,14 @@ func TestActsThatAreRefusedChangeNothing(t *testing.T) {
 		expectCode(t, new(rawRequest(t, conn, subject(test.verb), h.Token, test.body)), test.code, test.words)
 	}
 	for _, verb := range []string{"cancel", "bump", "pause", "resume"} {
-		expectCode(t, new(rawRequest(t, connect(t, d, "reader", "reader-token"), subject(verb), "reader-token", `{}`)), client.Unauthorized, "role")
+		expectCode(t, new(rawRequest(t, connect(t, d, "reader", h.TokenOf("reader")), subject(verb), h.TokenOf("reader"), `{}`)), client.Unauthorized, "role")
 	}
 	expectEqual(t, "the revision", get(t, sender, "cheap").Revision, before.Revision)
 	blocked := awaitBlocked(t, sender, "fee_ceiling")
 	expectEqual(t, "the next nonce", blocked.NextNonce, 2)
 	expectEqual(t, "the gauge", d.Metric(fmt.Sprintf(`dispatcher_blocking_operation{chain="1337",hash="%s",id="cheap",sender="%s"}`, blocked.BlockingHash, h.Sender)), 1)
 
-	operator := client.New(connect(t, d, "operator", "operator-token"), "operator-token")
+	operator := client.New(connect(t, d, "operator", h.TokenOf("operator")), h.TokenOf("operator"))
 	defer operator.Close()
 	h.Must(operator.Sender(chain.ID, client.Address(h.Sender)).Bump(patient(t), client.BumpRequest{ID: "cheap", MaxFeePerGas: client.NewWei(gwei(20))}))(t)
 	mineUntil(t, chain, sender, "cheap", client.StateSucceeded)

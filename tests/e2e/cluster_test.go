@@ -76,7 +76,7 @@ func TestARollOutShowsWhatDiffers(t *testing.T) {
 
 	other.Stop(syscall.SIGTERM)
 	other.WithCaller("late", `senders = ["*"]`).Start()
-	expectEqual(t, "the sender", len(h.Must(h.Must(client.Connect(other.NATS, "late", "late-token"))(t).Senders(patient(t)))(t)), 1)
+	expectEqual(t, "the sender", len(h.Must(h.Must(client.Connect(other.NATS, "late", h.TokenOf("late")))(t).Senders(patient(t)))(t)), 1)
 	owner.Stop(syscall.SIGTERM)
 	owner.Keys[0] = devnet.Key(11)
 	c.Start()
@@ -97,9 +97,9 @@ func TestARollOutShowsWhatDiffers(t *testing.T) {
 	owner.Stop(syscall.SIGTERM)
 	submit(t, other.Sender(), payment("pay", to, 1))
 	await(t, other.Sender(), "pay", client.StateSucceeded)
-	awaitConsumer(t, other, "late", "late-token", "ledger")
+	awaitConsumer(t, other, "late", h.TokenOf("late"), "ledger")
 	ctx, stop := context.WithCancel(patient(t))
-	late := h.Must(client.Connect(other.NATS, "late", "late-token"))(t)
+	late := h.Must(client.Connect(other.NATS, "late", h.TokenOf("late")))(t)
 	defer late.Close()
 	expectError(t, late.Events(ctx, "ledger", func(client.Operation) error { stop(); return nil }), "canceled")
 }
@@ -119,7 +119,7 @@ func TestAMemberThatDoesNotBelongIsRefusedWithTheFix(t *testing.T) {
 		expectExit(t, changed.Spawn("serve"), 1, words...)
 		return &changed
 	}
-	wrongSecret := func(d *h.Dispatcher) { d.Env = []string{"CLUSTER_SECRET=another"} }
+	wrongSecret := func(d *h.Dispatcher) { d.Env = []string{"CLUSTER_SECRET=another-cluster-secret"} }
 	stranger := refused(wrongSecret, "refuses this member's secret", "the same cluster.secret")
 	if _, err := os.Stat(filepath.Join(stranger.Folder, "data", "jetstream")); err == nil {
 		t.Fatal("a member that was refused has written streams")

@@ -96,7 +96,7 @@ func TestDevnetOutlivesADispatcher(t *testing.T) {
 	address, to := h.FreeAddress(t), h.NewAddress()
 	h.Spawn(t, h.Command(t, "devnet", "--evm", address, "--mirror", h.FreeAddress(t), "--consensus", h.FreeAddress(t), "--block-time", "100ms"))
 	chain := h.Dial(t, "http://"+address)
-	d := h.Configure(t, h.On(chain)).With("[storage]\nbackend = \"memory\"")
+	d := h.Configure(t, h.On(chain)).With("[storage]\nbackend = \"memory\"\n[unsafe]\nvolatile_store = true")
 	d.Env = append(d.Env, "TMPDIR="+t.TempDir())
 	sender := d.Start().Sender()
 	submit(t, sender, payment("first", to, 1))

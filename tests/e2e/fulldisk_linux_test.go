@@ -49,7 +49,7 @@ func TestAFullDiskThatIsFreedLosesNothing(t *testing.T) {
 	open := submit(t, sender, payment("open", to, 10))
 	chain.AwaitPending(h.Sender, 2)
 	h.Dial(t, d.URL()).Send(walletKey, 1, to, 1000) // beyond a gap, so only the store has it
-	expectWords(t, d.With(callerTable("late", d.Secret("late", "late-token"))).Reload(), reloaded)
+	expectWords(t, d.With(callerTable("late", d.Secret("late", h.TokenOf("late")))).Reload(), reloaded)
 
 	free := fillDisk(t, d)
 	chain.Mine(1)
@@ -67,7 +67,7 @@ func TestAFullDiskThatIsFreedLosesNothing(t *testing.T) {
 	gate := h.Dial(t, d.URL())
 	gate.Send(walletKey, 0, to, 1000)
 	expectEqual(t, "the wallet's pending nonce", pendingNonce(t, gate), 2)
-	late := h.Must(client.Connect(d.NATS, "late", "late-token"))(t)
+	late := h.Must(client.Connect(d.NATS, "late", h.TokenOf("late")))(t)
 	defer late.Close()
 	awaitFinalEvent(t, late, "open")
 }

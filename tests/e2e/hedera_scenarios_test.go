@@ -36,7 +36,7 @@ func TestH2NoncesArriveShuffled(t *testing.T) {
 	o.start(poolOn + "\nreorder_window = \"8s\"\nfallback_after = \"10s\"")
 	early := make(chan error)
 	go func() { early <- o.try(o.signed(walletKey, 1, 1)) }()
-	operator := client.New(connect(t, o.d, "operator", "operator-token"), "operator-token")
+	operator := client.New(connect(t, o.d, "operator", h.TokenOf("operator")), h.TokenOf("operator"))
 	defer operator.Close()
 	h.Eventually(t, "the early nonce has reached the wallet's actor", func() bool {
 		_, err := operator.Sender(o.gate.ID, client.Address(wallet)).Status(patient(t))

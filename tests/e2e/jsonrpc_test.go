@@ -101,8 +101,8 @@ func TestSendTransactionPaysOncePerID(t *testing.T) {
 	}{
 		{sendBody(to, ``), nil, `"data":{"code":"unauthorized"}`},
 		{sendBody(to, ``), []string{"Authorization", "Bearer guess"}, `"data":{"code":"unauthorized"}`},
-		{sendBody(to, ``), []string{"Authorization", "Bearer reader-token"}, `"data":{"code":"unauthorized"}`},
-		{sendBody(to, ``), []string{"Authorization", "Bearer strict-token"}, `id: this caller must give one`},
+		{sendBody(to, ``), []string{"Authorization", "Bearer " + h.TokenOf("reader")}, `"data":{"code":"unauthorized"}`},
+		{sendBody(to, ``), []string{"Authorization", "Bearer " + h.TokenOf("strict")}, `id: this caller must give one`},
 		{sendBody(h.NewAddress(), ``), withKey, `"data":{"code":"intent_mismatch"}`},
 		{sendBody(to, `,"id":"other"`), withKey, `differs from the Idempotency-Key`},
 		{`[` + sendBody(to, ``) + `]`, withKey, `cannot name the calls of a batch`},

@@ -219,8 +219,8 @@ func TestCallersReachOnlyWhatIsTheirs(t *testing.T) {
 	}
 
 	violations := make(chan error, 10)
-	narrowConn := connect(t, d, "narrow", "narrow-token", nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { violations <- err }))
-	overheard := h.Must(connect(t, d, "narrow", "narrow-token").SubscribeSync(">"))(t)
+	narrowConn := connect(t, d, "narrow", h.TokenOf("narrow"), nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { violations <- err }))
+	overheard := h.Must(connect(t, d, "narrow", h.TokenOf("narrow")).SubscribeSync(">"))(t)
 	for _, forbidden := range []string{"dispatcher.journal.shard.0", "dispatcher.forward.x", "dispatcher.events.v1.1337.x", "$JS.API.STREAM.DELETE." + client.EventStream} {
 		h.Check(t, narrowConn.Publish(forbidden, nil))
 		expectError(t, <-violations, "Permissions Violation", forbidden)
@@ -234,7 +234,7 @@ func TestCallersReachOnlyWhatIsTheirs(t *testing.T) {
 	sender := d.Sender()
 	submit(t, sender, payment("private", h.NewAddress(), 1))
 	await(t, sender, "private", client.StateSucceeded)
-	narrow := client.New(narrowConn, "narrow-token")
+	narrow := client.New(narrowConn, h.TokenOf("narrow"))
 	defer narrow.Close()
 	_, err := narrow.Sender(chain.ID, client.Address(h.Sender)).Get(patient(t), client.GetRequest{ID: "private"})
 	expectCode(t, err, client.Unauthorized, "sender")
@@ -255,9 +255,9 @@ func TestCallersReachOnlyWhatIsTheirs(t *testing.T) {
 		}
 	}
 
-	reader := connect(t, d, "reader", "reader-token")
-	expectEqual(t, "a reader's get", rawRequest(t, reader, subject("get"), "reader-token", `{"id": "private"}`), client.Error{})
-	expectEqual(t, "a reader's submit", rawRequest(t, reader, subject("submit"), "reader-token", `{}`).Code, client.Unauthorized)
+	reader := connect(t, d, "reader", h.TokenOf("reader"))
+	expectEqual(t, "a reader's get", rawRequest(t, reader, subject("get"), h.TokenOf("reader"), `{"id": "private"}`), client.Error{})
+	expectEqual(t, "a reader's submit", rawRequest(t, reader, subject("submit"), h.TokenOf("reader"), `{}`).Code, client.Unauthorized)
 }
 
 func TestTheServiceIsDiscoverable(t *testing.T) {

@@ -40,8 +40,8 @@ func TestPolicyComesAfterTheIDAndBeforeTheNonce(t *testing.T) {
 	sender := d.Sender()
 	token := deploy(t, sender, "token", fickleToken())
 	submit(t, sender, payment("early", foe, 1))
-	d.Policy = fmt.Sprintf("recipients = [\"%s\"]\nbudgets = [{ asset = \"%s\", amount = \"100\", per = \"1h\" }]", friend, token)
-	d.SenderSettings = "[senders.policy]\nmax_value = \"1gwei\"\nrequire_id = true"
+	d.Policy = fmt.Sprintf("recipients = [\"%s\"]\nbudgets = [{ asset = \"%s\", amount = \"100\", per = \"1h\" }, { asset = \"native\", amount = \"unlimited\" }]", friend, token)
+	d.SenderSettings = fmt.Sprintf("[senders.policy]\nmax_value = \"1gwei\"\nrequire_id = true\nbudgets = [{ asset = \"%s\", amount = \"unlimited\" }]", token)
 	expectWords(t, d.Reload(), reloaded)
 
 	expectEqual(t, "a known id's nonce", *submit(t, sender, payment("early", foe, 1)).Nonce, 1)
@@ -126,7 +126,7 @@ func TestABumpObeysTheBudgetACancelIsOnlyChargedAndBothAreAudited(t *testing.T) 
 	sender := d.Start().Sender()
 	oncall := func(code int, words string, args ...string) string {
 		t.Helper()
-		return expectExit(t, h.Spawn(t, h.Command(t, append(args, "--nats", d.NATS, "--caller", "oncall", "--token", "oncall-token")...)), code, words)
+		return expectExit(t, h.Spawn(t, h.Command(t, append(args, "--nats", d.NATS, "--caller", "oncall", "--token", h.TokenOf("oncall"))...)), code, words)
 	}
 	request := payment("=pay", to, 0)
 	request.MaxFeePerGas = client.NewWei(gwei(10))

@@ -83,7 +83,7 @@ func TestThePoolCountsWhatItHolds(t *testing.T) {
 	expectEqual(t, "its fate", fate(t, gate, first.Hash()), "pending")
 	expectEqual(t, "the wallets' backlog", d.Metric(`dispatcher_backlog{chain="1337",sender="wallets"}`), 3)
 
-	operator := client.New(connect(t, d, "operator", "operator-token"), "operator-token")
+	operator := client.New(connect(t, d, "operator", h.TokenOf("operator")), h.TokenOf("operator"))
 	defer operator.Close()
 	expectEqual(t, "the operator's oldest backlog", h.Must(operator.Senders(patient(t)))(t)[0].Address, client.Address(wallet))
 	expectEqual(t, "a worker's senders", len(h.Must(d.Connect().Senders(patient(t)))(t)), 1)

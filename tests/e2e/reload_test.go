@@ -24,27 +24,27 @@ func TestAReloadAddsAndRemovesCallersAndSenders(t *testing.T) {
 	t.Parallel()
 	chain, to := h.Geth(t, fastBlocks), h.NewAddress()
 	d := h.Start(t, h.On(chain))
-	d.Keys, d.Tables = append(d.Keys, devnet.Key(11)), callerTable("late", d.Secret("late", "first-token"))
+	d.Keys, d.Tables = append(d.Keys, devnet.Key(11)), callerTable("late", d.Secret("late", h.TokenOf("first")))
 	expectWords(t, d.Reload(), reloaded)
 
-	conn := connect(t, d, "late", "first-token", nats.NoReconnect())
-	late := client.New(conn, "first-token")
+	conn := connect(t, d, "late", h.TokenOf("first"), nats.NoReconnect())
+	late := client.New(conn, h.TokenOf("first"))
 	defer late.Close()
 	submit(t, late.Sender(chain.ID, client.Address(devnet.Address(11))), payment("pay", to, 1))
 	readEvents(t, late, "mine", func(event client.Operation) bool { return event.Final })
 	chain.Expect(devnet.Address(11), 1, to, 1)
-	socket := h.Dial(t, "ws://late:first-token@"+d.RPC)
+	socket := h.Dial(t, "ws://late:"+h.TokenOf("first")+"@"+d.RPC)
 	expectEqual(t, "the accounts on a WebSocket", len(call[[]common.Address](t, socket, "eth_accounts")), 2)
 
-	d.Secret("late", "second-token")
+	d.Secret("late", h.TokenOf("second"))
 	d.Keys = d.Keys[:1]
 	expectWords(t, d.Reload(), reloaded)
 	h.Eventually(t, "the revoked token's connection is closed", conn.IsClosed)
 	expectError(t, socket.Client.Client().CallContext(patient(t), nil, "eth_accounts"), "unauthorized")
-	rotated := connect(t, d, "late", "second-token")
-	expectEqual(t, "the error", rawRequest(t, rotated, subject("status"), "second-token", "").Code, "")
+	rotated := connect(t, d, "late", h.TokenOf("second"))
+	expectEqual(t, "the error", rawRequest(t, rotated, subject("status"), h.TokenOf("second"), "").Code, "")
 	expectEqual(t, "the error for the removed sender",
-		rawRequest(t, rotated, fmt.Sprintf("dispatcher.v1.1337.%s.status", devnet.Address(11)), "second-token", "").Code, client.UnknownSender)
+		rawRequest(t, rotated, fmt.Sprintf("dispatcher.v1.1337.%s.status", devnet.Address(11)), h.TokenOf("second"), "").Code, client.UnknownSender)
 }
 
 func TestAReloadFreesASenderAtItsCeilingAndOneWithADeadProvider(t *testing.T) {
@@ -76,7 +76,7 @@ func TestAReloadThatIsRefusedChangesNothing(t *testing.T) {
 	t.Parallel()
 	chain := h.Geth(t, h.Manual)
 	d := h.Start(t, h.On(chain))
-	late := callerTable("late", d.Secret("late", "late-token"))
+	late := callerTable("late", d.Secret("late", h.TokenOf("late")))
 	for words, chains := range map[string][]h.ChainSetup{
 		"unknown key chains.bump": {h.On(chain, "bump = 1")},
 		"wrong chain":             {h.On(h.Geth(t, h.Manual))},
@@ -85,13 +85,13 @@ func TestAReloadThatIsRefusedChangesNothing(t *testing.T) {
 		d.Chains, d.Tables = chains, late
 		expectWords(t, d.Reload(), "nothing has changed", words)
 		expectEqual(t, "the gauge", d.Metric("dispatcher_reload_failed"), 1)
-		_, err := client.Connect(d.NATS, "late", "late-token")
+		_, err := client.Connect(d.NATS, "late", h.TokenOf("late"))
 		expectError(t, err, "Authorization")
 	}
 	d.Chains, d.Tables = []h.ChainSetup{h.On(chain)}, late+"[pool]\nenabled = true"
 	expectWords(t, d.Reload(), reloaded, "only at a restart", "parts=pool")
 	expectEqual(t, "the gauge", d.Metric("dispatcher_reload_failed"), 0)
-	connect(t, d, "late", "late-token")
+	connect(t, d, "late", h.TokenOf("late"))
 }
 
 func TestReloadsAcrossAClusterUnderLoadPayEachOnce(t *testing.T) {
@@ -117,14 +117,14 @@ func TestReloadsAcrossAClusterUnderLoadPayEachOnce(t *testing.T) {
 	})
 	for _, d := range c.Members {
 		d.Chains = []h.ChainSetup{h.On(chain, "max_in_flight = 100").Through(h.NewProxy(t, chain))}
-		expectWords(t, d.With(callerTable("late", d.Secret("late", "late-token"))).Reload(), reloaded)
+		expectWords(t, d.With(callerTable("late", d.Secret("late", h.TokenOf("late")))).Reload(), reloaded)
 	}
 	close(rolledOut)
 	h.Check(t, load.Wait())
 	await(t, sender, fmt.Sprint(paid-1), client.StateSucceeded)
 	chain.Expect(h.Sender, uint64(paid), to, int64(paid))
 
-	late := client.New(connect(t, c.Members[2], "late", "late-token"), "late-token")
+	late := client.New(connect(t, c.Members[2], "late", h.TokenOf("late")), h.TokenOf("late"))
 	defer late.Close()
 	submit(t, late.Sender(chain.ID, client.Address(h.Sender)), payment("late", to, 1))
 	readEvents(t, late, "mine", func(event client.Operation) bool { return event.ID == "late" })

@@ -17,7 +17,7 @@ import (
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
 
-// Each of these has the token of its name and "-token". The outsiders have another sender, "wrong" is no caller, and "none" sends no token.
+// Each of these has the token h.TokenOf(name). The outsiders have another sender, "wrong" is no caller, and "none" sends no token.
 var bearers = []string{"none", "wrong", "read", "operate", "send", "outside_read", "outside_operate", "outside_send"}
 
 const (
@@ -32,7 +32,7 @@ func tokenOf(bearer string) string {
 	if bearer == "none" {
 		return ""
 	}
-	return bearer + "-token"
+	return h.TokenOf(bearer)
 }
 
 func among(names, bearer string) bool { return slices.Contains(strings.Fields(names), bearer) }

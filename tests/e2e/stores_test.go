@@ -37,6 +37,7 @@ func TestAnOutageOfTheStoreEndsWithoutARestart(t *testing.T) {
 			} else {
 				store = h.NATS(t, "sync_interval: always", "")
 				d.NATS, d.External = store.Address, fmt.Sprintf("url = %q", store.URL(store.Address))
+				d.With("[unsafe]\nvolatile_store = true\nshared_nats_account = true")
 			}
 			sender, gate := d.Start().Sender(), h.Dial(t, d.URL())
 			submit(t, sender, payment("before", to, 1))
@@ -71,7 +72,7 @@ func TestTheRelaysRedisSettingsAreHonoured(t *testing.T) {
 	t.Parallel()
 	store := h.Redis(t, "--appendonly", "no", "--maxmemory-policy", "allkeys-lru")
 	d := h.Configure(t, h.On(h.Geth(t, h.Manual))).With(poolOn)
-	d.Env = []string{"REDIS_ENABLED=true", "REDIS_URL=" + store.URL(store.Address)}
+	d.Keys, d.Env = nil, []string{"REDIS_ENABLED=true", "REDIS_URL=" + store.URL(store.Address)}
 	expectExit(t, d.Spawn("check"), 0, "ok    store: redis", "Redis is not durable", "may evict under the policy allkeys-lru")
 	h.Dial(t, d.Start().URL()).Send(walletKey, 0, h.NewAddress(), 1)
 	keys := redis.NewClient(&redis.Options{Addr: store.Address})
@@ -143,7 +144,7 @@ func TestCheckNamesANATSServerThatIsUnsafe(t *testing.T) {
 	server := h.NATS(t, "", fmt.Sprintf("server_name: careless\nhttp: %q", monitor))
 	d := h.Configure(t, h.On(h.Geth(t, h.Manual)))
 	d.External = fmt.Sprintf("url = %q", server.URL(server.Address))
-	expectExit(t, d.Spawn("check"), 0, "sync_interval: always", "callers share the account", "max_payload")
+	expectExit(t, d.Spawn("check"), 1, "sync_interval: always", "callers share the account", "max_payload")
 	d.External += fmt.Sprintf("\nmonitor_urls = [\"http://%s\"]", monitor)
 	expectExit(t, d.Spawn("check"), 1, "careless at "+monitor+" does not fsync")
 

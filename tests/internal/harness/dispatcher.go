@@ -113,10 +113,13 @@ func (d *Dispatcher) With(tables string) *Dispatcher {
 	return d
 }
 
-// WithCaller adds a caller whose token is its name and "-token".
+// TokenOf is the token that WithCaller gives to a caller of that name.
+func TokenOf(name string) string { return name + "-token-7be04c19" }
+
+// WithCaller adds a caller with the token TokenOf(name).
 func (d *Dispatcher) WithCaller(name string, settings ...string) *Dispatcher {
 	variable := "TOKEN_" + strings.ToUpper(name)
-	d.Env = append(d.Env, variable+"="+name+"-token")
+	d.Env = append(d.Env, variable+"="+TokenOf(name))
 	return d.With(fmt.Sprintf("[[callers]]\nname = %q\ntoken = \"env:%s\"\n%s", name, variable, strings.Join(settings, "\n")))
 }
 
@@ -217,9 +220,13 @@ func (d *Dispatcher) Crash() {
 	d.Start()
 }
 
-// Get fetches a path of the admin port. The status is 0 when it does not answer.
+// Get fetches a path of the admin port, as the default caller for the status page's own. The status is 0 when it does not answer.
 func (d *Dispatcher) Get(path string) (status int, body string) {
-	response, err := http.DefaultClient.Do(Must(http.NewRequestWithContext(d.t.Context(), http.MethodGet, "http://"+d.Admin+path, nil))(d.t))
+	request := Must(http.NewRequestWithContext(d.t.Context(), http.MethodGet, "http://"+d.Admin+path, nil))(d.t)
+	if strings.HasPrefix(path, "/api/") {
+		request.Header.Set("Authorization", "Bearer "+Token)
+	}
+	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return 0, ""
 	}
