@@ -134,7 +134,8 @@ func TestInitsFolderIsPrivateIgnoredByGitAndQuickOnTheLocalChain(t *testing.T) {
 	for _, name := range []string{"dispatcher.toml", "sender.key", "app.token", "data"} {
 		expectEqual(t, "others' rights to "+name, h.Must(os.Stat(filepath.Join(folder, name)))(t).Mode().Perm()&0o077, fs.FileMode(0))
 	}
-	response := h.Must(http.DefaultClient.Do(h.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+d.admin+"/api/status", nil))(t)))(t)
+	response, err := http.DefaultClient.Do(h.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+d.admin+"/api/status", nil))(t))
+	h.Check(t, err)
 	h.Check(t, response.Body.Close())
 	expectEqual(t, "the status page's answer", response.StatusCode, http.StatusUnauthorized)
 }
