@@ -12,7 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/devnet"
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
