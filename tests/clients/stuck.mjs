@@ -24,4 +24,5 @@ console.log("bumped to", faster.hash, bump);
 const [ethersReceipt, viemReceipt] = await waiting;
 assert.deepEqual([ethersReceipt.hash, ethersReceipt.status], [faster.hash, 1]);
 assert.deepEqual([viemReceipt.transactionHash, viemReceipt.status], [bump, "success"]);
-signer.provider.destroy();
+// Destroying the provider would fail a poll that is under way.
+process.exit(0);

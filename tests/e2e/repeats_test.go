@@ -15,12 +15,9 @@ import (
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
 
-const (
-	codeRefused, codeMayBePaid = -32000, -32050
-	colleagueToken             = "colleague-token-93ab"
-)
+const codeRefused, codeMayBePaid = -32000, -32050
 
-var asColleague = []string{"Authorization", "Bearer " + colleagueToken}
+var asColleague = []string{"Authorization", "Bearer " + h.TokenOf("colleague")}
 
 type sendError struct {
 	Code    int
@@ -35,8 +32,7 @@ type sendError struct {
 // startWithColleague starts a dispatcher on defaults that has a second caller.
 func startWithColleague(t *testing.T, chain *h.Chain) *h.Dispatcher {
 	t.Helper()
-	d := h.Configure(t, h.OnDefaults(chain.ID, chain.URL))
-	return d.With(fmt.Sprintf("[[callers]]\nname = \"colleague\"\ntoken = %q\nsenders = [\"*\"]", d.Secret("colleague", colleagueToken))).Start()
+	return h.Configure(t, h.OnDefaults(chain.ID, chain.URL)).WithCaller("colleague", `senders = ["*"]`).Start()
 }
 
 func expectSendError(t *testing.T, reply string, code int, hash common.Hash, words ...string) sendError {

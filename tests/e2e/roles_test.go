@@ -135,7 +135,7 @@ func TestEveryRoleAgainstEveryMethod(t *testing.T) {
 		{rpcBody("txpool_content", ""), lookers, hash, `"pending":{}`},
 		{rpcBody("txpool_contentFrom", `"`+h.Sender.Hex()+`"`), lookers, hash, `"pending":{}`},
 		{rpcBody("eth_getBlockByNumber", `"pending",true`), "", hash, `"transactions":[]`},
-		{sendBody(to, ""), "send", `"result":"0x`, `"code":"unauthorized"`},
+		{sendBody(to, `,"id":"by-role"`), "send", `"result":"0x`, `"code":"unauthorized"`},
 	} {
 		for _, bearer := range bearers {
 			var headers []string
@@ -152,7 +152,7 @@ func TestEveryRoleAgainstEveryMethod(t *testing.T) {
 			}
 		}
 	}
-	expectEqual(t, "the next nonce", status(t, d.Sender()).NextNonce, 3)
+	expectEqual(t, "the next nonce", status(t, d.Sender()).NextNonce, 2)
 }
 
 // The publishing permissions are in TestCallersReachOnlyWhatIsTheirs. These are the ways around them.
