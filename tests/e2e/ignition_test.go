@@ -38,8 +38,8 @@ func startIgnition(t *testing.T, artifact string, env ...string) ignition {
 	h.Check(t, os.Symlink(filepath.Join(clients, "node_modules"), filepath.Join(project, "node_modules")))
 	cmd := exec.CommandContext(t.Context(), "node", "node_modules/.bin/hardhat", "ignition", "deploy", "ignition/modules/counting.js", "--network", "dispatcher")
 	cmd.Dir = project
-	cmd.Env = append(env, "HOME="+t.TempDir(), "HARDHAT_IGNITION_CONFIRM_DEPLOYMENT=true",
-		"DISPATCHER_RPC="+i.rpc.URL, "DISPATCHER_TOKEN="+h.Token, "ARTIFACT="+artifact)
+	cmd.Env = append([]string{"HOME=" + t.TempDir(), "HARDHAT_IGNITION_CONFIRM_DEPLOYMENT=true",
+		"DISPATCHER_RPC=" + i.rpc.URL, "DISPATCHER_TOKEN=" + h.Token, "ARTIFACT=" + artifact}, env...)
 	i.run = h.Spawn(t, cmd)
 	return i
 }
