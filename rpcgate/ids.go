@@ -18,8 +18,10 @@ import (
 // longestLookBack bounds the history that a sender reads to judge a late repeat.
 const longestLookBack = time.Hour
 
-// generatedID is the id of a call that gave none. It holds the time of that call.
-var generatedID = regexp.MustCompile(`^rpc-(\d{10})-[A-Z2-7]{26}$`)
+// generatedID is the id of a call that gave none. It holds the time of that call, and ends with nonceMark if that gave a nonce.
+var generatedID = regexp.MustCompile(`^rpc-(\d{10})-[A-Z2-7]{26}(?:` + nonceMark + `)?$`)
+
+const nonceMark = "-n"
 
 func generatedAt(id string) (at time.Time, generated bool) {
 	match := generatedID.FindStringSubmatch(id)
@@ -30,8 +32,8 @@ func generatedAt(id string) (at time.Time, generated bool) {
 	return time.Unix(seconds, 0), err == nil
 }
 
-func (s *session) operationID(given *string, required bool) (string, error) {
-	switch key := s.idempotencyKey; {
+func (s *session) operationID(object transactionObject, required bool) (string, error) {
+	switch given, key := object.ID, s.idempotencyKey; {
 	case given != nil && key != "" && !s.inBatch && *given != key:
 		return "", errors.New("differs from the Idempotency-Key header")
 	case given != nil:
@@ -43,7 +45,11 @@ func (s *session) operationID(given *string, required bool) (string, error) {
 	case required:
 		return "", errors.New("require_id: this caller must give one, in the transaction or as the Idempotency-Key header")
 	}
-	return fmt.Sprintf("rpc-%d-%s", time.Now().Unix(), rand.Text()), nil
+	id := fmt.Sprintf("rpc-%d-%s", time.Now().Unix(), rand.Text())
+	if object.Nonce != nil {
+		id += nonceMark
+	}
+	return id, nil
 }
 
 // guardRepeats has the sender look for an earlier call, unless the caller chose the order's id.

@@ -119,10 +119,10 @@ func (s *session) transactionByHash(ctx context.Context, args params) (json.RawM
 	return tx, unlessIndexing(readErr)
 }
 
-// isFollowedByHash reports whether the operation came from a wallet that gave no id, and so knows only the hashes that it was given.
+// isFollowedByHash reports whether the operation came from a wallet that gave a nonce and no id. Such a one tracks its nonces by the hashes that it was given.
 func isFollowedByHash(entry *storage.Entry) bool {
 	_, generated := generatedAt(entry.ID)
-	return generated
+	return generated && strings.HasSuffix(entry.ID, nonceMark)
 }
 
 // askedBumpOf returns the last bump that such a wallet has asked for, if that came after the attempt.

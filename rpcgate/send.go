@@ -111,7 +111,7 @@ func (s *session) sendTransaction(ctx context.Context, args params) (json.RawMes
 		return nil, refusef(client.Unauthorized, "unauthorized: from: caller %q has no access to %s", s.caller.Name, from)
 	}
 	order := object.order(s.caller)
-	if order.ID, err = s.operationID(object.ID, rules.RequiresID()); err != nil {
+	if order.ID, err = s.operationID(object, rules.RequiresID()); err != nil {
 		return nil, refusef(client.InvalidRequest, "id: %s", err)
 	}
 	if refusal := order.Validate(); refusal != nil {

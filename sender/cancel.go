@@ -46,7 +46,7 @@ func (m *Machine) cancelUnsigned() {
 			return
 		default:
 			m.cancel(s, storage.CancelUnsigned, "it could not be signed in time")
-			m.noteRecent(s)
+			m.forgetIfUnpaid(s)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -36,7 +37,8 @@ func RecentOf(entry *storage.Entry) (Recent, bool) {
 
 // recents holds the operations of the last window, but only while such calls come.
 type recents struct {
-	byDigest map[intentDigest]Recent
+	// byDigest has all of an intent, since the last may turn out never to be paid.
+	byDigest map[intentDigest][]Recent
 	window   time.Duration
 	askedAt  time.Time
 	sweptAt  time.Time
@@ -48,20 +50,28 @@ type recents struct {
 }
 
 func (r *recents) add(recent Recent) {
-	if !recent.createdAt.Before(r.byDigest[recent.digest].createdAt) {
-		r.byDigest[recent.digest] = recent
+	r.byDigest[recent.digest] = append(r.byDigest[recent.digest], recent)
+}
+
+func (r *recents) forget(digest intentDigest, gone func(Recent) bool) {
+	if r.byDigest[digest] = slices.DeleteFunc(r.byDigest[digest], gone); len(r.byDigest[digest]) == 0 {
+		delete(r.byDigest, digest)
 	}
 }
 
-// noteRecent follows an operation's creation, and any change of its verdict.
 func (m *Machine) noteRecent(s *slot) {
 	if m.recents.window == 0 {
 		return
 	}
 	if recent, ok := RecentOf(s.Entry); ok {
 		m.recents.add(recent)
-	} else if digest := digestOf(s.Caller, s.Intent); m.recents.byDigest[digest].id == s.ID {
-		delete(m.recents.byDigest, digest)
+	}
+}
+
+// forgetIfUnpaid follows any change of an operation's verdict.
+func (m *Machine) forgetIfUnpaid(s *slot) {
+	if m.recents.window > 0 && s.Verdict() == storage.Never {
+		m.recents.forget(digestOf(s.Caller, s.Intent), func(recent Recent) bool { return recent.id == s.ID })
 	}
 }
 
@@ -72,7 +82,10 @@ func (m *Machine) awaitsRecall(a *admission) bool {
 		return false
 	}
 	if window > r.window {
-		*r = recents{byDigest: map[intentDigest]Recent{}, window: window, sweptAt: m.now, waiting: r.waiting}
+		// What is known stays, for the admissions that are under way.
+		if *r = (recents{byDigest: r.byDigest, window: window, sweptAt: m.now, waiting: r.waiting}); r.byDigest == nil {
+			r.byDigest = map[intentDigest][]Recent{}
+		}
 		for _, nonce := range slices.Sorted(maps.Keys(m.slots)) {
 			if s := m.slots[nonce]; m.now.Sub(s.CreatedAt) < window {
 				m.noteRecent(s)
@@ -104,6 +117,10 @@ func (recalled Recalled) apply(m *Machine) {
 	for _, recent := range recalled.Recents {
 		r.add(recent)
 	}
+	for digest, same := range r.byDigest {
+		slices.SortFunc(same, func(a, b Recent) int { return cmp.Or(a.createdAt.Compare(b.createdAt), cmp.Compare(a.id, b.id)) })
+		r.byDigest[digest] = slices.CompactFunc(same, func(a, b Recent) bool { return a.id == b.id })
+	}
 	for _, a := range r.waiting {
 		if m.admissions[a.order().ID] == a {
 			m.vet(a)
@@ -122,7 +139,9 @@ func (m *Machine) expireRecents() {
 		*r = recents{}
 	default:
 		r.sweptAt = m.now
-		maps.DeleteFunc(r.byDigest, func(_ intentDigest, recent Recent) bool { return m.now.Sub(recent.createdAt) >= r.window+answerTimeout })
+		for digest := range r.byDigest {
+			r.forget(digest, func(recent Recent) bool { return m.now.Sub(recent.createdAt) >= r.window+answerTimeout })
+		}
 	}
 }
 
@@ -130,8 +149,9 @@ func (m *Machine) expireRecents() {
 func (m *Machine) checkRepeat(a *admission, finished *storage.Entry) *Refusal {
 	order := a.order()
 	if order.RepeatWindow > 0 {
-		if earlier, ok := m.recents.byDigest[digestOf(order.Caller, order.Intent)]; ok && a.since.Sub(earlier.createdAt) < order.RepeatWindow {
-			return &Refusal{Code: Conflict, Repeats: earlier.id, Message: fmt.Sprintf("this repeats operation %q", earlier.id)}
+		same := m.recents.byDigest[digestOf(order.Caller, order.Intent)]
+		if last := len(same) - 1; last >= 0 && a.since.Sub(same[last].createdAt) < order.RepeatWindow {
+			return &Refusal{Code: Conflict, Repeats: same[last].id, Message: fmt.Sprintf("this repeats operation %q", same[last].id)}
 		}
 	}
 	if !order.Unnamed || order.Nonce == nil {

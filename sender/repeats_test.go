@@ -58,3 +58,18 @@ func TestOnlyItsCreatorAloneCancelsWhatIsNotSignedInTime(t *testing.T) {
 		expect(t, "the verdict after "+name, w.stored("pay").Verdict(), c.want)
 	}
 }
+
+func TestALaterOneThatIsNeverPaidHidesNoEarlierOne(t *testing.T) {
+	w, named := newWorld(t, true, 4, 1), unnamed("named", "a", 2)
+	w.answer(w.order(unnamed("first", "a", 2)))
+	named.Unnamed, named.RepeatWindow = false, 0
+	w.order(named)
+	for w.pending == nil {
+		w.step(take(&w.work, 0)())
+	}
+	w.commit()
+	w.work = nil // the signer is silent
+	w.wait(SignPatience)
+	expect(t, "what a repeat names", w.answer(w.order(unnamed("again", "a", 2))).Refusal.Repeats, "first")
+	expect(t, "the later one's verdict", w.stored("named").Verdict(), storage.Never)
+}

@@ -105,7 +105,7 @@ func (m *Machine) finalize(s *slot, state storage.State, receipt *storage.Receip
 	m.record.Settled, m.recordDirty = max(m.record.Settled, s.Nonce+1), true
 	m.countOutside(s.Nonce + 1)
 	m.charge(s)
-	m.noteRecent(s)
+	m.forgetIfUnpaid(s)
 }
 
 func (m *Machine) reorgOut(s *slot) {

@@ -222,7 +222,7 @@ func TestAWalletsHashLeadsToTheStrangerThatPaidForIt(t *testing.T) {
 	t.Parallel()
 	chain, to := h.Geth(t, h.Manual), h.NewAddress()
 	d := h.Start(t, h.OnDefaults(chain.ID, chain.URL))
-	hash := resultHash(t, post(t, d.URL(), sendBody(to, ""), asCaller...))
+	hash := resultHash(t, post(t, d.URL(), sendBody(to, `,"nonce":"0x0"`), asCaller...))
 	id := expectSendError(t, post(t, d.URL(), sendBody(to, ""), asCaller...), codeMayBePaid, hash).Data.ID
 	awaitPooled(t, chain, hash)
 	byHand := chain.Send(devnet.Key(h.SenderIndex), 0, to, 5).Hash()
