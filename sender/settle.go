@@ -106,7 +106,7 @@ func (m *Machine) finalize(s *slot, state storage.State, receipt *storage.Receip
 	m.countOutside(s.Nonce + 1)
 	m.settleUnknown(s.Nonce)
 	m.charge(s)
-	m.noteRecent(s)
+	m.forgetIfUnpaid(s)
 }
 
 func (m *Machine) reorgOut(s *slot) {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/big"
 	"slices"
 	"strings"
 	"sync"
@@ -151,9 +150,7 @@ func TestActsThatAreRefusedChangeNothing(t *testing.T) {
 	sender, conn := d.Sender(), connect(t, d, h.Caller, h.Token)
 	submit(t, sender, payment("done", to, 1))
 	mineUntil(t, chain, sender, "done", client.StateSucceeded)
-	cheap := payment("cheap", to, 1)
-	cheap.MaxFeePerGas = client.NewWei(big.NewInt(5))
-	pooled(t, chain, sender, cheap)
+	pooled(t, chain, sender, pricedOutAt(5, payment("cheap", to, 1)))
 	before := get(t, sender, "cheap")
 	for _, test := range []struct {
 		verb, body string
@@ -179,14 +176,14 @@ func TestActsThatAreRefusedChangeNothing(t *testing.T) {
 		expectCode(t, new(rawRequest(t, conn, subject(test.verb), h.Token, test.body)), test.code, test.words)
 	}
 	for _, verb := range []string{"cancel", "bump", "pause", "resume"} {
-		expectCode(t, new(rawRequest(t, connect(t, d, "reader", "reader-token"), subject(verb), "reader-token", `{}`)), client.Unauthorized, "role")
+		expectCode(t, new(rawRequest(t, connect(t, d, "reader", h.TokenOf("reader")), subject(verb), h.TokenOf("reader"), `{}`)), client.Unauthorized, "role")
 	}
 	expectEqual(t, "the revision", get(t, sender, "cheap").Revision, before.Revision)
 	blocked := awaitBlocked(t, sender, "fee_ceiling")
 	expectEqual(t, "the next nonce", blocked.NextNonce, 2)
 	expectEqual(t, "the gauge", d.Metric(fmt.Sprintf(`dispatcher_blocking_operation{chain="1337",hash="%s",id="cheap",sender="%s"}`, blocked.BlockingHash, h.Sender)), 1)
 
-	operator := client.New(connect(t, d, "operator", "operator-token"), "operator-token")
+	operator := client.New(connect(t, d, "operator", h.TokenOf("operator")), h.TokenOf("operator"))
 	defer operator.Close()
 	h.Must(operator.Sender(chain.ID, client.Address(h.Sender)).Bump(patient(t), client.BumpRequest{ID: "cheap", MaxFeePerGas: client.NewWei(gwei(20))}))(t)
 	mineUntil(t, chain, sender, "cheap", client.StateSucceeded)

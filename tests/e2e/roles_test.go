@@ -17,7 +17,7 @@ import (
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
 
-// Each of these has the token of its name and "-token". The outsiders have another sender, "wrong" is no caller, and "none" sends no token.
+// Each of these has the token h.TokenOf(name). The outsiders have another sender, "wrong" is no caller, and "none" sends no token.
 var bearers = []string{"none", "wrong", "read", "operate", "send", "outside_read", "outside_operate", "outside_send"}
 
 const (
@@ -32,7 +32,7 @@ func tokenOf(bearer string) string {
 	if bearer == "none" {
 		return ""
 	}
-	return bearer + "-token"
+	return h.TokenOf(bearer)
 }
 
 func among(names, bearer string) bool { return slices.Contains(strings.Fields(names), bearer) }
@@ -135,7 +135,7 @@ func TestEveryRoleAgainstEveryMethod(t *testing.T) {
 		{rpcBody("txpool_content", ""), lookers, hash, `"pending":{}`},
 		{rpcBody("txpool_contentFrom", `"`+h.Sender.Hex()+`"`), lookers, hash, `"pending":{}`},
 		{rpcBody("eth_getBlockByNumber", `"pending",true`), "", hash, `"transactions":[]`},
-		{sendBody(to, ""), "send", `"result":"0x`, `"code":"unauthorized"`},
+		{sendBody(to, `,"id":"by-role"`), "send", `"result":"0x`, `"code":"unauthorized"`},
 	} {
 		for _, bearer := range bearers {
 			var headers []string
@@ -152,7 +152,7 @@ func TestEveryRoleAgainstEveryMethod(t *testing.T) {
 			}
 		}
 	}
-	expectEqual(t, "the next nonce", status(t, d.Sender()).NextNonce, 3)
+	expectEqual(t, "the next nonce", status(t, d.Sender()).NextNonce, 2)
 }
 
 // The publishing permissions are in TestCallersReachOnlyWhatIsTheirs. These are the ways around them.
