@@ -196,8 +196,9 @@ func (m *Machine) nextRead() ReadAccount {
 	if m.config.Envelopes && !m.config.SharedKey {
 		read.Exact = read.Exact || !m.activated || m.isInquiring()
 	}
-	// Our own inclusion has told us the count, and leaves only the balance to read.
-	if m.outdated && m.activated && m.open.len() == 0 && !m.config.Envelopes && !admitting && !m.readSoon && !m.hasUnknownNonces() && read == (ReadAccount{}) {
+	// Our own inclusion has told us the count, and leaves only the balance to read. An idle sender reads its count every other time.
+	knowsCount := m.outdated || m.now.Sub(m.readAt) < 2*idleReadInterval
+	if knowsCount && m.activated && m.open.len() == 0 && !m.config.Envelopes && !admitting && !m.readSoon && !m.hasUnknownNonces() && read == (ReadAccount{}) {
 		return ReadAccount{BalanceOnly: true}
 	}
 	read.Full = true

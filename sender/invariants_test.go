@@ -76,7 +76,7 @@ func (w *world) checkPut(old, entry *storage.Entry) {
 	if entry.State.Final() {
 		proof := w.chain.inclusions(func(tx modelTx, _ uint64) bool { return entry.Attempt(tx.hash) != nil })
 		if len(proof) != 1 || !proof[0].Final || proof[0].Receipt.BlockHash != entry.Receipt.BlockHash ||
-			(proof[0].Receipt.Status == 1) != (entry.State == storage.Succeeded) {
+			(proof[0].Receipt.Status == 1) != (entry.State != storage.Reverted) {
 			w.t.Fatalf("nonce %d is %s, and the chain does not prove it", entry.Nonce, entry.State)
 		}
 	}

@@ -9,8 +9,8 @@ import (
 
 // checkNewWork judges a change as it is closed: by what was known before it, and by what is known after it if one event made it.
 func (w *world) checkNewWork(change storage.Change) {
-	alone, known := w.witness.steps == 1, w.store.knowledge
-	w.committingLessons, w.lessons, w.witness.steps = w.lessons, nil, 0
+	alone, known := w.batchSteps == 1, w.store.knowledge
+	w.committingLessons, w.lessons, w.batchSteps = w.lessons, nil, 0
 	w.unreadSinceOutage = w.readAt < w.toldDownAt
 	if w.status.Backlog > 0 {
 		w.busyAt = w.now

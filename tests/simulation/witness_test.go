@@ -31,11 +31,11 @@ type knowledge struct {
 // witness is what a process has been told. A lesson enters the store's knowledge with the commit that follows it.
 type witness struct {
 	lessons, committingLessons []func(*knowledge)
-	// steps counts those since the last change was closed.
-	steps int
+	// batchSteps counts the steps since the last change was closed.
+	batchSteps int
 	// readAt is when a read of the account was last answered, and busyAt when there was last a backlog.
 	readAt, busyAt time.Duration
-	// toldDownAt is the last step at which the head told of an outage.
+	// toldDown is set while the head tells of an outage, and toldDownAt is the last step of one.
 	toldDown   bool
 	toldDownAt time.Duration
 	// unreadSinceOutage is as of the last change.
@@ -105,7 +105,7 @@ func accept(k *knowledge) { k.sightings, k.acceptedBelow = nil, k.shownBelow }
 
 // overhear returns the event as the machine is to get it.
 func (w *world) overhear(event sender.Event) sender.Event {
-	if w.witness.steps++; w.toldDown {
+	if w.batchSteps++; w.toldDown {
 		w.toldDownAt = w.now
 	}
 	switch event := event.(type) {
@@ -116,7 +116,7 @@ func (w *world) overhear(event sender.Event) sender.Event {
 		w.overhearTrace(event)
 	case sender.Signed:
 		for _, signature := range event.Signatures {
-			w.witness.signedBelow = max(w.witness.signedBelow, signature.Draft.Nonce+1)
+			w.signedBelow = max(w.signedBelow, signature.Draft.Nonce+1)
 		}
 	case sender.Head:
 		w.toldDown = !event.Up
@@ -142,7 +142,7 @@ func (w *world) overhearRead(read labelledRead) {
 		return
 	}
 	w.readAt = w.now
-	signedBelow, awaited, resuming := max(w.witness.signedBelow, w.store.signedBelow), w.now-w.readAskedAt < surelyAwaited, w.clock().Before(w.resumingUntil)
+	signedBelow, awaited, resuming := max(w.signedBelow, w.store.signedBelow), w.now-w.readAskedAt < surelyAwaited, w.clock().Before(w.resumingUntil)
 	count := max(read.Account.Latest, read.Account.Pending)
 	top := w.store.at(count - 1)
 	beyondOurs := top == nil || len(top.Attempts) == 0
