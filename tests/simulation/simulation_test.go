@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -31,6 +32,8 @@ const (
 )
 
 func TestSimulation(t *testing.T) {
+	// Runs make much garbage and keep almost nothing.
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	var (
 		next, failed atomic.Uint64
 		workers      sync.WaitGroup
