@@ -34,19 +34,23 @@ func (c cancelCommand) Run(ctx context.Context) error {
 		switch {
 		case err != nil:
 			return err
-		case ran(operation) && operation.Final:
-			return exitOtherOutcome.errorf("the cancel came too late: the operation is %s", operation.State)
+		case c.Nonce != nil:
+		case operation.Verdict == client.VerdictPaid:
+			return exitOtherOutcome.errorf("the cancel came too late: the operation is %s, and was paid", operation.State)
+		case operation.Final && operation.Verdict != client.VerdictNever:
+			return inDoubt(operation)
+		case operation.State == client.StateReverted || operation.State == client.StateNoTransfer:
+			return exitOtherOutcome.errorf("the cancel came too late: the operation is %s, and paid nothing", operation.State)
 		case ran(operation):
 			return exitOpen.errorf("the cancel came too late, unless a reorg undoes the operation's block")
-
-		case !operation.Final && c.Nonce == nil:
+		case !operation.Final:
 			fmt.Fprintln(os.Stderr, "An attempt that is already out may still be mined. Only a final state says whether it ran.")
 		}
 		return checkWait(c.Wait, operation)
 	})
 }
 
-// ran reports whether the operation's receipt, final or not, is that of the operation itself.
+// ran reports whether the operation's receipt is that of the operation itself.
 func ran(operation client.Operation) bool {
 	return operation.Receipt != nil && slices.ContainsFunc(operation.Attempts, func(a client.Attempt) bool {
 		return a.Hash == operation.Receipt.Hash && a.Kind != "cancel"

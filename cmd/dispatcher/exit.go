@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/payout"
 )
 
 // exitCode is promised to scripts. Go's runtime has 2, and the parser 80.
@@ -17,7 +18,7 @@ const (
 	exitFailed exitCode = 1
 	// exitRefused means that the dispatcher turned the request down.
 	exitRefused exitCode = 3
-	// exitOpen means that the outcome is not known yet, and that the same command may be run again.
+	// exitOpen means that the outcome is not known, and that the same command may be run again.
 	exitOpen exitCode = 4
 	// exitOtherOutcome means that the operation did not end as the command intended.
 	exitOtherOutcome exitCode = 5
@@ -51,14 +52,26 @@ func exitCodeOf(err error) exitCode {
 // checkOutcome fails for an operation that is not on its way to succeed, or has not come as far as --wait says.
 func checkOutcome(wait string, operation client.Operation) error {
 	switch {
-	case operation.Final && operation.State != client.StateSucceeded:
-		return exitOtherOutcome.errorf("the operation is %s", operation.State)
+	case operation.Verdict == client.VerdictPaid:
+		return nil
+	case operation.Verdict == client.VerdictNever:
+		return exitOtherOutcome.errorf("the operation is %s, and will never be paid", operation.State)
+	case operation.Final:
+		return inDoubt(operation)
 	case operation.Cancelling != "":
 		return exitOpen.errorf("the operation is being cancelled (%s), and is not final yet", operation.Cancelling)
 	case operation.Receipt != nil && operation.Receipt.Status != 1:
 		return exitOpen.errorf("the operation reverted, in a block that is not final yet")
 	}
+	if delivery, known := payout.DeliveryOf(operation); known && !delivery.Logged {
+		return exitOpen.errorf("the token logged no Transfer, in a block that is not final yet")
+	}
 	return checkWait(wait, operation)
+}
+
+// inDoubt is for an operation that is final, and whose verdict is open.
+func inDoubt(operation client.Operation) error {
+	return exitOpen.errorf("the operation is %s, and may have paid: look on the chain, and do not send it under another id", operation.State)
 }
 
 // showAwaited judges the operation only if it was waited for.

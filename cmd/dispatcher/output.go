@@ -15,19 +15,25 @@ import (
 	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/internal/chain/profile"
 	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/payout"
 )
 
 // table collects rows, and lines up their columns.
 type table struct{ text strings.Builder }
 
-// row quotes any cell that could move the cursor or break the table: ids and reasons are other people's text.
 func (t *table) row(cells ...string) {
 	for i, cell := range cells {
-		if strings.ContainsFunc(cell, func(r rune) bool { return !strconv.IsPrint(r) }) {
-			cells[i] = strconv.Quote(cell)
-		}
+		cells[i] = printable(cell)
 	}
 	t.text.WriteString(strings.Join(cells, "\t") + "\n")
+}
+
+// printable quotes text that could move the cursor or break a table: ids and reasons are other people's text.
+func printable(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
 }
 
 func show[T any](asJSON bool, value T, fill func(*table, T)) error {
@@ -69,6 +75,7 @@ func (s session) coins(chain uint64, wei *client.Wei) string {
 func (s session) printOperation(t *table, o client.Operation) {
 	t.row("id", o.ID)
 	t.row("state", string(o.State))
+	t.row("verdict", string(o.Verdict))
 	for _, row := range [][2]string{{"reason", o.Reason}, {"cancelling", o.Cancelling}, {"detail", o.Detail}, {"retry of", o.RetryOf}} {
 		if row[1] != "" {
 			t.row(row[0], row[1])
@@ -77,11 +84,18 @@ func (s session) printOperation(t *table, o client.Operation) {
 	if o.DisplacedBy != nil {
 		t.row("displaced by", o.DisplacedBy.Hex())
 	}
+	if o.PaidBy != nil {
+		t.row("paid by", o.PaidBy.Hex())
+	}
 	if !o.Deadline.IsZero() {
 		t.row("deadline", o.Deadline.Format(time.RFC3339))
 	}
 	t.row("chain", fmt.Sprint(o.ChainID))
 	t.row("from", o.From.String())
+	if o.Expired {
+		printShortRecord(t, o)
+		return
+	}
 	t.row("to", orDash(o.To))
 	t.row("value", s.coins(o.ChainID, o.Value))
 	if len(o.Data) > 0 {
@@ -106,12 +120,28 @@ func (s session) printOperation(t *table, o client.Operation) {
 			t.row("contract", r.ContractAddress.String())
 		}
 	}
+	if delivery, known := payout.DeliveryOf(o); known && delivery.Logged && delivery.Arrived.Cmp(delivery.Asked) != 0 {
+		t.row("arrived", fmt.Sprintf("%s for %s, in the token's smallest unit", delivery.Arrived, delivery.Asked))
+	}
+}
+
+func printShortRecord(t *table, o client.Operation) {
+	t.row("nonce", orDash(o.Nonce))
+	t.row("final", o.FinalAt.Format(time.RFC3339))
+	if o.Receipt != nil {
+		t.row("mined", o.Receipt.Hash.Hex())
+	}
+	t.row("expired", "only this short record is kept")
 }
 
 func (s session) printOperations(t *table, page client.Page) {
-	t.row("ID", "STATE", "CHAIN", "FROM", "NONCE", "TO", "VALUE", "CREATED")
+	t.row("ID", "STATE", "VERDICT", "CHAIN", "FROM", "NONCE", "TO", "VALUE", "CREATED")
 	for _, o := range page.Operations {
-		t.row(o.ID, string(o.State), fmt.Sprint(o.ChainID), o.From.String(), orDash(o.Nonce), orDash(o.To), s.coins(o.ChainID, o.Value), o.CreatedAt.Format(time.RFC3339))
+		value, created := s.coins(o.ChainID, o.Value), o.CreatedAt.Format(time.RFC3339)
+		if o.Expired {
+			value, created = "-", "expired"
+		}
+		t.row(o.ID, string(o.State), string(o.Verdict), fmt.Sprint(o.ChainID), o.From.String(), orDash(o.Nonce), orDash(o.To), value, created)
 	}
 }
 
@@ -131,7 +161,7 @@ func (s session) printSenders(t *table, list client.SenderList) {
 	if len(list.Members) > 1 {
 		printMembers(t, list.Members)
 	}
-	t.row("CHAIN", "SENDER", "OWNER", "BALANCE", "CHAIN NONCE", "NEXT", "BACKLOG", "OLDEST", "HELD BY", "BLOCKED")
+	t.row("CHAIN", "SENDER", "OWNER", "BALANCE", "NEEDED", "CHAIN NONCE", "NEXT", "BACKLOG", "OLDEST", "HELD BY", "BLOCKED")
 	for _, status := range list.Senders {
 		oldest, holder, blocked := "-", "-", "-"
 		if status.Backlog > 0 {
@@ -144,7 +174,7 @@ func (s session) printSenders(t *table, list client.SenderList) {
 		if status.Blocked != nil {
 			blocked = *status.Blocked + ": " + orDash(status.BlockedDetail)
 		}
-		t.row(fmt.Sprint(status.ChainID), status.Address.String(), status.Owner, s.coins(status.ChainID, status.Balance), fmt.Sprint(status.ChainNonce), fmt.Sprint(status.NextNonce),
-			fmt.Sprint(status.Backlog), oldest, holder, blocked)
+		t.row(fmt.Sprint(status.ChainID), status.Address.String(), status.Owner, s.coins(status.ChainID, status.Balance), s.coins(status.ChainID, status.Needed),
+			fmt.Sprint(status.ChainNonce), fmt.Sprint(status.NextNonce), fmt.Sprint(status.Backlog), oldest, holder, blocked)
 	}
 }

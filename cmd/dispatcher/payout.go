@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/big"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,21 +19,27 @@ import (
 )
 
 type payoutFlags struct {
-	File    string          `group:"Payouts" placeholder:"CSV" help:"Pay the rows of a file with the columns to, amount and optionally id. It is safe to run again."`
+	File    string          `group:"Payouts" placeholder:"FILE" help:"Pay the rows of a CSV file or an .xlsx workbook, with a recipient, an amount and an id in each. It is safe to run again."`
+	Sheet   string          `group:"Payouts" placeholder:"NAME" help:"The workbook's sheet, where several hold addresses."`
+	Column  []payout.Column `group:"Payouts" sep:"none" placeholder:"USE=HEADER" help:"Name a column, as in to=Wallet. The uses are to, amount, id, token, unit, decimals, chain, from and ignore."`
 	ERC20   *client.Address `group:"Payouts" name:"erc20" placeholder:"ADDRESS" help:"Pay in this token. Amounts are then whole tokens."`
-	Unit    string          `group:"Payouts" enum:",wei,gwei,ether,tinybar,hbar" default:"" help:"The unit of amounts that name none. The default is wei."`
-	Batch   string          `group:"Payouts" placeholder:"NAME" help:"Tells this payout from an earlier one with the same rows or ids, such as last week's."`
+	Unit    string          `group:"Payouts" enum:",wei,gwei,ether,tinybar,hbar,base" default:"" help:"The unit of amounts that name none: wei, gwei, ether, tinybar, hbar, or base, a token's smallest."`
+	Batch   string          `group:"Payouts" placeholder:"NAME" help:"Tells this payout from an earlier one with the same rows or ids, such as last week's. A file without ids needs it."`
 	Results string          `group:"Payouts" placeholder:"CSV" help:"The results file. The default is beside the file, as NAME.results.csv."`
 	Yes     bool            `group:"Payouts" help:"Do not ask."`
-	DryRun  bool            `group:"Payouts" help:"Check the file and show what would be paid."`
+	DryRun  bool            `group:"Payouts" help:"Check the file, try every row, and show what would be paid."`
+}
+
+func (f payoutFlags) anyGiven() bool {
+	return f.Sheet+f.Unit+f.Batch+f.Results != "" || f.Column != nil || f.ERC20 != nil || f.DryRun
 }
 
 func (c sendCommand) pay(ctx context.Context, options client.SubmitRequest) error {
-	if c.ID != nil || c.To != nil || c.Value.wei != nil || c.Data != nil || c.RetryOf != "" || c.JSON {
-		return errors.New("--file: does not go with --id, --to, --value, --data, --retry-of or --json")
+	if c.ID != nil || c.NewID || c.To != nil || c.Value.wei != nil || c.Data != nil || c.RetryOf != "" || c.JSON {
+		return errors.New("--file: does not go with --id, --new-id, --to, --value, --data, --retry-of or --json")
 	}
-	if c.ERC20 != nil && c.Unit != "" {
-		return errors.New("--unit: does not go with --erc20, whose amounts are whole tokens")
+	if c.ERC20 != nil && c.Unit != "" && c.Unit != payout.BaseUnit {
+		return errors.New("--unit: with --erc20, amounts are whole tokens, or with --unit base its smallest unit")
 	}
 	results := cmp.Or(c.Results, strings.TrimSuffix(c.File, filepath.Ext(c.File))+".results.csv")
 	if !c.DryRun {
@@ -46,27 +51,23 @@ func (c sendCommand) pay(ctx context.Context, options client.SubmitRequest) erro
 		defer func() { _ = lock.Unlock() }()
 	}
 	// Only finding the sender is bounded by the command's own timeout.
-	return c.run(ctx, 0, func(finding context.Context, s session) error {
+	return c.run(ctx, 0, func(_ context.Context, s session) error {
 		from, err := s.only("several senders could pay this")
 		if err != nil {
 			return err
 		}
-		plan := &payout.Plan{
-			Sender: s.sender(from), Status: from, Asset: payout.Asset{Coin: coinOf(from), Unit: c.Unit, Token: c.ERC20},
-			ResultsPath: results,
-		}
-		var tokens *big.Int
-		if c.ERC20 != nil {
-			if plan.Asset.Decimals, tokens, err = payout.ReadToken(finding, plan.Sender, from.Address, *c.ERC20); err != nil {
-				return err
-			}
-		}
-		payments, err := payout.ReadFile(c.File, plan.Asset, c.Batch)
-		if err == nil {
-			err = plan.Load(ctx, payments)
+		plan := &payout.Plan{Sender: s.sender(from), Status: from, ResultsPath: results}
+		file, err := payout.ReadFile(c.File, payout.Terms{
+			Chain: from.ChainID, From: from.Address, Coin: coinOf(from), Token: c.ERC20, Unit: c.Unit, Batch: c.Batch, Sheet: c.Sheet, Columns: c.Column,
+			ReadToken: func(token client.Address) (*payout.Asset, error) {
+				return payout.ReadToken(ctx, plan.Sender, from.Address, token)
+			},
+		})
+		if describeFile(file); err == nil {
+			err = plan.Load(ctx, file)
 		}
 		if err == nil {
-			err = describePayout(ctx, plan, tokens, c.Gas)
+			err = c.describePayout(ctx, plan)
 		}
 		if err != nil {
 			return fmt.Errorf("nothing was sent:\n%w", err)
@@ -77,48 +78,10 @@ func (c sendCommand) pay(ctx context.Context, options client.SubmitRequest) erro
 		if plan.Tally().Unsent > 0 && !c.Yes && !confirmed(ctx) {
 			return errors.New("nothing was sent: answer yes, or give --yes")
 		}
-		submitted, settled := &progressBar{label: "submitted", total: len(payments)}, &progressBar{label: "final", total: len(payments)}
+		submitted, settled := &progressBar{label: "submitted", total: len(file.Payments)}, &progressBar{label: "final", total: len(file.Payments)}
 		err = plan.Run(ctx, options, c.Wait != noWait, payout.Progress{Submitted: submitted.advance, Settled: settled.advance})
 		return concludePayout(plan, err)
 	})
-}
-
-// describePayout refuses a payout that the sender cannot afford, since it would stop half way and hold up all behind it.
-func describePayout(ctx context.Context, plan *payout.Plan, tokens *big.Int, gas uint64) error {
-	tally, coin, balance := plan.Tally(), plan.Asset.Coin, plan.Status.Balance.Int()
-	fmt.Printf("From      %s on chain %d\n", plan.Status.Address, plan.Status.ChainID)
-	fmt.Printf("Earlier   %d rows paid, %d under way, %d failed\n", tally.Paid, tally.UnderWay, tally.Failed)
-	fmt.Printf("To pay    %d rows, %s\n", tally.Unsent, plan.Asset.Format(tally.Due))
-	if others := plan.Status.Backlog - tally.UnderWay; others > 0 {
-		fmt.Printf("Also      %d other operations wait, whose cost is not counted here\n", others)
-	}
-	if tally.Unsent == 0 {
-		return nil
-	}
-	needed := new(big.Int).Add(tally.Due, tally.Committed)
-	if tokens != nil {
-		fmt.Printf("Token     %s, of which the sender has %s\n", plan.Asset.Name(), plan.Asset.Format(tokens))
-		if tokens.Cmp(needed) < 0 {
-			return fmt.Errorf("the sender has too few tokens: it needs %s", plan.Asset.Format(needed))
-		}
-		needed = new(big.Int)
-	}
-	if balance == nil {
-		return errors.New("the sender's balance is not known yet: see `dispatcher status`")
-	}
-	fmt.Printf("Balance   %s\n", coin.Format(balance))
-	if balance.Cmp(needed) >= 0 {
-		fees, err := plan.EstimateFees(ctx, gas)
-		if err != nil {
-			return err
-		}
-		fmt.Printf("Fees      about %s\n", coin.Format(fees))
-		needed = fees.Add(fees, needed)
-	}
-	if balance.Cmp(needed) < 0 {
-		return fmt.Errorf("the sender needs %s", coin.Format(needed))
-	}
-	return nil
 }
 
 func confirmed(ctx context.Context) bool {
@@ -134,18 +97,6 @@ func confirmed(ctx context.Context) bool {
 	case <-ctx.Done():
 		return false
 	}
-}
-
-func concludePayout(plan *payout.Plan, err error) error {
-	tally := plan.Tally()
-	fmt.Printf("%d rows are paid, %d under way, %d failed and %d not sent. The results are in %s.\n", tally.Paid, tally.UnderWay, tally.Failed, tally.Unsent, plan.ResultsPath)
-	switch {
-	case err != nil:
-		return exitOpen.errorf("%w\nRun the same command again to go on: it pays no row twice", err)
-	case tally.Failed+tally.Unsent > 0:
-		return exitOtherOutcome.errorf("not every row was paid")
-	}
-	return nil
 }
 
 // progressBar draws only on a terminal.

@@ -17,9 +17,10 @@ import (
 )
 
 type sendCommand struct {
-	ID           *string         `name:"id" help:"Makes the command safe to repeat. Without it, every run pays."`
+	ID           *string         `name:"id" xor:"id" help:"Names the payment, and makes the command safe to repeat."`
+	NewID        bool            `name:"new-id" xor:"id" help:"Make up an id, and print it. Every run then pays."`
 	To           *client.Address `placeholder:"ADDRESS" help:"The recipient. Leave it out to deploy --data."`
-	Value        amountFlag      `aliases:"amount" placeholder:"AMOUNT" help:"Such as 0.5ether, 2gwei or 3hbar. A bare number is wei."`
+	Value        amountFlag      `aliases:"amount" placeholder:"AMOUNT" help:"Such as 0.5ether, 2gwei or 3hbar. Only 0 needs no unit."`
 	Data         hexutil.Bytes   `placeholder:"0x..." help:"Call data."`
 	Gas          uint64          `help:"The gas limit. It is estimated by default."`
 	MaxFeePerGas ceilingFlag     `placeholder:"AMOUNT" help:"A ceiling below the chain's, such as 30gwei."`
@@ -34,12 +35,12 @@ type sendCommand struct {
 
 type amountFlag struct {
 	wei  *client.Wei
-	coin amount.Coin
+	unit string
 }
 
 func (a *amountFlag) UnmarshalText(text []byte) error {
-	wei, err := amount.Parse(string(text))
-	a.wei, a.coin = client.NewWei(wei), amount.CoinOf(string(text))
+	wei, unit, err := amount.ParseWithUnit(string(text))
+	a.wei, a.unit = client.NewWei(wei), unit
 	return err
 }
 
@@ -62,6 +63,14 @@ func (d *deadlineFlag) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// Validate is called by the parser.
+func (c sendCommand) Validate() error {
+	if c.File == "" && c.ID == nil && !c.NewID {
+		return errors.New("give --id with a name for this payment, so that running the command again cannot pay twice. Or give --new-id, with which every run pays")
+	}
+	return nil
+}
+
 func (c sendCommand) Run(ctx context.Context) error {
 	request := client.SubmitRequest{
 		ID: "cli-" + rand.Text(), To: c.To, Value: c.Value.wei, Data: c.Data, Gas: c.Gas, MaxFeePerGas: c.MaxFeePerGas.wei,
@@ -77,20 +86,20 @@ func (c sendCommand) Run(ctx context.Context) error {
 	if c.File != "" {
 		return c.pay(ctx, request)
 	}
-	if c.payoutFlags != (payoutFlags{Yes: c.Yes}) {
-		return errors.New("--erc20, --unit, --batch, --results and --dry-run need --file")
+	if c.anyGiven() {
+		return errors.New("--sheet, --column, --erc20, --unit, --batch, --results and --dry-run need --file")
 	}
 	return c.run(ctx, c.WaitTimeout, func(ctx context.Context, s session) error {
 		from, err := s.only("several senders could send this")
 		if err != nil {
 			return err
 		}
-		if coin := coinOf(from); !coin.Takes(c.Value.coin) {
-			return fmt.Errorf("--value: chain %d pays in %s, not %s", from.ChainID, coin, c.Value.coin)
+		if _, fits := coinOf(from).Places(c.Value.unit); !fits && c.Value.unit != "" {
+			return fmt.Errorf("--value: chain %d pays in %s, not %s", from.ChainID, coinOf(from), c.Value.unit)
 		}
-		if c.ID == nil {
+		if c.NewID {
 			// Printed first, so that it is known even if this command is killed.
-			fmt.Fprintf(os.Stderr, "To repeat this without paying twice, add --id %s\n", request.ID)
+			fmt.Fprintf(os.Stderr, "To repeat this without paying twice, give --id %s in place of --new-id\n", request.ID)
 		}
 		operation, err := s.sender(from).Submit(ctx, request)
 		if refusal, refused := errors.AsType[*client.Error](err); err != nil && (!refused || refusal.Code == client.Unavailable) {

@@ -10,12 +10,13 @@ import (
 	"strings"
 )
 
-const etherDecimals = 18
+// CoinDecimals is the power of ten that a whole coin is in wei.
+const CoinDecimals = 18
 
 var (
 	syntax = regexp.MustCompile(`^([0-9]*)(?:\.([0-9]+))? ?([a-z]*)$`)
 	// Hedera's Ethereum transactions count an hbar as 10^18 wei too.
-	decimals = map[string]int{"": 0, "wei": 0, "gwei": 9, "eth": etherDecimals, "ether": etherDecimals, "tinybar": 10, "hbar": etherDecimals}
+	decimals = map[string]int{"": 0, "wei": 0, "gwei": 9, "eth": CoinDecimals, "ether": CoinDecimals, "tinybar": 10, "hbar": CoinDecimals}
 )
 
 // Parse reads an amount such as "0.5ether" or "2 gwei" into wei. A bare integer is wei.
@@ -35,10 +36,23 @@ func Parse(text string) (*big.Int, error) {
 	return scale(text, whole, fraction, places, "wei")
 }
 
-// Scale reads digits with an optional decimal point, as a count of a token's smallest unit.
+// ParseWithUnit wants a unit on every amount but 0, and also returns it, in lower case.
+func ParseWithUnit(text string) (wei *big.Int, unit string, err error) {
+	if match := syntax.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); match != nil && match[1]+match[2] != "" {
+		if unit = match[3]; unit == "" && strings.Trim(match[1]+match[2], "0") == "" {
+			return new(big.Int), "", nil
+		} else if unit == "" {
+			return nil, "", fmt.Errorf("%q needs a unit, such as ether, gwei or wei", text)
+		}
+	}
+	wei, err = Parse(text)
+	return wei, unit, err
+}
+
+// Scale reads digits with an optional decimal point, as a count of the smallest unit, which lies that many places down.
 func Scale(number string, places int) (*big.Int, error) {
 	whole, fraction, _ := strings.Cut(number, ".")
-	return scale(number, whole, fraction, places, "the token's smallest unit")
+	return scale(number, whole, fraction, places, "the smallest unit")
 }
 
 func scale(text, whole, fraction string, places int, smallest string) (*big.Int, error) {
@@ -73,22 +87,26 @@ const (
 
 // Format writes wei exactly, as in "0.31 ether".
 func (c Coin) Format(wei *big.Int) string {
-	return Decimal(wei, etherDecimals) + " " + string(cmp.Or(c, Ether))
+	return Decimal(wei, CoinDecimals) + " " + string(cmp.Or(c, Ether))
 }
 
-// Takes reports whether an amount in a unit of that coin, as CoinOf names it, may be paid in this one.
-// On every EVM chain "ether" is a whole coin, as it is to wallets.
-func (c Coin) Takes(unit Coin) bool { return unit == "" || (unit == Hbar) == (c == Hbar) }
-
-// CoinOf returns the coin that an amount's unit names, or "" for wei and gwei, which every chain has.
-func CoinOf(text string) Coin {
-	switch text = strings.ToLower(text); {
-	case strings.Contains(text, "bar"):
-		return Hbar
-	case strings.Contains(text, "eth"):
-		return Ether
+// Places returns the power of ten that a unit is in wei, if it is one of this coin's units or its symbol.
+// On every EVM chain "ether" is a whole coin, as it is to wallets. "ETH" is not: elsewhere it is a token with another price.
+func (c Coin) Places(unit string) (places int, ok bool) {
+	c = cmp.Or(c, Ether)
+	switch unit = strings.ToLower(unit); unit {
+	case strings.ToLower(string(c)):
+		return CoinDecimals, true
+	case "wei", "gwei":
+		ok = true
+	case "ether":
+		ok = c != Hbar
+	case "eth":
+		ok = c == Ether
+	case "tinybar":
+		ok = c == Hbar
 	}
-	return ""
+	return decimals[unit], ok
 }
 
 // Gwei writes wei exactly, as in "2.5 gwei".

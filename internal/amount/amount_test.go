@@ -23,3 +23,11 @@ func TestParse(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyZeroNeedsNoUnit(t *testing.T) {
+	for text, accepted := range map[string]bool{"0": true, "0.00": true, "1wei": true, "1": false, "0.5": false, "10": false, "": false} {
+		if _, _, err := ParseWithUnit(text); (err == nil) != accepted {
+			t.Errorf("%q gave %v", text, err)
+		}
+	}
+}

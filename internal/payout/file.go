@@ -1,196 +1,188 @@
-// Package payout pays the rows of a CSV file, each once, however often it is run.
+// Package payout pays the rows of a CSV file or a workbook, each once, however often it is run.
 package payout
 
 import (
-	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math/big"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/internal/sheet"
-	"github.com/dispatcher/dispatcher/sender"
-	"github.com/dispatcher/dispatcher/storage"
 )
 
-// Asset is what a file pays in.
-type Asset struct {
-	Coin amount.Coin
-	// Unit is that of a native amount that names none. It is wei when empty.
-	Unit string
-	// Token is nil for the native coin.
-	Token    *client.Address
-	Decimals int
+// maxTokens is how many different ones a file may name.
+const maxTokens = 100
+
+// Terms are what the command line and the sender say of a file.
+type Terms struct {
+	Chain uint64
+	From  client.Address
+	Coin  amount.Coin
+	// Token pays every row, if it is set.
+	Token *client.Address
+	// Unit is that of the amounts that name none.
+	Unit         string
+	Batch, Sheet string
+	Columns      []Column
+	// ReadToken returns errNotToken for an address that is none.
+	ReadToken func(client.Address) (*Asset, error)
 }
 
-// Format writes an amount exactly, with a unit, so that a spreadsheet keeps it as text.
-func (a Asset) Format(units *big.Int) string {
-	if a.Token == nil {
-		return a.Coin.Format(units)
-	}
-	return amount.Decimal(units, a.Decimals) + " tokens"
-}
-
-// Name is the coin's, or the token's address.
-func (a Asset) Name() string {
-	if a.Token == nil {
-		return string(a.Coin)
-	}
-	return a.Token.String()
+// File is what was read, and how.
+type File struct {
+	Payments []Payment
+	Batch    string
+	Columns  []Column
+	// Sheet is a workbook's.
+	Sheet       string
+	OtherSheets []string
+	// Skipped lists the lines of titles, and of a total that is right.
+	Skipped []int
 }
 
 // Payment is one row.
 type Payment struct {
 	Line int
-	ID   string
-	To   client.Address
+	// ID is empty in a file without ids, until Plan.Load gives it one.
+	ID    string
+	To    client.Address
+	Asset *Asset
 	// Amount is in wei, or in the token's smallest unit.
 	Amount *big.Int
 }
 
-// madeID matches the ids of a file that has none.
-var madeID = regexp.MustCompile(`^payout-[0-9a-f]{32}-[0-9]+$`)
+type reader struct {
+	Terms
+	layout
+	delimiter     rune
+	pointMayGroup bool
+	coin          *Asset
+	// tokens has nil for an address that is none.
+	tokens map[client.Address]*Asset
+	// failure is an error that is no row's fault.
+	failure error
+}
 
-// weiPerTinybar is the least that Hedera moves.
-var weiPerTinybar = big.NewInt(1e10)
-
-// ReadFile returns every row, or an error that lists every row that is wrong. Rows without
-// ids get them from their content and the batch, so that sorting or renaming the file changes none.
-func ReadFile(path string, asset Asset, batch string) ([]Payment, error) {
-	table, err := sheet.Read(path, "to", "amount")
+// ReadFile returns every row, or an error that lists every row that is wrong. Even then, the columns may be known.
+func ReadFile(path string, terms Terms) (File, error) {
+	table, err := terms.readTable(path)
 	if err != nil {
-		return nil, err
+		return File{}, err
 	}
-	if err := checkColumns(table.Columns); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	r := &reader{Terms: terms, delimiter: table.Delimiter, coin: &Asset{Coin: terms.Coin, Decimals: amount.CoinDecimals}, tokens: map[client.Address]*Asset{}}
+	if r.layout, err = terms.layoutOf(table); err != nil {
+		return File{}, fmt.Errorf("%s, %w", path, err)
+	}
+	file := File{Batch: terms.Batch, Columns: r.columns, Sheet: table.Sheet, OtherSheets: table.OtherSheets}
+	for _, title := range table.Above {
+		file.Skipped = append(file.Skipped, title.Line)
+	}
+	if err := r.checkTokens(); err != nil {
+		return file, err
 	}
 	// Where decimals have a comma, as they mostly do beside other delimiters, a point separates thousands.
-	pointMayGroup := table.Delimiter != ',' || slices.ContainsFunc(table.Rows, func(row sheet.Row) bool { return strings.Contains(table.Cell(row, "amount"), ",") })
-	var mistakes []error
-	payments, lines, repeats := make([]Payment, 0, len(table.Rows)), map[string]int{}, map[[sha256.Size]byte]int{}
-	for _, row := range table.Rows {
-		p, err := readPayment(table, row, asset, pointMayGroup)
-		if err == nil && p.ID == "" {
-			content := sha256.Sum256(fmt.Appendf(nil, "%q %s %x %s", batch, asset.Name(), p.To[:], p.Amount))
-			repeats[content]++
-			p.ID = fmt.Sprintf("payout-%x-%d", content[:16], repeats[content])
-		} else if p.ID != "" && batch != "" {
-			p.ID = batch + "/" + p.ID
-		}
-		if first, repeated := lines[p.ID]; repeated && p.ID != "" {
-			err = fmt.Errorf("id: %q is also on line %d", p.ID, first)
-		} else if refusal := (sender.Order{ID: p.ID, Intent: storage.Intent{Data: []byte{0}}}).Validate(); err == nil && refusal != nil {
-			err = refusal
-		}
-		if lines[p.ID] = row.Line; err != nil {
-			mistakes = append(mistakes, fmt.Errorf("%s, line %d: %w", path, row.Line, err))
-		}
-		payments = append(payments, p)
+	r.pointMayGroup = r.delimiter != ',' || r.any(r.amount, decimalComma.MatchString)
+	err = r.readRows(path, &file)
+	switch {
+	case r.failure != nil:
+		return file, r.failure
+	case len(file.Payments) == 0 && err == nil:
+		return file, fmt.Errorf("%s has no rows below its header", path)
+	case r.id < 0 && r.Batch == "":
+		err = errors.Join(err, fmt.Errorf("%s has no ids, so nothing tells it from an earlier payout with the same rows: "+
+			"name it with --batch, and use that name again only for this payout. Or add a column id, or name one with --column id=HEADER", path))
 	}
-	if len(payments) == 0 {
-		return nil, fmt.Errorf("%s has no rows below its header", path)
-	}
-	return payments, errors.Join(mistakes...)
+	return file, err
 }
 
-func checkColumns(columns []string) error {
-	for i, name := range columns {
-		switch name {
-		case "to", "amount", "id":
-			if slices.Index(columns, name) < i {
-				return fmt.Errorf("two columns are named %s", name)
-			}
-		case "token", "asset", "currency", "unit", "chain", "from":
-			return fmt.Errorf("the column %s would be ignored, since the command line sets that for the whole file: remove it", name)
-		}
-	}
-	return nil
-}
-
-var (
-	// splitAmount matches an amount's cell and the next, where they may be one amount with an unquoted comma.
-	splitAmount = regexp.MustCompile(`^[0-9]+,[0-9]+(\.[0-9]+)?\s*(?i:wei|gwei|eth|ether|hbar|tinybar)?$`)
-	// swallowedRow matches a cell in which a stray quote has joined lines.
-	swallowedRow = regexp.MustCompile(`\n.*0x[0-9a-fA-F]{40}`)
-)
-
-// checkShape refuses a row whose cells may not be the ones that were meant.
-func checkShape(table sheet.Table, row sheet.Row) error {
-	if strings.Join(row.Cells[min(len(row.Cells), len(table.Columns)):], "") != "" {
-		return fmt.Errorf("has %d cells under %d columns: is there a comma in its amount?", len(row.Cells), len(table.Columns))
-	}
-	// A number in the id column is taken as meant, unless the row is too long.
-	if next := slices.Index(table.Columns, "amount") + 1; table.Delimiter == ',' && next < len(row.Cells) &&
-		(len(row.Cells) > len(table.Columns) || table.Columns[next] != "id") {
-		if both := row.Cells[next-1] + "," + row.Cells[next]; splitAmount.MatchString(both) {
-			return fmt.Errorf("%.50q may have a comma in its amount: if these are two cells, give the amount a unit or a decimal point", both)
-		}
-	}
-	if slices.ContainsFunc(row.Cells, swallowedRow.MatchString) {
-		return errors.New("has a quote that takes in the rows below it: close or remove that quote")
-	}
-	return nil
-}
-
-func readPayment(table sheet.Table, row sheet.Row, asset Asset, pointMayGroup bool) (p Payment, err error) {
-	p = Payment{Line: row.Line, ID: table.Cell(row, "id")}
-	if err := checkShape(table, row); err != nil {
-		return p, err
-	}
-	if p.ID == "" && slices.Contains(table.Columns, "id") {
-		return p, errors.New("id: is empty")
-	}
-	if p.To, err = client.ParseAddress(table.Cell(row, "to")); err != nil {
-		return p, fmt.Errorf("to: %.50q: %w", table.Cell(row, "to"), err)
-	}
-	if p.To == (client.Address{}) || asset.Token != nil && p.To == *asset.Token {
-		return p, fmt.Errorf("to: what is sent to %s is lost", p.To)
-	}
-	if p.Amount, err = asset.parse(table.Cell(row, "amount"), pointMayGroup); err != nil {
-		return p, fmt.Errorf("amount: %w", err)
-	}
-	return p, nil
-}
-
-var (
-	scientific = regexp.MustCompile(`^[0-9.,]+[eE][+-]?[0-9]`)
-	written    = regexp.MustCompile(`^([0-9]*)(?:([.,])([0-9]+))?\s*([A-Za-z]*)$`)
-)
-
-func (a Asset) parse(text string, pointMayGroup bool) (units *big.Int, err error) {
-	parts := written.FindStringSubmatch(text)
-	if scientific.MatchString(text) {
-		return nil, fmt.Errorf("%.50q has been rounded by a spreadsheet: format the column as text, and enter it again", text)
-	}
-	if parts == nil || parts[1]+parts[3] == "" {
-		return nil, fmt.Errorf("%.50q is not an amount: write digits and a decimal point, with no sign or thousands separator", text)
-	}
-	whole, mark, fraction, unit := parts[1], parts[2], parts[3], parts[4]
-	if len(fraction) == 3 && len(whole) >= 1 && len(whole) <= 3 && whole[0] != '0' && (mark == "," || pointMayGroup) {
-		return nil, fmt.Errorf("%q can be read two ways: write %s%s, or %[2]s.%[3]s0", text, whole, fraction)
-	}
-	number := strings.TrimSuffix(whole+"."+fraction, ".")
-	switch coin := amount.CoinOf(cmp.Or(unit, a.Unit)); {
-	case a.Token != nil && unit != "":
-		return nil, fmt.Errorf("%.50q has a unit, and a token's amounts are whole tokens with none", text)
-	case a.Token != nil:
-		units, err = amount.Scale(number, a.Decimals)
-	case !a.Coin.Takes(coin):
-		return nil, fmt.Errorf("%.50q is in %s, and the chain pays in %s", text, coin, a.Coin)
+func (t Terms) readTable(path string) (table sheet.Table, err error) {
+	switch {
+	case sheet.IsWorkbook(path):
+		table, err = sheet.ReadWorkbook(path, sheet.Choice{Name: t.Sheet, Holds: holdsAddress}, t.isHeader, isBare)
+	case t.Sheet != "":
+		return table, fmt.Errorf("--sheet: %s is not a workbook", path)
 	default:
-		units, err = amount.Parse(number + cmp.Or(unit, a.Unit))
+		table, err = sheet.ReadCSV(path, t.isHeader, isBare)
+	}
+	if _, several := errors.AsType[sheet.SeveralSheetsError](err); several {
+		return table, fmt.Errorf("%w: choose one with --sheet", err)
+	}
+	if errors.Is(err, sheet.ErrNoTable) {
+		return table, fmt.Errorf("%w that names the recipient and the amount: %s", err, howToName)
+	}
+	return table, err
+}
+
+const howToName = "call their columns to and amount, or name them with --column to=HEADER --column amount=HEADER"
+
+func (t Terms) layoutOf(table sheet.Table) (l layout, err error) {
+	first := table.Rows[0]
+	bare := !t.isHeader(first)
+	var mistakes []string
+	for _, title := range table.Above {
+		if slices.ContainsFunc(title.Cells, func(cell sheet.Cell) bool { return holdsAddress.MatchString(cell.Text) }) {
+			mistakes = append(mistakes, fmt.Sprintf("line %d: holds an address, and is above the table, which begins on line %d: move it below the header, or remove it", title.Line, first.Line))
+		} else if filled := title.Filled(); bare && (len(filled) > 1 || strings.Contains(title.Cells[filled[0]].Text, "0x")) {
+			mistakes = append(mistakes, fmt.Sprintf("line %d: is neither a payment nor a header that is known: %s", title.Line, howToName))
+		}
 	}
 	switch {
-	case err != nil:
-	case units.Sign() == 0:
-		err = errors.New("is zero")
-	case a.Token == nil && a.Coin == amount.Hbar && new(big.Int).Mod(units, weiPerTinybar).Sign() != 0:
-		err = fmt.Errorf("%.50q is not a whole number of tinybar", text)
+	case len(mistakes) > 0:
+		return l, errors.New(strings.Join(mistakes, "\n"))
+	case bare:
+		l, err = bareLayout(table), t.checkNamed(nil)
+	default:
+		l, err = t.headedLayout(table)
 	}
-	return units, err
+	if err != nil {
+		return l, fmt.Errorf("line %d: %w", first.Line, err)
+	}
+	return l, nil
+}
+
+// checkTokens reads the token of the command line, and refuses a column of tokens whose header does not say so.
+func (r *reader) checkTokens() error {
+	const samples = 5
+	if r.Token != nil {
+		if _, err := r.token(*r.Token); err != nil {
+			return fmt.Errorf("--erc20: %w", err)
+		}
+	}
+	for i, column := range r.columns {
+		for n, tried := 0, 0; column.Role == "" && n < len(r.rows) && tried < samples; n++ {
+			if !isAddress.MatchString(r.rows[n].Cell(i).Text) {
+				continue
+			}
+			tried++
+			address, _ := client.ParseAddress(strings.ToLower(r.rows[n].Cell(i).Text)) // it has just matched
+			token, err := r.ReadToken(address)
+			if err == nil {
+				return fmt.Errorf("line %d: the column %q holds %s: to pay in it give --column %q, and otherwise %s",
+					r.rows[n].Line, column.Name, token, "token="+column.Name, howToIgnore(column.Name))
+			} else if !errors.Is(err, errNotToken) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *reader) token(address client.Address) (*Asset, error) {
+	token, known := r.tokens[address]
+	if !known && r.failure == nil {
+		var err error
+		if len(r.tokens) == maxTokens {
+			r.failure = fmt.Errorf("the file goes beyond the limit of %d different tokens: split it", maxTokens)
+		} else if token, err = r.ReadToken(address); !errors.Is(err, errNotToken) {
+			r.failure = err
+		}
+		r.tokens[address] = token
+	}
+	if token == nil && r.failure == nil {
+		return nil, fmt.Errorf("%s %w", address, errNotToken)
+	}
+	return token, r.failure
 }

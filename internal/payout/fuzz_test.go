@@ -20,18 +20,18 @@ func FuzzFilesAndAmounts(f *testing.F) {
 	const to = "0x70997970C51812dc3A010C7d01b50e0d17dc79C8"
 	for kind, seed := range []string{
 		"to,amount\n" + to + ",1.5ether\n" + to + ",1.5ether\n", "\uFEFFTitle\r\nID;To;Amount\r\na;" + to + ";0,25 hbar\r\n", "to\tamount\r" + to + "\t12.5",
-		"to,amount,note\n" + to + ",1,000\n" + to + ",2,\"open\n", "0.5ether", " 2 GWEI", ".1tinybar", "1e18", "=1+1", "'mar 1", strings.Repeat("9", 78),
+		expand("Ref,Wallet,Amount (DAI),Token\na,@A,\"1,000.5\",@D\nTotal,,1000.5"), to + ";1 000,5 eth", "to,amount,note\n" + to + ",1,000\n" + to + ",2,\"open\n", "0.5ether", " 2 GWEI", ".1tinybar", "1e18", "=1+1", "'mar 1", strings.Repeat("9", 78),
 	} {
 		f.Add(seed, uint8(kind))
 	}
-	assets := []Asset{{Coin: amount.Ether}, {Coin: amount.Hbar, Unit: "hbar"}, {Token: &client.Address{1}, Decimals: 6}}
+	flags := []string{"", "coin=hbar unit=hbar", "erc20=@U"}
 	path := filepath.Join(f.TempDir(), "payout.csv")
 	f.Fuzz(func(t *testing.T, text string, kind uint8) {
 		checkAmount(t, text)
 		if cell := sheet.Text(text); sheet.Untext(cell) != text || strings.IndexAny(cell, "=+-@\t\r") == 0 {
 			t.Fatalf("the cell is %q", cell)
 		}
-		checkFile(t, path, text, assets[int(kind)%len(assets)])
+		checkFile(t, path, text, terms(t, "batch=b "+flags[int(kind)%len(flags)]))
 	})
 }
 
@@ -53,34 +53,31 @@ func checkAmount(t *testing.T, text string) {
 	}
 }
 
-func checkFile(t *testing.T, path, text string, asset Asset) {
+func checkFile(t *testing.T, path, text string, terms Terms) {
 	reread := func(text string) ([]Payment, error) {
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		return ReadFile(path, asset, "")
+		check(t, os.WriteFile(path, []byte(text), 0o600))
+		file, err := ReadFile(path, terms)
+		return file.Payments, err
 	}
 	payments, err := reread(text)
 	if err != nil {
 		return
 	}
-	rows, ids := [][]string{{"id", "to", "amount"}}, map[string]bool{}
+	rows, ids := [][]string{{"id", "to", "amount", "token"}}, map[string]bool{}
 	for _, p := range payments {
-		if ids[p.ID] || p.ID == "" || p.To == (client.Address{}) || p.Amount.Sign() <= 0 || p.Amount.BitLen() > 256 {
+		if ids[p.ID] && p.ID != "" || p.To == (client.Address{}) || p.Amount.Sign() <= 0 || p.Amount.BitLen() > 256 {
 			t.Fatalf("accepted %+v", p)
 		}
-		written := p.Amount.String() + "wei"
-		if asset.Token != nil {
-			written = amount.Decimal(p.Amount, asset.Decimals)
+		written, asset := p.Amount.String()+"wei", "native"
+		if p.Asset.Token != nil {
+			written, asset = p.Amount.String()+BaseUnit, p.Asset.Name()
 		}
-		ids[p.ID], rows = true, append(rows, []string{p.ID, p.To.String(), written})
+		ids[p.ID], rows = true, append(rows, []string{strings.TrimPrefix(p.ID, "b/"), p.To.String(), written, asset})
 	}
 	var plain bytes.Buffer
-	if err := csv.NewWriter(&plain).WriteAll(rows); err != nil {
-		t.Fatal(err)
-	}
+	check(t, csv.NewWriter(&plain).WriteAll(rows))
 	again, err := reread(plain.String())
-	if err != nil || !slices.EqualFunc(payments, again, func(a, b Payment) bool { return a.ID == b.ID && a.To == b.To && a.Amount.Cmp(b.Amount) == 0 }) {
+	if err != nil || !slices.EqualFunc(payments, again, func(a, b Payment) bool { return a.ID == b.ID && a.transfer() == b.transfer() }) {
 		t.Fatalf("%+v came back as %+v, %v", payments, again, err)
 	}
 }

@@ -2,19 +2,21 @@ package payout
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/erc20"
 )
 
 const (
@@ -25,15 +27,26 @@ const (
 	pageSize       = 1000
 )
 
+// Sender is the part of client.Sender that a payout uses.
+type Sender interface {
+	Submit(context.Context, client.SubmitRequest) (client.Operation, error)
+	Get(context.Context, client.GetRequest) (client.Operation, error)
+	List(context.Context, client.ListRequest) (client.Page, error)
+	Estimate(context.Context, client.EstimateRequest) (client.Estimate, error)
+	Status(context.Context) (client.Status, error)
+}
+
 // Plan is a file, compared with its results file and with what the dispatcher holds.
 type Plan struct {
-	Sender client.Sender
+	Sender Sender
 	Status client.Status
-	Asset  Asset
 	// ResultsPath need not exist.
 	ResultsPath string
 
-	rows []*row
+	batch string
+	rows  []*row
+	// queues holds the rows again. Those of one queue are submitted in order.
+	queues [][]*row
 	// results also keeps the rows of earlier runs that have left the file.
 	results []*Result
 }
@@ -41,224 +54,175 @@ type Plan struct {
 type row struct {
 	Payment
 	result *Result
-	// held is set once the dispatcher has the operation, and mined once the chain has.
-	held, mined bool
+	// held is set once the dispatcher has the operation, mined once the chain has, and final once there is no more to wait for.
+	held, mined, final bool
+	// absent is set if the dispatcher has been found not to know the id.
+	absent bool
+	// earlier is set if another run submitted the row.
+	earlier bool
 	// untried is set while this run has marked the row open, and is sure that it has taken no nonce.
 	untried bool
+	// repeats is a row of another payout that paid the same.
+	repeats *Result
+	mistake error
 }
 
-type transfer struct{ to, amount string }
+func (r *row) unsent() bool { return !r.held && (r.result.State == Refused || r.result.State == Open) }
 
 // Load changes nothing. Its error lists every row that could be paid twice.
-func (p *Plan) Load(ctx context.Context, payments []Payment) (err error) {
-	if p.results, err = readResults(p.ResultsPath); err != nil {
+func (p *Plan) Load(ctx context.Context, file File) error {
+	results, err := readResults(p.ResultsPath)
+	if err != nil {
 		return err
 	}
-	earlier := make(map[string]*Result, len(p.results))
-	for _, result := range p.results {
+	earlier := make(map[string]*Result, len(results))
+	for _, result := range results {
 		earlier[result.ID] = result
 	}
-	for _, payment := range payments {
-		p.rows = append(p.rows, &row{Payment: payment, result: earlier[payment.ID]})
-		delete(earlier, payment.ID)
+	p.batch = file.Batch
+	for _, payment := range file.Payments {
+		p.rows = append(p.rows, &row{Payment: payment})
 	}
-	// An id that was edited looks like one row gone and another added. Without ids, so does an amount.
-	gone := map[transfer]*Result{}
-	for _, result := range earlier {
-		if result.State != Paid && result.State != Open && result.State != NoTransfer {
-			continue
-		}
-		if gone[transfer{strings.ToLower(result.To), result.Amount}] = result; madeID.MatchString(result.ID) {
-			gone[transfer{to: strings.ToLower(result.To)}] = result
-		}
-	}
-	mistakes := make([]error, len(p.rows))
-	for i, r := range p.rows {
-		mistakes[i] = p.compareWithResult(r, gone)
-	}
-	if err := p.compareWithDispatcher(ctx, mistakes); err != nil {
+	if err := p.giveIDs(ctx, earlier); err != nil {
 		return err
 	}
+	var added []*Result
+	for _, r := range p.rows {
+		old := earlier[r.ID]
+		if r.mistake = errors.Join(r.mistake, p.compareWithResult(r, old)); old == nil {
+			added = append(added, r.result)
+		}
+		delete(earlier, r.ID)
+	}
+	if err := each(ctx, p.rows, p.compareWithDispatcher); err != nil {
+		return err
+	}
+	gone := slices.DeleteFunc(slices.Clone(results), func(r *Result) bool { return earlier[r.ID] == nil || !r.mayHavePaid() })
+	if err := p.compareWithGone(ctx, gone, added); err != nil {
+		return err
+	}
+	p.results = append(slices.DeleteFunc(results, func(r *Result) bool { return earlier[r.ID] != nil && r.State == Refused }), added...)
 	// The backlog and the balance must not be older than what is known of the rows.
 	asking, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if p.Status, err = p.Sender.Status(asking); err != nil {
 		return err
 	}
-	for i, err := range mistakes {
-		if err != nil {
-			mistakes[i] = fmt.Errorf("line %d: %w", p.rows[i].Line, err)
+	var mistakes []error
+	for _, r := range p.rows {
+		if r.earlier = !r.unsent(); r.mistake != nil {
+			mistakes = append(mistakes, fmt.Errorf("line %d: %w", r.Line, r.mistake))
 		}
 	}
 	return errors.Join(mistakes...)
 }
 
-func (p *Plan) compareWithResult(r *row, gone map[transfer]*Result) error {
-	to, old := r.To.String(), r.result
+func (p *Plan) compareWithResult(r *row, old *Result) error {
 	fresh := Result{
-		ID: r.ID, State: Refused, Detail: "not submitted", To: to, Amount: p.Asset.Format(r.Amount), Asset: p.Asset.Name(),
+		ID: r.ID, State: Refused, Detail: notSubmitted, To: r.To.String(), Amount: r.Asset.Format(r.Amount), Asset: r.Asset.Name(),
 		Chain: strconv.FormatUint(p.Status.ChainID, 10), From: p.Status.Address.String(),
 	}
-	switch {
+	switch r.result = old; {
 	case old == nil:
 		r.result = &fresh
-		p.results = append(p.results, r.result)
-		if edited := cmp.Or(gone[transfer{strings.ToLower(to), fresh.Amount}], gone[transfer{to: strings.ToLower(to)}]); edited != nil {
-			return fmt.Errorf("%s was sent %s by an earlier run, as %q, and that row is gone: put it back as it was. If this is another payout, give a new --results file",
-				to, edited.Amount, edited.ID)
-		}
 	case old.State == Refused:
 		*old = fresh
-	case !strings.EqualFold(old.To, to) || old.Amount != fresh.Amount || !strings.EqualFold(old.Asset, fresh.Asset):
+	case !r.matches(old):
 		return fmt.Errorf("id %q was used for %s to %s (%s): put that back, or give this row a new id", r.ID, old.Amount, old.To, old.State)
 	case old.Chain != fresh.Chain:
-		return fmt.Errorf("an earlier run sent this row on chain %s: use --chain %[1]s, or to pay it again, --batch", old.Chain)
-	case !old.settled() && !strings.EqualFold(old.From, fresh.From):
+		return fmt.Errorf("an earlier run sent this row on chain %s: use --chain %[1]s, or to pay it again, a new --batch", old.Chain)
+	case old.State == Open && !strings.EqualFold(old.From, fresh.From):
 		return fmt.Errorf("an earlier run may have paid this row from another sender: finish that run, with --from %s", old.From)
 	}
 	return nil
 }
 
-// compareWithDispatcher adds to the mistakes, which are indexed as the rows are.
-func (p *Plan) compareWithDispatcher(ctx context.Context, mistakes []error) error {
-	find, err := p.finder(ctx)
+// transfer is a payment as the results file spells it.
+type transfer struct{ to, asset, amount string }
+
+func (p Payment) transfer() transfer {
+	return (&Result{To: p.To.String(), Asset: p.Asset.Name(), Amount: p.Asset.Format(p.Amount)}).transfer()
+}
+
+func (r *Result) transfer() transfer {
+	return transfer{strings.ToLower(r.To), strings.ToLower(r.Asset), r.Amount}
+}
+
+func (p Payment) matches(result *Result) bool { return p.transfer() == result.transfer() }
+
+func (p *Plan) compareWithDispatcher(ctx context.Context, r *row) error {
+	if r.mistake != nil || r.absent || r.result.settled() || !strings.EqualFold(r.result.From, p.Status.Address.String()) {
+		return nil //nolint:nilerr // the row has its mistake, and the others are still checked
+	}
+	operation, found, err := p.find(ctx, r.ID)
 	if err != nil {
 		return err
 	}
-	retention := time.Duration(p.Status.RetentionSeconds * float64(time.Second))
-	return p.each(ctx, func(ctx context.Context, i int, r *row) error {
-		if mistakes[i] != nil || r.result.settled() {
-			return nil //nolint:nilerr // the row has its mistake, and the others are still checked
-		}
-		operation, err := find(ctx, r.ID)
-		switch request := p.request(r); {
-		case errors.Is(err, client.NotFound):
-			if r.result.State == Open && time.Since(r.result.StartedAt) >= retention {
-				mistakes[i] = fmt.Errorf("an earlier run may have paid this row, and ids are kept for only %s: look on the chain, and set its state in %s to %q or %q",
-					retention, p.ResultsPath, Paid, Refused)
-			}
-		case err != nil:
-			return err
-		case operation.To == nil || *operation.To != *request.To || operation.Value.Int().Cmp(request.Value.Int()) != 0 || !bytes.Equal(operation.Data, request.Data):
-			mistakes[i] = fmt.Errorf("id %q belongs to an operation with another recipient or amount (%s): put that back, or give this row a new id", r.ID, operation.State)
-		default:
-			r.result.StartedAt = operation.CreatedAt
-			p.note(r, operation)
+	if !found {
+		if r.result.State == Open && r.result.Nonce != "" {
+			r.mistake = fmt.Errorf("an earlier run submitted this row as nonce %s, and the dispatcher has lost it: look on the chain, and set its state in %s to %q or %q",
+				r.result.Nonce, p.ResultsPath, Paid, Refused)
 		}
 		return nil
-	})
+	}
+	switch same, err := p.hasIntent(ctx, operation, r.Payment); {
+	case err != nil:
+		return err
+	case !same:
+		r.mistake = fmt.Errorf("id %q belongs to an operation with another recipient, asset or amount (%s): put that back, or give this row a new id", r.ID, operation.State)
+	default:
+		r.note(operation)
+	}
+	return nil
 }
 
-// finder lists the sender's history if that is shorter than the file, and otherwise asks for each id.
-func (p *Plan) finder(ctx context.Context) (func(context.Context, string) (client.Operation, error), error) {
-	get := func(ctx context.Context, id string) (client.Operation, error) {
-		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-		defer cancel()
-		return p.Sender.Get(ctx, client.GetRequest{ID: id})
+func (p *Plan) find(ctx context.Context, id string) (operation client.Operation, found bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if operation, err = p.Sender.Get(ctx, client.GetRequest{ID: id}); errors.Is(err, client.NotFound) {
+		return operation, false, nil
 	}
-	if p.Status.NextNonce > uint64(len(p.rows)) {
-		return get, nil
+	return operation, err == nil, err
+}
+
+// hasIntent asks the dispatcher about a short record, which shows no intent but still refuses another.
+func (p *Plan) hasIntent(ctx context.Context, operation client.Operation, payment Payment) (bool, error) {
+	request := payment.request()
+	if !operation.Expired {
+		return operation.To != nil && *operation.To == *request.To && operation.Value.Int().Cmp(request.Value.Int()) == 0 && bytes.Equal(operation.Data, request.Data), nil
 	}
-	known := map[string]bool{}
-	for request := (client.ListRequest{Limit: pageSize}); ; {
-		listing, cancel := context.WithTimeout(ctx, requestTimeout)
-		page, err := p.Sender.List(listing, request)
-		if cancel(); err != nil {
-			return nil, err
-		}
-		for _, operation := range page.Operations {
-			known[operation.ID] = true
-		}
-		if request.Cursor = page.Cursor; page.Cursor == "" {
-			break
-		}
+	// With a deadline that has passed, the request can repeat an operation, and never make one.
+	request.ID, request.Deadline = operation.ID, time.Unix(1, 0)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	_, err := p.Sender.Submit(ctx, request)
+	if err != nil && !errors.Is(err, client.IntentMismatch) {
+		return false, fmt.Errorf("line %d: comparing it with the expired operation %q: %w", payment.Line, operation.ID, err)
 	}
-	return func(ctx context.Context, id string) (client.Operation, error) {
-		if !known[id] {
-			return client.Operation{}, client.NotFound
-		}
-		return get(ctx, id)
-	}, nil
+	return err == nil, nil
+}
+
+func (p Payment) request() client.SubmitRequest {
+	if p.Asset.Token == nil {
+		return client.SubmitRequest{ID: p.ID, To: &p.To, Value: client.NewWei(p.Amount)}
+	}
+	data := erc20.Transfer.Call(erc20.Word(common.Address(p.To)), common.BigToHash(p.Amount))
+	return client.SubmitRequest{ID: p.ID, To: p.Asset.Token, Value: client.NewWei(new(big.Int)), Data: data}
 }
 
 // each stops at the first error.
-func (p *Plan) each(ctx context.Context, do func(ctx context.Context, i int, r *row) error) error {
+func each[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	var next atomic.Int64
 	for range workers {
 		group.Go(func() (err error) {
-			for i := int(next.Add(1)) - 1; i < len(p.rows) && err == nil; i = int(next.Add(1)) - 1 {
+			for i := int(next.Add(1)) - 1; i < len(items) && err == nil; i = int(next.Add(1)) - 1 {
 				if err = ctx.Err(); err == nil {
-					err = do(ctx, i, p.rows[i])
+					err = do(ctx, items[i])
 				}
 			}
 			return err
 		})
 	}
 	return group.Wait()
-}
-
-// Tally counts the file's rows.
-type Tally struct {
-	// Unsent rows are those that a run would submit, and Due is their sum.
-	Paid, Failed, UnderWay, Unsent int
-	Due                            *big.Int
-	// Committed is the sum of the rows under way that the balance has yet to pay.
-	Committed *big.Int
-}
-
-// Tally must not be called during Run.
-func (p *Plan) Tally() Tally {
-	t := Tally{Due: new(big.Int), Committed: new(big.Int)}
-	for _, r := range p.rows {
-		switch {
-		case r.result.State == Paid:
-			t.Paid++
-		case r.result.settled():
-			t.Failed++
-		case r.held:
-			if t.UnderWay++; !r.mined {
-				t.Committed.Add(t.Committed, r.Amount)
-			}
-		default:
-			t.Unsent++
-			t.Due.Add(t.Due, r.Amount)
-		}
-	}
-	return t
-}
-
-// EstimateFees goes by the first unsent row that would not be refused, as if all cost the same.
-// With gas given, or with no such row among the first few, it asks only for the price.
-func (p *Plan) EstimateFees(ctx context.Context, gas uint64) (*big.Int, error) {
-	const maxSamples = 20
-	var samples []client.EstimateRequest
-	count := uint64(0)
-	for _, r := range p.rows {
-		if r.mined || r.result.settled() {
-			continue
-		}
-		if count++; gas == 0 && !r.held && len(samples) < maxSamples {
-			request := p.request(r)
-			samples = append(samples, client.EstimateRequest{To: request.To, Value: request.Value, Data: request.Data})
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	var err error
-	for _, sample := range append(samples, client.EstimateRequest{To: &p.Status.Address}) {
-		var estimate client.Estimate
-		if estimate, err = p.Sender.Estimate(ctx, sample); err == nil {
-			return new(big.Int).Mul(estimate.GasPrice.Int(), new(big.Int).SetUint64(cmp.Or(gas, estimate.Gas)*count)), nil
-		}
-		if !isRefusal(err) {
-			break
-		}
-	}
-	return nil, fmt.Errorf("the fees cannot be estimated: %w", err)
-}
-
-// isRefusal reports whether the error is about that one row.
-func isRefusal(err error) bool {
-	return errors.Is(err, client.WouldRevert) || errors.Is(err, client.InvalidRequest) || errors.Is(err, client.PolicyDenied)
 }

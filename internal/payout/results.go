@@ -6,53 +6,113 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/sheet"
 	"github.com/dispatcher/dispatcher/internal/wholefile"
 )
 
-// The states of a row, beside an operation's own final ones.
+// State is a row's.
+type State string
+
+// The states of a row.
 const (
 	// Open is written before a row is submitted, so it may or may not have been.
-	Open = "open"
-	Paid = "paid"
+	Open State = "open"
 	// Refused took no nonce, and is tried again by the next run.
-	Refused = "refused"
-	// NoTransfer is a token's call that succeeded without the log of that transfer.
-	NoTransfer = "no_transfer"
+	Refused State = "refused"
+	Paid    State = "paid"
+	// PaidOtherAmount is a token's transfer by which the recipient got another amount, as when the token keeps a fee.
+	PaidOtherAmount State = "paid_other_amount"
+	Reverted              = State(client.StateReverted)
+	Cancelled             = State(client.StateCancelled)
+	// Displaced and NoTransfer are final, and only the verdict says whether they may have paid.
+	Displaced  = State(client.StateDisplaced)
+	NoTransfer = State(client.StateNoTransfer)
 )
 
-// Result is a line of the results file, which outlasts ids and knows every sender that was used.
+var states = []State{Open, Refused, Paid, PaidOtherAmount, Reverted, Cancelled, Displaced, NoTransfer}
+
+// Result is a line of the results file, which knows every sender that was used.
 type Result struct {
-	ID, State, To, Amount, Asset, Chain, From, Hash, Detail string
+	ID                                   string
+	State                                State
+	To, Amount, Asset, Chain, From, Hash string
+	// Nonce is set once the dispatcher has had the row.
+	Nonce, Detail string
 	// StartedAt is before the row was first submitted.
-	StartedAt time.Time
+	StartedAt, FinalAt time.Time
+	// provedUnpaid is the verdict of a state that does not imply one.
+	provedUnpaid bool
 }
 
-var resultColumns = []string{"id", "state", "to", "amount", "asset", "chain_id", "from", "hash", "detail", "started_at"}
+// verdict is empty for a row that has no operation.
+func (r *Result) verdict() client.Verdict {
+	switch {
+	case r.State == Refused:
+		return ""
+	case r.State == Paid || r.State == PaidOtherAmount:
+		return client.VerdictPaid
+	case r.State == Reverted || r.State == Cancelled || r.State != Open && r.provedUnpaid:
+		return client.VerdictNever
+	}
+	return client.VerdictOpen
+}
 
-func (r *Result) settled() bool { return r.State != Open && r.State != Refused }
+func (r *Result) settled() bool {
+	return r.verdict() == client.VerdictPaid || r.verdict() == client.VerdictNever
+}
+
+func (r *Result) mayHavePaid() bool {
+	return r.verdict() == client.VerdictPaid || r.verdict() == client.VerdictOpen
+}
+
+var (
+	requiredColumns = []string{"id", "state", "to", "amount", "asset", "chain_id", "from", "hash", "detail", "started_at"}
+	resultColumns   = append(slices.Clone(requiredColumns), "verdict", "nonce", "final_at")
+)
+
+func columnOf(header sheet.Row, name string) int {
+	return slices.IndexFunc(header.Cells, func(cell sheet.Cell) bool { return strings.EqualFold(cell.Text, name) })
+}
 
 // readResults returns none for a file that does not exist.
 func readResults(path string) ([]*Result, error) {
-	table, err := sheet.Read(path, resultColumns...)
-	if errors.Is(err, fs.ErrNotExist) {
+	const fix = "so what was paid is not known: put the file back as it was written"
+	table, err := sheet.ReadCSV(path, func(row sheet.Row) bool {
+		return !slices.ContainsFunc(requiredColumns, func(name string) bool { return columnOf(row, name) < 0 })
+	})
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return nil, nil
+	case errors.Is(err, sheet.ErrNoTable):
+		return nil, fmt.Errorf("%w of a results file, %s", err, fix)
+	case err != nil:
+		return nil, err
+	case len(table.Above) > 0:
+		return nil, fmt.Errorf("%s, line %d: is above the header, %s", path, table.Above[0].Line, fix)
 	}
-	results := make([]*Result, len(table.Rows))
-	for i, row := range table.Rows {
-		cell := func(column string) string { return sheet.Untext(table.Cell(row, column)) }
+	results, lines := make([]*Result, 0, len(table.Rows)), map[string]int{}
+	for _, row := range table.Rows[1:] {
+		cell := func(column string) string { return sheet.Untext(row.Cell(columnOf(table.Rows[0], column)).Text) }
 		r := &Result{
-			ID: cell("id"), State: cell("state"), To: cell("to"), Amount: cell("amount"), Asset: cell("asset"),
-			Chain: cell("chain_id"), From: cell("from"), Hash: cell("hash"), Detail: cell("detail"),
+			ID: cell("id"), State: State(cell("state")), To: cell("to"), Amount: cell("amount"), Asset: cell("asset"), Chain: cell("chain_id"),
+			From: cell("from"), Hash: cell("hash"), Nonce: cell("nonce"), Detail: cell("detail"), provedUnpaid: cell("verdict") == string(client.VerdictNever),
 		}
-		if r.StartedAt.UnmarshalText([]byte(cell("started_at"))) != nil || r.State == "" {
-			return nil, fmt.Errorf("%s, line %d: its state or started_at has been changed, so what was paid is not known: put the file back as it was written", path, row.Line)
+		switch {
+		case !slices.Contains(states, r.State):
+			return nil, fmt.Errorf("%s, line %d: the state %.50q is unknown, %s", path, row.Line, r.State, fix)
+		case lines[r.ID] != 0:
+			return nil, fmt.Errorf("%s, line %d: its id is also on line %d, %s", path, row.Line, lines[r.ID], fix)
+		case r.StartedAt.UnmarshalText([]byte(cell("started_at"))) != nil, cell("final_at") != "" && r.FinalAt.UnmarshalText([]byte(cell("final_at"))) != nil:
+			return nil, fmt.Errorf("%s, line %d: its started_at or final_at has been changed, %s", path, row.Line, fix)
 		}
-		results[i] = r
+		results, lines[r.ID] = append(results, r), row.Line
 	}
-	return results, err
+	return results, nil
 }
 
 func writeResults(path string, results []*Result) error {
@@ -60,7 +120,14 @@ func writeResults(path string, results []*Result) error {
 		out := csv.NewWriter(file)
 		_ = out.Write(resultColumns) // the writer keeps its first error
 		for _, r := range results {
-			_ = out.Write([]string{sheet.Text(r.ID), r.State, r.To, r.Amount, r.Asset, r.Chain, r.From, r.Hash, sheet.Text(r.Detail), sheet.Text(r.StartedAt.Format(time.RFC3339))})
+			finalAt := ""
+			if !r.FinalAt.IsZero() {
+				finalAt = r.FinalAt.Format(time.RFC3339)
+			}
+			_ = out.Write([]string{
+				sheet.Text(r.ID), string(r.State), r.To, r.Amount, r.Asset, r.Chain, r.From, r.Hash, sheet.Text(r.Detail),
+				sheet.Text(r.StartedAt.Format(time.RFC3339)), string(r.verdict()), r.Nonce, sheet.Text(finalAt),
+			})
 		}
 		out.Flush()
 		return out.Error()

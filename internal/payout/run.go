@@ -5,13 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/big"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/dispatcher/dispatcher/client"
 )
 
-const fullPause = time.Second
+const (
+	fullPause    = time.Second
+	notSubmitted = "not submitted"
+)
 
 // Progress is told of each row, from several goroutines.
 type Progress struct{ Submitted, Settled func() }
@@ -20,45 +24,55 @@ type Progress struct{ Submitted, Settled func() }
 // written before the first submit, and again however the run ends. Each request gets options' ceiling and deadline.
 func (p *Plan) Run(ctx context.Context, options client.SubmitRequest, wait bool, progress Progress) (err error) {
 	for _, r := range p.rows {
-		if !r.held && !r.result.settled() {
+		if r.unsent() {
 			r.untried = r.result.State == Refused
 			r.result.State, r.result.Detail, r.result.StartedAt = Open, "", time.Now().UTC()
 		}
 	}
-	if err := writeResults(p.ResultsPath, p.results); err != nil {
-		return fmt.Errorf("nothing was sent, because the results cannot be written: %w", err)
-	}
 	defer func() {
 		for _, r := range p.rows {
 			if r.untried && r.result.State == Open {
-				r.result.State, r.result.Detail = Refused, "not submitted"
+				r.result.State, r.result.Detail = Refused, notSubmitted
 			}
 		}
 		err = errors.Join(err, writeResults(p.ResultsPath, p.results))
 	}()
-	err = p.each(ctx, func(ctx context.Context, _ int, r *row) error {
-		defer progress.Submitted()
-		return p.submit(ctx, r, options)
+	if err := writeResults(p.ResultsPath, p.results); err != nil {
+		return fmt.Errorf("nothing was sent, because the results cannot be written: %w", err)
+	}
+	err = each(ctx, p.queues, func(ctx context.Context, queue []*row) error {
+		var refused *row
+		for _, r := range queue {
+			if refused != nil && r.unsent() {
+				r.result.State, r.result.Detail = Refused, fmt.Sprintf("it comes after line %d, which has the same recipient and was refused", refused.Line)
+			} else if err := p.submit(ctx, r, options); err != nil {
+				return err
+			} else if r.result.State == Refused {
+				refused = r
+			}
+			progress.Submitted()
+		}
+		return nil
 	})
 	if err != nil || !wait {
 		return err
 	}
-	return p.each(ctx, func(ctx context.Context, _ int, r *row) error {
+	return each(ctx, p.rows, func(ctx context.Context, r *row) error {
 		defer progress.Settled()
-		for r.result.State == Open {
+		for r.result.State == Open && !r.final {
 			waiting, cancel := context.WithTimeout(ctx, requestTimeout+client.DefaultWaitTimeout)
 			operation, err := p.Sender.Get(waiting, client.GetRequest{ID: r.ID, Wait: client.WaitFinal})
 			if cancel(); err != nil {
 				return fmt.Errorf("line %d: %w", r.Line, err)
 			}
-			p.note(r, operation)
+			r.note(operation)
 		}
 		return nil
 	})
 }
 
 func (p *Plan) submit(ctx context.Context, r *row, options client.SubmitRequest) error {
-	request := p.request(r)
+	request := r.request()
 	request.Gas, request.MaxFeePerGas, request.Deadline, request.Metadata = options.Gas, options.MaxFeePerGas, options.Deadline, options.Metadata
 	for !r.held && r.result.State == Open {
 		try, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -66,7 +80,7 @@ func (p *Plan) submit(ctx context.Context, r *row, options client.SubmitRequest)
 		r.untried = r.untried && (errors.Is(err, client.Paused) || errors.Is(err, client.BacklogFull) || errors.Is(err, client.Unauthorized))
 		switch cancel(); {
 		case err == nil:
-			p.note(r, operation)
+			r.note(operation)
 		case isRefusal(err):
 			r.result.State, r.result.Detail = Refused, err.Error()
 		case errors.Is(err, client.BacklogFull) && ctx.Err() == nil:
@@ -78,27 +92,55 @@ func (p *Plan) submit(ctx context.Context, r *row, options client.SubmitRequest)
 	return nil
 }
 
-func (p *Plan) request(r *row) client.SubmitRequest {
-	if p.Asset.Token == nil {
-		return client.SubmitRequest{ID: r.ID, To: &r.To, Value: client.NewWei(r.Amount)}
-	}
-	return client.SubmitRequest{ID: r.ID, To: p.Asset.Token, Value: client.NewWei(new(big.Int)), Data: transferCall(r.To, r.Amount)}
+// isRefusal reports whether the error is about that one row, which has taken no nonce.
+func isRefusal(err error) bool {
+	code, _ := errors.AsType[client.Code](err)
+	return slices.Contains([]client.Code{client.WouldRevert, client.InvalidRequest, client.PolicyDenied, client.InsufficientFunds, client.IntentMismatch}, code)
 }
 
-func (p *Plan) note(r *row, operation client.Operation) {
-	r.held, r.mined, r.result.State, r.result.Detail = true, operation.Receipt != nil, Open, ""
-	if !operation.Final {
-		return
+// note takes paid and unpaid from the verdict. The state only names the outcome.
+func (r *row) note(operation client.Operation) {
+	result := r.result
+	r.held, r.mined, r.final = true, operation.Receipt != nil, operation.Final
+	result.State, result.Detail, result.FinalAt, result.provedUnpaid = Open, "", operation.FinalAt, operation.Verdict == client.VerdictNever
+	result.StartedAt = cmp.Or(operation.CreatedAt, result.StartedAt, operation.FinalAt)
+	if operation.Nonce != nil {
+		result.Nonce = strconv.FormatUint(*operation.Nonce, 10)
 	}
-	if operation.Receipt != nil {
-		r.result.Hash = operation.Receipt.Hash.Hex()
+	if operation.PaidBy != nil {
+		result.Hash = operation.PaidBy.Hex()
+	} else if operation.Final && operation.Receipt != nil {
+		result.Hash = operation.Receipt.Hash.Hex()
 	}
+	state, why := State(operation.State), cmp.Or(operation.Detail, operation.Reason, operation.Cancelling)
 	switch {
-	case operation.State != client.StateSucceeded:
-		r.result.State, r.result.Detail = string(operation.State), cmp.Or(operation.Detail, operation.Reason)
-	case p.Asset.Token != nil && !hasTransfer(operation, r.To, r.Amount):
-		r.result.State, r.result.Detail = NoTransfer, "the call succeeded, and the token logged no Transfer of that amount to the recipient"
-	default:
-		r.result.State = Paid
+	case operation.Verdict == client.VerdictPaid:
+		r.notePaid(operation)
+	case result.provedUnpaid && (state == Reverted || state == Displaced || state == NoTransfer):
+		result.State, result.Detail = state, why
+	case result.provedUnpaid:
+		result.State, result.Detail = Cancelled, why
+	case operation.Final:
+		if result.Detail = mayHavePaid + cmp.Or(why, "it is "+string(state)); state == Displaced || state == NoTransfer {
+			result.State = state
+		}
+	}
+}
+
+const mayHavePaid = "it may have paid, so look on the chain: "
+
+func (r *row) notePaid(operation client.Operation) {
+	result := r.result
+	if result.State = Paid; operation.State == client.StateDisplaced {
+		result.Detail = "a transaction that was sent elsewhere paid it"
+	}
+	switch delivery, known := DeliveryOf(operation); {
+	case r.Asset.Token == nil:
+	case !known:
+		result.Detail = cmp.Or(result.Detail, "its logs are not kept") + ", so only the chain shows whether the token took a fee"
+	case !delivery.Logged: // operations of format 1 succeeded without one
+		result.State, result.Detail = NoTransfer, mayHavePaid+"the call succeeded, and the token logged no Transfer"
+	case delivery.Arrived.Cmp(r.Amount) != 0:
+		result.State, result.Detail = PaidOtherAmount, fmt.Sprintf("the recipient got %s for %s", r.Asset.Format(delivery.Arrived), result.Amount)
 	}
 }

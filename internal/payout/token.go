@@ -3,51 +3,98 @@ package payout
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"math/big"
 	"slices"
 
+	"github.com/ethereum/go-ethereum/accounts/abi"
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/ethereum/go-ethereum/crypto"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/erc20"
 )
 
 // maxDecimals is the most for which one whole token fits in 256 bits.
 const maxDecimals = 77
 
-var transferTopic = crypto.Keccak256Hash([]byte("Transfer(address,address,uint256)"))
+var errNotToken = errors.New("is not an ERC-20 token with decimals on this chain")
 
-func word(address client.Address) common.Hash { return common.BytesToHash(address[:]) }
-
-func selector(signature string) []byte { return crypto.Keccak256([]byte(signature))[:4:4] }
-
-var transferSelector = selector("transfer(address,uint256)")
-
-func transferCall(to client.Address, units *big.Int) []byte {
-	return slices.Concat(transferSelector, word(to).Bytes(), common.BigToHash(units).Bytes())
-}
-
-// hasTransfer is the proof of a token's payment: some return false, and do not revert.
-func hasTransfer(operation client.Operation, to client.Address, units *big.Int) bool {
-	return slices.ContainsFunc(operation.Receipt.Logs, func(log client.Log) bool {
-		return log.Address == *operation.To && slices.Equal(log.Topics, []common.Hash{transferTopic, word(operation.From), word(to)}) &&
-			bytes.Equal(log.Data, common.BigToHash(units).Bytes())
-	})
-}
-
-// ReadToken returns the token's decimals, and the holder's balance of it.
-func ReadToken(ctx context.Context, sender client.Sender, holder, token client.Address) (decimals int, balance *big.Int, err error) {
-	var answers [2]*big.Int
-	for i, data := range [][]byte{selector("decimals()"), append(selector("balanceOf(address)"), word(holder).Bytes()...)} {
+// ReadToken also reads the holder's balance.
+func ReadToken(ctx context.Context, sender Sender, holder, token client.Address) (*Asset, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	calls := [][]byte{erc20.Decimals.Call(), erc20.BalanceOf.Call(erc20.Word(common.Address(holder))), erc20.MethodOf("symbol()").Call(), erc20.MethodOf("name()").Call()}
+	const required = 2
+	outputs := make([][]byte, len(calls))
+	for i, data := range calls {
 		estimate, err := sender.Estimate(ctx, client.EstimateRequest{To: &token, Data: data})
-		if err != nil {
-			return 0, nil, fmt.Errorf("reading the token %s: %w", token, err)
+		if err != nil && !errors.Is(err, client.WouldRevert) {
+			return nil, fmt.Errorf("reading the token %s: %w", token, err)
 		}
-		answers[i] = new(big.Int).SetBytes(estimate.Output)
-		if len(estimate.Output) != common.HashLength || answers[0].Cmp(big.NewInt(maxDecimals)) > 0 {
-			return 0, nil, fmt.Errorf("%s is not an ERC-20 token with decimals on this chain", token)
+		if outputs[i] = estimate.Output; i < required && len(outputs[i]) != common.HashLength {
+			return nil, errNotToken
 		}
 	}
-	return int(answers[0].Int64()), answers[1], nil
+	decimals := new(big.Int).SetBytes(outputs[0])
+	if decimals.Cmp(big.NewInt(maxDecimals)) > 0 {
+		return nil, errNotToken
+	}
+	return &Asset{Token: &token, Decimals: int(decimals.Int64()), Balance: new(big.Int).SetBytes(outputs[1]), Symbol: decodeText(outputs[2]), Title: decodeText(outputs[3])}, nil
+}
+
+// decodeText takes a string, or the bytes32 of early tokens. It returns "" for anything else.
+func decodeText(output []byte) string {
+	if len(output) == common.HashLength {
+		return string(bytes.TrimRight(output, "\x00"))
+	}
+	var text string
+	arguments := abi.Arguments{{Type: abi.Type{T: abi.StringTy}}}
+	if values, err := arguments.Unpack(output); err != nil || arguments.Copy(&text, values) != nil {
+		return ""
+	}
+	return text
+}
+
+// Delivery compares a token's transfer with its receipt.
+type Delivery struct {
+	// Asked is the amount of the call, and Arrived the sum of the token's Transfer logs to its recipient.
+	Asked, Arrived *big.Int
+	// Logged is false if the token logged no Transfer at all.
+	Logged bool
+}
+
+// DeliveryOf reports false unless the operation is a token's transfer that ran, and all of its logs are at hand.
+func DeliveryOf(operation client.Operation) (Delivery, bool) {
+	payment, ok := erc20.DecodePayment(operation.Data)
+	receipt := operation.Receipt
+	if !ok || operation.To == nil || receipt == nil || receipt.Status != 1 || receipt.LogsTruncated || operation.Expired {
+		return Delivery{}, false
+	}
+	d := Delivery{Asked: payment.Amount, Arrived: new(big.Int)}
+	for _, log := range receipt.Logs {
+		if log.Address != *operation.To || len(log.Topics) == 0 || log.Topics[0] != erc20.TransferTopic {
+			continue
+		}
+		// Tokens differ in which of the three values they index.
+		var values []byte
+		for _, topic := range log.Topics[1:] {
+			values = append(values, topic[:]...)
+		}
+		d.Logged = true
+		words := slices.Collect(slices.Chunk(append(values, log.Data...), common.HashLength))
+		if len(words) != 3 {
+			continue
+		}
+		from, to, moved := common.BytesToAddress(words[0]), common.BytesToAddress(words[1]), new(big.Int).SetBytes(words[2])
+		if to == payment.Recipient {
+			d.Arrived.Add(d.Arrived, moved)
+		} else if from == payment.Recipient { // some take their fee back from the recipient
+			d.Arrived.Sub(d.Arrived, moved)
+		}
+	}
+	if d.Arrived.Sign() < 0 {
+		d.Arrived.SetInt64(0)
+	}
+	return d, true
 }

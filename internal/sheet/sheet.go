@@ -1,123 +1,77 @@
-// Package sheet reads CSV as spreadsheets save it, and writes cells that stay text in them.
+// Package sheet reads CSV and workbooks as people save them, and writes cells that stay text in a spreadsheet.
 package sheet
 
 import (
-	"bytes"
-	"encoding/csv"
 	"errors"
-	"fmt"
-	"io"
-	"os"
 	"slices"
-	"strings"
-	"unicode"
-
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
-const (
-	maxBytes = 256 << 20
-	// maxTitleLines is how far down the header is looked for.
-	maxTitleLines = 50
-)
+// maxTitleLines is how far down the start of a table is looked for.
+const maxTitleLines = 50
 
-// Table is the rows below a header.
+// ErrNoTable means that no row near the top is the start of a table.
+var ErrNoTable = errors.New("has no header")
+
+// Start recognises the first row of a table. Of several, a later one is tried only if no row fits the earlier ones.
+type Start func(Row) bool
+
+// Table is the rows of a file that are not empty.
 type Table struct {
-	// Columns are in lower case, without surrounding space.
-	Columns   []string
-	Delimiter rune
-	Rows      []Row
+	// Above is what comes before the start, which is the first of Rows.
+	Above, Rows []Row
+	// Delimiter is 0 for a workbook, and only a workbook has the rest.
+	Delimiter     rune
+	Sheet         string
+	OtherSheets   []string
+	HiddenColumns []int
 }
 
-// Row is one that is not empty. Its cells have no surrounding space.
+// Row is numbered as an editor or a spreadsheet numbers it.
 type Row struct {
-	Line  int
-	Cells []string
+	Line   int
+	Cells  []Cell
+	Hidden bool
 }
 
-// Cell returns "" for a column that the table or the row lacks.
-func (t Table) Cell(row Row, column string) string {
-	if i := slices.Index(t.Columns, column); i >= 0 && i < len(row.Cells) {
-		return row.Cells[i]
+// Cell returns an empty one for a column that the row lacks, and for a negative one.
+func (r Row) Cell(column int) Cell {
+	if column < 0 || column >= len(r.Cells) {
+		return Cell{}
 	}
-	return ""
+	return r.Cells[column]
 }
 
-// Read takes as the header the first line that has the required columns, whichever delimiter shows them.
-func Read(path string, required ...string) (table Table, err error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return table, err
-	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, textunicode.BOMOverride(transform.Nop)), maxBytes+1))
-	if err != nil {
-		return table, err
-	}
-	if len(text) > maxBytes {
-		return table, fmt.Errorf("%s is larger than the limit of %d MiB: split it", path, maxBytes>>20)
-	}
-	// Excel's "CSV (Macintosh)" ends lines with a bare carriage return.
-	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	for number := 1; number <= maxTitleLines && len(text) > 0; number++ {
-		var line []byte
-		line, text, _ = bytes.Cut(text, []byte("\n"))
-		for _, table.Delimiter = range []rune{',', ';', '\t'} {
-			table.Columns, _ = readRow(table.reader(bytes.ToLower(line))) // a title need not be CSV
-			if !slices.ContainsFunc(required, func(name string) bool { return !slices.Contains(table.Columns, name) }) {
-				if err := table.readRows(text, number); err != nil {
-					return table, fmt.Errorf("%s, %w", path, err)
-				}
-				return table, nil
-			}
+// Filled lists the columns whose cells are not empty.
+func (r Row) Filled() (columns []int) {
+	for i, cell := range r.Cells {
+		if !cell.Empty() {
+			columns = append(columns, i)
 		}
 	}
-	return table, fmt.Errorf("%s has no header with the columns %s: save it as CSV, with commas, semicolons or tabs", path, strings.Join(required, " and "))
+	return columns
 }
 
-func (t *Table) reader(text []byte) *csv.Reader {
-	reader := csv.NewReader(bytes.NewReader(text))
-	reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = t.Delimiter, -1, t.Delimiter != '\t'
-	return reader
+func (r Row) empty() bool {
+	return !slices.ContainsFunc(r.Cells, func(cell Cell) bool { return !cell.Empty() })
 }
 
-func readRow(reader *csv.Reader) ([]string, error) {
-	cells, err := reader.Read()
-	for i := range cells {
-		cells[i] = strings.TrimSpace(cells[i])
-	}
-	return cells, err
+// Cell is one value.
+type Cell struct {
+	// Text is what is shown, without surrounding space.
+	Text string
+	// Number is set for a workbook's number that is shown as it is stored.
+	Number *Number
+	// Doubt says why the cell cannot be taken at its word. It matters only if the cell is used.
+	Doubt error
 }
 
-func (t *Table) readRows(text []byte, linesAbove int) error {
-	for reader := t.reader(text); ; {
-		cells, err := readRow(reader)
-		if broken, ok := errors.AsType[*csv.ParseError](err); ok {
-			return fmt.Errorf("line %d: %w", linesAbove+broken.StartLine, broken.Err)
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if line, _ := reader.FieldPos(0); slices.ContainsFunc(cells, func(cell string) bool { return cell != "" }) {
-			t.Rows = append(t.Rows, Row{linesAbove + line, cells})
-		}
-	}
+// Empty is false for a cell in doubt, which may stand for something.
+func (c Cell) Empty() bool { return c.Text == "" && c.Doubt == nil }
+
+// Number is a number in no locale's spelling.
+type Number struct {
+	// Digits may have a sign and a decimal point.
+	Digits string
+	// Label is what the number's format adds, such as "$" or "ETH".
+	Label string
 }
-
-// Text puts an apostrophe before what a spreadsheet could take for a formula, a number, a date or a truth value.
-func Text(text string) string {
-	word := strings.TrimRightFunc(text, func(r rune) bool { return !unicode.IsLetter(r) })
-	startsWithLetter := strings.IndexFunc(text, unicode.IsLetter) == 0
-	if text == "" || startsWithLetter && !slices.Contains(notText, strings.ToLower(word)) {
-		return text
-	}
-	return "'" + text
-}
-
-// notText holds the words that become a truth value, or with a number after them a date.
-var notText = strings.Fields(`true false jan feb mar apr may jun jul aug sep sept oct nov dec
-	january february march april june july august september october november december`)
-
-// Untext undoes Text.
-func Untext(cell string) string { return strings.TrimPrefix(cell, "'") }

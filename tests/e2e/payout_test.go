@@ -9,11 +9,7 @@ import (
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/ethereum/go-ethereum/core/vm"
-	"github.com/ethereum/go-ethereum/core/vm/program"
-	"github.com/ethereum/go-ethereum/crypto"
 
-	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/devnet"
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
@@ -23,19 +19,23 @@ type payoutFile struct {
 	*testing.T
 	d    *h.Dispatcher
 	path string
+	// flags go with every run.
+	flags []string
 }
 
-func newPayoutFile(t *testing.T, d *h.Dispatcher) payoutFile {
+func newPayoutFile(t *testing.T, d *h.Dispatcher, flags ...string) payoutFile {
 	h.Eventually(t, "the balance is read", func() bool { return status(t, d.Sender()).Balance != nil })
-	return payoutFile{t, d, filepath.Join(t.TempDir(), "payouts.csv")}
+	return payoutFile{t, d, filepath.Join(t.TempDir(), "payouts.csv"), flags}
 }
 
 func (f payoutFile) send(text string, args ...string) *h.Process {
 	h.Check(f, os.WriteFile(f.path, []byte(text), 0o600))
-	return command(f.T, f.d, append([]string{"send", "--file", f.path, "--from", h.Sender.Hex()}, args...)...)
+	return command(f.T, f.d, slices.Concat([]string{"send", "--file", f.path, "--from", h.Sender.Hex()}, f.flags, args)...)
 }
 
 func (f payoutFile) resultsPath() string { return strings.TrimSuffix(f.path, "csv") + "results.csv" }
+
+func (f payoutFile) results() string { return string(h.Must(os.ReadFile(f.resultsPath()))(f)) }
 
 func TestAPayoutThatIsKilledAndRunAgainPaysEachRowOnce(t *testing.T) {
 	t.Parallel()
@@ -43,7 +43,7 @@ func TestAPayoutThatIsKilledAndRunAgainPaysEachRowOnce(t *testing.T) {
 	chain, to := h.Geth(t, h.Manual), h.NewAddress()
 	d := h.Configure(t, h.On(chain, fmt.Sprint("max_backlog = ", rows/2), "max_in_flight = 100"))
 	d.Keys = append(d.Keys, devnet.Key(11))
-	f, sender := newPayoutFile(t, d.Start()), d.Sender()
+	f, sender := newPayoutFile(t, d.Start(), "--batch", "may", "--unit", "wei"), d.Sender()
 	var lines []string
 	for wei := range rows {
 		lines = append(lines, fmt.Sprintf("%s,%d\n", to, wei+1))
@@ -56,7 +56,7 @@ func TestAPayoutThatIsKilledAndRunAgainPaysEachRowOnce(t *testing.T) {
 
 	run := f.send(text, "--yes")
 	h.Eventually(t, "half is submitted", func() bool { return status(t, sender).NextNonce == rows/2 })
-	other := []string{"send", "--file", f.path, "--yes", "--from", devnet.Address(11).Hex()}
+	other := append([]string{"send", "--file", f.path, "--yes", "--from", devnet.Address(11).Hex()}, f.flags...)
 	expectExit(t, command(t, d, other...), 1, "another run is using")
 	run.Kill()
 	expectExit(t, command(t, d, other...), 1, "from another sender")
@@ -65,7 +65,7 @@ func TestAPayoutThatIsKilledAndRunAgainPaysEachRowOnce(t *testing.T) {
 	slices.Reverse(lines)
 	run = f.send("to,amount\n"+to.Hex()+",1000000\n"+strings.Join(lines, ""), "--yes")
 	chain.MineUntil("the payout ends", run.Exited)
-	expectExit(t, run, 0, "201 rows are paid")
+	expectExit(t, run, 0, "101 rows are paid by this run, and 100 by an earlier one")
 	expectExit(t, command(t, d, other...), 0, "To pay    0 rows")
 	h.Check(t, os.Remove(f.resultsPath()))
 	expectExit(t, f.send(text, "--yes"), 0, "Earlier   200 rows paid")
@@ -73,51 +73,29 @@ func TestAPayoutThatIsKilledAndRunAgainPaysEachRowOnce(t *testing.T) {
 	expectEqual(t, "exported lines", strings.Count(expectExit(t, command(t, d, "list", "--csv"), 0, "succeeded"), "\n"), rows+2)
 }
 
-func TestAPayoutRemembersWhatTheDispatcherHasForgotten(t *testing.T) {
+func TestAPayoutIsNotPaidAgainAfterRetention(t *testing.T) {
 	t.Parallel()
 	chain, to := h.Geth(t, fastBlocks), h.NewAddress()
 	f := newPayoutFile(t, h.Configure(t, h.On(chain)).With("[storage]\nretention = \"3s\"").Start())
-	paid, open := fmt.Sprintf("id,to,amount\n=1+1,%s,1\n", to), fmt.Sprintf("open,%s,10\n", to)
+	paid, open := fmt.Sprintf("id,to,amount\n=1+1,%s,1wei\n", to), fmt.Sprintf("open,%s,10wei\n", to)
 	expectExit(t, f.send(paid, "--yes"), 0)
-	expectWords(t, string(h.Must(os.ReadFile(f.resultsPath()))(t)), "'=1+1,paid")
+	expectWords(t, f.results(), "'=1+1,paid")
 	expectExit(t, f.send(strings.Replace(paid, "=1+1", "2", 1), "--yes"), 1, "that row is gone")
 	expectExit(t, f.send(paid+open, "--yes", "--wait", "none"), 0, "1 under way")
-	h.Eventually(t, "the ids have expired", func() bool {
-		return len(h.Must(f.d.Sender().List(patient(t), client.ListRequest{}))(t).Operations) == 0
-	})
-	expectExit(t, f.send(paid, "--yes"), 0, "To pay    0 rows")
-	expectExit(t, f.send(strings.Replace(paid, ",1\n", ",2\n", 1)+open, "--yes"), 1, `line 2: id "=1+1" was used for`, "line 3: an earlier run may have paid")
+	h.Eventually(t, "the operations have expired", func() bool { return get(t, f.d.Sender(), "open").Expired })
+	expectExit(t, f.send(paid+open, "--yes"), 0, "0 rows are paid by this run, and 2 by an earlier one")
+	changed := strings.Replace(paid, ",1wei", ",2wei", 1) + open
+	expectExit(t, f.send(changed, "--yes"), 1, `line 2: id "=1+1" was used for`)
+	h.Check(t, os.Remove(f.resultsPath()))
+	expectExit(t, f.send(changed, "--yes"), 1, `line 2: id "=1+1" belongs to an operation with another`)
+	expectExit(t, f.send(paid+open, "--yes"), 0, "2 by an earlier one")
+	expectExit(t, command(t, f.d, "get", "open", "--wait", "final"), 0, "paid", "short record")
 	chain.Expect(h.Sender, 2, to, 11)
-}
-
-// fickleToken has 6 decimals, and gives everyone a large balance. It logs a transfer of an even amount, and returns false for an odd one.
-func fickleToken() []byte {
-	const decimalsCall, balanceCall = 4, 36 // told apart by their length
-	p := program.New()
-	p.Push(6).Push(decimalsCall).Op(vm.CALLDATASIZE, vm.EQ, vm.MUL)
-	p.Push(1_000_000_000).Push(balanceCall).Op(vm.CALLDATASIZE, vm.EQ, vm.MUL, vm.ADD).Push(0).Op(vm.MSTORE)
-	p.Push(36).Op(vm.CALLDATALOAD).Push(32).Op(vm.MSTORE)
-	logging := program.New().Push(4).Op(vm.CALLDATALOAD, vm.CALLER).Push(crypto.Keccak256([]byte("Transfer(address,address,uint256)"))).Push(32).Push(32).Op(vm.LOG3)
-	p.Push(32).Op(vm.MLOAD).Push(1).Op(vm.AND)
-	const jumpBytes = 3
-	p.Push(p.Size()+jumpBytes+logging.Size()).Op(vm.JUMPI).Append(logging.Bytes()).Op(vm.JUMPDEST).Return(0, 32)
-	return program.New().ReturnViaCodeCopy(p.Bytes()).Bytes()
-}
-
-func TestATokenRowIsPaidOnlyWithItsTransferLog(t *testing.T) {
-	t.Parallel()
-	f, to := newPayoutFile(t, h.Start(t, h.On(h.Geth(t, fastBlocks)))), h.NewAddress()
-	token := deploy(t, f.d.Sender(), "token", fickleToken()).Hex()
-	text := fmt.Sprintf("id;to;amount\neven;%s;1,5\nodd;%[1]s;0.000001\n", to)
-	expectExit(t, f.send(text, "--yes", "--erc20", common.Address{7}.Hex()), 1, "not an ERC-20 token")
-	expectExit(t, f.send(text+fmt.Sprintf("much;%s;1000\n", to), "--yes", "--erc20", token), 1, "has 1000 tokens", "too few tokens")
-	expectExit(t, f.send(text, "--yes", "--erc20", token), 5, "1.500001 tokens", "1 rows are paid", "1 failed")
-	expectWords(t, string(h.Must(os.ReadFile(f.resultsPath()))(t)), "even,paid", "odd,no_transfer")
 }
 
 func TestAPayoutOnHedera(t *testing.T) {
 	o := prepareHedera(t, quick)
-	f := newPayoutFile(t, o.d.Start())
+	f := newPayoutFile(t, o.d.Start(), "--batch", "may")
 	expectExit(t, f.send(fmt.Sprintf("to,amount\n%s,2\n%[1]s,2\n", o.to), "--yes", "--unit", "tinybar"), 0, "0.00000004 hbar", "2 rows are paid")
 	o.Await(h.Sender, 2, o.to, 4)
 }
@@ -127,11 +105,12 @@ func TestAPayoutGoesOnPastRefusalsAndCountsWhatIsUnderWay(t *testing.T) {
 	chain, to := h.Geth(t, h.Manual), h.NewAddress()
 	f := newPayoutFile(t, h.Start(t, h.On(chain)))
 	sender, refusing := f.d.Sender(), common.BytesToAddress([]byte{9}) // a precompile that fails without input
-	text := fmt.Sprintf("to,amount\n%s,1\n%s,6000ether\n", refusing, to)
+	text := fmt.Sprintf("id,to,amount\na,%s,1wei\nb,%s,6000ether\n", refusing, to)
+	expectExit(t, f.send(text, "--dry-run"), 5, "line 2, a: would_revert", "1 rows would fail")
 	h.Must(sender.Pause(patient(t)))(t)
 	expectExit(t, f.send(text, "--yes"), 4, "paused", "2 not sent")
 	h.Must(sender.Resume(patient(t)))(t)
 	expectExit(t, f.send(text, "--yes", "--wait", "none"), 5, "1 under way", "1 not sent")
-	expectWords(t, string(h.Must(os.ReadFile(f.resultsPath()))(t)), "refused", "would_revert")
-	expectExit(t, f.send(text+to.Hex()+",6000ether\n", "--yes"), 1, "the sender needs 12000")
+	expectWords(t, f.results(), "refused", "would_revert")
+	expectExit(t, f.send(text+"c,"+to.Hex()+",6000ether\n", "--yes"), 1, "the sender needs 12000")
 }

@@ -336,7 +336,7 @@ func abandonAStolenKey(t *testing.T) {
 	i.run("pause")
 	expectWords(t, i.run("list", "--state", "displaced"), "lost")
 	// A paused sender takes no new id, so the funds move with the key itself, straight through a node.
-	expectExit(t, command(t, i.d, "send", "--to", safe.Hex(), "--value", "1ether"), 3, "paused")
+	expectExit(t, command(t, i.d, "send", "--new-id", "--to", safe.Hex(), "--value", "1ether"), 3, "paused")
 	i.chain.Send(senderKey, 1, safe, params.Ether)
 	i.chain.MineUntil("the funds have moved", func() bool { return i.chain.Nonce(h.Sender) == 2 })
 	i.chain.Expect(h.Sender, 2, i.to, 0)
@@ -386,7 +386,7 @@ func withAFullStore(t *testing.T) incident {
 	mineUntil(t, i.chain, i.d.Sender(), "b", client.StateSucceeded)
 	i.awaitMetric("dispatcher_retained_operations", 2)
 	i.awaitMetric("dispatcher_max_retained_operations", 2)
-	expectExit(t, command(t, i.d, "send", "--id", "c", "--to", i.to.Hex(), "--value", "1"), 3, "backlog_full")
+	expectExit(t, command(t, i.d, "send", "--id", "c", "--to", i.to.Hex(), "--value", "1wei"), 3, "backlog_full")
 	return i
 }
 

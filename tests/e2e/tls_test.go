@@ -44,7 +44,7 @@ func TestEveryListenerOfAClusterHasTLS(t *testing.T) {
 		})
 	}
 	d := c.Members[0]
-	expectExit(t, command(t, d, "send", "--to", to.Hex(), "--value", "1", "--wait", "final", "--nats-ca", cert), 0, "succeeded")
+	expectExit(t, command(t, d, "send", "--new-id", "--to", to.Hex(), "--value", "1wei", "--wait", "final", "--nats-ca", cert), 0, "succeeded")
 	expectWords(t, h.Must(fetchOverTLS(t, cert, http.MethodPost, "https://"+d.RPC, rpcBody("eth_chainId", "")))(t), "0x539")
 	expectExit(t, command(t, d, "status"), 4, "certificate")
 	code, _ := d.Get("/readyz")

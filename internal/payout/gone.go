@@ -1,0 +1,133 @@
+package payout
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/erc20"
+	"github.com/dispatcher/dispatcher/internal/sheet"
+)
+
+// batchReach is how long before and after a batch's known rows its other rows are looked for.
+const batchReach = time.Hour
+
+// compareWithGone refuses a new row that may be one of an earlier run, edited. That looks like one row gone and another added.
+func (p *Plan) compareWithGone(ctx context.Context, gone, added []*Result) error {
+	isAdded := make(map[*Result]bool, len(added))
+	for _, result := range added {
+		isAdded[result] = true
+	}
+	fresh := slices.DeleteFunc(slices.Clone(p.rows), func(r *row) bool { return !isAdded[r.result] || !r.unsent() || r.mistake != nil })
+	if len(fresh) == 0 {
+		return nil
+	}
+	var ofBatch *Result
+	byTransfer, byRecipient := map[transfer][]*Result{}, map[string]*Result{}
+	for _, old := range gone {
+		byTransfer[old.transfer()] = append(byTransfer[old.transfer()], old)
+		if isContentID.MatchString(old.ID) {
+			byRecipient[old.transfer().to] = old
+		} else if p.madeForBatch(old.ID) {
+			ofBatch = old
+		}
+	}
+	if ofBatch == nil && p.madeForBatch(fresh[0].ID) {
+		var err error
+		if ofBatch, err = p.listGone(ctx, isAdded); err != nil {
+			return err
+		}
+	}
+	for _, r := range fresh {
+		same, edited := byTransfer[r.transfer()], byRecipient[r.transfer().to]
+		if i := slices.IndexFunc(same, func(old *Result) bool { return p.mayHaveBecome(old, r.ID) }); i >= 0 {
+			edited = same[i]
+		}
+		switch {
+		case ofBatch != nil && p.madeForBatch(r.ID):
+			r.mistake = correction(ofBatch)
+		case edited != nil:
+			r.mistake = fmt.Errorf("%s was sent %s by an earlier run, as %q, and that row is gone: put it back as it was. If this is another payout, give a new --results file",
+				r.To, edited.Amount, edited.ID)
+		case len(same) > 0:
+			r.repeats = same[len(same)-1]
+		}
+	}
+	return nil
+}
+
+func correction(old *Result) error {
+	return fmt.Errorf("is new to this batch, which has sent %s as %q, and that row is gone: a correction would be paid on top of it. "+
+		"Put that row back as it was, and pay what is still owed under a new --batch", cmp.Or(old.Amount, "a payment"), old.ID)
+}
+
+func (p *Plan) madeForBatch(id string) bool {
+	parts := isBatchID.FindStringSubmatch(id)
+	return parts != nil && parts[1] == p.batch
+}
+
+// mayHaveBecome reports whether the id may stand for the old row, which paid the same. Next month's invoice does not.
+func (p *Plan) mayHaveBecome(old *Result, id string) bool {
+	if old.State == Open || compact(old.ID) == compact(id) {
+		return true // a payout is unfinished, or an id or a batch is spelled another way
+	}
+	was, inBatch := old.ID, true
+	if p.batch != "" {
+		was, inBatch = strings.CutPrefix(was, p.batch+"/")
+	}
+	is := strings.TrimPrefix(id, p.batch+"/")
+	wholeNumber := func(text string) string {
+		return strings.TrimLeft(compact(strings.TrimSuffix(strings.TrimSuffix(text, ".00"), ".0")), "0")
+	}
+	return inBatch && (isBatchID.MatchString(old.ID) || isBatchID.MatchString(id) || // a column of ids has come or gone
+		strings.HasSuffix(was, "/"+is) || // --batch has been left out
+		sheet.MayRewrite(was) || wholeNumber(was) == wholeNumber(is))
+}
+
+// listGone finds a row of the batch that this file lacks, where the results file cannot: it is a copy's.
+func (p *Plan) listGone(ctx context.Context, isAdded map[*Result]bool) (*Result, error) {
+	var times []time.Time
+	inFile := make(map[string]bool, len(p.rows))
+	for _, r := range p.rows {
+		if inFile[r.ID] = true; r.held && isAdded[r.result] {
+			times = append(times, r.result.StartedAt)
+		}
+	}
+	if len(times) == 0 {
+		return nil, nil
+	}
+	request := client.ListRequest{Limit: pageSize, Since: slices.MinFunc(times, time.Time.Compare).Add(-batchReach), Until: slices.MaxFunc(times, time.Time.Compare).Add(batchReach)}
+	for {
+		listing, cancel := context.WithTimeout(ctx, requestTimeout)
+		page, err := p.Sender.List(listing, request)
+		if cancel(); err != nil {
+			return nil, err
+		}
+		for _, operation := range page.Operations {
+			if !inFile[operation.ID] && p.madeForBatch(operation.ID) && operation.Verdict != client.VerdictNever {
+				return resultOf(operation, p.rows[0].Asset), nil
+			}
+		}
+		if request.Cursor = page.Cursor; page.Cursor == "" {
+			return nil, nil
+		}
+	}
+}
+
+// resultOf describes an operation that no row may have. It gives the amount if that is in the asset.
+func resultOf(operation client.Operation, asset *Asset) *Result {
+	result := &Result{ID: operation.ID, State: Open}
+	if operation.Verdict == client.VerdictNever {
+		result.State = Cancelled
+	}
+	if payment, ok := erc20.DecodePayment(operation.Data); ok && asset.Token != nil && operation.To != nil && *operation.To == *asset.Token {
+		result.Amount = asset.Format(payment.Amount)
+	} else if !operation.Expired && len(operation.Data) == 0 && asset.Token == nil {
+		result.Amount = asset.Format(operation.Value.Int())
+	}
+	return result
+}
