@@ -56,10 +56,10 @@ func (a *Asset) places(unit string) (int, bool) {
 	switch {
 	case a.Token == nil:
 		return a.Coin.Places(unit)
-	case strings.EqualFold(unit, BaseUnit):
+	case among(baseWords)(unit):
 		return 0, true
 	}
-	return a.Decimals, strings.EqualFold(unit, a.Symbol) || strings.EqualFold(unit, a.Title) || among([]string{"token", "tokens"})(unit)
+	return a.Decimals, strings.EqualFold(unit, a.Symbol) || strings.EqualFold(unit, a.Title) || among(tokenWords)(unit)
 }
 
 // claim is what a cell or a header says of a row's asset or unit.
@@ -84,7 +84,7 @@ func (c claim) String() string {
 var coinAddresses = []client.Address{{}, client.Address(common.HexToAddress(strings.Repeat("e", 40)))}
 
 func (c claim) address() (address client.Address, ok bool) {
-	address, err := client.ParseAddress(c.text)
+	address, err := parseAddress(c.text)
 	return address, err == nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/sheet"
 )
 
@@ -53,6 +54,11 @@ var (
 	isAddress    = regexp.MustCompile(`^0[xX][0-9a-fA-F]{40}$`)
 )
 
+// parseAddress also takes the 0X of a column that has been put in upper case.
+func parseAddress(text string) (client.Address, error) {
+	return client.ParseAddress(strings.Replace(text, "0X", "0x", 1))
+}
+
 // layout is a table's columns, and the rows below their header.
 type layout struct {
 	columns []Column
@@ -61,6 +67,8 @@ type layout struct {
 	to, amount, id int
 	// amountClaims is what the amount's header says of its asset or unit.
 	amountClaims []string
+	// amountInTokens is set for a header such as "Token amount".
+	amountInTokens bool
 }
 
 // isHeader wants a name for the recipient and one for the amount.
@@ -110,7 +118,7 @@ func (t Terms) headedLayout(table sheet.Table) (l layout, err error) {
 		c := &l.columns[i]
 		c.Name = cell.Text
 		c.Role, ranks[i] = t.roleOf(cell.Text)
-		if c.Role == "" && l.any(i, isKnownAsset) && !l.any(i, func(text string) bool { return !isKnownAsset(text) }) {
+		if c.Role == "" && !slices.ContainsFunc(words(c.Name), among(otherWords)) && l.holdsAssets(i) {
 			c.Role = roleToken
 		}
 	}
@@ -127,6 +135,7 @@ func (t Terms) headedLayout(table sheet.Table) (l layout, err error) {
 		return l, err
 	}
 	l.amountClaims = claimsOfHeader(l.columns[l.amount].Name, ranks[l.amount] == given)
+	l.amountInTokens = slices.ContainsFunc(words(l.columns[l.amount].Name), among(tokenWords))
 	for i := range l.columns {
 		c, filled := &l.columns[i], l.any(i, anyText)
 		if filled {
@@ -161,6 +170,19 @@ func anyText(string) bool { return true }
 // any reports whether a cell of the column is filled, and fits.
 func (l layout) any(column int, fits func(string) bool) bool {
 	return slices.ContainsFunc(l.rows, func(row sheet.Row) bool { return !row.Cell(column).Empty() && fits(row.Cell(column).Text) })
+}
+
+// holdsAssets reports whether at least half of what a column holds is well-known symbols and units.
+func (l layout) holdsAssets(column int) bool {
+	known, filled := 0, 0
+	for _, row := range l.rows {
+		if text := row.Cell(column).Text; text != "" {
+			if filled++; isKnownAsset(text) {
+				known++
+			}
+		}
+	}
+	return known > 0 && 2*known >= filled
 }
 
 // choose leaves the role to one column: the one that was named, or else the best named of those whose cells fit.

@@ -116,7 +116,7 @@ func (t Terms) readTable(path string) (table sheet.Table, err error) {
 	return table, err
 }
 
-const howToName = "call their columns to and amount, or name them with --column to=HEADER --column amount=HEADER"
+const howToName = "put the headers to and amount above their columns, or name the headers that they have with --column to=HEADER --column amount=HEADER"
 
 func (t Terms) layoutOf(table sheet.Table) (l layout, err error) {
 	first := table.Rows[0]

@@ -43,7 +43,9 @@ var (
 	fillerWords = strings.Fields(`pay payment payout transfer send the in of`)
 	amountWords = strings.Fields(`amount amounts amt value`)
 	// plainWords say nothing of an amount's asset.
-	plainWords = slices.Concat(amountWords, fillerWords, strings.Fields(`to net gross total sum due owed payable token tokens required`))
+	plainWords = slices.Concat(amountWords, fillerWords, tokenWords, strings.Fields(`to net gross total sum due owed payable required unit units`))
+	tokenWords = strings.Fields(`token tokens`)
+	baseWords  = []string{BaseUnit, "raw", "smallest", "atomic"}
 	assetWords = strings.Fields(`token asset currency ccy symbol ticker coin crypto cryptocurrency erc20 contract`)
 	chainWords = strings.Fields(`chain chainid network blockchain`)
 	// otherWords make a header about something that is not paid, as in "Token price" and "Network fee".
@@ -106,7 +108,8 @@ func claimsOfHeader(header string, chosen bool) (claims []string) {
 	inBrackets := words(bracketed.FindString(header))
 	mixedCase := strings.ContainsFunc(header, unicode.IsLower)
 	for _, word := range words(header) {
-		looksLikeOne := isKnownAsset(word) || slices.Contains(inBrackets, word) || mixedCase && len(word) > 1 && word == strings.ToUpper(word) && word != strings.ToLower(word)
+		looksLikeOne := isKnownAsset(word) || among(baseWords)(word) || slices.Contains(inBrackets, word) ||
+			mixedCase && len(word) > 1 && word == strings.ToUpper(word) && word != strings.ToLower(word)
 		if role, _ := usualRole(word); !among(plainWords)(word) && role != roleAmount && (looksLikeOne || !chosen) {
 			claims = append(claims, word)
 		}

@@ -115,7 +115,7 @@ func checkID(id string) error {
 // readPayment also returns the power of ten by which the row's number was multiplied.
 func (r *reader) readPayment(row sheet.Row, p *Payment) (places int, err error) {
 	to := row.Cell(r.to)
-	switch p.To, err = client.ParseAddress(to.Text); {
+	switch p.To, err = parseAddress(to.Text); {
 	case to.Empty():
 		return 0, errors.New(`to: is empty. A total must be the last row, and say "Total"`)
 	case to.Doubt != nil:
@@ -167,6 +167,9 @@ func (r *reader) claimsOf(row sheet.Row, unit string) (claims []claim, err error
 	// A blank may mean the coin, or the same as above.
 	if len(blank) > 0 && len(claims) == 0 && unit == "" {
 		return nil, fmt.Errorf("the column %q is empty here and not in other rows: fill it in", blank[0])
+	}
+	if r.amountInTokens && r.Token == nil && len(claims) == 0 && unit == "" {
+		return nil, disagreement(claim{column: r.columns[r.amount].Name, text: "token", inHeader: true}, r.coin)
 	}
 	for _, text := range r.amountClaims {
 		claims = append(claims, claim{column: r.columns[r.amount].Name, text: text, ofUnit: true, inHeader: true})

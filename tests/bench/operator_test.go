@@ -42,7 +42,7 @@ func writePayout(b *testing.B, rows int) string {
 	return file.Name()
 }
 
-// BenchmarkPayoutCheck measures the command's process in a dry run. The targets are 5 s and 200 MB.
+// BenchmarkPayoutCheck measures the command's process in a dry run, which estimates every row. The target is 200 MB.
 func BenchmarkPayoutCheck(b *testing.B) {
 	if runtime.GOOS != "linux" {
 		b.Skip("peak memory is read in Linux's unit")
