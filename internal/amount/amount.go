@@ -109,6 +109,17 @@ func (c Coin) Places(unit string) (places int, ok bool) {
 	return decimals[unit], ok
 }
 
+// CoinOf returns the coin that an amount's unit names, or "" for wei and gwei, which every chain has.
+func CoinOf(text string) Coin {
+	switch text = strings.ToLower(text); {
+	case strings.Contains(text, "bar"):
+		return Hbar
+	case strings.Contains(text, "eth"):
+		return Ether
+	}
+	return ""
+}
+
 // Gwei writes wei exactly, as in "2.5 gwei".
 func Gwei(wei *big.Int) string { return Decimal(wei, decimals["gwei"]) + " gwei" }
 
