@@ -277,7 +277,7 @@ func TestADamagedResultsFileStopsThePayout(t *testing.T) {
 	l.expect(text, "", "1 paid")
 	header, row, _ := strings.Cut(l.resultsText(), "\n")
 	for damaged, words := range map[string]string{
-		header + "\n" + strings.Replace(row, "paid", "payed", 1): `!line 2: the state "payed" is unknown`,
+		header + "\n" + strings.Replace(row, "paid", "done", 1): `!line 2: the state "done" is unknown`,
 		row + header: "!line 1: is above the header", header + "\n" + row + row: "!line 3: its id is also on line 2", "": "!no header",
 	} {
 		check(t, os.WriteFile(l.results, []byte(damaged), 0o600))
