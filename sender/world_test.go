@@ -167,30 +167,7 @@ func (w *world) release(effects Effects) {
 			w.work = append(w.work, effect)
 		}
 	}
-	for _, vet := range effects.Vet {
-		later(true, func() Event {
-			return Vetted{Ticket: vet.Ticket, ID: vet.Order.ID, Finished: w.finished[vet.Order.ID], Gas: 21000}
-		})
-	}
-	later(effects.ReadAccount != nil, func() Event {
-		return AccountRead{Ticket: effects.ReadAccount.Ticket, Account: w.chain.account(), Fault: w.fault()}
-	})
-	later(effects.ReadFunds != nil, func() Event {
-		return FundsRead{Ticket: effects.ReadFunds.Ticket, Funds: w.chain.funds(len(w.chain.blocks) - w.chain.fundsLag), Fault: w.fault()}
-	})
-	later(effects.CountFinal, func() Event {
-		final := int(max(w.chain.finalBelow, 1) - 1)
-		return FinalCounted{Block: uint64(final), Count: w.chain.funds(final).Count, Pending: w.chain.account().Pending, Fault: w.fault()}
-	})
-	later(effects.Recall != nil, func() Event {
-		recalled := Recalled{Ticket: effects.Recall.Ticket}
-		for _, entry := range w.finished {
-			if recent, ok := RecentOf(entry); ok && !entry.CreatedAt.Before(effects.Recall.Since) {
-				recalled.Recents = append(recalled.Recents, recent)
-			}
-		}
-		return recalled
-	})
+	w.releaseVetting(effects, later)
 	later(len(effects.Sign) > 0, func() Event { return w.sign(effects.Sign) })
 	later(len(effects.Broadcast) > 0, func() Event {
 		var answer Broadcasted
@@ -228,6 +205,33 @@ func (w *world) release(effects Effects) {
 			w.events[event.ID][event.Revision] = event.State
 		}
 		return Published{Events: effects.Publish}
+	})
+}
+
+func (w *world) releaseVetting(effects Effects, later func(bool, func() Event)) {
+	for _, vet := range effects.Vet {
+		later(true, func() Event {
+			return Vetted{Ticket: vet.Ticket, ID: vet.Order.ID, Finished: w.finished[vet.Order.ID], Gas: 21000}
+		})
+	}
+	later(effects.ReadAccount != nil, func() Event {
+		return AccountRead{Ticket: effects.ReadAccount.Ticket, Account: w.chain.account(), Fault: w.fault()}
+	})
+	later(effects.ReadFunds != nil, func() Event {
+		return FundsRead{Ticket: effects.ReadFunds.Ticket, Funds: w.chain.funds(len(w.chain.blocks) - w.chain.fundsLag), Fault: w.fault()}
+	})
+	later(effects.CountFinal, func() Event {
+		final := int(max(w.chain.finalBelow, 1) - 1)
+		return FinalCounted{Block: uint64(final), Count: w.chain.funds(final).Count, Pending: w.chain.account().Pending, Fault: w.fault()}
+	})
+	later(effects.Recall != nil, func() Event {
+		recalled := Recalled{Ticket: effects.Recall.Ticket}
+		for _, entry := range w.finished {
+			if recent, ok := RecentOf(entry); ok && !entry.CreatedAt.Before(effects.Recall.Since) {
+				recalled.Recents = append(recalled.Recents, recent)
+			}
+		}
+		return recalled
 	})
 }
 

@@ -302,16 +302,26 @@ func recipient(payment int) common.Address {
 	return common.BigToAddress(big.NewInt(1<<20 + int64(payment)))
 }
 
+func (d *driver) newRequest() (sender.Request, <-chan sender.Reply) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.requests++
+	d.replies[d.requests] = make(chan sender.Reply, 1)
+	return sender.Request{Request: d.requests, Expires: time.Now().Add(requestPatience)}, d.replies[d.requests]
+}
+
+// resume accepts the key's history.
+func (d *driver) resume() {
+	request, replies := d.newRequest()
+	d.step(sender.SetPaused{Request: request})
+	<-replies
+}
+
 // pay submits one wei to the payment's own recipient, and repeats that as a client does until it has a nonce. A gas of 0 is estimated.
 func (d *driver) pay(payment int, gas uint64) {
 	order := sender.Order{ID: fmt.Sprint(payment), Gas: gas, Intent: storage.Intent{To: new(recipient(payment)), Value: big.NewInt(1)}}
 	for pause := 50 * time.Millisecond; d.ctx.Err() == nil; pause = min(2*pause, 2*time.Second) {
-		replies := make(chan sender.Reply, 1)
-		d.mu.Lock()
-		d.requests++
-		request := sender.Request{Request: d.requests, Expires: time.Now().Add(requestPatience)}
-		d.replies[request.Request] = replies
-		d.mu.Unlock()
+		request, replies := d.newRequest()
 		d.step(sender.Submit{Request: request, Order: order})
 		select {
 		case <-d.ctx.Done():

@@ -116,6 +116,7 @@ func TestAFillerDoesNotOutbidAStrangerInAnyWords(t *testing.T) {
 				provider := h.NewHosted(model, 1, h.Distant())
 				provider.SetTamper(tamper)
 				d := drive(t, model, hosts{provider})
+				d.resume()
 				d.burst(0, 1, 0)
 				time.Sleep(5 * time.Minute)
 				d.await("the status names it", time.Second, func() bool { return d.status.Blocked == sender.BlockedByForeignPending })
