@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/dispatcher/dispatcher/internal/amount"
@@ -33,8 +34,14 @@ func (m *Machine) checkPrice(order Order, gas uint64) *Refusal {
 		return nil
 	}
 	const wayOut = "or give a deadline to let it wait"
-	switch price := m.head.Market.Price(); {
-	case order.MaxFeePerGas != nil && order.MaxFeePerGas.Cmp(price) < 0:
+	price := m.head.Market.Price()
+	least := price
+	// A wallet fills in its ceiling from a tip of its own, which may be below the node's and serve all the same.
+	if baseFee := cmp.Or(m.head.Market.BaseFee, m.head.Market.LegacyBaseFee); order.SignNow && baseFee != nil && m.floor.until.IsZero() {
+		least = baseFee
+	}
+	switch {
+	case order.MaxFeePerGas != nil && order.MaxFeePerGas.Cmp(least) < 0:
 		return refusalf(InvalidRequest, "max_fee_per_gas: max fee per gas less than block base fee and tip: the ceiling is %s, and the chain asks %s. Raise it, %s",
 			amount.Gwei(order.MaxFeePerGas), amount.Gwei(price), wayOut)
 	case m.config.MaxFeePerGas.Cmp(price) < 0:

@@ -267,3 +267,15 @@ func TestAStrangerIsOutbidOnlyOnRequest(t *testing.T) {
 	w.heal()
 	expect(t, "the state", w.stored("pay").State, storage.Succeeded)
 }
+
+func TestOnlyAWalletsCeilingMayLeaveOutTheSuggestedTip(t *testing.T) {
+	for i, c := range []struct {
+		ceiling int64
+		wallet  bool
+		want    Code
+	}{{9, true, InvalidRequest}, {10, true, ""}, {10, false, InvalidRequest}, {11, false, ""}} {
+		w := newWorld(t, true, 4, 1)
+		order := Order{ID: "pay", SignNow: c.wallet, MaxFeePerGas: big.NewInt(c.ceiling), Intent: storage.Intent{Value: big.NewInt(2)}}
+		expect(t, fmt.Sprint("the code of order ", i), w.codeOf(w.order(order)), c.want)
+	}
+}

@@ -209,6 +209,8 @@ func (m *Machine) explainUnknown(uses []Use) {
 	for _, use := range uses {
 		switch unknown := m.record.Unknown; {
 		case !m.mayTraceUnknown() || use.Nonce != m.explainedBelow() || m.byHash[use.Taker.Hash] != nil:
+		// Its final receipt will make it the operation's own.
+		case m.slots[use.Nonce] != nil && m.mayBeForgottenAttempt(m.slots[use.Nonce], use):
 		case !use.Taker.Authorization:
 			unknown.Proved, m.inquiry.until = true, time.Time{}
 			m.setUnknown(unknown)

@@ -17,7 +17,7 @@ func TestNoTokenLeavesPastAPolicyThatDoesNotNameIt(t *testing.T) {
 	chain, friend, foe := h.Geth(t, fastBlocks), h.NewAddress(), h.NewAddress()
 	d := h.Start(t, h.On(chain))
 	sender := d.Sender()
-	token := deploy(t, sender, "token", fickleToken())
+	token := deploy(t, sender, "token", tokenCode(t, reverts))
 	govern := func(policy string, args ...any) {
 		t.Helper()
 		d.Policy = fmt.Sprintf(policy, args...)

@@ -106,6 +106,7 @@ func TestDevnetOutlivesADispatcher(t *testing.T) {
 	submit(t, sender, payment("first", to, 1))
 	await(t, sender, "first", client.StateSucceeded)
 	d.Crash()
+	acceptStrangers(t, sender)
 	expectEqual(t, "the nonce from the chain", *submit(t, sender, payment("second", to, 1)).Nonce, 1)
 	health, _ := d.Get("/healthz")
 	expectEqual(t, "/healthz", health, http.StatusOK)

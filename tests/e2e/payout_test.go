@@ -9,9 +9,6 @@ import (
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/ethereum/go-ethereum/core/vm"
-	"github.com/ethereum/go-ethereum/core/vm/program"
-	"github.com/ethereum/go-ethereum/crypto"
 
 	"github.com/dispatcher/dispatcher/internal/devnet"
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
@@ -94,20 +91,6 @@ func TestAPayoutIsNotPaidAgainAfterRetention(t *testing.T) {
 	expectExit(t, f.send(paid+open, "--yes"), 0, "2 by an earlier one")
 	expectExit(t, command(t, f.d, "get", "open", "--wait", "final"), 0, "paid", "short record")
 	chain.Expect(h.Sender, 2, to, 11)
-}
-
-// fickleToken has 6 decimals, and gives everyone a large balance. It logs a transfer of an even amount, and returns false for an odd one.
-func fickleToken() []byte {
-	const decimalsCall, balanceCall = 4, 36 // told apart by their length
-	p := program.New()
-	p.Push(6).Push(decimalsCall).Op(vm.CALLDATASIZE, vm.EQ, vm.MUL)
-	p.Push(1_000_000_000).Push(balanceCall).Op(vm.CALLDATASIZE, vm.EQ, vm.MUL, vm.ADD).Push(0).Op(vm.MSTORE)
-	p.Push(36).Op(vm.CALLDATALOAD).Push(32).Op(vm.MSTORE)
-	logging := program.New().Push(4).Op(vm.CALLDATALOAD, vm.CALLER).Push(crypto.Keccak256([]byte("Transfer(address,address,uint256)"))).Push(32).Push(32).Op(vm.LOG3)
-	p.Push(32).Op(vm.MLOAD).Push(1).Op(vm.AND)
-	const jumpBytes = 3
-	p.Push(p.Size()+jumpBytes+logging.Size()).Op(vm.JUMPI).Append(logging.Bytes()).Op(vm.JUMPDEST).Return(0, 32)
-	return program.New().ReturnViaCodeCopy(p.Bytes()).Bytes()
 }
 
 func TestAPayoutOnHedera(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -38,7 +39,7 @@ func TestPolicyComesAfterTheIDAndBeforeTheNonce(t *testing.T) {
 	chain, friend, foe := h.Geth(t, fastBlocks), h.NewAddress(), h.NewAddress()
 	d := h.Start(t, h.On(chain))
 	sender := d.Sender()
-	token := deploy(t, sender, "token", fickleToken())
+	token := deploy(t, sender, "token", tokenCode(t, reverts))
 	submit(t, sender, payment("early", foe, 1))
 	d.Policy = fmt.Sprintf("recipients = [\"%s\"]\nbudgets = [{ asset = \"%s\", amount = \"100\", per = \"1h\" }, { asset = \"native\", amount = \"unlimited\" }]", friend, token)
 	d.SenderSettings = fmt.Sprintf("[senders.policy]\nmax_value = \"1gwei\"\nrequire_id = true\nbudgets = [{ asset = \"%s\", amount = \"unlimited\" }]", token)
@@ -144,7 +145,7 @@ func TestABumpObeysTheBudgetACancelIsOnlyChargedAndBothAreAudited(t *testing.T) 
 	mineUntil(t, chain, sender, "=pay", client.StateCancelled)
 	oncall(0, "", "resume")
 	d.Crash()
-	request.ID = "next"
+	request.ID, request.Deadline = "next", time.Now().Add(time.Hour) // its ceiling is below the price by now
 	expectDenied(t, sender, request, "has 0 ether left")
 
 	var trail []string

@@ -93,11 +93,13 @@ func topUpTheSender(t *testing.T) {
 }
 
 func topUpALowBalance(t *testing.T) {
-	i, balance := prepareIncident(t), senderSeries("balance_wei")
+	i := prepareIncident(t)
 	i.d.Keys[0] = h.Must(crypto.GenerateKey())(t)
+	labels := fmt.Sprintf(`{chain="1337",sender="%s"}`, h.Address(i.d.Keys[0]))
+	balance, needed := "dispatcher_balance_wei"+labels, "dispatcher_needed_wei"+labels
 	i.d.Start()
 	expectCode(t, refusalOf(t, i.d.Sender(), payment("pay", i.to, 1)), client.InsufficientFunds, "has 0 ether")
-	expectEqual(t, "the balance beside the backlog", i.d.Metric(balance)-i.d.Metric(senderSeries("needed_wei")), 0)
+	expectEqual(t, "the balance beside the backlog", i.d.Metric(balance)-i.d.Metric(needed), 0)
 	i.chain.Send(walletKey, 0, h.Address(i.d.Keys[0]), params.Ether)
 	i.chain.MineUntil("the top-up is mined", func() bool { return i.chain.Nonce(wallet) == 1 })
 	i.pay("pay")

@@ -19,6 +19,10 @@ contract Token {
         balanceOf[to] += amount;
     }
 
+    function approve(address, uint256) external pure returns (bool) {
+        return true;
+    }
+
     function freeze(address to, bool state) external {
         frozen[to] = state;
     }
