@@ -92,6 +92,10 @@ func (m *Member) list(ctx context.Context, key storage.Key, query storage.Query)
 		if err != nil {
 			return Page{}, err
 		}
+		// The manifest is read last, since it changes before anything expires.
+		if err := m.checkWhole(ctx, query); err != nil {
+			return Page{}, err
+		}
 		entries = append(entries, finished...)
 	}
 	slices.SortFunc(entries, func(a, b *storage.Entry) int { return cmp.Compare(b.Nonce, a.Nonce) })
@@ -116,6 +120,23 @@ func (m *Member) list(ctx context.Context, key storage.Key, query storage.Query)
 		page.Entries = append(page.Entries, bare)
 	}
 	return page, nil
+}
+
+// checkWhole refuses a period from which operations are missing. With no start, a listing claims only the newest before its end.
+func (m *Member) checkWhole(ctx context.Context, query storage.Query) error {
+	field, earliest := "since", query.Since
+	if earliest.IsZero() {
+		field, earliest = "until", query.Until
+	}
+	if earliest.IsZero() {
+		return nil
+	}
+	manifest, err := m.config.Storage.Manifest(ctx, nil)
+	if err != nil || !earliest.Before(manifest.WholeFrom) {
+		return err
+	}
+	return &sender.Refusal{Code: sender.InvalidRequest, Message: fmt.Sprintf(
+		"%s: history is whole only from %s, because earlier operations have expired: ask for a period that begins then or later", field, manifest.WholeFrom.Format(time.RFC3339))}
 }
 
 func (m *Member) pool(query PoolQuery, shards []int) (Pool, error) {

@@ -44,6 +44,9 @@ func (m *Member) readManifest(ctx context.Context, lostIn time.Time) (storage.Ma
 		if err := CheckManifest(*manifest, m.config.Cluster); err != nil {
 			return err
 		}
+		if !manifest.Current() {
+			return errors.New("the store has gone back to a copy of an earlier format: stop every member, run `dispatcher restore --in-place`, and start them")
+		}
 		if m.config.Cluster != "" {
 			manifest.Cluster = m.config.Cluster
 		}

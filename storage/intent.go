@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"math/big"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -28,4 +29,43 @@ func (i Intent) DifferingField(other Intent) string {
 }
 
 // DifferingField names the first field in which the intent is not the operation's, or is empty.
-func (e *Entry) DifferingField(intent Intent) string { return e.Intent.DifferingField(intent) }
+func (e *Entry) DifferingField(intent Intent) string {
+	if e.Expired == nil {
+		return e.Intent.DifferingField(intent)
+	}
+	switch digests := intent.digests(); {
+	case digests.To != e.Expired.To:
+		return "to"
+	case digests.Value != e.Expired.Value:
+		return "value"
+	case digests.Data != e.Expired.Data:
+		return "data"
+	}
+	return ""
+}
+
+// IntentDigests stand for the intent of an operation that has expired.
+type IntentDigests struct {
+	To    FieldDigest `cbor:"1,keyasint"`
+	Value FieldDigest `cbor:"2,keyasint"`
+	Data  FieldDigest `cbor:"3,keyasint"`
+}
+
+// FieldDigest is the start of a SHA-256. A false match answers a request with the old outcome, and pays nothing.
+type FieldDigest [7]byte
+
+func (i Intent) digests() IntentDigests {
+	var to, value []byte
+	if i.To != nil {
+		to = i.To[:]
+	}
+	if i.Value != nil {
+		value = i.Value.Bytes()
+	}
+	return IntentDigests{To: digestField(to), Value: digestField(value), Data: digestField(i.Data)}
+}
+
+func digestField(field []byte) FieldDigest {
+	sum := sha256.Sum256(field)
+	return FieldDigest(sum[:])
+}

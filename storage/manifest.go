@@ -10,6 +10,9 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 )
 
+// Format is that of the data which this dispatcher writes. It also reads format 1, and migrates it.
+const Format = 2
+
 // Manifest describes a store as a whole.
 type Manifest struct {
 	Format int `cbor:"1,keyasint"`
@@ -26,6 +29,30 @@ type Manifest struct {
 	ExpiredBelow uint64 `cbor:"8,keyasint,omitempty"`
 	// SealedWith names the key with which signed bytes are encrypted, and is empty when they are not.
 	SealedWith string `cbor:"9,keyasint,omitempty"`
+	// WholeFrom is later than all that happened to any operation which has expired. It is zero while none has.
+	WholeFrom time.Time `cbor:"10,keyasint,omitzero"`
+	// Migrating is set from when members of the earlier format are fenced until the migration has ended.
+	Migrating bool `cbor:"11,keyasint,omitempty"`
+	// ShortsThrough is for a backend that keeps short records in a log: it must reach that position.
+	ShortsThrough uint64 `cbor:"12,keyasint,omitempty"`
+}
+
+// Current reports whether the store needs no migration.
+func (m *Manifest) Current() bool { return m.Format == Format && !m.Migrating }
+
+// NoteExpired moves WholeFrom past those operations.
+func (m *Manifest) NoteExpired(entries ...*Entry) {
+	for _, entry := range entries {
+		m.noteMissing(entry.CreatedAt) // a clock may have gone back between the two
+		m.noteMissing(entry.FinalAt)
+	}
+}
+
+// noteMissing keeps WholeFrom at a whole second, which people can type.
+func (m *Manifest) noteMissing(at time.Time) {
+	if !at.Before(m.WholeFrom) {
+		m.WholeFrom = at.UTC().Truncate(time.Second).Add(time.Second)
+	}
 }
 
 // MarkRolledBack begins an epoch that is later than its own and than seen, whatever the clock says.
@@ -63,6 +90,8 @@ func BindChain(ctx context.Context, store Storage, chain Chain) (bound Chain, er
 type Inspection struct {
 	// Manifest is zero when there is no store yet.
 	Manifest Manifest
-	// Warnings name the server's settings under which acknowledged commits can be lost.
+	// Warnings name the server's settings under which acknowledged commits can be lost, or say that it will not tell.
 	Warnings []string
+	// Senders holds what is stored of those that were asked for. Signed bytes stay as they are stored.
+	Senders map[Key]Live
 }

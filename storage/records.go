@@ -212,6 +212,10 @@ type Entry struct {
 	Acts []Act `cbor:"21,keyasint,omitempty"`
 	// Estimated is set when the caller gave no gas, so that Gas is ours to raise.
 	Estimated bool `cbor:"22,keyasint,omitempty"`
+
+	// Expired is set for an operation that was read from its short record. It then has only ID, Nonce, State,
+	// FinalAt and Cancellation.Reason, and of its Receipt or Taker the hash and what the verdict rests on.
+	Expired *IntentDigests `cbor:"23,keyasint,omitempty"`
 }
 
 // CancelReason says why an operation's nonce is to be filled by a no-op.

@@ -15,7 +15,7 @@ import (
 var (
 	// ErrFenced means that a later claim has taken the shard.
 	ErrFenced = errors.New("the shard has been claimed by another owner")
-	// ErrNotFound means that no retained operation matches.
+	// ErrNotFound means that no finished operation matches.
 	ErrNotFound = errors.New("no such finished operation")
 	// ErrDamaged means that stored data is missing or unreadable. Trying again will not help.
 	ErrDamaged = errors.New("the store is damaged")
@@ -26,6 +26,9 @@ var (
 type Storage interface {
 	// Shards is the number of shards, fixed when the store was created.
 	Shards() int
+	// Migrate brings the store to the current format, and must come before a claim. It first takes every shard from the
+	// members of an earlier format, for good. It can be interrupted and repeated. Until it has ended, nothing expires.
+	Migrate(ctx context.Context) error
 	// Claim fences every earlier owner of the shard and returns its live senders.
 	Claim(ctx context.Context, shard int) (Claim, []Live, error)
 	// Load returns the shard's live senders and fences nobody. Each sender is as of one commit.
@@ -33,15 +36,21 @@ type Storage interface {
 
 	// FindByID returns a finished operation, or ErrNotFound. It sees everything finished
 	// under this process's claims, and in a shard, everything finished before it was claimed or loaded.
+	// After the retention period the entry is Expired. At no moment is it in neither form.
 	FindByID(ctx context.Context, key Key, id string) (*Entry, error)
-	// FindByHash is FindByID for the hash of any of an operation's attempts.
+	// FindByHash is FindByID for the hash of any of an operation's attempts, until it expires.
 	FindByHash(ctx context.Context, chain uint64, hash common.Hash) (Key, *Entry, error)
-	// FindRetry is FindByID for the newest finished operation whose RetryOf is that id.
+	// FindRetry is FindByID for the newest finished operation whose RetryOf is that id. One that has expired may lack its ID.
 	FindRetry(ctx context.Context, key Key, id string) (*Entry, error)
-	// List returns a sender's finished operations, highest nonce first.
+	// List returns a sender's finished operations that have not expired, highest nonce first.
 	List(ctx context.Context, key Key, query Query) ([]*Entry, error)
-	// Retained counts finished operations. It does no I/O, and may be a minute behind other processes.
+	// Retained counts those of all senders. It does no I/O, and may be a minute behind other processes.
 	Retained() int
+
+	// Shorts visits, some at a time, the short record of every operation that had expired when it began. One may come twice.
+	Shorts(ctx context.Context, visit func([]Short) error) error
+	// AddShorts stores the short records of another store. It is safe to repeat.
+	AddShorts(ctx context.Context, shorts []Short) error
 
 	// Manifest returns the manifest, after an atomic change unless that is nil. The change may
 	// be called again. A store that has no manifest, or has come back without one, gets a new one.
@@ -81,7 +90,7 @@ type Change struct {
 	// Delete forgets live entries.
 	Delete []uint64
 	// Finish moves operations from the live entries to the finished ones, where they stay
-	// for the retention period after FinalAt. Each was final in an earlier commit, so a
+	// whole for the retention period after FinalAt. Each was final in an earlier commit, so a
 	// backend may let it be found even if this commit fails.
 	Finish []*Entry
 }

@@ -6,8 +6,8 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
+	"io"
 	"math"
-	"os"
 	"slices"
 	"time"
 
@@ -92,7 +92,11 @@ func actRecords(base auditRecord, acts []client.Act) (records []auditRecord) {
 }
 
 func (c auditCommand) Run(ctx context.Context) error {
-	table, lines := csv.NewWriter(os.Stdout), json.NewEncoder(os.Stdout)
+	return printWhole(func(w io.Writer) error { return c.export(ctx, w) })
+}
+
+func (c auditCommand) export(ctx context.Context, w io.Writer) error {
+	table, lines := csv.NewWriter(w), json.NewEncoder(w)
 	var failure error
 	write := func(records []auditRecord) {
 		for _, r := range records {
@@ -118,6 +122,9 @@ func (c auditCommand) Run(ctx context.Context) error {
 			write(actRecords(auditRecord{ChainID: status.ChainID, From: status.Address}, status.Pauses))
 			// An operation from before --since may have been bumped after it.
 			if err := (listCommand{Until: c.Until}).walk(ctx, s.sender(status), math.MaxInt, func(o client.Operation) { write(trail(o)) }); err != nil {
+				return err
+			}
+			if err := (listCommand{Since: c.Since}).checkWhole(ctx, s.sender(status)); err != nil {
 				return err
 			}
 		}

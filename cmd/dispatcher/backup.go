@@ -85,7 +85,7 @@ func (n *node) backUp(ctx context.Context, w io.Writer) error {
 	if err := actors.CheckManifest(found.Manifest, ""); err != nil {
 		return err
 	}
-	store, err := n.openStore(ctx)
+	store, err := n.openStoreAsFound(ctx)
 	if err != nil {
 		return err
 	}
@@ -205,7 +205,7 @@ func (n *node) openForRestore(ctx context.Context, mustExist bool) (storage.Stor
 	if err != nil {
 		return nil, err
 	}
-	return n.openStore(ctx)
+	return n.openStoreAsFound(ctx)
 }
 
 // awaitRestore returns once no other process of the cluster is restoring.

@@ -6,8 +6,8 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"io"
 	"math"
-	"os"
 	"slices"
 	"time"
 
@@ -52,7 +52,7 @@ func (c listCommand) Run(ctx context.Context) error {
 	}
 	return c.run(ctx, 0, func(_ context.Context, s session) error {
 		if c.CSV {
-			return c.export(ctx, s, limit)
+			return printWhole(func(w io.Writer) error { return c.export(ctx, s, w, limit) })
 		}
 		operations := []client.Operation{}
 		for _, status := range s.configured() {
@@ -83,9 +83,17 @@ func (c listCommand) walk(ctx context.Context, sender client.Sender, limit int, 
 	return nil
 }
 
+// checkWhole has the service refuse a period from which operations have expired. It must follow the walk, during which more can.
+func (c listCommand) checkWhole(ctx context.Context, sender client.Sender) error {
+	if c.Since.time.Before(time.Unix(0, 0)) {
+		c.Since.time = time.Unix(0, 0)
+	}
+	return c.walk(ctx, sender, 1, func(client.Operation) {})
+}
+
 // export goes sender by sender, so that a long history is never held whole.
-func (c listCommand) export(ctx context.Context, s session, limit int) error {
-	out := csv.NewWriter(os.Stdout)
+func (c listCommand) export(ctx context.Context, s session, w io.Writer, limit int) error {
+	out := csv.NewWriter(w)
 	// The writer keeps its first error.
 	_ = out.Write([]string{"id", "state", "chain_id", "from", "nonce", "to", "value", "fee", "hash", "created_at", "final_at", "data", "metadata", "detail"})
 	for _, status := range s.configured() {
@@ -106,6 +114,10 @@ func (c listCommand) export(ctx context.Context, s session, limit int) error {
 				o.CreatedAt.Format(time.RFC3339), finalAt, o.Data.String(), sheet.Text(string(o.Metadata)), sheet.Text(o.Detail),
 			})
 		})
+		// An export that ends at its limit claims nothing of what came earlier.
+		if err == nil && limit > 0 {
+			err = c.checkWhole(ctx, s.sender(status))
+		}
 		if err != nil {
 			return err
 		}

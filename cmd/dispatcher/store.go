@@ -22,7 +22,16 @@ import (
 // inspectTimeout outlasts an election of JetStream.
 const inspectTimeout = 20 * time.Second
 
-func (n *node) openStore(ctx context.Context) (store storage.Storage, err error) {
+// openStore migrates a store of an earlier format.
+func (n *node) openStore(ctx context.Context) (storage.Storage, error) {
+	store, err := n.openStoreAsFound(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return store, store.Migrate(ctx)
+}
+
+func (n *node) openStoreAsFound(ctx context.Context) (store storage.Storage, err error) {
 	switch s := n.settings.Storage; s.Backend {
 	case config.Memory:
 		store = memory.New(memory.Options{Shards: s.Shards, Retention: s.Retention})
@@ -39,19 +48,19 @@ func (n *node) openStore(ctx context.Context) (store storage.Storage, err error)
 	return store, err
 }
 
-// inspectStore creates nothing and expires nothing.
-func (n *node) inspectStore(ctx context.Context) (storage.Inspection, error) {
+// inspectStore creates, migrates and expires nothing. It also reads what is stored of those senders.
+func (n *node) inspectStore(ctx context.Context, senders ...storage.Key) (storage.Inspection, error) {
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
 	switch s := n.settings.Storage; s.Backend {
 	case config.Memory:
 		return storage.Inspection{}, nil
 	case config.Redis:
-		return redis.Inspect(ctx, redis.Options{URL: s.URL, Shards: s.Shards})
+		return redis.Inspect(ctx, redis.Options{URL: s.URL, Shards: s.Shards}, senders...)
 	case config.Postgres:
-		return postgres.Inspect(ctx, postgres.Options{URL: s.URL, Shards: s.Shards})
+		return postgres.Inspect(ctx, postgres.Options{URL: s.URL, Shards: s.Shards}, senders...)
 	default:
-		return jetstream.Inspect(ctx, n.conn, jetstream.Options{Shards: s.Shards, Replicas: n.replicas()})
+		return jetstream.Inspect(ctx, n.conn, jetstream.Options{Shards: s.Shards, Replicas: n.replicas()}, senders...)
 	}
 }
 

@@ -18,10 +18,11 @@ import (
 )
 
 const (
-	signature     = "dispatcher backup"
-	formatVersion = 1
+	signature = "dispatcher backup"
 	// step is the most entries in one record, and so in one commit of a restore.
 	step = 200
+	// shortStep is the most short records in one.
+	shortStep = 4000
 )
 
 // The options are constants, so building the modes cannot fail.
@@ -31,10 +32,11 @@ var (
 )
 
 type header struct {
-	Signature string          `cbor:"1,keyasint"`
-	Format    int             `cbor:"2,keyasint"`
-	TakenAt   time.Time       `cbor:"3,keyasint"`
-	Chains    []storage.Chain `cbor:"4,keyasint,omitempty"`
+	Signature string `cbor:"1,keyasint"`
+	// Format is the store's, so the dispatcher that wrote a store can restore its backup.
+	Format  int             `cbor:"2,keyasint"`
+	TakenAt time.Time       `cbor:"3,keyasint"`
+	Chains  []storage.Chain `cbor:"4,keyasint,omitempty"`
 	// SealedWith is the manifest's. Signed bytes are copied as they are stored.
 	SealedWith string `cbor:"5,keyasint,omitempty"`
 }
@@ -45,16 +47,20 @@ type record struct {
 	Live     []*storage.Entry `cbor:"3,keyasint,omitempty"`
 	Finished []*storage.Entry `cbor:"4,keyasint,omitempty"`
 	End      bool             `cbor:"5,keyasint,omitempty"`
+	// Shorts come in records of their own, with no sender.
+	Shorts []storage.Short `cbor:"6,keyasint,omitempty"`
+	// WholeFrom is the manifest's. It comes at the end, since operations expire while a backup is written.
+	WholeFrom time.Time `cbor:"7,keyasint,omitzero"`
 }
 
 // Summary describes a backup.
 type Summary struct {
-	TakenAt        time.Time
-	Live, Finished int
+	TakenAt               time.Time
+	Live, Finished, Short int
 }
 
 func (s Summary) String() string {
-	return fmt.Sprintf("%d finished operations and %d unfinished entries, as of %s", s.Finished, s.Live, s.TakenAt.Format(time.RFC3339))
+	return fmt.Sprintf("%d short records, %d finished operations and %d unfinished entries, as of %s", s.Short, s.Finished, s.Live, s.TakenAt.Format(time.RFC3339))
 }
 
 // Write copies a store that may be in use. Each sender is as of one commit after TakenAt.
@@ -65,7 +71,7 @@ func Write(ctx context.Context, store storage.Storage, w io.Writer) error {
 	}
 	zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
 	out := encoding.NewEncoder(zipped)
-	if err := out.Encode(header{signature, formatVersion, time.Now().UTC(), manifest.Chains, manifest.SealedWith}); err != nil {
+	if err := out.Encode(header{signature, formatOf(manifest), time.Now().UTC(), manifest.Chains, manifest.SealedWith}); err != nil {
 		return err
 	}
 	for shard := range store.Shards() {
@@ -79,7 +85,44 @@ func Write(ctx context.Context, store storage.Storage, w io.Writer) error {
 			}
 		}
 	}
-	return errors.Join(out.Encode(record{End: true}), zipped.Close())
+	// These come last: an operation that expired before it was listed is among them by now.
+	if manifest.Current() {
+		if err := writeShorts(ctx, store, out); err != nil {
+			return err
+		}
+	}
+	after, err := store.Manifest(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if formatOf(after) != formatOf(manifest) {
+		return errors.New("the store was migrated meanwhile: take the backup again")
+	}
+	return errors.Join(out.Encode(record{End: true, WholeFrom: after.WholeFrom}), zipped.Close())
+}
+
+// formatOf is 1 until a migration has ended, since only its end changes what a backup holds.
+func formatOf(manifest storage.Manifest) int {
+	if manifest.Current() {
+		return storage.Format
+	}
+	return 1
+}
+
+func writeShorts(ctx context.Context, store storage.Storage, out *cbor.Encoder) error {
+	var unwritten []storage.Short
+	err := store.Shorts(ctx, func(shorts []storage.Short) error {
+		for unwritten = append(unwritten, shorts...); len(unwritten) > shortStep; unwritten = unwritten[shortStep:] {
+			if err := out.Encode(record{Shorts: unwritten[:shortStep]}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil || len(unwritten) == 0 {
+		return err
+	}
+	return out.Encode(record{Shorts: unwritten})
 }
 
 // writeSender leaves out what has finished since the live entries were read, so that no operation is in both or in neither.
@@ -113,6 +156,7 @@ func Verify(r io.Reader) (summary Summary, err error) {
 		return nil
 	}, func(r record) error {
 		summary.Live, summary.Finished = summary.Live+len(r.Live), summary.Finished+len(r.Finished)
+		summary.Short += len(r.Shorts)
 		return nil
 	})
 	return summary, err
@@ -125,8 +169,8 @@ func read(r io.Reader, begin func(header) error, each func(record) error) error 
 	if err != nil || in.Decode(&h) != nil || h.Signature != signature {
 		return errors.New("it is not a file that `dispatcher backup` wrote")
 	}
-	if h.Format != formatVersion {
-		return fmt.Errorf("it has format %d and this dispatcher reads format %d: run the newer dispatcher that wrote it", h.Format, formatVersion)
+	if h.Format < 1 || h.Format > storage.Format {
+		return fmt.Errorf("it has format %d and this dispatcher reads format %d: run the newer dispatcher that wrote it", h.Format, storage.Format)
 	}
 	if err := begin(h); err != nil {
 		return err
@@ -141,9 +185,8 @@ func read(r io.Reader, begin func(header) error, each func(record) error) error 
 			return fmt.Errorf("it is damaged or cut short: %w", err)
 		case slices.Contains(r.Live, nil) || slices.Contains(r.Finished, nil):
 			return errors.New("it is damaged: an entry is empty")
-		case r.End:
-			ended = true
 		default:
+			ended = ended || r.End
 			if err := each(r); err != nil {
 				return err
 			}

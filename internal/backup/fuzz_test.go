@@ -19,11 +19,13 @@ func FuzzBackups(f *testing.F) {
 	entry := func(id string, nonce uint64, state storage.State) []*storage.Entry {
 		return []*storage.Entry{{ID: id, Nonce: nonce, State: state, Intent: storage.Intent{Value: big.NewInt(1)}, Attempts: []storage.Attempt{{Raw: []byte{1}}}}}
 	}
-	head, _ := encoding.Marshal(header{Signature: signature, Format: formatVersion, TakenAt: at})
+	head, _ := encoding.Marshal(header{Signature: signature, Format: storage.Format, TakenAt: at})
 	body, _ := encoding.Marshal(record{Key: storage.Key{Chain: 1}, Sender: storage.Sender{NextNonce: 2}, Live: entry("b", 1, storage.Sent), Finished: entry("a", 0, storage.Succeeded)})
 	end, _ := encoding.Marshal(record{End: true})
 	f.Add(slices.Concat(head, body, end), uint16(20))
 	f.Add(slices.Concat(head, body), uint16(0))
+	shorts, _ := encoding.Marshal(record{Shorts: []storage.Short{storage.Shrink(storage.Key{Chain: 1}, entry("c", 2, storage.Reverted)[0])}})
+	f.Add(slices.Concat(head, body, shorts, end), uint16(40))
 	hollow, _ := encoding.Marshal(record{Live: []*storage.Entry{nil}})
 	f.Add(slices.Concat(head, hollow, end), uint16(0))
 	zipper, _ := gzip.NewWriterLevel(nil, gzip.NoCompression)

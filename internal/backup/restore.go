@@ -12,22 +12,36 @@ import (
 // Restore fills an empty store from a backup that Verify has passed. No member will use the
 // store until it has ended, and after an interruption it can be run again with the same backup.
 func Restore(ctx context.Context, store storage.Storage, r io.Reader) error {
-	claims := make([]storage.Claim, store.Shards())
+	var (
+		claims    = make([]storage.Claim, store.Shards())
+		head      header
+		census    storage.Census
+		wholeFrom time.Time
+	)
 	err := read(r, func(h header) (err error) {
-		if err = begin(ctx, store, h); err != nil {
-			return err
+		head, err = h, begin(ctx, store, h)
+		for shard := 0; err == nil && shard < len(claims); shard++ {
+			claims[shard], _, err = store.Claim(ctx, shard)
 		}
-		for shard := range claims {
-			if claims[shard], _, err = store.Claim(ctx, shard); err != nil {
-				return err
-			}
-		}
-		return nil
+		return err
 	}, func(r record) error {
+		switch {
+		case r.End:
+			wholeFrom = r.WholeFrom
+			return nil
+		case len(r.Shorts) > 0:
+			return store.AddShorts(ctx, r.Shorts)
+		case head.Format == 1:
+			census.Add(r.Key, r.Sender, r.Live, r.Finished)
+		}
 		return claims[r.Key.Shard(len(claims))].Commit(ctx, []storage.Change{{Key: r.Key, Sender: r.Sender, Put: r.Live, Finish: r.Finished}})
 	})
 	if err == nil {
 		_, err = store.Manifest(ctx, func(m *storage.Manifest) error {
+			if wholeFrom.After(m.WholeFrom) {
+				m.WholeFrom = wholeFrom
+			}
+			census.Note(m, head.TakenAt)
 			m.Restoring = time.Time{}
 			return nil
 		})
@@ -37,8 +51,11 @@ func Restore(ctx context.Context, store storage.Storage, r io.Reader) error {
 
 func begin(ctx context.Context, store storage.Storage, h header) error {
 	manifest, err := store.Manifest(ctx, nil)
-	if err != nil || manifest.Restoring.Equal(h.TakenAt) {
+	if err != nil {
 		return err
+	}
+	if manifest.Restoring.Equal(h.TakenAt) {
+		return store.Migrate(ctx)
 	}
 	for shard := range store.Shards() {
 		senders, err := store.Load(ctx, shard)
@@ -48,6 +65,9 @@ func begin(ctx context.Context, store storage.Storage, h header) error {
 		if len(senders) > 0 {
 			return errors.New("the store is not empty, and nothing was changed: restore into a new data_dir or an empty database")
 		}
+	}
+	if err := store.Migrate(ctx); err != nil {
+		return err
 	}
 	_, err = store.Manifest(ctx, func(m *storage.Manifest) error {
 		m.Restoring, m.Chains, m.SealedWith = h.TakenAt, h.Chains, h.SealedWith

@@ -43,6 +43,10 @@ func operation(key storage.Key, e *storage.Entry) client.Operation {
 	for i := range o.Attempts {
 		o.Attempts[i].AskedBy = askedBy(e, i)
 	}
+	if o.Expired = e.Expired != nil; o.Expired && e.State == storage.Displaced {
+		o.DisplacedBy = &e.Taker.Hash // its block is not kept
+		return o
+	}
 	switch {
 	case e.State == storage.Displaced:
 		o.DisplacedBy, o.Detail = &e.Taker.Hash, describeTaker(e.Taker)

@@ -29,14 +29,18 @@ type archived struct {
 // archive keeps finished operations. It needs no fence: a final operation never changes,
 // so whoever writes one writes the truth, and the index ignores repeats.
 type archive struct {
-	index    *index
-	stream   stream
-	journal  stream
+	index   *index
+	stream  stream
+	journal stream
+	// shorts is nil in format 1, which has no such stream.
+	shorts   atomic.Pointer[stream]
 	log      *slog.Logger
 	manifest func(context.Context, func(*storage.Manifest) error) (storage.Manifest, error)
 
 	// writing orders writes to the index.
 	writing *turns.Turns
+	// removed counts the operations that have left the index since it was last compacted. Only expiry uses it.
+	removed int
 	// rebuilds is odd while the index lacks what it once had.
 	rebuilds atomic.Uint64
 
@@ -45,26 +49,32 @@ type archive struct {
 	following     sync.WaitGroup
 }
 
-func (s *store) openArchive(ctx context.Context, index *index, epoch time.Time) (*archive, error) {
-	stream, err := openCreated(ctx, s.js, archiveStream)
-	if errors.Is(err, natsjs.ErrStreamNotFound) {
-		return nil, fmt.Errorf("%w: stream %s is missing: restore the data from a backup", storage.ErrDamaged, archiveStream)
-	}
+func (s *store) openArchive(ctx context.Context, index *index, m storage.Manifest) (*archive, error) {
+	stream, err := openRequired(ctx, s.js, archiveStream)
 	if err != nil {
-		return nil, fmt.Errorf("opening stream %s: %w", archiveStream, err)
+		return nil, err
 	}
 	a := &archive{index: index, stream: stream, journal: s.journal, log: s.options.Logger, manifest: s.Manifest, writing: turns.New(1)}
 	last := stream.handle.CachedInfo().State.LastSeq
-	if index.progress.Applied > last || !index.progress.Epoch.Equal(epoch) {
-		err = a.rebuild(ctx, epoch)
+	var lastShorts uint64
+	if m.Format > 1 {
+		shorts, err := openRequired(ctx, s.js, shortsStream)
+		if err != nil {
+			return nil, err
+		}
+		a.shorts.Store(&shorts)
+		lastShorts = shorts.handle.CachedInfo().State.LastSeq
+	}
+	if index.progress.Applied > last || index.progress.Shorts > lastShorts || !index.progress.isOf(m) {
+		err = a.rebuild(ctx, m)
 	}
 	if err == nil {
-		err = a.catchUp(ctx, epoch, last)
+		err = a.catchUp(ctx, m, last)
 	}
 	if err != nil {
 		return nil, err
 	}
-	a.stopExpiry = expiry.Start(s.options.Retention, s.options.Logger, a.expire)
+	a.stopExpiry = expiry.Start(s, s.options.Retention, s.options.Logger, a.expire)
 	ctx, a.stopFollowing = context.WithCancel(context.WithoutCancel(ctx))
 	a.following.Go(func() { a.keepFollowing(ctx) })
 	return a, nil
@@ -111,10 +121,16 @@ func (a *archive) add(ctx context.Context, changes []storage.Change) (last uint6
 }
 
 // catchUp brings the index up to the given message. In another epoch, the same sequences hold other messages.
-func (a *archive) catchUp(ctx context.Context, epoch time.Time, through uint64) error {
+// A member of format 1 goes on removing operations from its own index after it is fenced, so that one is not kept.
+func (a *archive) catchUp(ctx context.Context, m storage.Manifest, through uint64) error {
 	return a.writing.Take(ctx, func() error {
-		if a.rebuilds.Load()%2 == 1 || epoch.After(a.index.progress.Epoch) {
-			if err := a.rebuild(ctx, epoch); err != nil {
+		if a.rebuilds.Load()%2 == 1 || m.Epoch.After(a.index.progress.Epoch) || m.Format > a.index.progress.format() {
+			if err := a.rebuild(ctx, m); err != nil {
+				return err
+			}
+		}
+		if m.ShortsThrough > a.index.progress.Shorts {
+			if err := a.followShorts(ctx); err != nil {
 				return err
 			}
 		}
@@ -123,11 +139,14 @@ func (a *archive) catchUp(ctx context.Context, epoch time.Time, through uint64) 
 }
 
 // rebuild goes on from where an earlier one for the same epoch was interrupted.
-func (a *archive) rebuild(ctx context.Context, epoch time.Time) error {
-	if a.rebuilds.Or(1)%2 == 0 || !epoch.Equal(a.index.progress.Epoch) {
-		if err := a.index.reset(epoch); err != nil {
+func (a *archive) rebuild(ctx context.Context, m storage.Manifest) error {
+	if a.rebuilds.Or(1)%2 == 0 || !a.index.progress.isOf(m) {
+		if err := a.index.reset(m); err != nil {
 			return err
 		}
+	}
+	if err := a.followShorts(ctx); err != nil {
+		return err
 	}
 	state, err := a.stream.state(ctx)
 	if err == nil {
@@ -173,6 +192,10 @@ func (a *archive) skipFront(ctx context.Context, missing uint64) error {
 	if err := a.reportLoss(ctx, state.FirstSeq); err != nil {
 		return err
 	}
+	// Whoever removed them had stored their short records.
+	if err := a.followShorts(ctx); err != nil {
+		return err
+	}
 	return a.index.apply(state.FirstSeq-1, nil)
 }
 
@@ -188,9 +211,13 @@ func (a *archive) reportLoss(ctx context.Context, first uint64) error {
 		return nil
 	})
 	if err == nil && lost {
-		a.log.Error("acknowledged records are missing, and a retry could pay again. Every configured sender is paused until it is resumed", "stream", archiveStream)
+		a.logLoss(archiveStream)
 	}
 	return err
+}
+
+func (a *archive) logLoss(stream string) {
+	a.log.Error("acknowledged records are missing, and a retry could pay again. Every configured sender is paused until it is resumed", "stream", stream)
 }
 
 // keepFollowing leaves its failures to the next claim or commit, which has them too and reports them.
@@ -207,7 +234,12 @@ func (a *archive) keepFollowing(ctx context.Context) {
 		if fresh, err := openStream(round, a.stream.js, archiveStream); err == nil {
 			info := fresh.handle.CachedInfo()
 			_ = a.writing.Take(round, func() error { return a.follow(round, info.State.LastSeq) })
-			joinLeaders(round, a.stream.js, info.Cluster)
+			joinLeaders(round, a.stream.js, info)
+		}
+		if a.shorts.Load() != nil {
+			if fresh, err := openStream(round, a.stream.js, shortsStream); err == nil {
+				joinLeaders(round, a.stream.js, fresh.handle.CachedInfo())
+			}
 		}
 		cancel()
 	}

@@ -2,7 +2,6 @@ package jetstream
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"slices"
 
@@ -40,45 +39,59 @@ type claim struct {
 }
 
 func (s *store) Claim(ctx context.Context, shard int) (storage.Claim, []storage.Live, error) {
-	c, err := s.load(ctx, shard, (*journal).claim)
+	c, err := replayShard(ctx, s.journal, shard, (*journal).claim)
+	if err == nil {
+		err = s.indexThrough(ctx, c.archived)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
+	c.store = s
 	return c, c.table.Senders(), nil
 }
 
 func (s *store) Load(ctx context.Context, shard int) ([]storage.Live, error) {
+	c, err := readShard(ctx, s.journal, shard)
+	if err == nil {
+		err = s.indexThrough(ctx, c.archived)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.table.Senders(), nil
+}
+
+func (s *store) indexThrough(ctx context.Context, archived uint64) error {
+	m, err := s.Manifest(ctx, nil)
+	if err != nil {
+		return err
+	}
+	return s.catchUp(ctx, m, archived)
+}
+
+// readShard writes nothing.
+func readShard(ctx context.Context, log stream, shard int) (*claim, error) {
 	for {
-		switch c, err := s.load(ctx, shard, (*journal).seekEnd); {
-		case err == nil:
-			return c.table.Senders(), nil
-		case !errors.Is(err, storage.ErrFenced): // which here means that the owner has trimmed the log
-			return nil, err
+		// To be fenced means here that the owner has trimmed the log.
+		if c, err := replayShard(ctx, log, shard, (*journal).seekEnd); !errors.Is(err, storage.ErrFenced) {
+			return c, err
 		}
 	}
 }
 
-// load replays the shard up to the position that seek takes.
-func (s *store) load(ctx context.Context, shard int, seek func(*journal, context.Context) error) (*claim, error) {
-	c := &claim{store: s, journal: journal{stream: s.journal, subject: shardSubject(shard), writer: rand.Text()}, table: live.Table{}}
+// replayShard reads up to the position that seek takes.
+func replayShard(ctx context.Context, log stream, shard int, seek func(*journal, context.Context) error) (*claim, error) {
+	c := &claim{journal: newJournal(log, shard), table: live.Table{}}
 	if err := seek(&c.journal, ctx); err != nil {
 		return nil, err
 	}
-	err := c.journal.replay(ctx, func(kind recordKind, body []byte) error {
+	return c, c.journal.replay(ctx, func(kind recordKind, body []byte) error {
 		r, err := codec.Decode[record](body, "a record of "+c.journal.subject)
 		if err == nil {
 			c.apply(kind, r, len(body))
 		}
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	m, err := s.Manifest(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	return c, s.catchUp(ctx, m.Epoch, c.archived)
 }
 
 func (c *claim) Commits() uint64 { return c.commits }

@@ -10,26 +10,65 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// expire works in short steps, so that commits go on beside it.
+// leastToCompact is how many removed operations are worth a compaction of the index.
+const leastToCompact = 100
+
+// expire works in short steps, so that commits go on beside it. An operation's short record is
+// stored first. Then it leaves the index, and last the archive, so a crash at any point only repeats work.
 func (a *archive) expire(ctx context.Context, finalBefore time.Time) error {
+	m, err := a.manifest(ctx, nil)
 	var keepFrom uint64
-	var epoch time.Time
-	for more := true; more; {
-		err := a.writing.Take(ctx, func() error {
-			removed, next, err := a.index.removeOldest(finalBefore)
-			if more = removed == expiryStep; removed > 0 {
-				keepFrom, epoch = next, a.index.progress.Epoch
+	for more := true; more && err == nil; {
+		err = a.writing.Take(ctx, func() error {
+			if more = false; a.rebuilds.Load()%2 == 1 || !a.index.progress.isOf(m) {
+				return nil
 			}
-			return err
+			due, next, err := a.index.oldest(finalBefore, m.ExpiredBelow)
+			if err != nil || len(due) == 0 {
+				return err
+			}
+			if err := a.shrink(ctx, due); err != nil {
+				return err
+			}
+			more, keepFrom, a.removed = true, next, a.removed+len(due)
+			a.writing.Step(ctx)
+			return nil
 		})
+	}
+	if keepFrom == 0 || ctx.Err() != nil {
+		return err
+	}
+	return errors.Join(err, a.purge(ctx, m.Epoch, keepFrom), a.compact(ctx))
+}
+
+func (a *archive) shrink(ctx context.Context, due []placed) error {
+	var shorts []storage.Short
+	var entries []*storage.Entry
+	for _, record := range due {
+		latest, err := a.index.isLatest(record)
 		if err != nil {
 			return err
 		}
+		if entries = append(entries, record.Entry); latest {
+			shorts = append(shorts, storage.Shrink(record.Key, record.Entry))
+		}
 	}
-	if keepFrom == 0 {
+	if err := a.addShorts(ctx, shorts, entries); err != nil {
+		return err
+	}
+	return a.index.removeAll(due)
+}
+
+// compact gives back the disk of what was removed, once that is more than what is left. Pebble would wait for further writes.
+func (a *archive) compact(ctx context.Context) error {
+	if a.removed < max(leastToCompact, a.Retained()) {
 		return nil
 	}
-	return a.purge(ctx, epoch, keepFrom)
+	a.removed = 0
+	if err := a.index.flush(); err != nil {
+		return err
+	}
+	return a.index.db.Compact(ctx, []byte{0}, []byte{shortTag}, false)
 }
 
 // purge records what it will remove, and leaves the stream alone if the sequence is one of an earlier epoch.

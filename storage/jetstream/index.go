@@ -13,6 +13,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/storage"
@@ -28,6 +29,8 @@ import (
 //	t chain address id      place of that operation's retry
 //	h chain hash            place
 //	n chain address nonce   place, creation time, state
+//	x digest of an id       sequence of the message that holds its short record
+//	y digest of an id       the same for that operation's retry
 const (
 	progressTag = 'p'
 	recordTag   = 'r'
@@ -35,16 +38,29 @@ const (
 	retryTag    = 't'
 	hashTag     = 'h'
 	nonceTag    = 'n'
+	// These sort last, so that their tables lie apart from those that expiry rewrites.
+	shortTag      = 'x'
+	shortRetryTag = 'y'
 
 	placeBytes = 12
 	// expiryStep is the most operations expired under one hold of the lock.
-	expiryStep = 2000
+	expiryStep      = 2000
+	expiryStepBytes = 8 << 20
 )
 
 type progress struct {
 	Epoch    time.Time `cbor:"1,keyasint"`
 	Applied  uint64    `cbor:"2,keyasint"`
 	Retained int64     `cbor:"3,keyasint"`
+	// Shorts is to the stream of short records what Applied is to the archive.
+	Shorts uint64 `cbor:"4,keyasint,omitempty"`
+	Format int    `cbor:"5,keyasint,omitempty"`
+}
+
+func (p progress) format() int { return max(p.Format, 1) }
+
+func (p progress) isOf(m storage.Manifest) bool {
+	return p.Epoch.Equal(m.Epoch) && p.format() == m.Format
 }
 
 // index is the local copy of the archive. Reads are safe at any time; writes need a lock.
@@ -64,12 +80,16 @@ func openIndex(dir string, log *slog.Logger) (*index, error) {
 		DisableWAL:    true,
 		CacheSize:     32 << 20,
 		MemTableSize:  8 << 20,
+		FS:            privateFS{vfs.Default},
 		Logger:        pebbleLogger{log},
 		EventListener: &pebble.EventListener{BackgroundError: work.noteFailure},
 	}
 	for i := range options.Levels {
 		// Every new id is a lookup that finds nothing.
 		options.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
+	}
+	if err := makePrivate(dir); err != nil {
+		return nil, fmt.Errorf("making the index private: %w", err)
 	}
 	db, err := pebble.Open(dir, options)
 	if err != nil {
@@ -101,12 +121,12 @@ func (x *index) flush() error {
 	return x.background.await(flushed)
 }
 
-func (x *index) reset(epoch time.Time) error {
+func (x *index) reset(m storage.Manifest) error {
 	batch := x.db.NewBatch()
 	if err := batch.DeleteRange([]byte{0}, []byte{math.MaxUint8}, nil); err != nil {
 		return err
 	}
-	if err := x.commit(batch, progress{Epoch: epoch}); err != nil {
+	if err := x.commit(batch, progress{Epoch: m.Epoch, Format: m.Format}); err != nil {
 		return err
 	}
 	return x.flush()
@@ -164,44 +184,82 @@ func (x *index) apply(sequence uint64, message []byte) error {
 	return x.commit(batch, next)
 }
 
-// removeOldest removes up to expiryStep expired operations, and returns the first archive message still needed.
-func (x *index) removeOldest(finalBefore time.Time) (removed int, keepFrom uint64, err error) {
+// applyShorts indexes one message of short records.
+func (x *index) applyShorts(sequence uint64, message []byte) error {
+	shorts, err := decodeShorts(message)
+	if err != nil {
+		return err
+	}
+	batch, value := x.db.NewBatch(), binary.AppendUvarint(nil, sequence)
+	for _, short := range shorts {
+		err = errors.Join(err, batch.Set(shortKey(short.ID), value, nil))
+		if short.RetryOf != (storage.RetryDigest{}) {
+			err = errors.Join(err, batch.Set(shortRetryKey(short.RetryOf), value, nil))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	next := x.progress
+	next.Shorts = sequence
+	return x.commit(batch, next)
+}
+
+// placed is an archived operation, with its key in the index.
+type placed struct {
+	archived
+	key []byte
+}
+
+// oldest returns up to expiryStep operations that are due to expire, and the first archive message that is needed without them.
+// Those before the message purged are due whatever their age: the index has their only copy, or soon will.
+func (x *index) oldest(finalBefore time.Time, purged uint64) (due []placed, keepFrom uint64, err error) {
 	records, err := x.db.NewIter(&pebble.IterOptions{LowerBound: []byte{recordTag}, UpperBound: []byte{recordTag + 1}})
 	if err != nil {
-		return 0, 0, err
+		return nil, 0, err
 	}
 	defer func() { err = errors.Join(err, records.Close()) }()
 
-	batch := x.db.NewBatch()
-	for records.First(); records.Valid() && removed < expiryStep; records.Next() {
+	size := 0
+	for records.First(); records.Valid(); records.Next() {
 		record, err := codec.Decode[archived](records.Value(), "a record of the index")
 		if err != nil {
-			return 0, 0, err
+			return nil, 0, err
 		}
-		if !record.Entry.FinalAt.Before(finalBefore) {
-			break
+		sequence := binary.BigEndian.Uint64(records.Key()[1:])
+		if len(due) == expiryStep || size > expiryStepBytes || sequence >= purged && !record.Entry.FinalAt.Before(finalBefore) {
+			return due, sequence, nil
 		}
-		if err := x.remove(batch, records.Key(), record); err != nil {
-			return 0, 0, err
-		}
-		removed++
+		due, size = append(due, placed{record, bytes.Clone(records.Key())}), size+len(records.Value())
 	}
-	if removed == 0 || records.Error() != nil {
-		return 0, 0, batch.Close()
+	return due, x.progress.Applied + 1, nil
+}
+
+// isLatest is false for an operation whose id was used again, as format 1 allowed after the retention.
+func (x *index) isLatest(record placed) (bool, error) {
+	place, err := x.get(idKey(record.Key, record.Entry.ID))
+	if errors.Is(err, storage.ErrNotFound) {
+		return false, nil
 	}
-	keepFrom = x.progress.Applied + 1
-	if records.Valid() {
-		keepFrom = binary.BigEndian.Uint64(records.Key()[1:])
+	return bytes.Equal(place, record.key[1:]), err
+}
+
+func (x *index) removeAll(records []placed) error {
+	batch := x.db.NewBatch()
+	for _, record := range records {
+		if err := x.remove(batch, record.key, record.archived); err != nil {
+			return errors.Join(err, batch.Close())
+		}
 	}
 	next := x.progress
-	next.Retained -= int64(removed)
-	return removed, keepFrom, x.commit(batch, next)
+	next.Retained -= int64(len(records))
+	return x.commit(batch, next)
 }
 
 func (x *index) remove(batch *pebble.Batch, recordKey []byte, record archived) error {
 	for _, key := range record.keys() {
 		value, err := x.get(key)
-		// An id that was used again after it expired points at the newer record.
+		// An id that format 1 let be used again points at the newer record.
 		if err == nil && bytes.HasPrefix(value, recordKey[1:]) {
 			err = batch.Delete(key, nil)
 		}
@@ -230,6 +288,10 @@ func senderPrefix(tag byte, key storage.Key) []byte {
 func idKey(key storage.Key, id string) []byte { return append(senderPrefix(idTag, key), id...) }
 
 func retryKey(key storage.Key, id string) []byte { return append(senderPrefix(retryTag, key), id...) }
+
+func shortKey(id storage.IDDigest) []byte { return append([]byte{shortTag}, id[:]...) }
+
+func shortRetryKey(id storage.RetryDigest) []byte { return append([]byte{shortRetryTag}, id[:]...) }
 
 func nonceKey(key storage.Key, nonce uint64) []byte {
 	return binary.BigEndian.AppendUint64(senderPrefix(nonceTag, key), nonce)

@@ -221,7 +221,7 @@ func TestTheIndexIsRebuiltFromTheArchive(t *testing.T) {
 }
 
 func TestAMissingStreamIsNotRecreated(t *testing.T) {
-	for _, stream := range []string{JournalStream, archiveStream} {
+	for _, stream := range []string{JournalStream, archiveStream, shortsStream} {
 		f, s, c := claimed(t)
 		check(t, c.Commit(t.Context(), []storage.Change{{Key: key, Finish: []*storage.Entry{entry(0, 0)}}}))
 		check(t, s.js.DeleteStream(t.Context(), stream))
@@ -239,7 +239,7 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	})
 	check(t, err)
 	check(t, s.Close())
-	if _, err := f.tryOpen(); err == nil || !strings.Contains(err.Error(), "data format 2") {
+	if _, err := f.tryOpen(); err == nil || !strings.Contains(err.Error(), "data format 3") {
 		t.Fatalf("got %v", err)
 	}
 }
@@ -260,6 +260,13 @@ func TestAnArchiveThatLosesRecordsBeginsANewEpoch(t *testing.T) {
 		"its front is purged": {func(f *folder, s *store, _ *claim) storage.Storage {
 			check(t, s.stream.handle.Purge(t.Context()))
 			return rebuilt(f, s)
+		}, true},
+		"its short records are lost": {func(f *folder, s *store, _ *claim) storage.Storage {
+			check(t, s.expire(t.Context(), time.Now()))
+			check(t, s.js.DeleteStream(t.Context(), shortsStream))
+			check(t, s.createStreams(t.Context()))
+			check(t, s.Close())
+			return f.open()
 		}, true},
 		"it goes back": {func(_ *folder, s *store, c *claim) storage.Storage {
 			check(t, s.js.DeleteStream(t.Context(), archiveStream))

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"iter"
@@ -42,6 +43,12 @@ type part struct {
 	Body  []byte `cbor:"7,keyasint,omitempty"`
 }
 
+// partPrefix begins every message since format 2. Format 1 cannot read such a message, and it must
+// read a log's last one to claim it. So one of them fences its members for good.
+var partPrefix = []byte{2}
+
+func (p part) encode() []byte { return slices.Concat(partPrefix, codec.Encode(p)) }
+
 // journal is a position at the end of one shard's log.
 type journal struct {
 	stream  stream
@@ -49,6 +56,10 @@ type journal struct {
 	writer  string
 	last    uint64
 	base    uint64
+}
+
+func newJournal(log stream, shard int) journal {
+	return journal{stream: log, subject: shardSubject(shard), writer: rand.Text()}
 }
 
 func shardSubject(shard int) string { return journalPrefix + "shard." + strconv.Itoa(shard) }
@@ -95,7 +106,7 @@ func (j *journal) write(ctx context.Context, kind recordKind, pieces iter.Seq[[]
 	var first uint64
 	appendPart := func(body []byte, more bool) error {
 		p := part{Kind: kind, Writer: j.writer, Previous: j.last, Base: j.base, First: first, More: more, Body: body}
-		sequence, err := j.append(ctx, codec.Encode(p))
+		sequence, err := j.append(ctx, p.encode())
 		if err == nil {
 			j.advance(p, sequence)
 			first = cmp.Or(first, sequence)
@@ -146,7 +157,7 @@ func (j *journal) append(ctx context.Context, data []byte) (uint64, error) {
 }
 
 func (j *journal) parse(msg *natsjs.RawStreamMsg) (part, error) {
-	return codec.Decode[part](msg.Data, fmt.Sprintf("message %d of %s", msg.Sequence, j.subject))
+	return codec.Decode[part](bytes.TrimPrefix(msg.Data, partPrefix), fmt.Sprintf("message %d of %s", msg.Sequence, j.subject))
 }
 
 // replay passes each whole record, from the last snapshot to this position, to apply.

@@ -8,10 +8,10 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 )
 
-// joinLeaders moves the archive's leader to the journal's server. A commit can need both, so
+// joinLeaders moves a stream's leader to the journal's server. A commit can wait for both, so
 // apart they would make two servers of three cost an election. A failure leaves things as they are.
-func joinLeaders(ctx context.Context, js natsjs.JetStream, archive *natsjs.ClusterInfo) {
-	if archive == nil || len(archive.Replicas) == 0 {
+func joinLeaders(ctx context.Context, js natsjs.JetStream, stream *natsjs.StreamInfo) {
+	if stream.Cluster == nil || len(stream.Cluster.Replicas) == 0 {
 		return
 	}
 	journal, err := js.Stream(ctx, JournalStream)
@@ -24,8 +24,8 @@ func joinLeaders(ctx context.Context, js natsjs.JetStream, archive *natsjs.Clust
 		} `json:"placement"`
 	}
 	request.Placement.Preferred = journal.CachedInfo().Cluster.Leader
-	if slices.ContainsFunc(archive.Replicas, func(peer *natsjs.PeerInfo) bool { return peer.Name == request.Placement.Preferred && peer.Current }) {
+	if slices.ContainsFunc(stream.Cluster.Replicas, func(peer *natsjs.PeerInfo) bool { return peer.Name == request.Placement.Preferred && peer.Current }) {
 		body, _ := json.Marshal(request)
-		_, _ = js.Conn().RequestWithContext(ctx, "$JS.API.STREAM.LEADER.STEPDOWN."+archiveStream, body)
+		_, _ = js.Conn().RequestWithContext(ctx, "$JS.API.STREAM.LEADER.STEPDOWN."+stream.Config.Name, body)
 	}
 }

@@ -33,14 +33,33 @@ func (a *archive) find(key []byte) (archived, error) {
 	return whole(a, func() (archived, error) { return a.index.find(key) })
 }
 
-func (a *archive) FindByID(_ context.Context, key storage.Key, id string) (*storage.Entry, error) {
-	record, err := a.find(idKey(key, id))
-	return record.Entry, err
+func (a *archive) FindByID(ctx context.Context, key storage.Key, id string) (*storage.Entry, error) {
+	digest := key.DigestID(id)
+	return a.findEither(ctx, idKey(key, id), shortKey(digest), id, func(short storage.Short) bool { return short.ID == digest })
 }
 
-func (a *archive) FindRetry(_ context.Context, key storage.Key, id string) (*storage.Entry, error) {
-	record, err := a.find(retryKey(key, id))
-	return record.Entry, err
+func (a *archive) FindRetry(ctx context.Context, key storage.Key, id string) (*storage.Entry, error) {
+	digest := key.DigestRetry(id)
+	return a.findEither(ctx, retryKey(key, id), shortRetryKey(digest), "", func(short storage.Short) bool { return short.RetryOf == digest })
+}
+
+// findEither looks for the short record last, because that is indexed before the whole one is removed.
+func (a *archive) findEither(ctx context.Context, wholeKey, shortKey []byte, id string, isWanted func(storage.Short) bool) (*storage.Entry, error) {
+	return whole(a, func() (*storage.Entry, error) {
+		if record, err := a.index.find(wholeKey); !errors.Is(err, storage.ErrNotFound) {
+			return record.Entry, err
+		}
+		value, err := a.index.get(shortKey)
+		if err != nil {
+			return nil, err
+		}
+		sequence, _ := binary.Uvarint(value)
+		short, err := a.readShort(ctx, sequence, isWanted)
+		if err != nil {
+			return nil, err
+		}
+		return storage.ExpiredEntry(id, short.Outcome)
+	})
 }
 
 func (a *archive) FindByHash(_ context.Context, chain uint64, hash common.Hash) (storage.Key, *storage.Entry, error) {
@@ -98,8 +117,9 @@ func (x *index) recordAt(place []byte) (archived, error) {
 }
 
 // get uses an iterator because DB.Get skips the bloom filters of the last level, where most keys are.
+// Those of short records grow without end, and would push all else out of the cache, so they are left unread.
 func (x *index) get(key []byte) ([]byte, error) {
-	iter, err := x.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
+	iter, err := x.db.NewIter(&pebble.IterOptions{UseL6Filters: key[0] < shortTag})
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package jetstream
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -93,6 +94,18 @@ func openCreated(ctx context.Context, js natsjs.JetStream, name string) (stream,
 			return s, err
 		}
 	}
+}
+
+// openRequired is for a stream without which the store is not whole.
+func openRequired(ctx context.Context, js natsjs.JetStream, name string) (stream, error) {
+	s, err := openCreated(ctx, js, name)
+	if errors.Is(err, natsjs.ErrStreamNotFound) {
+		return s, fmt.Errorf("%w: stream %s is missing: restore the data from a backup", storage.ErrDamaged, name)
+	}
+	if err != nil {
+		return s, fmt.Errorf("opening stream %s: %w", name, err)
+	}
+	return s, nil
 }
 
 // state asks anew, through a handle of its own: Stream.Info is not safe beside a handle's other calls.

@@ -1,9 +1,9 @@
-// Package jetstream is the default backend. It keeps two JetStream streams and a local index.
+// Package jetstream is the default backend. It keeps three JetStream streams and a local index.
 //
 // The journal holds live state, as one guarded log per shard. The archive holds finished
-// operations, many to a message. The index is a copy of the archive on local disk, keyed by
-// id, hash and nonce, so that memory does not grow with history; it is rebuilt from the
-// archive when it is missing or behind.
+// operations, many to a message, and a third stream their short records once they expire. The index
+// is a copy of the archive on local disk, keyed by id, hash and nonce, and tells where each short record
+// is. So memory does not grow with history. It is rebuilt from the streams when it is missing or behind.
 //
 // A commit is as durable as the server's acknowledgement, so the server must sync every write.
 package jetstream
@@ -21,6 +21,7 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/internal/live"
 	"github.com/dispatcher/dispatcher/storage/internal/manifest"
 )
 
@@ -32,6 +33,8 @@ const (
 	journalPrefix   = "dispatcher.journal."
 	manifestSubject = journalPrefix + "manifest"
 	archiveSubject  = "dispatcher.archive"
+	shortsStream    = "DISPATCHER_IDS"
+	shortsSubject   = "dispatcher.ids"
 	// maxMessageBytes keeps every message below the 1 MiB that a NATS server accepts by default.
 	maxMessageBytes = 512 << 10
 )
@@ -40,7 +43,7 @@ const (
 type Options struct {
 	// Shards must be the number that the store was created with.
 	Shards int
-	// Retention is how long an operation is kept after it became final.
+	// Retention is how long an operation stays whole after it became final.
 	Retention time.Duration
 	// Replicas is how many servers keep a new store. The default is 1.
 	Replicas int
@@ -81,28 +84,36 @@ func Open(ctx context.Context, conn *nats.Conn, options Options) (storage.Storag
 	if err != nil {
 		return nil, err
 	}
-	if s.archive, err = s.openArchive(ctx, index, m.Epoch); err != nil {
+	if s.archive, err = s.openArchive(ctx, index, m); err != nil {
 		return nil, errors.Join(err, index.close())
 	}
 	return s, nil
 }
 
+func (s *store) createStream(ctx context.Context, name, subject string) (natsjs.Stream, error) {
+	created, err := persist(ctx, func(ctx context.Context) (natsjs.Stream, error) {
+		created, err := s.js.CreateStream(ctx, natsjs.StreamConfig{
+			Name: name, Subjects: []string{subject}, Storage: natsjs.FileStorage, DenyDelete: true, Replicas: s.options.Replicas,
+		})
+		if errors.Is(err, natsjs.ErrStreamNotFound) {
+			err = errUnsettled // another process is creating it too
+		}
+		return created, err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("creating stream %s: %w", name, err)
+	}
+	return created, nil
+}
+
 // createStreams can be interrupted and repeated: the journal comes last, and then its manifest.
 func (s *store) createStreams(ctx context.Context) error {
-	for _, names := range [][2]string{{archiveStream, archiveSubject}, {JournalStream, journalPrefix + ">"}} {
-		created, err := persist(ctx, func(ctx context.Context) (natsjs.Stream, error) {
-			created, err := s.js.CreateStream(ctx, natsjs.StreamConfig{
-				Name: names[0], Subjects: names[1:], Storage: natsjs.FileStorage, DenyDelete: true, Replicas: s.options.Replicas,
-			})
-			if errors.Is(err, natsjs.ErrStreamNotFound) {
-				err = errUnsettled // another process is creating it too
-			}
-			return created, err
-		})
+	for _, names := range [][2]string{{archiveStream, archiveSubject}, {shortsStream, shortsSubject}, {JournalStream, journalPrefix + ">"}} {
+		created, err := s.createStream(ctx, names[0], names[1])
 		if err != nil {
-			return fmt.Errorf("creating stream %s: %w", names[0], err)
+			return err
 		}
-		if names[0] == archiveStream && created.CachedInfo().State.LastSeq > 0 {
+		if names[0] != JournalStream && created.CachedInfo().State.LastSeq > 0 {
 			if _, err := openCreated(ctx, s.js, JournalStream); errors.Is(err, natsjs.ErrStreamNotFound) {
 				return fmt.Errorf("%w: stream %s is missing: restore the data from a backup", storage.ErrDamaged, JournalStream)
 			}
@@ -150,8 +161,8 @@ func (s *store) explainMissingManifest(ctx context.Context) (*natsjs.RawStreamMs
 	return msg, err
 }
 
-// Inspect reads the manifest, and changes nothing.
-func Inspect(ctx context.Context, conn *nats.Conn, options Options) (found storage.Inspection, err error) {
+// Inspect reads the manifest and those senders, and changes nothing.
+func Inspect(ctx context.Context, conn *nats.Conn, options Options, senders ...storage.Key) (found storage.Inspection, err error) {
 	js, err := natsjs.New(conn)
 	if err != nil {
 		return found, err
@@ -170,7 +181,16 @@ func Inspect(ctx context.Context, conn *nats.Conn, options Options) (found stora
 	if replicas := journal.handle.CachedInfo().Config.Replicas; replicas < options.Replicas {
 		found.Warnings = append(found.Warnings, fmt.Sprintf("stream %s has %d replicas, not %d: raise them on the server", JournalStream, replicas, options.Replicas))
 	}
-	found.Manifest, err = manifest.Parse(msg.Data, options.Shards)
+	if found.Manifest, err = manifest.Parse(msg.Data, options.Shards); err != nil {
+		return found, err
+	}
+	found.Senders, err = live.Pick(ctx, senders, options.Shards, func(ctx context.Context, shard int) ([]storage.Live, error) {
+		c, err := readShard(ctx, journal, shard)
+		if err != nil {
+			return nil, err
+		}
+		return c.table.Senders(), nil
+	})
 	return found, err
 }
 

@@ -19,7 +19,7 @@ import (
 // Options configures a store.
 type Options struct {
 	Shards int
-	// Retention is how long an operation is kept after it became final.
+	// Retention is how long an operation stays whole after it became final.
 	Retention time.Duration
 }
 
@@ -54,6 +54,9 @@ type store struct {
 	byID     map[storage.Key]map[string]*storage.Entry
 	byHash   map[chainHash]finished
 	retries  map[senderID]*storage.Entry
+
+	shorts       map[storage.IDDigest]storage.Short
+	shortRetries map[storage.RetryDigest]storage.Short
 }
 
 // New returns an empty store.
@@ -64,6 +67,9 @@ func New(options Options) storage.Storage {
 		byID:      map[storage.Key]map[string]*storage.Entry{},
 		byHash:    map[chainHash]finished{},
 		retries:   map[senderID]*storage.Entry{},
+
+		shorts:       map[storage.IDDigest]storage.Short{},
+		shortRetries: map[storage.RetryDigest]storage.Short{},
 	}
 	for i := range s.shards {
 		s.shards[i].table = live.Table{}
@@ -78,6 +84,12 @@ func (s *store) lock() {
 		old := s.queue[0]
 		s.queue[0] = finished{}
 		s.queue = s.queue[1:]
+		s.keep(storage.Shrink(old.key, old.entry))
+		// The manifest is our own, and is swapped under the lock, so this cannot fail.
+		_, _ = s.updateManifest(context.Background(), func(m *storage.Manifest) error {
+			m.NoteExpired(old.entry)
+			return nil
+		})
 		delete(s.byID[old.key], old.entry.ID)
 		if original := (senderID{old.key, old.entry.RetryOf}); s.retries[original] == old.entry {
 			delete(s.retries, original)
@@ -87,6 +99,31 @@ func (s *store) lock() {
 		}
 	}
 }
+
+func (s *store) keep(short storage.Short) {
+	s.shorts[short.ID] = short
+	if short.RetryOf != (storage.RetryDigest{}) {
+		s.shortRetries[short.RetryOf] = short
+	}
+}
+
+func (s *store) Shorts(_ context.Context, visit func([]storage.Short) error) error {
+	s.lock()
+	shorts := slices.Collect(maps.Values(s.shorts))
+	s.mu.Unlock()
+	return visit(shorts)
+}
+
+func (s *store) AddShorts(_ context.Context, shorts []storage.Short) error {
+	s.lock()
+	defer s.mu.Unlock()
+	for _, short := range shorts {
+		s.keep(short)
+	}
+	return nil
+}
+
+func (s *store) Migrate(context.Context) error { return nil }
 
 func (s *store) Shards() int { return len(s.shards) }
 
@@ -152,6 +189,9 @@ func (s *store) FindByID(_ context.Context, key storage.Key, id string) (*storag
 	if entry := s.byID[key][id]; entry != nil {
 		return entry, nil
 	}
+	if short, ok := s.shorts[key.DigestID(id)]; ok {
+		return storage.ExpiredEntry(id, short.Outcome)
+	}
 	return nil, storage.ErrNotFound
 }
 
@@ -160,6 +200,9 @@ func (s *store) FindRetry(_ context.Context, key storage.Key, id string) (*stora
 	defer s.mu.Unlock()
 	if entry := s.retries[senderID{key, id}]; entry != nil {
 		return entry, nil
+	}
+	if short, ok := s.shortRetries[key.DigestRetry(id)]; ok {
+		return storage.ExpiredEntry("", short.Outcome)
 	}
 	return nil, storage.ErrNotFound
 }
@@ -193,6 +236,10 @@ func (s *store) Retained() int {
 func (s *store) Manifest(ctx context.Context, change func(*storage.Manifest) error) (storage.Manifest, error) {
 	s.lock()
 	defer s.mu.Unlock()
+	return s.updateManifest(ctx, change)
+}
+
+func (s *store) updateManifest(ctx context.Context, change func(*storage.Manifest) error) (storage.Manifest, error) {
 	swap := func(data []byte) (bool, error) { //nolint:unparam // the type is manifest.Swap
 		s.manifest = data
 		return true, nil

@@ -36,7 +36,8 @@ func (c *claim) take(ctx context.Context) error {
 	for {
 		var batch pgx.Batch
 		batch.Queue(`SELECT set_config('lock_timeout', '500ms', true)`)
-		batch.Queue(`INSERT INTO dispatcher_shards (shard, owner) VALUES ($1, $2) ON CONFLICT (shard) DO UPDATE SET owner = $2 RETURNING commits`, c.shard, c.owner).
+		batch.Queue(`INSERT INTO dispatcher_shards (shard, owner, format) VALUES ($1, $2, $3)
+			ON CONFLICT (shard) DO UPDATE SET owner = $2 RETURNING commits`, c.shard, c.owner, storage.Format).
 			QueryRow(func(row pgx.Row) error { return row.Scan(&c.commits) })
 		if err := c.store.pool.SendBatch(ctx, &batch).Close(); !hasCode(err, lockNotAvailable) {
 			return err

@@ -16,9 +16,6 @@ import (
 	"github.com/dispatcher/dispatcher/storage/internal/codec"
 )
 
-// expiryStep is the most operations deleted in one transaction.
-const expiryStep = 2000
-
 func (s *store) Retained() int { return int(s.retained.Load()) }
 
 func (s *store) countRetained(ctx context.Context) error {
@@ -40,23 +37,50 @@ func decodeFound(data []byte, err error) (*storage.Entry, error) {
 	return codec.Decode[*storage.Entry](data, "a finished operation")
 }
 
-func (s *store) findBy(ctx context.Context, sql string, key storage.Key, id string) (*storage.Entry, error) {
+// findEither runs a statement that selects a whole record and an outcome. Being one statement, it sees an operation that shrinks meanwhile in one of them.
+func findEither[Digest []byte | int64](ctx context.Context, s *store, sql string, key storage.Key, id string, digest Digest) (entry *storage.Entry, outcomes [][]byte, err error) {
 	if !utf8.ValidString(id) || strings.ContainsRune(id, 0) {
-		return nil, storage.ErrNotFound // text cannot hold it, so no operation has it
+		return nil, nil, storage.ErrNotFound // text cannot hold it, so no operation has it
 	}
 	var data []byte
-	err := s.pool.QueryRow(ctx, sql, key.Chain, hexText(key.Address[:]), id).Scan(&data)
-	return decodeFound(data, err)
+	switch err = s.pool.QueryRow(ctx, sql, key.Chain, hexText(key.Address[:]), id, digest).Scan(&data, &outcomes); {
+	case err != nil:
+		return nil, nil, err
+	case data != nil:
+		entry, err = decodeFound(data, nil)
+		return entry, nil, err
+	case len(outcomes) == 0:
+		return nil, nil, storage.ErrNotFound
+	}
+	return nil, outcomes, nil
 }
 
 func (s *store) FindByID(ctx context.Context, key storage.Key, id string) (*storage.Entry, error) {
-	return s.findBy(ctx, `SELECT record FROM dispatcher_operations WHERE chain_id = $1 AND sender = $2 AND id = $3 AND finished`, key, id)
+	digest := key.DigestID(id)
+	entry, outcomes, err := findEither(ctx, s, `SELECT
+		(SELECT record FROM dispatcher_operations WHERE chain_id = $1 AND sender = $2 AND id = $3 AND finished),
+		ARRAY(SELECT outcome FROM dispatcher_short_records WHERE id = $4)`, key, id, digest[:])
+	if len(outcomes) > 0 {
+		return storage.ExpiredEntry(id, outcomes[0])
+	}
+	return entry, err
 }
 
 func (s *store) FindRetry(ctx context.Context, key storage.Key, id string) (*storage.Entry, error) {
 	// The sum keeps the planner from walking the sender's nonces in search of one.
-	return s.findBy(ctx, `SELECT record FROM dispatcher_operations WHERE chain_id = $1 AND sender = $2 AND retry_of = $3 AND finished
-		ORDER BY nonce + 0 DESC LIMIT 1`, key, id)
+	newest, outcomes, err := findEither(ctx, s, `SELECT
+		(SELECT record FROM dispatcher_operations WHERE chain_id = $1 AND sender = $2 AND retry_of = $3 AND finished ORDER BY nonce + 0 DESC LIMIT 1),
+		ARRAY(SELECT outcome FROM dispatcher_short_records WHERE retry_of = $4)`, key, id, retryNumber(key.DigestRetry(id)))
+	for _, outcome := range outcomes {
+		retry, err := storage.ExpiredEntry("", outcome)
+		if err != nil {
+			return nil, err
+		}
+		if newest == nil || retry.Nonce > newest.Nonce {
+			newest = retry
+		}
+	}
+	return newest, err
 }
 
 func (s *store) FindByHash(ctx context.Context, chain uint64, hash common.Hash) (storage.Key, *storage.Entry, error) {
@@ -88,17 +112,4 @@ func (s *store) List(ctx context.Context, key storage.Key, query storage.Query) 
 // bound rounds up to the microseconds that are stored, which keeps both comparisons exact.
 func bound(t time.Time) pgtype.Timestamptz {
 	return pgtype.Timestamptz{Time: t.Add(time.Microsecond - 1).Truncate(time.Microsecond), Valid: !t.IsZero()}
-}
-
-func (s *store) expire(ctx context.Context, finalBefore time.Time) error {
-	for {
-		done, err := s.pool.Exec(ctx, `DELETE FROM dispatcher_operations WHERE ctid = ANY (ARRAY(
-			SELECT ctid FROM dispatcher_operations WHERE finished AND final_at < $1 LIMIT $2 FOR UPDATE SKIP LOCKED))`, finalBefore, expiryStep)
-		if err != nil {
-			return err
-		}
-		if done.RowsAffected() < expiryStep {
-			return s.countRetained(ctx)
-		}
-	}
 }

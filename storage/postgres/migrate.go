@@ -7,6 +7,8 @@ import (
 	"io/fs"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/dispatcher/dispatcher/storage/internal/migration"
 )
 
 // migrations are numbered from 1. One that has been released never changes.
@@ -38,14 +40,47 @@ func schemaVersion(ctx context.Context, db rowQuerier) (version int, err error) 
 	return version, err
 }
 
-func (s *store) migrate(ctx context.Context) error {
-	// A role that may not create tables can still run on a schema that is current.
-	if version, err := schemaVersion(ctx, s.pool); err != nil || version == latestVersion() {
+// createTables leaves those of an earlier format as they are.
+func (s *store) createTables(ctx context.Context) error {
+	if version, err := schemaVersion(ctx, s.pool); err != nil || version > 0 {
 		return err
 	}
+	return s.updateSchema(ctx)
+}
+
+func (s *store) Migrate(ctx context.Context) error {
+	// A role that may not create tables can still run on a schema that is current.
+	if version, err := schemaVersion(ctx, s.pool); err != nil {
+		return err
+	} else if version < latestVersion() {
+		s.log.Info("updating the tables", "from", version, "to", latestVersion())
+		if err := s.updateSchema(ctx); err != nil {
+			return err
+		}
+	}
+	// The new tables are the fence, and they stand already.
+	return migration.Run(ctx, s, s.log, migration.Steps{Fence: func(context.Context) error { return nil }})
+}
+
+// updateSchema ends the session of a member that hangs in mid-commit, which holds its locks until then. It waits for readers, such as pg_dump.
+func (s *store) updateSchema(ctx context.Context) error {
+	for {
+		if err := s.runMigrations(ctx); !hasCode(err, lockNotAvailable) {
+			return err
+		}
+		_, err := s.pool.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+			WHERE datname = current_database() AND relation IN (to_regclass('dispatcher_shards'), to_regclass('dispatcher_operations'))
+				AND mode = 'RowExclusiveLock' AND wait_event_type = 'Client'`)
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *store) runMigrations(ctx context.Context) error {
 	// At a stricter level, the snapshot would be from before the wait for the lock.
 	return pgx.BeginTxFunc(ctx, s.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		_, err := tx.Exec(ctx, fmt.Sprintf(`SELECT pg_advisory_xact_lock(%d);
+		_, err := tx.Exec(ctx, fmt.Sprintf(`SELECT pg_advisory_xact_lock(%d); SET LOCAL lock_timeout = '500ms';
 			CREATE TABLE IF NOT EXISTS dispatcher_migrations (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())`, migrationLock))
 		if err != nil {
 			return fmt.Errorf("creating the tables: %w", err)

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"strings"
 	"sync/atomic"
@@ -47,7 +46,7 @@ type Options struct {
 	URL string
 	// Shards must be the number that the store was created with.
 	Shards int
-	// Retention is how long an operation is kept after it became final.
+	// Retention is how long an operation stays whole after it became final.
 	Retention time.Duration
 	// Logger defaults to slog's default.
 	Logger *slog.Logger
@@ -59,6 +58,7 @@ type store struct {
 	loading    *turns.Turns
 	shards     int
 	retained   atomic.Int64
+	log        *slog.Logger
 	stopExpiry func()
 }
 
@@ -71,18 +71,22 @@ func connect(ctx context.Context, options Options) (*store, error) {
 	if !strings.Contains(options.URL, "pool_max_conns") {
 		config.MaxConns = maxConnections
 	}
+	// Behind a pooler such as PgBouncer, the next transaction may have another session, which lacks a named statement.
+	if !strings.Contains(options.URL, "default_query_exec_mode") {
+		config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
 	config.ConnConfig.ConnectTimeout, config.PingTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout), time.Second
 	pool, err := pgxpool.NewWithConfig(ctx, config)
-	return &store{pool: pool, loading: turns.New(max(1, int(config.MaxConns)/2)), shards: options.Shards}, err
+	return &store{pool: pool, loading: turns.New(max(1, int(config.MaxConns)/2)), shards: options.Shards, log: cmp.Or(options.Logger, slog.Default())}, err
 }
 
-// Open opens the store, creating or migrating its tables.
+// Open opens the store, creating it if there is none.
 func Open(ctx context.Context, options Options) (storage.Storage, error) {
 	s, err := connect(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	if err = s.migrate(ctx); err == nil {
+	if err = s.createTables(ctx); err == nil {
 		_, err = s.Manifest(ctx, nil)
 	}
 	if err == nil {
@@ -92,37 +96,8 @@ func Open(ctx context.Context, options Options) (storage.Storage, error) {
 		s.pool.Close()
 		return nil, err
 	}
-	s.stopExpiry = expiry.Start(options.Retention, cmp.Or(options.Logger, slog.Default()), s.expire)
+	s.stopExpiry = expiry.Start(s, options.Retention, s.log, s.expire)
 	return s, nil
-}
-
-// Inspect reads the manifest and the server's settings, and changes nothing.
-func Inspect(ctx context.Context, options Options) (found storage.Inspection, err error) {
-	s, err := connect(ctx, options)
-	if err != nil {
-		return found, err
-	}
-	defer s.pool.Close()
-	var fsync, synchronous, encoding string
-	err = s.pool.QueryRow(ctx, `SELECT current_setting('fsync'), current_setting('synchronous_commit'), current_setting('server_encoding')`).
-		Scan(&fsync, &synchronous, &encoding)
-	if err != nil {
-		return found, fmt.Errorf("reaching PostgreSQL: %w", err)
-	}
-	if encoding != "UTF8" && encoding != "SQL_ASCII" {
-		return found, fmt.Errorf("the database's encoding %s cannot hold every id: create one with ENCODING 'UTF8'", encoding)
-	}
-	if fsync == "off" || synchronous == "off" {
-		found.Warnings = append(found.Warnings, "PostgreSQL is not durable, and forgets acknowledged ids in a crash: set fsync and synchronous_commit to on")
-	}
-	if version, err := schemaVersion(ctx, s.pool); err != nil || version == 0 {
-		return found, err
-	}
-	data, _, err := s.readManifest(ctx)
-	if err == nil {
-		found.Manifest, err = manifest.Parse(data, options.Shards)
-	}
-	return found, err
 }
 
 func (s *store) readManifest(ctx context.Context) (before []byte, _ manifest.Swap, err error) {
@@ -140,7 +115,7 @@ func (s *store) Manifest(ctx context.Context, change func(*storage.Manifest) err
 	m, err := manifest.Update(ctx, s.readManifest, s.shards, change)
 	if hasCode(err, undefinedTable) {
 		// The database has come back empty. The new epoch tells the members so.
-		if err = s.migrate(ctx); err == nil {
+		if err = s.createTables(ctx); err == nil {
 			return manifest.Update(ctx, s.readManifest, s.shards, change)
 		}
 	}

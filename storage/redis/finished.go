@@ -1,12 +1,9 @@
 package redis
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"strconv"
-	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	goredis "github.com/redis/go-redis/v9"
@@ -44,11 +41,21 @@ func foundEntry(reply *goredis.StringCmd) (*storage.Entry, error) {
 }
 
 func (s *store) FindByID(ctx context.Context, key storage.Key, id string) (*storage.Entry, error) {
-	return foundEntry(s.client.HGet(ctx, finishedKey(key), id))
+	// In this order, an operation that shrinks between the two is still found.
+	pipe, digest := s.client.Pipeline(), key.DigestID(id)
+	whole, short := pipe.HGet(ctx, finishedKey(key), id), pipe.HGet(ctx, shortsKey, string(digest[:]))
+	_, _ = pipe.Exec(ctx) // each command has its own error
+	if entry, err := foundEntry(whole); !errors.Is(err, storage.ErrNotFound) {
+		return entry, err
+	}
+	return foundExpired(id, string(digest[:]), short)
 }
 
 func (s *store) FindRetry(ctx context.Context, key storage.Key, id string) (*storage.Entry, error) {
 	retry, err := found(s.client.HGet(ctx, retriesKey(key), id))
+	if errors.Is(err, storage.ErrNotFound) {
+		return s.findExpiredRetry(ctx, key.DigestRetry(id))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +71,7 @@ func (s *store) FindByHash(ctx context.Context, chain uint64, hash common.Hash) 
 	if err != nil {
 		return key, nil, err
 	}
-	entry, err := s.FindByID(ctx, key, id)
+	entry, err := foundEntry(s.client.HGet(ctx, finishedKey(key), id))
 	return key, entry, err
 }
 
@@ -113,46 +120,4 @@ func (s *store) List(ctx context.Context, key storage.Key, query storage.Query) 
 	}
 	entries, err := s.findAll(ctx, names)
 	return slices.DeleteFunc(entries, func(entry *storage.Entry) bool { return entry == nil }), err
-}
-
-// expireScript compares the time first: another member may have expired the id, and a caller used it again.
-var expireScript = goredis.NewScript(`
-local finalAt = redis.call('ZSCORE', KEYS[1], ARGV[1])
-if not finalAt or tonumber(finalAt) >= tonumber(ARGV[2]) then return 0 end
-redis.call('ZREM', KEYS[1], ARGV[1])
-redis.call('HDEL', KEYS[2], ARGV[3])
-redis.call('ZREM', KEYS[3], ARGV[4])
-if redis.call('HGET', KEYS[4], ARGV[5]) == ARGV[3] then redis.call('HDEL', KEYS[4], ARGV[5]) end
-for i = 6, #ARGV do redis.call('HDEL', KEYS[5], ARGV[i]) end
-return 1`)
-
-func (s *store) expire(ctx context.Context, finalBefore time.Time) error {
-	for {
-		names, err := s.client.ZRangeArgs(ctx, goredis.ZRangeArgs{
-			Key: expiryKey, Start: "-inf", Stop: "(" + strconv.FormatInt(finalBefore.UnixMicro(), 10), ByScore: true, Count: step,
-		}).Result()
-		if err != nil {
-			return err
-		}
-		if len(names) == 0 {
-			return s.countRetained(ctx)
-		}
-		entries, err := s.findAll(ctx, names)
-		if err != nil {
-			return err
-		}
-		pipe := s.client.Pipeline()
-		for i, name := range names {
-			key, id, _ := parseName(name) // findAll has parsed it
-			entry := cmp.Or(entries[i], &storage.Entry{})
-			args := commands{name, finalBefore.UnixMicro(), id, summary(entry), entry.RetryOf}
-			for _, attempt := range entry.Attempts {
-				args = append(args, hashName(key.Chain, attempt.Hash))
-			}
-			expireScript.Eval(ctx, pipe, []string{expiryKey, finishedKey(key), noncesKey(key), retriesKey(key), hashesKey}, args...)
-		}
-		if _, err := pipe.Exec(ctx); err != nil {
-			return err
-		}
-	}
 }

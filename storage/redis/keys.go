@@ -14,21 +14,26 @@ import (
 // The keys. A sender is written "<chain id>:<address>", and an operation "<sender>:<id>".
 //
 //	dispatcher:manifest           string
-//	dispatcher:shard:<n>          hash: owner, commits
+//	dispatcher:owner:<n>          hash: owner, commits
 //	dispatcher:senders:<n>        hash: sender -> record
 //	dispatcher:pending:<sender>   hash: nonce -> live entry
 //	dispatcher:finished:<sender>  hash: id -> finished entry
 //	dispatcher:retries:<sender>   hash: id -> id of its retry
 //	dispatcher:nonces:<sender>    sorted set of summaries, in the order of their text
 //	dispatcher:hashes             hash: "<chain id>:<hash>" -> operation
-//	dispatcher:expiry             sorted set of operations, by the microsecond at which they became final
+//	dispatcher:final              sorted set of operations, by the microsecond at which they became final
+//	dispatcher:short              hash: digest of an id -> digest of the id that it retries, if any, and its outcome
+//	dispatcher:short-retries      hash: digest of an id -> digest of its retry's
 const (
 	manifestKey = "dispatcher:manifest"
 	hashesKey   = "dispatcher:hashes"
-	expiryKey   = "dispatcher:expiry"
+	expiryKey   = "dispatcher:final"
+
+	shortsKey       = "dispatcher:short"
+	shortRetriesKey = "dispatcher:short-retries"
 )
 
-func shardKey(shard int) string   { return "dispatcher:shard:" + strconv.Itoa(shard) }
+func shardKey(shard int) string   { return "dispatcher:owner:" + strconv.Itoa(shard) }
 func sendersKey(shard int) string { return "dispatcher:senders:" + strconv.Itoa(shard) }
 
 func pendingKey(key storage.Key) string  { return "dispatcher:pending:" + senderName(key) }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/internal/expiry"
+	"github.com/dispatcher/dispatcher/storage/internal/live"
 	"github.com/dispatcher/dispatcher/storage/internal/manifest"
 )
 
@@ -34,7 +36,7 @@ type Options struct {
 	URL string
 	// Shards must be the number that the store was created with.
 	Shards int
-	// Retention is how long an operation is kept after it became final.
+	// Retention is how long an operation stays whole after it became final.
 	Retention time.Duration
 	// Logger defaults to slog's default.
 	Logger *slog.Logger
@@ -44,6 +46,7 @@ type store struct {
 	client     *goredis.Client
 	shards     int
 	retained   atomic.Int64
+	log        *slog.Logger
 	stopExpiry func()
 }
 
@@ -61,7 +64,7 @@ func connect(options Options) (*store, error) {
 	parsed.WriteTimeout = max(parsed.WriteTimeout, 0)
 	parsed.PoolSize = cmp.Or(parsed.PoolSize, maxConnections)
 	parsed.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	return &store{client: goredis.NewClient(parsed), shards: options.Shards}, nil
+	return &store{client: goredis.NewClient(parsed), shards: options.Shards, log: cmp.Or(options.Logger, slog.Default())}, nil
 }
 
 // clientFor allows for a call of that many bytes. The client's timeouts are for a whole request or reply, however large.
@@ -85,12 +88,12 @@ func Open(ctx context.Context, options Options) (storage.Storage, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.client.Close())
 	}
-	s.stopExpiry = expiry.Start(options.Retention, cmp.Or(options.Logger, slog.Default()), s.expire)
+	s.stopExpiry = expiry.Start(s, options.Retention, s.log, s.expire)
 	return s, nil
 }
 
-// Inspect reads the manifest and the server's settings, and changes nothing.
-func Inspect(ctx context.Context, options Options) (found storage.Inspection, err error) {
+// Inspect reads the manifest, the server's settings and those senders, and changes nothing.
+func Inspect(ctx context.Context, options Options, senders ...storage.Key) (found storage.Inspection, err error) {
 	s, err := connect(options)
 	if err != nil {
 		return found, err
@@ -101,28 +104,41 @@ func Inspect(ctx context.Context, options Options) (found storage.Inspection, er
 		return found, fmt.Errorf("reaching Redis at %s: %w", s.client.Options().Addr, err)
 	}
 	found.Warnings = s.warnings(ctx)
-	found.Manifest, err = manifest.Parse(data, options.Shards)
+	if found.Manifest, err = manifest.Parse(data, options.Shards); err == nil {
+		found.Senders, err = live.Pick(ctx, senders, s.shards, s.Load)
+	}
 	return found, err
 }
 
+// safeSettings are those that keep every acknowledged write, with what happens under any other value.
+var safeSettings = []struct{ name, value, otherwise string }{
+	{"appendonly", "yes", "is not durable, and forgets acknowledged ids when it is killed"},
+	{"appendfsync", "always", "is not durable, and forgets acknowledged ids when the power fails"},
+	{"no-appendfsync-on-rewrite", "no", "is not durable, and forgets acknowledged ids when the power fails during a rewrite"},
+	{"maxmemory-policy", "noeviction", "may evict, and an evicted id pays again"},
+}
+
 func (s *store) warnings(ctx context.Context) (warnings []string) {
-	settings, err := s.client.ConfigGet(ctx, "*").Result()
-	if err != nil {
-		return []string{"Redis does not show its settings: make sure of appendonly yes, appendfsync always and maxmemory-policy noeviction"}
+	// Hosted servers refuse the command, or leave some settings out.
+	settings, _ := s.client.ConfigGet(ctx, "*").Result()
+	var hidden []string
+	for _, safe := range safeSettings {
+		if value, shown := settings[safe.name]; !shown {
+			hidden = append(hidden, safe.name+" "+safe.value)
+		} else if value != safe.value {
+			warnings = append(warnings, fmt.Sprintf("Redis %s: set %s %s, not %s", safe.otherwise, safe.name, safe.value, value))
+		}
 	}
-	if settings["appendonly"] != "yes" {
-		warnings = append(warnings, "Redis is not durable, and forgets acknowledged ids when it is killed: set appendonly yes and appendfsync always")
-	} else if settings["appendfsync"] != "always" || settings["no-appendfsync-on-rewrite"] == "yes" {
-		warnings = append(warnings, "Redis is not durable, and forgets acknowledged ids when the power fails: set appendfsync always and no-appendfsync-on-rewrite no")
-	}
-	if policy := settings["maxmemory-policy"]; policy != "noeviction" {
-		warnings = append(warnings, fmt.Sprintf("Redis may evict under the policy %s, and an evicted id pays again: set maxmemory-policy noeviction", policy))
+	if len(hidden) > 0 {
+		warnings = append(warnings, "Redis does not show its settings, so it may not sync or may evict: allow CONFIG GET, or make sure of "+strings.Join(hidden, ", "))
 	}
 	return warnings
 }
 
+// swapScript begins with a removal, so that a full server takes it: no operation shrinks until the manifest says so.
 var swapScript = goredis.NewScript(`
 if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
+redis.call('DEL', KEYS[1])
 redis.call('SET', KEYS[1], ARGV[2])
 return 1`)
 

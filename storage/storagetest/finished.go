@@ -1,10 +1,6 @@
 package storagetest
 
-import (
-	"time"
-
-	"github.com/dispatcher/dispatcher/storage"
-)
+import "github.com/dispatcher/dispatcher/storage"
 
 func finishedOperationsAreFound(f *fixture) {
 	claim, _ := f.claim(0)
@@ -64,32 +60,5 @@ func finishedOperationsAreListed(f *fixture) {
 			nonces = append(nonces, entry.Nonce)
 		}
 		expectSame(f, nonces, test.want)
-	}
-}
-
-func finishedOperationsExpire(f *fixture) {
-	claim, _ := f.claim(0)
-	old, young := operation(0), operation(1)
-	old.FinalAt = time.Now().UTC().Add(-retention + 1500*time.Millisecond).Truncate(time.Microsecond)
-	f.finish(claim, alice, old, young)
-	for deadline := time.Now().Add(time.Minute); f.store.Retained() != 1; time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			f.Fatalf("%d operations are retained, want 1", f.store.Retained())
-		}
-	}
-	if kept := time.Since(old.FinalAt); kept < retention {
-		f.Fatalf("an operation was forgotten after %s", kept)
-	}
-	f.expectNotFound(alice, old)
-
-	reused := operation(2)
-	reused.ID = old.ID
-	f.finish(claim, alice, reused)
-	f.reopen()
-	f.claim(0)
-	for _, entry := range []*storage.Entry{young, reused} {
-		found, err := f.store.FindByID(f.Context(), alice, entry.ID)
-		f.check(err)
-		expectSame(f, found, entry)
 	}
 }

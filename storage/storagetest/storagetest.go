@@ -46,6 +46,8 @@ func Run(t *testing.T, backend Backend) {
 		"finished operations are found":         finishedOperationsAreFound,
 		"finished operations are listed":        finishedOperationsAreListed,
 		"finished operations expire, not early": finishedOperationsExpire,
+		"an id is found while it shrinks":       idsAreFoundThroughout,
+		"short records are copied":              shortRecordsAreCopied,
 		"a successor sees all":                  aSuccessorSeesAllThatWasCommitted,
 		"a lost reply loses nothing":            aLostReplyLosesNothing,
 		"the manifest changes atomically":       theManifestChangesAtomically,

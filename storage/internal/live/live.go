@@ -3,6 +3,7 @@ package live
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 
@@ -49,4 +50,25 @@ func (t Table) Senders() []storage.Live {
 		senders = append(senders, storage.Live{Key: key, Sender: s.record, Entries: entries})
 	}
 	return senders
+}
+
+// Pick loads the shards of those senders, and returns the ones that are stored.
+func Pick(ctx context.Context, keys []storage.Key, shards int, load func(context.Context, int) ([]storage.Live, error)) (map[storage.Key]storage.Live, error) {
+	wanted, needed := map[storage.Key]bool{}, map[int]bool{}
+	for _, key := range keys {
+		wanted[key], needed[key.Shard(shards)] = true, true
+	}
+	picked := map[storage.Key]storage.Live{}
+	for shard := range needed {
+		senders, err := load(ctx, shard)
+		if err != nil {
+			return nil, err
+		}
+		for _, sender := range senders {
+			if wanted[sender.Key] {
+				picked[sender.Key] = sender
+			}
+		}
+	}
+	return picked, nil
 }

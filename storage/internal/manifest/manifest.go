@@ -11,15 +11,13 @@ import (
 	"github.com/dispatcher/dispatcher/storage/internal/codec"
 )
 
-const formatVersion = 1
-
 // Swap writes the value, and reports false if it has changed since it was read.
 type Swap func(data []byte) (bool, error)
 
 // Read returns the stored value, or nil if there is none.
 type Read func(context.Context) ([]byte, Swap, error)
 
-// Parse refuses a manifest of another format or shard count. It returns the zero manifest for nil.
+// Parse refuses a manifest of an unknown format or shard count. It returns the zero manifest for nil.
 func Parse(data []byte, shards int) (storage.Manifest, error) {
 	if data == nil {
 		return storage.Manifest{}, nil
@@ -27,8 +25,8 @@ func Parse(data []byte, shards int) (storage.Manifest, error) {
 	m, err := codec.Decode[storage.Manifest](data, "the manifest")
 	switch {
 	case err != nil:
-	case m.Format != formatVersion:
-		err = fmt.Errorf("the store has data format %d and this dispatcher reads format %d: run the newer dispatcher that wrote it", m.Format, formatVersion)
+	case m.Format < 1 || m.Format > storage.Format:
+		err = fmt.Errorf("the store has data format %d and this dispatcher reads format %d: run the newer dispatcher that wrote it", m.Format, storage.Format)
 	case m.Shards != shards:
 		err = fmt.Errorf("the store was created with %d shards, not %d: set storage.shards = %d", m.Shards, shards, m.Shards)
 	}
@@ -44,7 +42,7 @@ func Update(ctx context.Context, read Read, shards int, change func(*storage.Man
 		}
 		m, err := Parse(before, shards)
 		if before == nil {
-			m = storage.Manifest{Format: formatVersion, Shards: shards, Epoch: time.Now().UTC().Truncate(time.Microsecond)}
+			m = storage.Manifest{Format: storage.Format, Shards: shards, Epoch: time.Now().UTC().Truncate(time.Microsecond)}
 		}
 		if err == nil && change != nil {
 			err = change(&m)

@@ -1,0 +1,21 @@
+-- Every shard is taken. A claim of format 1 names no format, and so fails from now on.
+ALTER TABLE dispatcher_shards ADD COLUMN format integer;
+UPDATE dispatcher_shards SET owner = 'the migration', format = 2;
+ALTER TABLE dispatcher_shards ALTER COLUMN format SET NOT NULL;
+
+-- What is left of an operation after the retention. The id and retry_of are digests.
+CREATE TABLE dispatcher_short_records (
+    retry_of bigint,
+    id       bytea PRIMARY KEY,
+    outcome  bytea NOT NULL
+);
+CREATE INDEX ON dispatcher_short_records (retry_of) WHERE retry_of IS NOT NULL;
+
+-- Format 1 deletes finished operations without a claim, and leaves no short record.
+CREATE FUNCTION dispatcher_keep_id() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE 'a finished operation is removed only when a dispatcher of format 2 or later shrinks it';
+END $$;
+CREATE TRIGGER dispatcher_keep_id BEFORE DELETE ON dispatcher_operations FOR EACH ROW
+    WHEN (OLD.finished AND current_setting('dispatcher.shrinking', true) IS DISTINCT FROM 'on')
+    EXECUTE FUNCTION dispatcher_keep_id();

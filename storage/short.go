@@ -1,0 +1,148 @@
+package storage
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+)
+
+// Short is what is left of an operation after the retention period. Its size does not depend on the operation's.
+type Short struct {
+	ID IDDigest `cbor:"1,keyasint"`
+	// RetryOf is zero unless the operation is a retry.
+	RetryOf RetryDigest `cbor:"2,keyasint,omitzero"`
+	// Outcome is what ExpiredEntry reads.
+	Outcome []byte `cbor:"3,keyasint"`
+}
+
+// IDDigest stands for a sender and an id. Among a billion, the odds that any two agree are below one in 10^11.
+type IDDigest [12]byte
+
+// RetryDigest stands for the id of an operation that was retried. It can be shorter, since a false match only refuses a retry.
+type RetryDigest [8]byte
+
+// DigestID is the key of the operation's short record.
+func (k Key) DigestID(id string) IDDigest {
+	sum := sha256.Sum256(slices.Concat(binary.BigEndian.AppendUint64(nil, k.Chain), k.Address[:], []byte(id)))
+	return IDDigest(sum[:])
+}
+
+// DigestRetry is the RetryOf in the short record of that operation's retry.
+func (k Key) DigestRetry(id string) RetryDigest {
+	digest := k.DigestID(id)
+	return RetryDigest(digest[:])
+}
+
+// The flags of an outcome. Its stored form is: the flags, the intent's digests, the nonce, FinalAt, the state,
+// and then what the flags call for, in their order. A later field goes at the end, under a new flag.
+const (
+	hasCancellation = 1 << iota
+	hasTaker
+	hasReceipt
+	ranWell
+	returnedFalse
+	sameIntent
+	byAuthorization
+)
+
+// words are stored as their place in this list, so it only grows at its end. Any other word is spelled out.
+var words = []string{
+	"", string(Succeeded), string(Reverted), string(Cancelled), string(Displaced), string(NoTransfer),
+	string(CancelRequested), string(CancelDeadline), string(CancelInvalid), string(CancelUnsigned), string(CancelGap),
+}
+
+const spelledOut = 0xff
+
+func appendWord(data []byte, word string) []byte {
+	if place := slices.Index(words, word); place >= 0 {
+		return append(data, byte(place))
+	}
+	return append(append(data, spelledOut, byte(len(word))), word...)
+}
+
+func flagIf(set bool, flag byte) byte {
+	if set {
+		return flag
+	}
+	return 0
+}
+
+// Shrink returns the short record of a finished operation.
+func Shrink(key Key, e *Entry) Short {
+	digests := e.Intent.digests()
+	data := slices.Concat([]byte{0}, digests.To[:], digests.Value[:], digests.Data[:])
+	data = binary.AppendVarint(binary.AppendUvarint(data, e.Nonce), e.FinalAt.UnixMicro())
+	data = appendWord(data, string(e.State))
+	if e.Cancellation != nil {
+		data[0] |= hasCancellation
+		data = appendWord(data, string(e.Cancellation.Reason))
+	}
+	if e.State == Displaced && e.Taker != nil {
+		data[0] |= hasTaker | flagIf(e.Taker.SameIntent, sameIntent) | flagIf(e.Taker.Authorization, byAuthorization)
+		data = append(appendWord(data, string(e.Taker.Outcome)), e.Taker.Hash[:]...)
+	} else if e.Receipt != nil {
+		data[0] |= hasReceipt | flagIf(e.Receipt.Status == 1, ranWell) | flagIf(e.Receipt.ReturnedFalse, returnedFalse)
+		data = append(data, e.Receipt.Hash[:]...)
+	}
+	short := Short{ID: key.DigestID(e.ID), Outcome: data}
+	if e.RetryOf != "" {
+		short.RetryOf = key.DigestRetry(e.RetryOf)
+	}
+	return short
+}
+
+// ExpiredEntry is the operation that has that id, and that Outcome in its short record.
+func ExpiredEntry(id string, outcome []byte) (*Entry, error) {
+	r := outcomeReader{rest: bytes.NewBuffer(outcome)}
+	flags := r.next(1)[0]
+	e := &Entry{ID: id, Expired: &IntentDigests{To: r.digest(), Value: r.digest(), Data: r.digest()}}
+	nonce, nonceErr := binary.ReadUvarint(r.rest)
+	finalAt, timeErr := binary.ReadVarint(r.rest)
+	e.Nonce, e.FinalAt, e.State = nonce, time.UnixMicro(finalAt).UTC(), State(r.word())
+	if flags&hasCancellation != 0 {
+		e.Cancellation = &Cancellation{Reason: CancelReason(r.word())}
+	}
+	if flags&hasTaker != 0 {
+		e.Taker = &Taker{Outcome: State(r.word()), Hash: r.hash(), SameIntent: flags&sameIntent != 0, Authorization: flags&byAuthorization != 0}
+	}
+	if flags&hasReceipt != 0 {
+		e.Receipt = &Receipt{Hash: r.hash(), Status: uint64(flagIf(flags&ranWell != 0, 1)), ReturnedFalse: flags&returnedFalse != 0}
+	}
+	if r.broken || nonceErr != nil || timeErr != nil || !e.State.Final() {
+		return nil, fmt.Errorf("%w: the short record of %q cannot be read", ErrDamaged, id)
+	}
+	return e, nil
+}
+
+// outcomeReader gives zeros once it is broken.
+type outcomeReader struct {
+	rest   *bytes.Buffer
+	broken bool
+}
+
+func (r *outcomeReader) next(size int) []byte {
+	if r.broken = r.broken || r.rest.Len() < size; r.broken {
+		return make([]byte, size)
+	}
+	return r.rest.Next(size)
+}
+
+func (r *outcomeReader) digest() FieldDigest { return FieldDigest(r.next(len(FieldDigest{}))) }
+
+func (r *outcomeReader) hash() common.Hash { return common.Hash(r.next(common.HashLength)) }
+
+func (r *outcomeReader) word() string {
+	switch place := int(r.next(1)[0]); {
+	case place == spelledOut:
+		return string(r.next(int(r.next(1)[0])))
+	case place < len(words):
+		return words[place]
+	}
+	r.broken = true
+	return ""
+}
