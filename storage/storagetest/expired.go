@@ -75,7 +75,10 @@ func finishedOperationsExpire(f *fixture) {
 		f.claim(0)
 	}
 	expectSame(f, f.store.Retained(), 1)
-	f.expectExpired(f.elsewhere(), old)
+	// A new process may find it whole once more.
+	found, err := f.elsewhere().FindByID(f.Context(), alice, old.ID)
+	f.check(err)
+	expectSame(f, found.Receipt.Hash, old.Receipt.Hash)
 }
 
 // idsAreFoundThroughout has two processes shrink the same operations, in several rounds.

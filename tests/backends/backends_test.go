@@ -12,6 +12,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/nats-io/nats.go"
+	goredis "github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dispatcher/dispatcher/storage"
@@ -143,6 +144,9 @@ func TestARedisThatIsFullRefusesTheWholeCommit(t *testing.T) {
 		changes[0].Put[0].Intent.Data, changes[0].Sender.NextNonce = make([]byte, 50<<10), nonce+1
 		err = claim.Commit(t.Context(), changes)
 	}
+	// While it is full, it refuses a transaction that only reads too.
+	admin := goredis.NewClient(&goredis.Options{Addr: server.Address})
+	h.Check(t, errors.Join(admin.ConfigSet(t.Context(), "maxmemory", "0").Err(), admin.Close()))
 	live := h.Must(store.Load(t.Context(), 0))(t)[0]
 	if errors.Is(err, storage.ErrFenced) || live.Sender.NextNonce != claim.Commits() || uint64(len(live.Entries)) != claim.Commits() {
 		t.Fatalf("after %d commits and %v, the next nonce is %d with %d entries", claim.Commits(), err, live.Sender.NextNonce, len(live.Entries))
