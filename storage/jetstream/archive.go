@@ -32,7 +32,7 @@ type archive struct {
 	index   *index
 	stream  stream
 	journal stream
-	// shorts is nil in format 1, which has no such stream.
+	// shorts is nil until that stream exists.
 	shorts   atomic.Pointer[stream]
 	log      *slog.Logger
 	manifest func(context.Context, func(*storage.Manifest) error) (storage.Manifest, error)
@@ -56,14 +56,9 @@ func (s *store) openArchive(ctx context.Context, index *index, m storage.Manifes
 	}
 	a := &archive{index: index, stream: stream, journal: s.journal, log: s.options.Logger, manifest: s.Manifest, writing: turns.New(1)}
 	last := stream.handle.CachedInfo().State.LastSeq
-	var lastShorts uint64
-	if m.Format > 1 {
-		shorts, err := openRequired(ctx, s.js, shortsStream)
-		if err != nil {
-			return nil, err
-		}
-		a.shorts.Store(&shorts)
-		lastShorts = shorts.handle.CachedInfo().State.LastSeq
+	lastShorts, err := a.openShorts(ctx, m.ShortsThrough > 0)
+	if err != nil {
+		return nil, err
 	}
 	if index.progress.Applied > last || index.progress.Shorts > lastShorts || !index.progress.isOf(m) {
 		err = a.rebuild(ctx, m)

@@ -17,6 +17,9 @@ const leastToCompact = 100
 // stored first. Then it leaves the index, and last the archive, so a crash at any point only repeats work.
 func (a *archive) expire(ctx context.Context, finalBefore time.Time) error {
 	m, err := a.manifest(ctx, nil)
+	if err == nil {
+		err = a.createShorts(ctx, m)
+	}
 	var keepFrom uint64
 	for more := true; more && err == nil; {
 		err = a.writing.Take(ctx, func() error {

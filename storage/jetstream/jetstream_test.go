@@ -224,6 +224,7 @@ func TestAMissingStreamIsNotRecreated(t *testing.T) {
 	for _, stream := range []string{JournalStream, archiveStream, shortsStream} {
 		f, s, c := claimed(t)
 		check(t, c.Commit(t.Context(), []storage.Change{{Key: key, Finish: []*storage.Entry{entry(0, 0)}}}))
+		check(t, s.expire(t.Context(), time.Now()))
 		check(t, s.js.DeleteStream(t.Context(), stream))
 		check(t, s.Close())
 		_, err := f.tryOpen()

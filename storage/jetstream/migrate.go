@@ -27,6 +27,5 @@ func (s *store) fenceFormat1(ctx context.Context) error {
 			return err
 		}
 	}
-	_, err := s.createStream(ctx, shortsStream, shortsSubject)
-	return err
+	return nil
 }

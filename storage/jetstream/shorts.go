@@ -78,6 +78,35 @@ func (a *archive) readShort(ctx context.Context, sequence uint64, isWanted func(
 	return storage.Short{}, fmt.Errorf("%w: message %d of %s is not the one that was indexed", storage.ErrDamaged, sequence, shortsStream)
 }
 
+// openShorts returns the end of the stream, which need not exist while nothing rests on it.
+func (a *archive) openShorts(ctx context.Context, required bool) (last uint64, err error) {
+	open := openStream
+	if required {
+		open = openRequired
+	}
+	shorts, err := open(ctx, a.stream.js, shortsStream)
+	if errors.Is(err, natsjs.ErrStreamNotFound) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	a.shorts.Store(&shorts)
+	return shorts.handle.CachedInfo().State.LastSeq, nil
+}
+
+// createShorts is for a store that was migrated. A new stream needs the servers of all its replicas, and a migration must not wait for a member that is down.
+func (a *archive) createShorts(ctx context.Context, m storage.Manifest) error {
+	if m.ShortsThrough > 0 {
+		return nil
+	}
+	_, err := openStream(ctx, a.stream.js, shortsStream)
+	if errors.Is(err, natsjs.ErrStreamNotFound) {
+		_, err = createStream(ctx, a.stream.js, shortsStream, shortsSubject, a.stream.handle.CachedInfo().Config.Replicas)
+	}
+	return err
+}
+
 // followShorts brings the index to the end of the stream of short records. It needs the turn to write.
 func (a *archive) followShorts(ctx context.Context) error {
 	if a.index.progress.format() == 1 {
@@ -102,13 +131,9 @@ func (a *archive) lastShorts(ctx context.Context) (last uint64, err error) {
 		return 0, err
 	}
 	for range maxStaleReads {
-		shorts, err := openRequired(ctx, a.stream.js, shortsStream)
-		if err != nil {
-			return 0, err
-		}
-		a.shorts.Store(&shorts)
-		if last = shorts.handle.CachedInfo().State.LastSeq; last >= max(known.ShortsThrough, a.index.progress.Shorts) {
-			return last, nil
+		needed := max(known.ShortsThrough, a.index.progress.Shorts)
+		if last, err = a.openShorts(ctx, needed > 0); err != nil || last >= needed {
+			return last, err
 		}
 		time.Sleep(firstTry)
 	}
@@ -130,6 +155,13 @@ func (a *archive) lastShorts(ctx context.Context) (last uint64, err error) {
 }
 
 func (a *archive) AddShorts(ctx context.Context, shorts []storage.Short) error {
+	m, err := a.manifest(ctx, nil)
+	if err == nil {
+		err = a.createShorts(ctx, m)
+	}
+	if err != nil {
+		return err
+	}
 	return a.writing.Take(ctx, func() error { return a.addShorts(ctx, shorts, nil) })
 }
 

@@ -123,6 +123,8 @@ func TestAMigrationFencesFormat1AndTrustsNoIndexOfIts(t *testing.T) {
 		_, err = codec.Decode[part](last.Data, "the last message")
 		expectDamage(t, err, "cannot be read")
 	}
+	check(t, s.expire(t.Context(), time.Now()))
+	expectFound(t, s, "pay-0", 0, true)
 	check(t, s.Close())
 }
 

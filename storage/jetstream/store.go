@@ -90,10 +90,10 @@ func Open(ctx context.Context, conn *nats.Conn, options Options) (storage.Storag
 	return s, nil
 }
 
-func (s *store) createStream(ctx context.Context, name, subject string) (natsjs.Stream, error) {
+func createStream(ctx context.Context, js natsjs.JetStream, name, subject string, replicas int) (natsjs.Stream, error) {
 	created, err := persist(ctx, func(ctx context.Context) (natsjs.Stream, error) {
-		created, err := s.js.CreateStream(ctx, natsjs.StreamConfig{
-			Name: name, Subjects: []string{subject}, Storage: natsjs.FileStorage, DenyDelete: true, Replicas: s.options.Replicas,
+		created, err := js.CreateStream(ctx, natsjs.StreamConfig{
+			Name: name, Subjects: []string{subject}, Storage: natsjs.FileStorage, DenyDelete: true, Replicas: replicas,
 		})
 		if errors.Is(err, natsjs.ErrStreamNotFound) {
 			err = errUnsettled // another process is creating it too
@@ -109,7 +109,7 @@ func (s *store) createStream(ctx context.Context, name, subject string) (natsjs.
 // createStreams can be interrupted and repeated: the journal comes last, and then its manifest.
 func (s *store) createStreams(ctx context.Context) error {
 	for _, names := range [][2]string{{archiveStream, archiveSubject}, {shortsStream, shortsSubject}, {JournalStream, journalPrefix + ">"}} {
-		created, err := s.createStream(ctx, names[0], names[1])
+		created, err := createStream(ctx, s.js, names[0], names[1], s.options.Replicas)
 		if err != nil {
 			return err
 		}
