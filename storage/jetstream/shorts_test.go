@@ -18,11 +18,11 @@ func finishAll(t *testing.T, c storage.Claim, entries ...*storage.Entry) {
 	check(t, c.Commit(t.Context(), []storage.Change{{Key: key, Sender: storage.Sender{NextNonce: 9}, Finish: entries}}))
 }
 
-func expectFound(t *testing.T, s storage.Storage, id string, nonce uint64, expired bool) {
+func expectFirstID(t *testing.T, s storage.Storage, nonce uint64, expired bool) {
 	t.Helper()
-	found, err := s.FindByID(t.Context(), key, id)
+	found, err := s.FindByID(t.Context(), key, "pay-0")
 	if check(t, err); found.Nonce != nonce || (found.Expired != nil) != expired {
-		t.Fatalf("%s is %+v", id, found)
+		t.Fatalf("found %+v", found)
 	}
 }
 
@@ -45,7 +45,7 @@ func TestShrinkingCanStopAtAnyStep(t *testing.T) {
 			t.Fatalf("once %s, a new index gives %v", name, err)
 		}
 		check(t, s.expire(t.Context(), time.Now()))
-		expectFound(t, s, "pay-0", 0, true)
+		expectFirstID(t, s, 0, true)
 		if s.index.progress.Shorts != 1 || s.Retained() != 0 {
 			t.Errorf("once %s, it ends with %d messages of short records, and %d retained", name, s.index.progress.Shorts, s.Retained())
 		}
@@ -64,7 +64,7 @@ func TestAMemberThatWasAwayFindsWhatShrankMeanwhile(t *testing.T) {
 	check(t, s.expire(t.Context(), time.Now()))
 	away, err = Open(t.Context(), f.conn, options)
 	check(t, err)
-	expectFound(t, away, "pay-0", 0, true)
+	expectFirstID(t, away, 0, true)
 	check(t, away.Close())
 	check(t, s.Close())
 }
@@ -77,7 +77,7 @@ func TestAnIDThatFormat1LetBeUsedTwiceKeepsItsLaterOutcome(t *testing.T) {
 	finishAll(t, c, later)
 	check(t, s.expire(t.Context(), later.FinalAt.Add(-time.Nanosecond)))
 	check(t, s.expire(t.Context(), time.Now()))
-	expectFound(t, s, "pay-0", 1, true)
+	expectFirstID(t, s, 1, true)
 	check(t, s.Close())
 }
 
@@ -116,7 +116,7 @@ func TestAMigrationFencesFormat1AndTrustsNoIndexOfIts(t *testing.T) {
 	s = f.open().(*store)
 	check(t, s.fenceFormat1(t.Context())) // as if an earlier migration had stopped here
 	check(t, s.Migrate(t.Context()))
-	expectFound(t, s, "pay-0", 0, false)
+	expectFirstID(t, s, 0, false)
 	for shard := range s.Shards() {
 		last, err := s.journal.last(t.Context(), shardSubject(shard))
 		check(t, err)
@@ -124,7 +124,7 @@ func TestAMigrationFencesFormat1AndTrustsNoIndexOfIts(t *testing.T) {
 		expectDamage(t, err, "cannot be read")
 	}
 	check(t, s.expire(t.Context(), time.Now()))
-	expectFound(t, s, "pay-0", 0, true)
+	expectFirstID(t, s, 0, true)
 	check(t, s.Close())
 }
 
