@@ -27,9 +27,10 @@ var shortRecords = flag.Int("short-records", 10_000_000, "short records in the s
 
 func expiredID(number int) string { return fmt.Sprint("expired-", number) }
 
-// addShortRecords writes to a stopped dispatcher's store as a restore does, and returns the bytes that each takes.
+// addShortRecords fills a new store as a restore does, stops the dispatcher and gives it that store. It returns the bytes that each takes.
+// The dispatcher runs until then, or its clients would give up reconnecting.
 func (o *onStub) addShortRecords(b *testing.B) float64 {
-	before, dir := diskMB(o.d), filepath.Join(o.d.Folder, "data")
+	dir, data := filepath.Join(b.TempDir(), "data"), filepath.Join(o.d.Folder, "data")
 	server := h.Must(natsd.Start(natsd.Config{StoreDir: dir, Directory: access.NewDirectory(nil, nil), Logger: slog.Default()}))(b)
 	options := jetstream.Options{Shards: config.Default().Storage.Shards, Retention: time.Hour, Dir: dir}
 	store := h.Must(jetstream.Open(b.Context(), h.Must(server.ConnectInternal())(b), options))(b)
@@ -48,7 +49,10 @@ func (o *onStub) addShortRecords(b *testing.B) float64 {
 	}
 	h.Check(b, store.Close())
 	server.Close()
-	return (diskMB(o.d) - before) * 1e6 / float64(*shortRecords)
+	o.d.Stop(syscall.SIGTERM)
+	h.Check(b, os.RemoveAll(data))
+	h.Check(b, os.Rename(dir, data))
+	return diskMB(o.d) * 1e6 / float64(*shortRecords)
 }
 
 // repeatExpired submits ids from all over the store again.
@@ -71,9 +75,9 @@ func (o *onStub) repeatExpired(b *testing.B) []time.Duration {
 func BenchmarkShortRecords(b *testing.B) {
 	const senders, mostMB = 100, 400
 	full := startOnStub(b, senders, "")
-	full.d.Stop(syscall.SIGTERM)
 	b.ReportMetric(full.addShortRecords(b), "disk-B/record")
 	b.ReportMetric(secondsToReady(full.d), "s-to-ready")
+	h.Eventually(b, "the subscriber to events is back", func() bool { return full.js.Conn().IsConnected() })
 	empty := startOnStub(b, senders, "")
 	var without, with []result
 	for range *runs {
