@@ -32,6 +32,7 @@ type connection interface {
 	rpcgate.Upstream
 	GasPrice(ctx context.Context) (*big.Int, error)
 	Probe(ctx context.Context) []chain.Probe
+	ProbeCount(ctx context.Context, address common.Address) (uint64, error)
 	Health() chain.Health
 	Close()
 }

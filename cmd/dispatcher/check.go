@@ -65,9 +65,10 @@ func (c checkCommand) Run(ctx context.Context) error {
 	r.line("configuration", cmp.Or(c.Config, "the relay's settings"), nil)
 	r.warn("configuration", settings.Warnings())
 	n := &node{settings: settings}
-	stored, finding, err := n.checkStore(ctx, &r)
+	store, finding, err := n.checkStore(ctx, &r)
 	r.line("store", finding, errors.Join(err, n.close()))
 
+	stored := cmp.Or(store, &storage.Inspection{}).Manifest.Chains
 	chains, err := newChains(settings.Chains, binder(stored, func(_ context.Context, seen storage.Chain) (storage.Chain, error) { return seen, nil }))
 	if err != nil {
 		return err
@@ -82,6 +83,9 @@ func (c checkCommand) Run(ctx context.Context) error {
 		}
 		for _, key := range chain.Senders {
 			r.line("sender "+key.Address().Hex(), fmt.Sprintf("signs for chain %d", chain.ID), trySigning(ctx, key, chain.ID))
+			if !key.Terms.SharedKey {
+				foretellPause(ctx, &r, chains[i], storage.Key{Chain: chain.ID, Address: key.Address()}, store)
+			}
 		}
 	}
 	if r.failures > 0 {
@@ -90,16 +94,19 @@ func (c checkCommand) Run(ctx context.Context) error {
 	return nil
 }
 
-// checkStore changes nothing, and joins no cluster.
-func (n *node) checkStore(ctx context.Context, r *report) (chains []storage.Chain, finding string, err error) {
+// checkStore changes nothing, and joins no cluster. It returns nil for a store that it could not read.
+func (n *node) checkStore(ctx context.Context, r *report) (store *storage.Inspection, finding string, err error) {
 	s := n.settings
 	if s.Storage.Backend == config.Memory {
 		r.safety(n.assess(ctx, s, storage.Inspection{}))
-		return nil, config.Memory, nil
+		return &storage.Inspection{}, config.Memory, nil
 	}
 	unopened, err := n.checkNATS(ctx, r)
 	if err != nil || unopened != "" && s.Storage.Backend == config.JetStream {
-		return nil, unopened, err
+		if _, missing := os.Stat(s.DataDir); err == nil && missing != nil && !s.Clustered() {
+			store = &storage.Inspection{}
+		}
+		return store, unopened, err
 	}
 	cluster := s.Storage.ClusterID
 	if cluster == "" && s.Storage.URL != "" && n.conn != nil {
@@ -113,12 +120,15 @@ func (n *node) checkStore(ctx context.Context, r *report) (chains []storage.Chai
 	if _, missing := os.Stat(s.DataDir); s.Storage.URL != "" && (n.conn != nil || missing != nil && !s.Clustered()) {
 		cluster = cmp.Or(cluster, "a new one")
 	}
-	found, err := n.inspectStore(ctx)
+	found, err := n.inspectStore(ctx, configuredKeys(s)...)
+	if err == nil {
+		store = &found
+	}
 	r.safety(n.assess(ctx, s, found))
 	if finding = s.Storage.Backend; n.server != nil && s.Storage.URL == "" {
 		finding += " in " + s.DataDir
 	}
-	return found.Manifest.Chains, finding, cmp.Or(err, checkManifest(s, found.Manifest, cluster))
+	return store, finding, cmp.Or(err, checkManifest(s, found.Manifest, cluster))
 }
 
 // checkNATS opens n.conn, or says why it has not.

@@ -95,7 +95,7 @@ func (c listCommand) checkWhole(ctx context.Context, sender client.Sender) error
 func (c listCommand) export(ctx context.Context, s session, w io.Writer, limit int) error {
 	out := csv.NewWriter(w)
 	// The writer keeps its first error.
-	_ = out.Write([]string{"id", "state", "chain_id", "from", "nonce", "to", "value", "fee", "hash", "created_at", "final_at", "data", "metadata", "detail"})
+	_ = out.Write([]string{"id", "state", "chain_id", "from", "nonce", "to", "value", "fee", "hash", "created_at", "final_at", "data", "metadata", "detail", "verdict", "paid_by"})
 	for _, status := range s.configured() {
 		err := c.walk(ctx, s.sender(status), limit, func(o client.Operation) {
 			var to, fee, hash, finalAt string
@@ -111,7 +111,7 @@ func (c listCommand) export(ctx context.Context, s session, w io.Writer, limit i
 			limit--
 			_ = out.Write([]string{
 				sheet.Text(o.ID), string(o.State), fmt.Sprint(o.ChainID), o.From.String(), orDash(o.Nonce), to, s.coins(o.ChainID, o.Value), fee, hash,
-				o.CreatedAt.Format(time.RFC3339), finalAt, o.Data.String(), sheet.Text(string(o.Metadata)), sheet.Text(o.Detail),
+				o.CreatedAt.Format(time.RFC3339), finalAt, o.Data.String(), sheet.Text(string(o.Metadata)), sheet.Text(o.Detail), string(o.Verdict), orEmpty(o.PaidBy),
 			})
 		})
 		// An export that ends at its limit claims nothing of what came earlier.

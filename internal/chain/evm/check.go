@@ -73,6 +73,25 @@ func (c *Chain) Trial(ctx context.Context) ([]chain.Probe, sender.Head) {
 	return probes, head
 }
 
+// ProbeCount follows Probe. It returns the highest pending count that a provider which passed has for the address.
+func (c *Chain) ProbeCount(ctx context.Context, address common.Address) (highest uint64, err error) {
+	answered := false
+	err = errors.New("no provider has passed its checks")
+	for _, p := range c.providers {
+		var count hexutil.Uint64
+		if !p.isIdentified() {
+			continue
+		}
+		if err = p.One(ctx, link.Read, link.NewCall(&count, "eth_getTransactionCount", address, "pending")); err == nil {
+			highest, answered = max(highest, uint64(count)), true
+		}
+	}
+	if answered {
+		return highest, nil
+	}
+	return 0, err
+}
+
 // measure reads a head as the watcher's first read does.
 func (c *Chain) measure(ctx context.Context, p *provider) (sender.Head, error) {
 	latest, err := latestBlock(ctx, p)

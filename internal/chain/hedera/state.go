@@ -74,3 +74,9 @@ func (c *Chain) FinalCount(ctx context.Context, address common.Address) (sender.
 	}
 	return sender.FinalCounted{Block: math.MaxUint64, Count: account.Pending}, err
 }
+
+// ProbeCount is the mirror's count of the address, which costs the payer nothing.
+func (c *Chain) ProbeCount(ctx context.Context, address common.Address) (uint64, error) {
+	account, err := c.account(ctx, address, 0)
+	return account.EthereumNonce, err
+}
