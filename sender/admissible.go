@@ -29,15 +29,30 @@ func checkNonce(order Order, next uint64) *Refusal {
 }
 
 // checkPrice refuses an operation that no block would take now, and that nothing would end.
-func (m *Machine) checkPrice(order Order, gas uint64) *Refusal {
-	if m.head.Market.Tip == nil || !order.Deadline.IsZero() {
-		return nil
+// The head's base fee may have fallen since, so a refusal waits for one that is read after the request.
+func (m *Machine) checkPrice(a *admission) (refusal *Refusal, known bool) {
+	market, f := m.head.Market, &m.solvency
+	if market.Tip == nil || !a.order().Deadline.IsZero() {
+		return nil, true
 	}
+	current := f.pricedBy > a.firstTicket
+	if current && market.BaseFee != nil {
+		market.BaseFee = cmp.Or(f.baseFee, market.BaseFee)
+	}
+	refusal = m.checkCeilings(a.order(), a.gas, market)
+	if refusal == nil || current || market.BaseFee == nil || m.config.Envelopes {
+		return refusal, true
+	}
+	f.wanted[coin] = struct{}{}
+	return nil, false
+}
+
+func (m *Machine) checkCeilings(order Order, gas uint64, market Market) *Refusal {
 	const wayOut = "or give a deadline to let it wait"
-	price := m.head.Market.Price()
+	price := market.Price()
 	least := price
 	// A wallet fills in its ceiling from a tip of its own, which may be below the node's and serve all the same.
-	if baseFee := cmp.Or(m.head.Market.BaseFee, m.head.Market.LegacyBaseFee); order.SignNow && baseFee != nil && m.floor.until.IsZero() {
+	if baseFee := cmp.Or(market.BaseFee, market.LegacyBaseFee); order.SignNow && baseFee != nil && m.floor.until.IsZero() {
 		least = baseFee
 	}
 	switch {

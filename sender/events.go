@@ -154,6 +154,8 @@ type Funds struct {
 	Coin  *big.Int
 	// Tokens is in the order that was asked, with nil for a contract that tells no balance.
 	Tokens []*big.Int
+	// BaseFee is that of the block, where it is known.
+	BaseFee *big.Int
 	// Behind is how old that state was when it was asked for, where the source lags.
 	Behind time.Duration
 }

@@ -279,3 +279,9 @@ func TestOnlyAWalletsCeilingMayLeaveOutTheSuggestedTip(t *testing.T) {
 		expect(t, fmt.Sprint("the code of order ", i), w.codeOf(w.order(order)), c.want)
 	}
 }
+
+func TestABaseFeeThatHasFallenSinceTheLastHeadRefusesNothing(t *testing.T) {
+	w := newWorld(t, true, 4, 1)
+	w.chain.baseFee = 4
+	expect(t, "the code", w.codeOf(w.order(Order{ID: "pay", MaxFeePerGas: big.NewInt(5), Intent: storage.Intent{Value: big.NewInt(2)}})), "")
+}

@@ -51,6 +51,9 @@ type solvency struct {
 	// includedBelow is the count that the read must reach, and debits are those since it left.
 	includedBelow uint64
 	debits        []debit
+	// baseFee is that of the block which the read with the ticket pricedBy has found.
+	baseFee  *big.Int
+	pricedBy Ticket
 	// delay says why the last read did not serve.
 	delay string
 }
@@ -189,7 +192,9 @@ func (read FundsRead) apply(m *Machine) {
 	if read.Ticket != f.asked.Ticket {
 		return
 	}
-	f.reading.finish(m.now, read.Fault != "")
+	if f.reading.finish(m.now, read.Fault != ""); read.Fault == "" {
+		f.baseFee, f.pricedBy = read.Funds.BaseFee, read.Ticket
+	}
 	switch f.delay = read.Fault; {
 	case read.Fault != "":
 	case read.Funds.Count < f.includedBelow:

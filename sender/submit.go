@@ -151,7 +151,7 @@ func (m *Machine) reserve(a *admission) {
 	order, nonce := a.order(), m.nextNonce()
 	refusal := cmp.Or(m.checkRepeat(a, nil), a.checkRival(), checkNonce(order, m.record.NextNonce), m.checkTiming(order))
 	if refusal == nil && !m.isInquiring() {
-		refusal = cmp.Or(checkNonce(order, nonce), m.checkRoom(2*len(order.Intent.Data)), m.checkPrice(order, a.gas))
+		refusal = cmp.Or(checkNonce(order, nonce), m.checkRoom(2*len(order.Intent.Data)))
 	}
 	switch {
 	case !m.now.Before(a.requests[0].Expires):
@@ -168,13 +168,16 @@ func (m *Machine) reserve(a *admission) {
 }
 
 func (m *Machine) reserveIfFunded(a *admission, nonce uint64) {
-	refusal, known := m.checkFunds(a)
+	refusal, known := m.checkPrice(a)
+	if refusal == nil && known {
+		refusal, known = m.checkFunds(a)
+	}
 	_, isTransfer := ownTransfer(a.order().Intent)
 	switch lastChance := a.requests[0].Expires.Add(-retryPause); {
 	case refusal != nil:
 		m.refuseAdmission(a, refusal)
 	case !known && (m.head.Fault != "" || (m.solvency.delay != "" && !m.now.Before(lastChance))):
-		m.refuseAdmission(a, refusalf(Unavailable, "it is not known whether the balance covers this: %s", cmp.Or(m.head.Fault, m.solvency.delay)))
+		m.refuseAdmission(a, refusalf(Unavailable, "it is not known whether this can be paid for: %s", cmp.Or(m.head.Fault, m.solvency.delay)))
 	case !known:
 		m.stalled = append(m.stalled, a)
 	case a.failure == nil:

@@ -218,7 +218,9 @@ func (w *world) releaseVetting(effects Effects, later func(bool, func() Event)) 
 		return AccountRead{Ticket: effects.ReadAccount.Ticket, Account: w.chain.account(), Fault: w.fault()}
 	})
 	later(effects.ReadFunds != nil, func() Event {
-		return FundsRead{Ticket: effects.ReadFunds.Ticket, Funds: w.chain.funds(len(w.chain.blocks) - w.chain.fundsLag), Fault: w.fault()}
+		funds := w.chain.funds(len(w.chain.blocks) - w.chain.fundsLag)
+		funds.BaseFee = big.NewInt(w.chain.baseFee)
+		return FundsRead{Ticket: effects.ReadFunds.Ticket, Funds: funds, Fault: w.fault()}
 	})
 	later(effects.CountFinal, func() Event {
 		final := int(max(w.chain.finalBelow, 1) - 1)

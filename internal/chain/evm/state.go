@@ -70,14 +70,16 @@ func (c *Chain) HasCode(ctx context.Context, address common.Address) (bool, erro
 
 // Funds implements actors.Chain. Every read names the block, since any two may be answered by two nodes.
 func (c *Chain) Funds(ctx context.Context, address common.Address, tokens []common.Address) (sender.Funds, error) {
-	var number, count hexutil.Uint64
+	var latest *block
+	var count hexutil.Uint64
 	var balance hexutil.Big
 	if err := c.withFailover(ctx, func(ctx context.Context, p *provider) error {
-		return p.cannot("eth_blockNumber", p.One(ctx, link.Read, link.NewCall(&number, "eth_blockNumber")))
+		err := p.One(ctx, link.Read, blockByTag(&latest, "latest"))
+		return p.checkLatest(latest, err)
 	}); err != nil {
 		return sender.Funds{}, err
 	}
-	number = max(number, hexutil.Uint64(c.blocks.extent().tip))
+	number := max(latest.Number, hexutil.Uint64(c.blocks.extent().tip))
 
 	var reads errgroup.Group
 	reads.Go(func() error {
@@ -95,7 +97,7 @@ func (c *Chain) Funds(ctx context.Context, address common.Address, tokens []comm
 		})
 	}
 	err := reads.Wait()
-	return sender.Funds{Count: uint64(count), Coin: balance.ToInt(), Tokens: balances}, err
+	return sender.Funds{Count: uint64(count), Coin: balance.ToInt(), Tokens: balances, BaseFee: latest.BaseFee.ToInt()}, err
 }
 
 // FinalCount implements actors.Chain. It needs every provider that is in use to answer, and believes the one that shows most.
