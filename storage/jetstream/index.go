@@ -29,8 +29,8 @@ import (
 //	t chain address id      place of that operation's retry
 //	h chain hash            place
 //	n chain address nonce   place, creation time, state
-//	x digest of an id       sequence of the message that holds its short record
-//	y digest of an id       the same for that operation's retry
+//	x digest of an id       outcome. Reading it from the stream would have the server cache 8 MiB for each.
+//	y digest of an id       sequence of the message that holds the short record of that operation's retry
 const (
 	progressTag = 'p'
 	recordTag   = 'r'
@@ -192,7 +192,7 @@ func (x *index) applyShorts(sequence uint64, message []byte) error {
 	}
 	batch, value := x.db.NewBatch(), binary.AppendUvarint(nil, sequence)
 	for _, short := range shorts {
-		err = errors.Join(err, batch.Set(shortKey(short.ID), value, nil))
+		err = errors.Join(err, batch.Set(shortKey(short.ID), short.Outcome, nil))
 		if short.RetryOf != (storage.RetryDigest{}) {
 			err = errors.Join(err, batch.Set(shortRetryKey(short.RetryOf), value, nil))
 		}

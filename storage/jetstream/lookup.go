@@ -33,32 +33,36 @@ func (a *archive) find(key []byte) (archived, error) {
 	return whole(a, func() (archived, error) { return a.index.find(key) })
 }
 
-func (a *archive) FindByID(ctx context.Context, key storage.Key, id string) (*storage.Entry, error) {
-	digest := key.DigestID(id)
-	return a.findEither(ctx, idKey(key, id), shortKey(digest), id, func(short storage.Short) bool { return short.ID == digest })
+// FindByID looks for the short record last, because that is indexed before the whole one is removed.
+func (a *archive) FindByID(_ context.Context, key storage.Key, id string) (*storage.Entry, error) {
+	return whole(a, func() (*storage.Entry, error) {
+		if record, err := a.index.find(idKey(key, id)); !errors.Is(err, storage.ErrNotFound) {
+			return record.Entry, err
+		}
+		outcome, err := a.index.get(shortKey(key.DigestID(id)))
+		if err != nil {
+			return nil, err
+		}
+		return storage.ExpiredEntry(id, outcome)
+	})
 }
 
 func (a *archive) FindRetry(ctx context.Context, key storage.Key, id string) (*storage.Entry, error) {
-	digest := key.DigestRetry(id)
-	return a.findEither(ctx, retryKey(key, id), shortRetryKey(digest), "", func(short storage.Short) bool { return short.RetryOf == digest })
-}
-
-// findEither looks for the short record last, because that is indexed before the whole one is removed.
-func (a *archive) findEither(ctx context.Context, wholeKey, shortKey []byte, id string, isWanted func(storage.Short) bool) (*storage.Entry, error) {
 	return whole(a, func() (*storage.Entry, error) {
-		if record, err := a.index.find(wholeKey); !errors.Is(err, storage.ErrNotFound) {
+		if record, err := a.index.find(retryKey(key, id)); !errors.Is(err, storage.ErrNotFound) {
 			return record.Entry, err
 		}
-		value, err := a.index.get(shortKey)
+		digest := key.DigestRetry(id)
+		value, err := a.index.get(shortRetryKey(digest))
 		if err != nil {
 			return nil, err
 		}
 		sequence, _ := binary.Uvarint(value)
-		short, err := a.readShort(ctx, sequence, isWanted)
+		short, err := a.readShort(ctx, sequence, func(short storage.Short) bool { return short.RetryOf == digest })
 		if err != nil {
 			return nil, err
 		}
-		return storage.ExpiredEntry(id, short.Outcome)
+		return storage.ExpiredEntry("", short.Outcome)
 	})
 }
 

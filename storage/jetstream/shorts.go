@@ -13,7 +13,7 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// shortsPerMessage bounds what the repeat of an expired id must read.
+// shortsPerMessage bounds what the search for an expired retry must read.
 const shortsPerMessage = 1000
 
 // appendShort writes the id's digest, twice the outcome's length plus one for a retry, the retry's digest, and the outcome.

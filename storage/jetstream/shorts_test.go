@@ -86,11 +86,10 @@ func TestMissingShortRecordsAreNeverANewID(t *testing.T) {
 	finishAll(t, c, entry(0, 0))
 	check(t, s.expire(t.Context(), time.Now()))
 	check(t, s.shorts.Load().handle.Purge(t.Context(), natsjs.WithPurgeKeep(0)))
-	_, err := s.FindByID(t.Context(), key, "pay-0")
-	expectDamage(t, err, "lacks message 1")
+	expectFirstID(t, s, 0, true)
 	check(t, s.Close())
 	check(t, os.RemoveAll(filepath.Join(f.dir, "index")))
-	_, err = f.tryOpen()
+	_, err := f.tryOpen()
 	expectDamage(t, err, "lacks message 1")
 }
 

@@ -2,8 +2,8 @@
 //
 // The journal holds live state, as one guarded log per shard. The archive holds finished
 // operations, many to a message, and a third stream their short records once they expire. The index
-// is a copy of the archive on local disk, keyed by id, hash and nonce, and tells where each short record
-// is. So memory does not grow with history. It is rebuilt from the streams when it is missing or behind.
+// is a copy of the archive on local disk, keyed by id, hash and nonce, and of the short records.
+// So memory does not grow with history. It is rebuilt from the streams when it is missing or behind.
 //
 // A commit is as durable as the server's acknowledgement, so the server must sync every write.
 package jetstream
