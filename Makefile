@@ -20,7 +20,7 @@ dev: build
 # go test hides the reasons for skips, so they are repeated here.
 test: clients
 	go test -count=1 -parallel=4 -timeout=24m -vet=off ./tests/e2e ./...
-	@command -v npm >/dev/null || echo "SKIPPED the tests with Foundry, ethers, viem and the Hiero SDK: install Node.js 20 or later with npm, then run make test again"
+	@command -v npm >/dev/null || echo "SKIPPED the tests with Foundry, ethers, viem, Hardhat Ignition and the Hiero SDK: install Node.js 20 or later with npm, then run make test again"
 	@command -v redis-server >/dev/null || echo "SKIPPED the tests with Redis: install redis-server"
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || echo "SKIPPED the tests with PostgreSQL: install its server"
 	@command -v pgbouncer >/dev/null || test -x /usr/sbin/pgbouncer || echo "SKIPPED the test with PgBouncer: install pgbouncer"

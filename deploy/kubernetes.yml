@@ -101,7 +101,8 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /var/lib/dispatcher}
             - {name: configuration, mountPath: /etc/dispatcher}
-      volumes: [{name: configuration, configMap: {name: dispatcher}}]
+            - {name: scratch, mountPath: /tmp} # for exports
+      volumes: [{name: configuration, configMap: {name: dispatcher}}, {name: scratch, emptyDir: {}}]
   volumeClaimTemplates:
     - metadata: {name: data}
       spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 20Gi}}}

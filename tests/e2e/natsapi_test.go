@@ -199,10 +199,7 @@ func TestRetentionAndItsLimit(t *testing.T) {
 	expectEqual(t, "a retry at the limit", submit(t, sender, payment("a", to, 1)).State, client.StateSucceeded)
 
 	d.With(`retention = "1s"`).Crash()
-	h.Eventually(t, "b has expired", func() bool {
-		_, err := sender.Get(patient(t), client.GetRequest{ID: "b"})
-		return errors.Is(err, client.NotFound)
-	})
+	h.Eventually(t, "b has expired", func() bool { return get(t, sender, "b").Expired })
 	expectEqual(t, "the nonce", *submit(t, sender, payment("c", to, 1)).Nonce, 2)
 }
 

@@ -436,9 +436,9 @@ func shortenRetention(t *testing.T) {
 	i.d.With(`retention = "1s"`)
 	i.restart()
 	i.awaitMetric("dispatcher_retained_operations", 0)
-	// As the entry warns, an id that is no longer retained pays again.
 	i.pay("a")
-	i.chain.MineUntil("it is paid again", func() bool { return i.chain.Nonce(h.Sender) == 3 })
+	i.pay("new")
+	mineUntil(t, i.chain, i.d.Sender(), "new", client.StateSucceeded)
 	i.chain.Expect(h.Sender, 3, i.to, 3)
 }
 
