@@ -33,9 +33,12 @@ linters:
       rules:
         leaves:
           files: ["**/client/*.go", "**/metrics/*.go", "**/mirror/*.go", "**/storage/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/dispatcher/dispatcher/internal/erc20
           deny:
             - pkg: github.com/dispatcher/dispatcher
-              desc: these packages import nothing else of ours
+              desc: these packages import nothing of ours but the encoding of tokens
         core:
           list-mode: strict
           files: ["**/sender/*.go", "!$test"]

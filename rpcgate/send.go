@@ -145,6 +145,9 @@ func hashOf(entry *storage.Entry) (common.Hash, error) {
 		return *entry.PaidBy(), nil
 	case never && entry.State == storage.Displaced:
 		return common.Hash{}, refusef(client.Conflict, "operation %q was displaced by %s, and will not be paid", entry.ID, entry.Taker.Hash)
+	case entry.State == storage.Displaced:
+		return common.Hash{}, errorData{Code: client.Conflict, ID: entry.ID}.mayBePaidf(
+			"operation %q was displaced by %s, and a transaction at another nonce may have paid it: look among the sender's transactions", entry.ID, entry.Taker.Hash)
 	case never && (entry.State == storage.Cancelled || !entry.State.Final()):
 		return common.Hash{}, refusef(client.Conflict, "operation %q was cancelled (%s), and will not be paid", entry.ID, cmp.Or(entry.Cancellation.Detail, string(entry.Cancellation.Reason)))
 	case len(entry.Attempts) > 0 && entry.Attempts[0].Kind != storage.Cancel:

@@ -145,7 +145,8 @@ func (m *Machine) checkBump(bump Bump, s, raised *slot) *Refusal {
 }
 
 func (set SetPaused) apply(m *Machine) {
-	// A resume accepts the nonces that the chain shows, so it waits for the first read.
+	set.informed = m.isPausedByUnknown() || (m.awaitsReview() && m.activated)
+	// A resume says whether the sender can go on, so it waits for the first read.
 	if set.Paused || m.activated {
 		m.setPaused(set)
 	} else {
@@ -157,6 +158,11 @@ func (m *Machine) setPaused(set SetPaused) {
 	m.fence = true
 	if !m.now.Before(set.Expires) {
 		m.refuse(set.Request.Request, expired())
+		return
+	}
+	if unknown := m.record.Unknown; !set.Paused && m.hasUnknownNonces() && !set.informed {
+		m.inquiry.until = time.Time{}
+		m.refuse(set.Request.Request, refusalf(Conflict, "this is new since the request was made: %s", DescribeUnknown(unknown.From, unknown.Below)))
 		return
 	}
 	changes := set.Paused != m.record.Paused || (!set.Paused && m.hasUnknownNonces())

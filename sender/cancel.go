@@ -44,6 +44,7 @@ func (m *Machine) cancelUnsigned() {
 		case s.State != storage.Reserved || s.signBy.IsZero():
 		case m.now.Before(s.signBy):
 			return
+		case m.hasUnknownNonces(): // another node may be paying it with this very nonce
 		default:
 			m.cancel(s, storage.CancelUnsigned, "it could not be signed in time")
 			m.forgetIfUnpaid(s)

@@ -59,6 +59,8 @@ type Bump struct {
 type SetPaused struct {
 	Request
 	Paused bool
+	// informed is set if the status named the unknown nonces when the request came. A resume accepts no others.
+	informed bool
 }
 
 // Transaction is a wallet's signed transaction, already checked to come from this sender.

@@ -107,6 +107,8 @@ type Machine struct {
 	solvency   solvency
 	recents    recents
 	lastNeeded *big.Int
+	// strangers holds the intents that have taken operations' nonces, while any operation is open.
+	strangers map[uint64]intentDigest
 
 	tickets    Ticket
 	admissions map[string]*admission
@@ -161,6 +163,7 @@ func New(config Config, stored storage.Live) (*Machine, Status) {
 		table:      newTable(config.Key.Address),
 		solvency:   newSolvency(),
 		record:     stored.Sender,
+		strangers:  map[uint64]intentDigest{},
 		admissions: map[string]*admission{},
 		relays:     map[common.Hash][]Request{},
 		dirty:      map[uint64]struct{}{},

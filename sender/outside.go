@@ -55,6 +55,9 @@ func (traced Traced) apply(m *Machine) {
 	Mined{traced.Inclusions}.apply(m)
 	m.explainUnknown(traced.Uses)
 	for _, use := range traced.Uses {
+		m.rememberStranger(use)
+	}
+	for _, use := range traced.Uses {
 		m.noteUse(use, traced.Inclusions)
 	}
 	if s := m.slots[traced.Nonce]; s != nil && traced.Fault == "" {
@@ -78,15 +81,19 @@ func (m *Machine) noteUse(use Use, inclusions []Inclusion) {
 	m.noteStranger(s, use)
 	taker := use.Taker
 	taker.SameIntent = !taker.Authorization && s.Intent.DifferingField(use.Intent) == ""
-	// Whether it has paid is in its receipt, for which a few more traces wait.
-	const tracesForReceipt = 3
-	if i := slices.IndexFunc(inclusions, func(found Inclusion) bool {
+	// Whether it has paid is in its receipt, and in what took other nonces. A few more traces wait for those.
+	const patientTraces = 3
+	i := slices.IndexFunc(inclusions, func(found Inclusion) bool {
 		return found.Receipt.Hash == taker.Hash && found.Receipt.BlockHash == taker.BlockHash
-	}); taker.SameIntent && i >= 0 {
-		taker.Outcome = outcomeOf(s.Intent, inclusions[i].Receipt)
-	} else if taker.SameIntent && s.traces < tracesForReceipt {
+	})
+	if taker.SameIntent && i >= 0 {
+		taker.Outcome = s.Intent.OutcomeOf(inclusions[i].Receipt)
+	}
+	elsewhere, untraced := m.mayBePaidElsewhere(s)
+	if ((taker.SameIntent && i < 0) || (!taker.SameIntent && !elsewhere && untraced)) && s.traces < patientTraces {
 		return
 	}
+	taker.Doubted = elsewhere || untraced
 	m.setTaker(s, &taker)
 	if use.Final {
 		m.displace(s)

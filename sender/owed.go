@@ -18,15 +18,9 @@ type sum struct {
 	amount *big.Int
 }
 
-// tokenPayment reads an intent that is a token's transfer or transferFrom.
-func tokenPayment(intent storage.Intent) (erc20.Payment, bool) {
-	payment, ok := erc20.DecodePayment(intent.Data)
-	return payment, ok && intent.To != nil && *intent.To != coin
-}
-
-// ownTransfer is tokenPayment for the sender's own tokens.
+// ownTransfer is TokenPayment for the sender's own tokens.
 func ownTransfer(intent storage.Intent) (erc20.Payment, bool) {
-	payment, ok := tokenPayment(intent)
+	payment, ok := intent.TokenPayment()
 	return payment, ok && payment.Method == erc20.Transfer
 }
 

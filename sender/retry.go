@@ -47,6 +47,8 @@ func (a *admission) checkRetry(vetted Vetted) *Refusal {
 		return refusalf(Conflict, "retry_of: operation %q has succeeded", id)
 	case original.PaidBy() != nil:
 		return refusalf(Conflict, "retry_of: operation %q was paid by transaction %s, which took its nonce with its intent", id, original.PaidBy())
+	case original.State == storage.Displaced && original.Verdict() != storage.Never:
+		return refusalf(Conflict, "retry_of: operation %q may have been paid by a transaction at another nonce, which this store did not sign", id)
 	case original.Verdict() != storage.Never:
 		return refusalf(Conflict, "retry_of: operation %q ran, and although its token logged no Transfer, it may have moved money", id)
 	// Format 1 let an id be used again after its retention, so an older retry can be another operation's.

@@ -85,7 +85,7 @@ func (s *slot) outcome(receipt *storage.Receipt) storage.State {
 	if s.Attempt(receipt.Hash).Kind == storage.Cancel {
 		return storage.Cancelled
 	}
-	return outcomeOf(s.Intent, receipt)
+	return s.Intent.OutcomeOf(receipt)
 }
 
 // finalize is the only way to a final state. It takes a receipt, or the slot's Taker, from a final block.
@@ -103,6 +103,9 @@ func (m *Machine) finalize(s *slot, state storage.State, receipt *storage.Receip
 		return
 	}
 	m.record.Settled, m.recordDirty = max(m.record.Settled, s.Nonce+1), true
+	if receipt != nil {
+		m.correctAccepted(s)
+	}
 	m.countOutside(s.Nonce + 1)
 	m.settleUnknown(s.Nonce)
 	m.charge(s)

@@ -72,7 +72,7 @@ func (submit Submit) apply(m *Machine) {
 func (m *Machine) vet(a *admission) {
 	order := a.order()
 	a.ticket, a.vetted, a.skipsToken = m.newTicket(), false, order.Gas > 0 && m.owed.calls > 0
-	_, paysTokens := tokenPayment(order.Intent)
+	_, paysTokens := order.Intent.TokenPayment()
 	if a.askedAtNonce = m.mayRepeatNonce(order); a.askedAtNonce && m.slots[*order.Nonce] != nil {
 		a.atNonce = m.slots[*order.Nonce].share()
 	}
@@ -120,6 +120,7 @@ func (vetted Vetted) apply(m *Machine) {
 			m.answerWith(submit, vetted.Finished)
 		}
 	case refusal != nil:
+		m.readSoon = m.readSoon || m.hasUnknownNonces() // so that the status names them all
 		m.refuseAdmission(a, refusal)
 	default:
 		a.vetted, a.gas = true, vetted.Gas

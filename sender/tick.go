@@ -17,6 +17,7 @@ func (Tick) apply(m *Machine) {
 	}
 	if m.open.len() == 0 {
 		m.escalation = 0
+		clear(m.strangers)
 	}
 	m.lowerFloor()
 	grace := searchGrace

@@ -178,6 +178,14 @@ func (m *Machine) acceptUnknown() {
 	}
 }
 
+// correctAccepted is for an operation that has run. If it got its nonce after the last resume, a higher count that was accepted then was wrong.
+func (m *Machine) correctAccepted(s *slot) {
+	accepted, pauses := &m.record.Accepted, m.record.Pauses
+	if used := s.Nonce + 1; used <= accepted.Pending && !s.isFiller() && len(pauses) > 0 && s.CreatedAt.After(pauses[len(pauses)-1].At) {
+		accepted.Mined, accepted.Pending, m.record.CountedBelow = min(accepted.Mined, used), used, min(m.record.CountedBelow, used)
+	}
+}
+
 // noteStranger is for a transaction that has taken the nonce of an operation, which no count can show.
 func (m *Machine) noteStranger(s *slot, use Use) {
 	accepted, unknown := m.record.Accepted, m.record.Unknown

@@ -73,13 +73,46 @@ func TestAPauseForUnknownNoncesLetsOnlySignedWorkGoOn(t *testing.T) {
 	expect(t, "a new id's code", w.codeOf(w.submit("new", 6)), Paused)
 }
 
-func TestAResumeBeforeTheFirstReadAcceptsWhatThatShows(t *testing.T) {
+func TestAResumeAcceptsNoNonceThatNoStatusHasNamed(t *testing.T) {
 	w := newWorld(t, true, 4, 1)
 	w.chain.accept(w.chain.sign(0, 8, 20))
 	w.mine()
 	w.restart()
+	request := w.request()
+	expect(t, "the code of a resume before the first read", w.codeOf(w.ask(request, SetPaused{Request: request})), Conflict)
+	expect(t, "whether the status shows the pause", w.status.Paused, true)
 	w.resume()
 	expect(t, "the nonce", w.answer(w.submit("pay", 2)).Entry.Nonce, 1)
+}
+
+func TestAWrongCountThatWasAcceptedHidesNoLaterStranger(t *testing.T) {
+	w := newWorld(t, true, 4, 3)
+	w.heal()
+	w.chain.lies = []int64{40}
+	expect(t, "the code", w.codeOf(w.submit("pay", 2)), Paused)
+	w.resume()
+	w.wait(time.Second)
+	w.answer(w.submit("pay", 2))
+	w.heal()
+	w.chain.accept(w.chain.sign(1, 8, 20))
+	expect(t, "the code after a stranger's transaction", w.codeOf(w.submit("next", 4)), Paused)
+}
+
+func TestNothingIsCalledUnpaidWhileAnotherNodeMayBePayingIt(t *testing.T) {
+	w := newWorld(t, true, 4, 1)
+	w.order(unnamed("pay", "a", 2))
+	for w.pending == nil {
+		w.step(take(&w.work, 0)())
+	}
+	w.commit()
+	w.work = nil // the signer is slow
+	w.chain.accept(w.chain.sign(0, 2, 20))
+	w.machine.readSoon = true
+	w.wait(2 * time.Second)
+	w.settle()
+	w.wait(SignPatience)
+	w.settle()
+	expect(t, "the verdict", w.stored("pay").Verdict(), storage.Open)
 }
 
 func TestConsensusShowsWhatALostStoreSentBeforeTheMirrorDoes(t *testing.T) {

@@ -249,6 +249,8 @@ type Taker struct {
 	SameIntent bool `cbor:"5,keyasint,omitempty"`
 	// Outcome is the state that its receipt would have given the operation. It is set with SameIntent, except in format 1.
 	Outcome State `cbor:"6,keyasint,omitempty"`
+	// Doubted is set when another transaction that we did not sign, at another nonce, has or may have the operation's intent.
+	Doubted bool `cbor:"7,keyasint,omitempty"`
 }
 
 // IsOperation tells an operation from a wallet transaction.
@@ -332,6 +334,8 @@ type Receipt struct {
 	RevertData   []byte `cbor:"13,keyasint,omitempty"`
 	// ReturnedFalse is set for a token's transfer that logged nothing, and returned false when it was replayed.
 	ReturnedFalse bool `cbor:"14,keyasint,omitempty"`
+	// Unlogged is set in a short record, which has no logs to show it, for a token's transfer that logged no Transfer.
+	Unlogged bool `cbor:"15,keyasint,omitempty"`
 }
 
 // Log is an event that a contract emitted.

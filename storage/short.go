@@ -48,6 +48,9 @@ const (
 	returnedFalse
 	sameIntent
 	byAuthorization
+
+	// A record has a receipt or a taker, so their flags can share bits.
+	unlogged, doubted = sameIntent, returnedFalse
 )
 
 // words are stored as their place in this list, so it only grows at its end. Any other word is spelled out.
@@ -83,10 +86,10 @@ func Shrink(key Key, e *Entry) Short {
 		data = appendWord(data, string(e.Cancellation.Reason))
 	}
 	if e.State == Displaced && e.Taker != nil {
-		data[0] |= hasTaker | flagIf(e.Taker.SameIntent, sameIntent) | flagIf(e.Taker.Authorization, byAuthorization)
+		data[0] |= hasTaker | flagIf(e.Taker.SameIntent, sameIntent) | flagIf(e.Taker.Authorization, byAuthorization) | flagIf(e.Taker.Doubted, doubted)
 		data = append(appendWord(data, string(e.Taker.Outcome)), e.Taker.Hash[:]...)
 	} else if e.Receipt != nil {
-		data[0] |= hasReceipt | flagIf(e.Receipt.Status == 1, ranWell) | flagIf(e.Receipt.ReturnedFalse, returnedFalse)
+		data[0] |= hasReceipt | flagIf(e.Receipt.Status == 1, ranWell) | flagIf(e.Receipt.ReturnedFalse, returnedFalse) | flagIf(e.succeededUnlogged(), unlogged)
 		data = append(data, e.Receipt.Hash[:]...)
 	}
 	short := Short{ID: key.DigestID(e.ID), Outcome: data}
@@ -108,10 +111,10 @@ func ExpiredEntry(id string, outcome []byte) (*Entry, error) {
 		e.Cancellation = &Cancellation{Reason: CancelReason(r.word())}
 	}
 	if flags&hasTaker != 0 {
-		e.Taker = &Taker{Outcome: State(r.word()), Hash: r.hash(), SameIntent: flags&sameIntent != 0, Authorization: flags&byAuthorization != 0}
+		e.Taker = &Taker{Outcome: State(r.word()), Hash: r.hash(), SameIntent: flags&sameIntent != 0, Authorization: flags&byAuthorization != 0, Doubted: flags&doubted != 0}
 	}
 	if flags&hasReceipt != 0 {
-		e.Receipt = &Receipt{Hash: r.hash(), Status: uint64(flagIf(flags&ranWell != 0, 1)), ReturnedFalse: flags&returnedFalse != 0}
+		e.Receipt = &Receipt{Hash: r.hash(), Status: uint64(flagIf(flags&ranWell != 0, 1)), ReturnedFalse: flags&returnedFalse != 0, Unlogged: flags&unlogged != 0}
 	}
 	if r.broken || nonceErr != nil || timeErr != nil || !e.State.Final() {
 		return nil, fmt.Errorf("%w: the short record of %q cannot be read", ErrDamaged, id)

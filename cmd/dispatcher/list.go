@@ -52,6 +52,9 @@ func (c listCommand) Run(ctx context.Context) error {
 	}
 	return c.run(ctx, 0, func(_ context.Context, s session) error {
 		if c.CSV {
+			if err := s.checkNoncesKnown(); err != nil {
+				return err
+			}
 			return printWhole(func(w io.Writer) error { return c.export(ctx, s, w, limit) })
 		}
 		operations := []client.Operation{}
@@ -78,6 +81,17 @@ func (c listCommand) walk(ctx context.Context, sender client.Sender, limit int, 
 		}
 		if limit, request.Cursor = limit-len(page.Operations), page.Cursor; err != nil || page.Cursor == "" {
 			return err
+		}
+	}
+	return nil
+}
+
+// checkNoncesKnown refuses an export from a store that may have lost operations.
+func (s session) checkNoncesKnown() error {
+	for _, status := range s.configured() {
+		if unknown := status.UnknownNonces; unknown != nil {
+			return fmt.Errorf("the export would be short: the store does not know nonces %d to %d of %s on chain %d. Take those from the chain, and run `dispatcher resume`",
+				unknown.First, unknown.Last, status.Address, status.ChainID)
 		}
 	}
 	return nil

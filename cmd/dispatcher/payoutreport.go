@@ -8,11 +8,14 @@ import (
 	"math/big"
 	"strings"
 
+	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/payout"
 )
 
 // maxRemarks is how many rows are shown of those that the results file has too.
 const maxRemarks = 20
+
+const mayBeForgotten = "Those transactions may have paid rows of this file. Before you resume, take such rows out, or give the --results file of the run that paid them"
 
 func describeFile(file payout.File) {
 	var used, unused []string
@@ -65,7 +68,13 @@ func (c sendCommand) describePayout(ctx context.Context, plan *payout.Plan) erro
 	}
 	printRemarks(tally.Repeats, maxRemarks)
 	if tally.Unsent == 0 {
+		if tally.PaidEarlier > 0 {
+			fmt.Println("Nothing new is in this file. If it is another payout with the same ids, give it a --batch of its own.")
+		}
 		return nil
+	}
+	if plan.Status.UnknownNonces != nil {
+		return exitRefused.errorf("paused: %s\n%s", orEmpty(plan.Status.BlockedDetail), mayBeForgotten)
 	}
 	if plan.Status.Paused {
 		fmt.Println("Paused    the sender takes no new row until it is resumed")
@@ -109,7 +118,7 @@ func checkFunds(plan *payout.Plan, tally payout.Tally, fees *big.Int) error {
 		fmt.Printf("Backlog   %d operations, which need %s\n", plan.Status.Backlog, coin.Format(backlog))
 	}
 	if balance.Cmp(needed.Add(needed, backlog)) < 0 {
-		lacks = append(lacks, fmt.Errorf("the sender needs %s", coin.Format(needed)))
+		lacks = append(lacks, fmt.Errorf("the sender needs %s: top it up by %s", coin.Format(needed), coin.Format(new(big.Int).Sub(needed, balance))))
 	}
 	return errors.Join(lacks...)
 }
@@ -120,6 +129,8 @@ func concludePayout(plan *payout.Plan, err error) error {
 		tally.Paid, tally.PaidEarlier, tally.UnderWay, tally.Doubtful, tally.Failed, tally.Unsent, plan.ResultsPath)
 	printRemarks(tally.Outcomes, maxRemarks)
 	switch {
+	case errors.Is(err, client.Paused) && strings.Contains(err.Error(), "pay again"):
+		return exitOpen.errorf("%w\n%s", err, mayBeForgotten)
 	case err != nil:
 		return exitOpen.errorf("%w\nRun the same command again to go on: it pays no row twice", err)
 	case tally.Doubtful > 0:

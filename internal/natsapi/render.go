@@ -50,6 +50,10 @@ func operation(key storage.Key, e *storage.Entry) client.Operation {
 	switch {
 	case e.State == storage.Displaced:
 		o.DisplacedBy, o.Detail = &e.Taker.Hash, describeTaker(e.Taker)
+	case e.State == storage.NoTransfer && o.Verdict == client.VerdictNever:
+		o.Detail = "the token returned false, and moved nothing"
+	case o.Final && o.Verdict == client.VerdictOpen:
+		o.Detail = "the call succeeded, and the token logged no Transfer"
 	case e.State == storage.Reverted:
 		o.Detail = e.Receipt.RevertReason
 	case e.State == storage.Cancelled:
@@ -83,6 +87,8 @@ func askedBy(e *storage.Entry, index int) string {
 
 func describeTaker(taker *storage.Taker) string {
 	switch {
+	case taker.Doubted && taker.Outcome != storage.Succeeded:
+		return "a transaction that was sent elsewhere took the nonce, and one at another nonce may have paid this: look among the sender's transactions"
 	case taker.Authorization:
 		return fmt.Sprintf("an EIP-7702 authorisation in that transaction took the nonce, in block %d", taker.BlockNumber)
 	case taker.SameIntent && taker.Outcome == storage.Succeeded:

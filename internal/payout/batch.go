@@ -51,7 +51,7 @@ func (p *Plan) adoptContentIDs(ctx context.Context, earlier map[string]*Result) 
 	}
 	ids, repeats := make(map[*row]string, len(p.rows)), map[[sha256.Size]byte]int{}
 	for _, r := range p.rows {
-		content := sha256.Sum256(fmt.Appendf(nil, "%q %s %x %s", p.batch, r.Asset.Name(), r.To[:], r.Amount))
+		content := sha256.Sum256(fmt.Appendf(nil, "%q %s %x %s", p.batch, asEther(r.Asset.Name()), r.To[:], r.Amount))
 		repeats[content]++
 		ids[r] = fmt.Sprintf("payout-%x-%d", content[:16], repeats[content])
 	}

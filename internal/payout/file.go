@@ -76,6 +76,12 @@ func ReadFile(path string, terms Terms) (File, error) {
 	if r.layout, err = terms.layoutOf(table); err != nil {
 		return File{}, fmt.Errorf("%s, %w", path, err)
 	}
+	// Its ids are written for spreadsheets, and would pass for new ones.
+	if !slices.ContainsFunc(requiredColumns, func(name string) bool {
+		return !slices.ContainsFunc(r.columns, func(c Column) bool { return c.Name == name })
+	}) {
+		return File{}, fmt.Errorf("%s is a results file: run the file that it came from again. To retry rows, copy their recipients and amounts to a new file", path)
+	}
 	file := File{Batch: terms.Batch, Columns: r.columns, Sheet: table.Sheet, OtherSheets: table.OtherSheets}
 	for _, title := range table.Above {
 		file.Skipped = append(file.Skipped, title.Line)

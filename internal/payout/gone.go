@@ -3,6 +3,7 @@ package payout
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,10 +37,19 @@ func (p *Plan) compareWithGone(ctx context.Context, gone, added []*Result) error
 			ofBatch = old
 		}
 	}
-	if ofBatch == nil && p.madeForBatch(fresh[0].ID) {
-		var err error
-		if ofBatch, err = p.listGone(ctx, isAdded); err != nil {
-			return err
+	// A copy's results file knows none of the earlier rows, but the dispatcher may.
+	listed, err := p.listGone(ctx, isAdded)
+	switch expired := errors.Is(err, client.InvalidRequest); {
+	case expired && ofBatch == nil && p.madeForBatch(fresh[0].ID):
+		return errors.New("this batch is older than the dispatcher's history, so a new row cannot be told from a correction: " +
+			"give the batch's first --results file, or pay a file of only the new rows under a new --batch")
+	case err != nil && !expired:
+		return err
+	}
+	byListedTransfer := map[transfer][]*Result{}
+	for _, old := range listed {
+		if byListedTransfer[old.transfer()] = append(byListedTransfer[old.transfer()], old); ofBatch == nil && p.madeForBatch(old.ID) {
+			ofBatch = old
 		}
 	}
 	for _, r := range fresh {
@@ -47,9 +57,13 @@ func (p *Plan) compareWithGone(ctx context.Context, gone, added []*Result) error
 		if i := slices.IndexFunc(same, func(old *Result) bool { return p.mayHaveBecome(old, r.ID) }); i >= 0 {
 			edited = same[i]
 		}
-		switch {
+		elsewhere := byListedTransfer[r.transfer()]
+		switch i := slices.IndexFunc(elsewhere, func(old *Result) bool { return p.mayHaveBecome(old, r.ID) }); {
 		case ofBatch != nil && p.madeForBatch(r.ID):
 			r.mistake = correction(ofBatch)
+		case edited == nil && i >= 0:
+			r.mistake = fmt.Errorf("%s was sent %s together with other rows of this file, as %q, and that row is gone: put its id back. If this is another payment, pay it from a file of its own",
+				r.To, elsewhere[i].Amount, elsewhere[i].ID)
 		case edited != nil:
 			r.mistake = fmt.Errorf("%s was sent %s by an earlier run, as %q, and that row is gone: put it back as it was. If this is another payout, give a new --results file",
 				r.To, edited.Amount, edited.ID)
@@ -88,11 +102,17 @@ func (p *Plan) mayHaveBecome(old *Result, id string) bool {
 		sheet.MayRewrite(was) || wholeNumber(was) == wholeNumber(is))
 }
 
-// listGone finds a row of the batch that this file lacks, where the results file cannot: it is a copy's.
-func (p *Plan) listGone(ctx context.Context, isAdded map[*Result]bool) (*Result, error) {
+// listGone finds the operations that this file lacks, from around the time when another run sent the rows that it shares.
+func (p *Plan) listGone(ctx context.Context, isAdded map[*Result]bool) (gone []*Result, err error) {
+	coin, tokens := p.rows[0].Asset, map[client.Address]*Asset{}
 	var times []time.Time
 	inFile := make(map[string]bool, len(p.rows))
 	for _, r := range p.rows {
+		if r.Asset.Token == nil {
+			coin = r.Asset
+		} else {
+			tokens[*r.Asset.Token] = r.Asset
+		}
 		if inFile[r.ID] = true; r.held && isAdded[r.result] {
 			times = append(times, r.result.StartedAt)
 		}
@@ -108,26 +128,27 @@ func (p *Plan) listGone(ctx context.Context, isAdded map[*Result]bool) (*Result,
 			return nil, err
 		}
 		for _, operation := range page.Operations {
-			if !inFile[operation.ID] && p.madeForBatch(operation.ID) && operation.Verdict != client.VerdictNever {
-				return resultOf(operation, p.rows[0].Asset), nil
+			if !inFile[operation.ID] && operation.Verdict != client.VerdictNever && operation.To != nil {
+				old := resultOf(operation, cmp.Or(tokens[*operation.To], coin))
+				old.State, gone = Paid, append(gone, old)
 			}
 		}
 		if request.Cursor = page.Cursor; page.Cursor == "" {
-			return nil, nil
+			return gone, nil
 		}
 	}
 }
 
-// resultOf describes an operation that no row may have. It gives the amount if that is in the asset.
+// resultOf describes an operation that no row may have. It gives the transfer if that is in the asset.
 func resultOf(operation client.Operation, asset *Asset) *Result {
-	result := &Result{ID: operation.ID, State: Open}
+	result := &Result{ID: operation.ID, State: Open, Asset: asset.Name()}
 	if operation.Verdict == client.VerdictNever {
 		result.State = Cancelled
 	}
 	if payment, ok := erc20.DecodePayment(operation.Data); ok && asset.Token != nil && operation.To != nil && *operation.To == *asset.Token {
-		result.Amount = asset.Format(payment.Amount)
-	} else if !operation.Expired && len(operation.Data) == 0 && asset.Token == nil {
-		result.Amount = asset.Format(operation.Value.Int())
+		result.To, result.Amount = payment.Recipient.Hex(), asset.Format(payment.Amount)
+	} else if operation.To != nil && len(operation.Data) == 0 && asset.Token == nil {
+		result.To, result.Amount = operation.To.String(), asset.Format(operation.Value.Int())
 	}
 	return result
 }

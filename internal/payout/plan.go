@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/internal/erc20"
 )
 
@@ -145,7 +146,16 @@ func (p Payment) transfer() transfer {
 }
 
 func (r *Result) transfer() transfer {
-	return transfer{strings.ToLower(r.To), strings.ToLower(r.Asset), r.Amount}
+	number, _, _ := strings.Cut(r.Amount, " ")
+	return transfer{strings.ToLower(r.To), strings.ToLower(asEther(r.Asset)), number}
+}
+
+// asEther gives every EVM coin one name, as results files and ids of format 1 do.
+func asEther(asset string) string {
+	if strings.HasPrefix(asset, "0x") || asset == string(amount.Hbar) {
+		return asset
+	}
+	return string(amount.Ether)
 }
 
 func (p Payment) matches(result *Result) bool { return p.transfer() == result.transfer() }

@@ -299,3 +299,25 @@ func TestAPayoutOfFormat1IsNotPaidAgain(t *testing.T) {
 	l.elsewhere().expect("id,to,amount\n"+id+",@A,1ether", "", "1 paid")
 	l.elsewhere().expect(text, "batch=may", "1 paid, 1 earlier")
 }
+
+func TestAPayoutOfFormat1CalledEveryCoinEther(t *testing.T) {
+	const text = "to,amount\n@A,1ether\n@B,2ether"
+	written, err := os.ReadFile("testdata/format1.results.csv")
+	check(t, err)
+	l := newLedger(t)
+	check(t, os.WriteFile(l.results, written, 0o600))
+	l.expect(text, "batch=may coin=POL", "2 earlier")
+
+	id, _, _ := strings.Cut(strings.Split(string(written), "\n")[1], ",")
+	l.elsewhere().expect("id,to,amount\n"+id+",@A,1ether", "", "1 paid")
+	l.elsewhere().expect(text, "batch=may coin=POL", "1 paid, 1 earlier")
+}
+
+func TestACopyWhoseIDWasRewrittenAndAResultsFilePayNothing(t *testing.T) {
+	l := newLedger(t)
+	l.expect("id,to,amount\nINV-1,@A,1ether\n007,@B,2ether", "", "2 paid")
+	_, err := ReadFile(l.results, terms(t, ""))
+	expectError(t, err, "is a results file")
+	l.elsewhere().expect("id,to,amount\nINV-1,@A,1ether\n7,@B,2ether", "", `!"007"…put its id back`)
+	l.elsewhere().expect("id,to,amount\nINV-1,@A,1ether\n7,@B,3ether", "", "1 paid, 1 earlier")
+}

@@ -123,6 +123,8 @@ func (r *row) note(operation client.Operation) {
 	case operation.Final:
 		if result.Detail = mayHavePaid + cmp.Or(why, "it is "+string(state)); state == Displaced || state == NoTransfer {
 			result.State = state
+		} else if operation.State == client.StateSucceeded { // as format 1 called a transfer that logged nothing
+			result.State = NoTransfer
 		}
 	}
 }

@@ -24,7 +24,7 @@ func TestConcurrentOperationsShareTheNextNonces(t *testing.T) {
 	}
 	h.Eventually(t, "the chain's nonce is 7", func() bool { return chain.Nonce(h.Sender) == 7 })
 	sender := h.Start(t, h.On(chain)).Sender()
-	h.Must(sender.Resume(patient(t)))(t) // the key has a history
+	acceptStrangers(t, sender) // the key has a history
 
 	ids, nonces := []string{"a", "b", "c"}, make([]uint64, 3)
 	var group errgroup.Group

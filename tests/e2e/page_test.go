@@ -76,3 +76,13 @@ func TestTheStatusPageShowsAStuckSenderAndKeepsTextAsText(t *testing.T) {
 	expectEqual(t, "whether another caller sees the sender", strings.Contains(fetch("/api/status", h.TokenOf("other")), h.Sender.Hex()), false)
 	expectWords(t, fetch("/api/operation?"+operation, h.TokenOf("other")), "has no access")
 }
+
+func TestTheStatusPageShowsAnExpiredOperation(t *testing.T) {
+	t.Parallel()
+	d := h.Configure(t, h.On(h.Geth(t, fastBlocks))).With("[storage]\nretention = \"1s\"").Start()
+	sender := d.Sender()
+	submit(t, sender, payment("old", h.NewAddress(), 1))
+	h.Eventually(t, "it has expired", func() bool { return get(t, sender, "old").Expired })
+	operation := url.Values{"chain": {"1337"}, "sender": {h.Sender.Hex()}, "id": {"old"}}.Encode()
+	expectWords(t, render(t, proxyTo(t, d.Admin, h.Token)+"/#"+operation), "old is succeeded", "verdict is paid", "short record", get(t, sender, "old").Receipt.Hash.Hex())
+}

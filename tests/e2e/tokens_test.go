@@ -154,11 +154,16 @@ func TestATokenTransferIsJudgedByWhatMoved(t *testing.T) {
 	expectEqual(t, "the verdict of one that logged nothing", o.mine("unlogged", client.StateNoTransfer).Verdict, client.VerdictOpen)
 	expectEqual(t, "the verdict of one that returned nothing", o.mine("mute", client.StateSucceeded).Verdict, client.VerdictPaid)
 
+	// Funded in its own block, and emptied again, it returns false both before and after.
+	pooled(t, o.chain, o.sender, callOf("mint", silent, "mint(address,uint256)", h.Sender, 50, estimated))
+	pooled(t, o.chain, o.sender, tokenTransfer("minted", silent, o.to, 50, tokenGas))
+	expectEqual(t, "the verdict of one that was funded just before", o.mine("minted", client.StateNoTransfer).Verdict, client.VerdictOpen)
+
 	o.freeze(fickle, 0)
 	o.chain.Mine(1)
 	expectCode(t, refusalOf(t, o.sender, retrying(unlogged)), client.Conflict, "may have moved money")
 	o.mine(submit(t, o.sender, retrying(late)).ID, client.StateSucceeded)
-	for token, want := range map[common.Address]int64{fickle: 5, mute: 7, silent: 1000} {
+	for token, want := range map[common.Address]int64{fickle: 5, mute: 7, silent: 1050} {
 		expectEqual(t, "the recipient's tokens", tokensOf(t, o.chain, token, o.to), want)
 	}
 }

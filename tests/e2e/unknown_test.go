@@ -93,6 +93,24 @@ func TestASecondNodeWithTheKeyPausesOnceItSeesTheFirstsTransaction(t *testing.T)
 	o.chain.Expect(h.Sender, 1, o.to, 1)
 }
 
+func TestAnIDThatAStrangerPaidAtAnotherNonceIsNotCalledUnpaid(t *testing.T) {
+	o := startManual(t)
+	first, second, other := payment("first", o.to, 1), payment("second", o.to, 10), payment("other", o.to, 100)
+	for _, request := range []client.SubmitRequest{first, second, other} {
+		pooled(t, o.chain, o.sender, request)
+	}
+	// A second node has had the first two in another order.
+	for nonce, wei := range []int64{10, 1, 1000} {
+		h.Check(t, o.chain.SendTransaction(t.Context(), o.chain.Transfer(senderKey, uint64(nonce), o.to, big.NewInt(wei), 100)))
+	}
+	for id, want := range map[string]client.Verdict{"first": client.VerdictOpen, "second": client.VerdictOpen, "other": client.VerdictNever} {
+		expectEqual(t, "the verdict of "+id, o.mine(id, client.StateDisplaced).Verdict, want)
+	}
+	expectCode(t, refusalOf(t, o.sender, retrying(first)), client.Conflict, "at another nonce")
+	expectWords(t, post(t, o.d.URL(), rpcBody("eth_sendTransaction", fmt.Sprintf(`{"id":"first","from":"%s","to":"%s","value":"0x1"}`, h.Sender, o.to)), asCaller...), "may have paid")
+	expectExit(t, command(t, o.d, "list", "--csv"), 1, "would be short")
+}
+
 func TestAnAuthorisationPausesNothing(t *testing.T) {
 	t.Parallel()
 	chain, to := h.Geth(t, h.Manual), h.NewAddress()

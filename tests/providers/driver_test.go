@@ -312,6 +312,7 @@ func (d *driver) newRequest() (sender.Request, <-chan sender.Reply) {
 
 // resume accepts the key's history.
 func (d *driver) resume() {
+	d.await("the sender is paused", time.Minute, func() bool { return d.status.Paused })
 	request, replies := d.newRequest()
 	d.step(sender.SetPaused{Request: request})
 	<-replies

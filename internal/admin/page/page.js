@@ -85,10 +85,10 @@ function showPlot() {
 }
 
 function timeline(o) {
-  const events = [[o.created_at, `reserved nonce ${o.nonce}`]];
+  const events = o.expired ? [] : [[o.created_at, `reserved nonce ${o.nonce}`]];
   for (const a of o.attempts) events.push([a.created_at, `${a.kind} signed, at up to ${gwei(a.max_fee_per_gas)}`, a.hash]);
-  if (o.receipt) events.push([o.receipt.block_time, `mined in block ${o.receipt.block_number}, with status ${o.receipt.status}`, o.receipt.hash]);
-  if (o.final) events.push([o.final_at, `final: ${o.state}`, o.displaced_by]);
+  if (o.receipt && !o.expired) events.push([o.receipt.block_time, `mined in block ${o.receipt.block_number}, with status ${o.receipt.status}`, o.receipt.hash]);
+  if (o.final) events.push([o.final_at, `final: ${o.state}`, o.displaced_by ?? (o.expired ? o.receipt?.hash : null)]);
   return html("ol", {}, ...events.map(([at, text, hash]) => html("li", {}, html("code", {}, `${at.slice(0, 19).replace("T", " ")} UTC`), ` ${text} `, hash && html("code", {}, hash))));
 }
 
@@ -98,7 +98,8 @@ async function showOperation() {
   if (!query) return;
   try {
     const o = await ask(`api/operation?${query}`);
-    const facts = [`${o.value} wei to ${o.to ?? "a new contract"}`, o.cancelling && "a cancel is under way", o.detail, o.metadata && `metadata ${JSON.stringify(o.metadata)}`];
+    const intent = o.expired ? `only a short record of nonce ${o.nonce} is left` : `${o.value} wei to ${o.to ?? "a new contract"}`;
+    const facts = [`Its verdict is ${o.verdict}`, intent, o.cancelling && "a cancel is under way", o.detail, o.metadata && `metadata ${JSON.stringify(o.metadata)}`];
     $("operation").replaceChildren(html("h2", {}, `${o.id} is ${o.state}`), html("p", {}, facts.filter(Boolean).join("; "), ". ", close), timeline(o));
   } catch (error) {
     $("operation").replaceChildren(html("p", {}, flagged(error.message, true), " ", close));

@@ -75,15 +75,16 @@ func ReturnedFalse(ctx context.Context, chain Caller, from common.Address, inten
 		output, err := chain.Call(ctx, from, intent, &number)
 		return err == nil && erc20.IsFalse(output)
 	}
-	if isFalse(before) {
-		return true
-	}
-	if !isFalse(block) {
+	falseBefore, falseAfter := isFalse(before), isFalse(block)
+	if !falseBefore && !falseAfter {
 		return false
 	}
-	// Something earlier in the block made it fail, or it emptied the sender by itself and logged nothing.
+	// Neither is the state that it ran on. A token that logs nothing may have been funded in that block, or emptied by this very transfer.
 	payment, _ := erc20.DecodePayment(intent.Data)
-	had, _ := Balance(ctx, chain, *intent.To, payment.Recipient, &before)
-	has, _ := Balance(ctx, chain, *intent.To, payment.Recipient, &block)
-	return had != nil && has != nil && had.Cmp(has) == 0
+	had, hadErr := Balance(ctx, chain, *intent.To, payment.Recipient, &before)
+	has, hasErr := Balance(ctx, chain, *intent.To, payment.Recipient, &block)
+	if had == nil || has == nil {
+		return hadErr == nil && hasErr == nil && falseBefore && falseAfter
+	}
+	return had.Cmp(has) == 0
 }
