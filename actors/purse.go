@@ -33,15 +33,22 @@ type PayerBudget struct {
 	Per              time.Duration
 }
 
-// Price is what the payer can lose on one envelope or query.
-type Price struct{ Fee, Most *big.Int }
+// Price is what the payer, or a paymaster in its place, can lose on one envelope or query.
+type Price struct {
+	// Fee is that of a failure, and Allowance what may go towards the sender's gas. Most is no less than their sum.
+	Fee, Allowance, Most *big.Int
+}
 
 func (p Price) of(bill sender.Bill) *big.Int {
 	switch bill {
 	case sender.BillNothing:
 		return new(big.Int)
-	case sender.BillFee:
+	case sender.BillAllowance:
+		return p.Allowance
+	case sender.BillFeeAlone:
 		return p.Fee
+	case sender.BillFee:
+		return new(big.Int).Add(p.Fee, p.Allowance)
 	default:
 		return p.Most
 	}
@@ -102,10 +109,16 @@ func newPurse(chain *chainSetup, shard, shards int) *purse {
 type shortfall struct {
 	message string
 	passing bool
+	// lasting is set when the transaction alone is over a limit, so that waiting will not help.
+	lasting bool
 }
 
 func (s *shortfall) refusal() *sender.Refusal {
-	return &sender.Refusal{Code: sender.BacklogFull, Outcome: sender.PayerFunds, Message: s.message + ": send the same bytes again later"}
+	advice := ": send the same bytes again later"
+	if s.lasting {
+		advice = ": make it smaller or cheaper, or ask the operator to raise the limit"
+	}
+	return &sender.Refusal{Code: sender.BacklogFull, Outcome: sender.PayerFunds, Message: s.message + advice}
 }
 
 // lacks needs p.mu.
@@ -131,6 +144,12 @@ func (p *purse) lacks(wallet common.Address, most *big.Int) (found *shortfall) {
 		if limit.amount == nil {
 			continue
 		}
+		named := func(words string) string {
+			return fmt.Sprintf("%s (%s, %s per %s)", words, limit.name, amount.Hbar.Format(limit.amount), p.spent.Per)
+		}
+		if most.Cmp(limit.amount) > 0 {
+			return &shortfall{message: named("this transaction could cost the dispatcher's payer " + amount.Hbar.Format(most) + ", which is over its limit for wallets"), lasting: true}
+		}
 		needed := spending.Total(limit.spent, now)
 		passing := needed.Add(needed, most).Cmp(limit.amount) <= 0
 		if needed.Add(needed, limit.pledged).Cmp(limit.amount) > 0 && (found == nil || found.passing) {
@@ -138,7 +157,7 @@ func (p *purse) lacks(wallet common.Address, most *big.Int) (found *shortfall) {
 			if passing {
 				words = "too many sends are in flight for what the dispatcher's payer may lose"
 			}
-			found = &shortfall{fmt.Sprintf("%s (%s, %s per %s)", words, limit.name, amount.Hbar.Format(limit.amount), p.spent.Per), passing}
+			found = &shortfall{message: named(words), passing: passing}
 		}
 	}
 	return found
@@ -187,7 +206,7 @@ func (p *purse) settleMined(inclusions []sender.Inclusion) {
 	bills := map[common.Hash]sender.Bill{}
 	for _, inclusion := range inclusions {
 		if bills[inclusion.Receipt.Hash] = sender.BillFee; inclusion.Receipt.Status == 1 {
-			bills[inclusion.Receipt.Hash] = sender.BillNothing
+			bills[inclusion.Receipt.Hash] = sender.BillAllowance
 		}
 	}
 	p.mu.Lock()

@@ -62,7 +62,7 @@ func (t *tenure) checkPurse(ctx context.Context, key storage.Key, raw []byte) er
 	if p == nil {
 		return nil
 	}
-	price, err := t.setup.chains[key.Chain].Chain.(Enveloping).Price(ctx, raw)
+	price, err := t.setup.chains[key.Chain].Chain.(Enveloping).Price(ctx, storage.Attempt{Raw: raw})
 	if err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (a *senderActor) broadcast(ctx context.Context, attempts []storage.Attempt)
 func (a *senderActor) pledgeEnvelopes(ctx context.Context, p *purse, attempts []storage.Attempt) (fresh []bool, refusal sender.Verdict) {
 	for until := time.Now().Add(pledgePatience); len(fresh) < len(attempts); {
 		attempt := attempts[len(fresh)]
-		price, err := a.chain.Chain.(Enveloping).Price(ctx, attempt.Raw)
+		price, err := a.chain.Chain.(Enveloping).Price(ctx, attempt)
 		if err != nil {
 			return fresh, sender.Verdict{Message: err.Error()}
 		}
@@ -144,12 +144,12 @@ func (a *senderActor) account(ctx context.Context, read sender.ReadAccount) (sen
 	if p == nil || !read.Exact {
 		return chain.Account(ctx, a.key.Address, read)
 	}
-	price, err := chain.(Enveloping).Price(ctx, nil)
+	price, err := chain.(Enveloping).Price(ctx, storage.Attempt{})
 	if err != nil {
 		return sender.Account{}, err
 	}
 	id := rand.Text()
-	_, short := p.pledge(id, common.Hash{}, a.key.Address, Price{price.Fee, price.Fee})
+	_, short := p.pledge(id, common.Hash{}, a.key.Address, Price{Fee: price.Fee, Allowance: new(big.Int), Most: price.Fee})
 	if read.Exact = short == nil; read.Exact {
 		if err := a.tenure.storePledges(p); err != nil {
 			return sender.Account{}, err
@@ -169,11 +169,15 @@ func (a *senderActor) account(ctx context.Context, read sender.ReadAccount) (sen
 
 // pledgeUnrecorded covers one envelope, and the query that may follow its failure.
 func pledgeUnrecorded(ctx context.Context, p *purse, chain *chainSetup, req request) error {
-	price, err := chain.Chain.(Enveloping).Price(ctx, req.Transaction.Raw)
+	price, err := chain.Chain.(Enveloping).Price(ctx, storage.Attempt{Raw: req.Transaction.Raw})
 	if err != nil {
 		return err
 	}
-	price = Price{Fee: new(big.Int).Lsh(price.Fee, 1), Most: new(big.Int).Add(price.Most, price.Fee)}
+	query, err := chain.Chain.(Enveloping).Price(ctx, storage.Attempt{})
+	if err != nil {
+		return err
+	}
+	price.Fee, price.Most = new(big.Int).Add(price.Fee, query.Fee), new(big.Int).Add(price.Most, query.Fee)
 	if _, short := p.pledge(req.ID, common.Hash{}, req.Key.Address, price); short != nil {
 		return short.refusal()
 	}

@@ -2,7 +2,7 @@
 //
 // A request has 10 seconds, which include its wait for the request budget and up to three
 // retries after HTTP 429, 502, 503 or 504. A reply may be 16 MiB long, and a list 100 pages
-// of 100 rows and 64 MiB in all. No error holds the API key, or anything of the URL but its host.
+// of 100 rows and 64 MiB in all. No error holds a credential, or anything of the URL but its host.
 //
 // A field that the mirror gives as null is left at its zero value.
 package mirror
@@ -26,8 +26,11 @@ import (
 )
 
 const (
-	// defaultRate is what the public mirrors allow one IP address in a second.
-	defaultRate    = 50
+	// publicRate is what Hedera's own mirrors, under publicDomain, allow one IP address in a second.
+	publicRate   = 50
+	publicDomain = ".mirrornode.hedera.com"
+	// maxYielding bounds the yielding requests under way, and so the connections that they can take from a mirror.
+	maxYielding    = 256
 	requestTimeout = 10 * time.Second
 	maxReplyBytes  = 16 << 20
 	maxRetries     = 3
@@ -39,65 +42,99 @@ const (
 type Options struct {
 	// URL is the mirror's address. It is https if it has no scheme, and api/v1 is appended unless present.
 	URL string
-	// APIKey is sent as the x-api-key header.
-	APIKey string
-	// RequestsPerSecond bounds the requests in any one second, retries included. Zero means 50.
+	// Web3URL, if set, takes the place of URL for simulated calls.
+	Web3URL string
+	// APIKey is sent as the x-api-key header, and AuthHeader as Authorization, to both addresses.
+	APIKey, AuthHeader string
+	// RequestsPerSecond bounds the requests in any one second, retries included.
+	// Zero means 50 at Hedera's public mirrors, and no bound at any other.
 	RequestsPerSecond int
 }
 
 // Client reads one mirror. It is safe for concurrent use.
 type Client struct {
-	base    *url.URL
-	apiKey  string
-	http    *http.Client
+	base               *url.URL
+	apiKey, authHeader string
+	http               *http.Client
+	// budget is nil where there is no bound.
 	budget  *rate.Limiter
 	timeout time.Duration
 	secrets *strings.Replacer
 	yields  func(context.Context) bool
-	// turn is held by the one yielding request that waits for the budget.
-	turn chan struct{}
+	// turn is held by the one yielding request that waits for the budget, and a place in yielding by each that is under way.
+	turn, yielding chan struct{}
+	// web3 simulates calls. It is the client itself unless they have an address of their own.
+	web3 *Client
 }
 
 // New checks the options. It makes no request.
 func New(options Options) (*Client, error) {
-	address := strings.TrimSpace(options.URL)
-	if !strings.Contains(address, "://") {
+	if options.RequestsPerSecond < 0 {
+		return nil, errors.New("mirror: requests per second must not be negative")
+	}
+	c, err := newClient(options.URL, options)
+	if err != nil || options.Web3URL == "" {
+		return c, err
+	}
+	if c.web3, err = newClient(options.Web3URL, options); err != nil {
+		return nil, err
+	}
+	if c.budget != nil && c.web3.budget != nil {
+		c.web3.budget, c.web3.turn = c.budget, c.turn
+	}
+	return c, nil
+}
+
+func newClient(address string, options Options) (*Client, error) {
+	if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
 		address = "https://" + address
 	}
 	base, err := url.Parse(address)
 	if err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https" {
 		return nil, errors.New("mirror: the URL must be http or https and name a host")
 	}
-	if options.RequestsPerSecond < 0 {
-		return nil, errors.New("mirror: requests per second must not be negative")
-	}
 	prefix := strings.TrimSuffix(strings.TrimRight(base.Path, "/"), apiPath)
 	base.Path, base.RawPath = prefix+apiPath, ""
-
-	perSecond := cmp.Or(options.RequestsPerSecond, defaultRate)
-	// The burst is taken out of the rate, or a second that began with one would exceed the budget.
-	burst := max(1, perSecond/10)
-	return &Client{
-		base: base, apiKey: options.APIKey, timeout: requestTimeout, turn: make(chan struct{}, 1),
-		budget:  rate.NewLimiter(rate.Limit(perSecond-burst+1), burst),
-		secrets: redactor(base, prefix, options.APIKey),
+	c := &Client{
+		base: base, apiKey: options.APIKey, authHeader: options.AuthHeader, timeout: requestTimeout,
+		turn: make(chan struct{}, 1), yielding: make(chan struct{}, maxYielding),
+		budget: newBudget(base.Hostname(), options.RequestsPerSecond), secrets: redactor(base, prefix, options),
 		http: &http.Client{
 			Transport: &http.Transport{
 				Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true,
-				MaxIdleConnsPerHost: defaultRate, IdleConnTimeout: time.Minute,
+				MaxIdleConnsPerHost: maxYielding, IdleConnTimeout: time.Minute,
 			},
-			// A redirect would take the API key to another host.
+			// A redirect would take the credentials to another host.
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
-	}, nil
+	}
+	c.web3 = c
+	return c, nil
+}
+
+func newBudget(host string, perSecond int) *rate.Limiter {
+	if perSecond == 0 {
+		if !strings.HasSuffix(strings.ToLower(strings.TrimSuffix(host, ".")), publicDomain) {
+			return nil
+		}
+		perSecond = publicRate
+	}
+	// The burst is taken out of the rate, or a second that began with one would exceed the budget.
+	burst := max(1, perSecond/10)
+	return rate.NewLimiter(rate.Limit(perSecond-burst+1), burst)
 }
 
 // YieldFor makes the requests whose context matches give way to the others, of which none then waits
 // behind more than one of them. It must be called before the first request.
-func (c *Client) YieldFor(matches func(context.Context) bool) { c.yields = matches }
+func (c *Client) YieldFor(matches func(context.Context) bool) {
+	c.yields, c.web3.yields = matches, matches
+}
 
-func (c *Client) awaitBudget(ctx context.Context) error {
-	if c.yields != nil && c.yields(ctx) {
+func (c *Client) awaitBudget(ctx context.Context, yields bool) error {
+	if c.budget == nil {
+		return nil
+	}
+	if yields {
 		select {
 		case c.turn <- struct{}{}:
 			defer func() { <-c.turn }()
@@ -115,7 +152,10 @@ func (c *Client) awaitBudget(ctx context.Context) error {
 func (c *Client) Host() string { return c.base.Host }
 
 // Close releases idle connections.
-func (c *Client) Close() { c.http.CloseIdleConnections() }
+func (c *Client) Close() {
+	c.http.CloseIdleConnections()
+	c.web3.http.CloseIdleConnections()
+}
 
 type reply struct {
 	status     int
@@ -150,10 +190,7 @@ func (c *Client) exchange(ctx context.Context, path string, query url.Values, bo
 	deadline, _ := ctx.Deadline()
 	pauses := backoff.ExponentialBackOff{InitialInterval: firstBackoff, MaxInterval: requestTimeout, Multiplier: 2}
 	for retry := 0; ; retry++ {
-		if err := c.awaitBudget(ctx); err != nil {
-			return reply{}, c.errorf("%w", err)
-		}
-		answer, err := c.send(ctx, path, query, body)
+		answer, err := c.sendInTurn(ctx, path, query, body)
 		pause := max(answer.retryAfter, pauses.NextBackOff())
 		if err != nil || !transient(answer.status) || retry == maxRetries || time.Until(deadline) < pause {
 			return answer, err
@@ -168,6 +205,22 @@ func (c *Client) exchange(ctx context.Context, path string, query url.Values, bo
 
 func transient(status int) bool {
 	return status == http.StatusTooManyRequests || status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
+}
+
+func (c *Client) sendInTurn(ctx context.Context, path string, query url.Values, body []byte) (reply, error) {
+	yields := c.yields != nil && c.yields(ctx)
+	if yields {
+		select {
+		case c.yielding <- struct{}{}:
+			defer func() { <-c.yielding }()
+		case <-ctx.Done():
+			return reply{}, c.errorf("%w", errBudget)
+		}
+	}
+	if err := c.awaitBudget(ctx, yields); err != nil {
+		return reply{}, c.errorf("%w", err)
+	}
+	return c.send(ctx, path, query, body)
 }
 
 func (c *Client) send(ctx context.Context, path string, query url.Values, body []byte) (reply, error) {
@@ -188,6 +241,9 @@ func (c *Client) send(ctx context.Context, path string, query url.Values, body [
 	}
 	if c.apiKey != "" {
 		request.Header.Set("x-api-key", c.apiKey)
+	}
+	if c.authHeader != "" {
+		request.Header.Set("Authorization", c.authHeader)
 	}
 	response, err := c.http.Do(request)
 	if err != nil {

@@ -76,7 +76,9 @@ func (e *CallError) Error() string { return strings.TrimSuffix(e.Status+": "+e.D
 var statusName = regexp.MustCompile(`^[A-Z][A-Z0-9_]+$`)
 
 // Call simulates an execution and returns its output. One that fails is a *CallError.
-func (c *Client) Call(ctx context.Context, call Call) ([]byte, error) {
+func (c *Client) Call(ctx context.Context, call Call) ([]byte, error) { return c.web3.call(ctx, call) }
+
+func (c *Client) call(ctx context.Context, call Call) ([]byte, error) {
 	body, err := json.Marshal(struct {
 		From     *common.Address `json:"from,omitempty"`
 		To       *common.Address `json:"to,omitempty"`

@@ -14,6 +14,10 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrTooLarge means that a reply or a list is over the package's limits. A shorter range may fit.
 	ErrTooLarge = errors.New("too much data")
+	// ErrAccessDenied means HTTP 401 or 403: the mirror wants credentials, or other ones.
+	ErrAccessDenied = errors.New("access is denied")
+	// ErrTooOld means that the mirror cannot give amounts in weibar, without which no transaction can be read from it.
+	ErrTooOld = errors.New("it does not know hbar=false, and so is older than version 0.151")
 
 	errBudget = errors.New("the request budget is used up")
 )
@@ -51,6 +55,12 @@ func (c *Client) refusal(answer reply) error {
 	if said := answer.complaint(); said.Message != "" {
 		text = c.quote(strings.TrimSuffix(said.Message+": "+said.Detail, ": "))
 	}
+	switch {
+	case answer.status == http.StatusUnauthorized || answer.status == http.StatusForbidden:
+		return c.errorf("%w: HTTP %d: %s", ErrAccessDenied, answer.status, text)
+	case answer.status == http.StatusBadRequest && strings.HasSuffix(text, "parameter: hbar"):
+		return c.errorf("%w", ErrTooOld)
+	}
 	return c.errorf("HTTP %d: %s", answer.status, text)
 }
 
@@ -71,16 +81,20 @@ func (c *Client) quote(text string) string {
 	return strings.ToValidUTF8(text[:min(len(text), maxQuoted)], "")
 }
 
-// redactor hides the API key and the parts of a URL in which providers put theirs.
-func redactor(base *url.URL, prefix, apiKey string) *strings.Replacer {
+// redactor hides the credentials, and the parts of a URL in which providers put theirs.
+func redactor(base *url.URL, prefix string, options Options) *strings.Replacer {
 	password, _ := base.User.Password()
 	parts := append(strings.Split(prefix, "/"), base.User.Username(), password)
 	for _, values := range base.Query() {
 		parts = append(parts, values...)
 	}
 	var pairs []string
-	if apiKey != "" {
-		pairs = append(pairs, apiKey, "***")
+	// A server may echo the token without its scheme.
+	_, token, _ := strings.Cut(options.AuthHeader, " ")
+	for _, credential := range []string{options.APIKey, options.AuthHeader, strings.TrimSpace(token)} {
+		if credential != "" {
+			pairs = append(pairs, credential, "***")
+		}
 	}
 	for _, part := range parts {
 		if len(part) >= minSecret {

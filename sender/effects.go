@@ -120,6 +120,8 @@ type Wrap struct {
 	Ticket Ticket
 	Node   string
 	Hashes []common.Hash
+	// Raws has the signed bytes of each hash.
+	Raws [][]byte
 }
 
 // Draft is a transaction to sign.

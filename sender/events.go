@@ -275,10 +275,14 @@ type Bill uint8
 // The bills of an envelope.
 const (
 	BillNothing Bill = iota
-	// BillFee is the usual price of a failure.
+	// BillFee is the price of a failure, with any allowance for gas: few statuses prove that the transaction did not run.
 	BillFee
 	// BillMost adds the intrinsic gas.
 	BillMost
+	// BillAllowance is for a success, whose fee is refunded.
+	BillAllowance
+	// BillFeeAlone is for a failure that is sure to have used no gas.
+	BillFeeAlone
 )
 
 // Broadcasted answers Effects.Broadcast. It may end early: what follows was not sent.

@@ -120,6 +120,7 @@ func (m *Machine) planRun() {
 		m.effects.Wrap = &Wrap{Ticket: m.wrapTicket, Node: m.node}
 		for _, s := range next[wrapped:] {
 			m.effects.Wrap.Hashes = append(m.effects.Wrap.Hashes, s.newest().Hash)
+			m.effects.Wrap.Raws = append(m.effects.Wrap.Raws, s.newest().Raw)
 		}
 	}
 }

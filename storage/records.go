@@ -307,6 +307,10 @@ type Envelope struct {
 	ID string `cbor:"1,keyasint"`
 	// Node is the account of the one node that will take it.
 	Node string `cbor:"2,keyasint"`
+	// MaxFee is the tinybar that its payer offers for it. With 0 that is the usual amount.
+	MaxFee int64 `cbor:"3,keyasint,omitempty"`
+	// Allowance is the tinybar that its payer gives, at most, towards the sender's gas.
+	Allowance int64 `cbor:"4,keyasint,omitempty"`
 }
 
 // Fees is a transaction's price. With a nil Tip it is a legacy one, and Cap is its gas price.

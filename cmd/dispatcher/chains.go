@@ -40,7 +40,7 @@ type connection interface {
 func newConnection(c config.Chain, bind chain.Binder) (connection, error) {
 	if h := c.Hedera; h != nil {
 		return hedera.New(hedera.Config{
-			ID: c.ID, Mirror: h.Mirror, Nodes: h.Nodes, TLS: h.TLS, Payer: h.Payer,
+			ID: c.ID, Mirror: h.Mirror, Nodes: h.Nodes, TLS: h.TLS, Payer: h.Payer, Paymasters: h.Paymasters,
 			MaxGas: c.MaxGas, PollInterval: c.PollInterval, Bind: bind, Logger: slog.Default(),
 		})
 	}
@@ -73,7 +73,7 @@ func connectChains(ctx context.Context, tables []config.Chain, bind chain.Binder
 		dispensable := starting && slices.ContainsFunc(probes, func(p chain.Probe) bool { return !errors.Is(p.Err, chain.ErrWrongChain) })
 		for _, probe := range probes {
 			wrong := errors.Is(probe.Err, chain.ErrWrongChain) && (!dispensable || !errors.Is(probe.Err, evm.ErrOtherID))
-			if wrong || errors.Is(probe.Err, chain.ErrWrongPayer) {
+			if wrong || errors.Is(probe.Err, chain.ErrWrongPayer) || errors.Is(probe.Err, chain.ErrUnusableMirror) {
 				closeChains(chains)
 				return nil, probe.Err
 			}

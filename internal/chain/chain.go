@@ -22,10 +22,12 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// These two stop a start. Any other failure of a probe may pass.
+// These stop a start. Any other failure of a probe may pass.
 var (
 	ErrWrongChain = errors.New("wrong chain")
 	ErrWrongPayer = errors.New("wrong payer")
+	// ErrUnusableMirror is for one that is too old, or refuses our credentials.
+	ErrUnusableMirror = errors.New("unusable mirror")
 )
 
 // Probe is the result of one check of a chain.

@@ -25,14 +25,18 @@ type checker struct {
 	names    map[string]string
 	getenv   func(string) string
 	mistakes []error
-	// exposed becomes that of the Config.
-	exposed []string
+	// exposed and warnings become those of the Config.
+	exposed, warnings []string
+}
+
+func (c *checker) warnf(format string, args ...any) {
+	c.warnings = append(c.warnings, fmt.Sprintf(format, args...))
 }
 
 // failf blames the key's line, or for a key that is missing, its table's.
 func (c *checker) failf(key, format string, args ...any) {
 	if name, ok := c.names[key]; ok {
-		c.mistakes = append(c.mistakes, fmt.Errorf("%s: %s", name, fmt.Sprintf(format, args...)))
+		c.blamef(name, format, args...)
 		return
 	}
 	parts := strings.Split(key, ".")
@@ -45,6 +49,11 @@ func (c *checker) failf(key, format string, args ...any) {
 	}
 	parts = slices.DeleteFunc(parts, func(part string) bool { return part[0] <= '9' })
 	c.mistakes = append(c.mistakes, fmt.Errorf("%s: %s: %s", place, strings.Join(parts, "."), fmt.Sprintf(format, args...)))
+}
+
+// blamef records a mistake in a variable.
+func (c *checker) blamef(name, format string, args ...any) {
+	c.mistakes = append(c.mistakes, fmt.Errorf("%s: %s", name, fmt.Sprintf(format, args...)))
 }
 
 // resolve reads a path as relative to the configuration file, wherever the process was started.
@@ -95,8 +104,11 @@ func (c *checker) setCeiling(key string, given *string, target **big.Int) {
 func (c *checker) flag(name string) bool {
 	text := strings.TrimSpace(c.getenv(name))
 	value, err := strconv.ParseBool(text)
-	if err != nil && text != "" {
-		c.mistakes = append(c.mistakes, fmt.Errorf("%s: must be true or false, not %q", name, text))
+	switch {
+	case err != nil && text != "":
+		c.blamef(name, "must be true or false, not %q", text)
+	case value && text != "true" && c.names != nil:
+		c.blamef(name, "the relay reads %q as false: write true or false", text)
 	}
 	return value
 }
@@ -106,7 +118,7 @@ func (c *checker) count(name string) (value uint64, given bool) {
 	text := strings.TrimSpace(c.getenv(name))
 	value, err := strconv.ParseUint(text, 10, 63)
 	if err != nil && text != "" {
-		c.mistakes = append(c.mistakes, fmt.Errorf("%s: must be a whole number, not %q", name, text))
+		c.blamef(name, "must be a whole number, not %q", text)
 	}
 	return value, err == nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/chain/hedera"
 	"github.com/dispatcher/dispatcher/internal/natsd"
 	"github.com/dispatcher/dispatcher/sender"
 )
@@ -149,9 +150,17 @@ func (c Config) Settings() []actors.Setting {
 			senders = append(senders, terms{access.Sender{Address: s.Address(), Policy: s.Policy}, s.Terms})
 		}
 		slices.SortFunc(senders, func(a, b terms) int { return a.Address.Cmp(b.Address) })
-		chain.Hedera, chain.URLs, chain.Senders = nil, nil, nil
-		chain.CallsPerSecond = 0
-		settings = append(settings, digest(fmt.Sprint("chain ", chain.ID), chain), digest(fmt.Sprint("senders on chain ", chain.ID), senders))
+		// A wallet's send is checked by one member and wrapped by another, so they must agree on who pays.
+		shared := struct {
+			Chain
+			ReadOnly   bool               `json:",omitempty"`
+			Paymasters []hedera.Paymaster `json:",omitempty"`
+		}{Chain: chain}
+		if h := chain.Hedera; h != nil {
+			shared.ReadOnly, shared.Paymasters = h.ReadOnly, h.Paymasters
+		}
+		shared.Hedera, shared.URLs, shared.Senders, shared.CallsPerSecond = nil, nil, nil, 0
+		settings = append(settings, digest(fmt.Sprint("chain ", chain.ID), shared), digest(fmt.Sprint("senders on chain ", chain.ID), senders))
 	}
 	return settings
 }

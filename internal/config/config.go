@@ -36,6 +36,8 @@ type Config struct {
 	Dev bool
 	// exposed lists the files of secrets that every user of the host may read.
 	exposed []string
+	// warnings are about the relay's settings.
+	warnings []string
 }
 
 // Endpoint is the rest of the [rpc] table.

@@ -153,16 +153,16 @@ func keyLines(text []byte) map[string]int {
 			line = parser.Shape(keys.Node().Raw).Start.Line
 		}
 		name := strings.ToLower(strings.Join(parts, ".")) // the decoder ignores case too
+		// A table such as [callers.policy] belongs to the latest of its array.
+		if length := arrayLengths[strings.ToLower(parts[0])]; length > 0 && node.Kind != unstable.KeyValue {
+			name = strings.Replace(name, ".", "."+strconv.Itoa(length-1)+".", 1)
+		}
 		switch node.Kind {
 		case unstable.ArrayTable:
 			arrayLengths[name]++
 			name += "." + strconv.Itoa(arrayLengths[name]-1)
 			table = name + "."
 		case unstable.Table:
-			// One such as [callers.policy] belongs to the latest of its array.
-			if length := arrayLengths[strings.ToLower(parts[0])]; length > 0 {
-				name = strings.Replace(name, ".", "."+strconv.Itoa(length-1)+".", 1)
-			}
 			table = name + "."
 		default:
 			name = table + name

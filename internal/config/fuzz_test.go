@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -57,6 +56,10 @@ MIRROR_NODE_URL="http://127.0.0.1:5"
 OPERATOR_ID_MAIN='0.0.2'
 OPERATOR_KEY_FORMAT=HEX_ECDSA
 HBAR_RATE_LIMIT_TINYBAR=100
+PAYMASTER_ENABLED=true
+PAYMASTER_WHITELIST=["*"]
+PAYMASTER_ACCOUNTS=[["0.0.5","HEX_ECDSA","0x01",1]]
+PAYMASTER_ACCOUNTS_WHITELISTS=[["0.0.5",["0x70997970C51812dc3A010C7d01b50e0d17dc79C8"]]]
 `, "[rpc]\ntls_cert = \"../cert\"", "[[senders]]\nkey = \"file:missing\"\nchains = 1", "A=\"open\n"}
 
 // leavesFolder reports whether any string in the value, taken as a path, could.
@@ -93,19 +96,14 @@ func FuzzFileAndDotEnv(f *testing.F) {
 			getenv := func(name string) string { return map[string]string{"SECRET": fuzzedSecret}[name] }
 			checkSettings(t, &checker{path: "fuzz.toml", lines: keyLines(text), getenv: getenv, mistakes: unknown}, parsed, text)
 		}
-		if err := os.WriteFile(dotEnv, text, 0o600); err != nil {
-			t.Fatal(err)
-		}
-		saved, err := readDotEnv()
-		if err != nil && strings.Contains(err.Error(), "line") && !strings.HasSuffix(err.Error(), "with any quotes closed") {
-			t.Fatalf("the parser's own words were passed on: %v", err)
-		}
+		saved, _ := parseDotEnv(string(text))
 		c := &checker{names: relayNames, getenv: func(name string) string { return strings.TrimSpace(saved[name]) }}
 		if c.getenv("HEDERA_NETWORK") != "" {
 			if saved["OPERATOR_KEY_MAIN"] == "" {
 				saved["OPERATOR_KEY_MAIN"] = fuzzedSecret
 			}
 			checkSettings(t, c, c.relayFile(), text)
+			c.relayPaymasters(nil, hederaLocalID)
 		}
 	})
 }

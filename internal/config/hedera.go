@@ -7,7 +7,9 @@ import (
 	"math/big"
 	"net"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/ethereum/go-ethereum/params"
 
@@ -23,23 +25,34 @@ type Hedera struct {
 	// Nodes maps addresses to node accounts. It is empty for a public network.
 	Nodes map[string]string
 	TLS   bool
-	Payer *hedera.Payer
+	// A chain that is ReadOnly has no Payer and no Paymasters.
+	ReadOnly   bool
+	Payer      *hedera.Payer
+	Paymasters []hedera.Paymaster
 }
 
 type hederaKeys struct {
-	Network        *string           `toml:"network"`
-	Nodes          map[string]string `toml:"nodes"`
-	TLS            *bool             `toml:"tls"`
-	MirrorURL      *string           `toml:"mirror_url"`
-	MirrorAPIKey   *string           `toml:"mirror_api_key"`
-	MirrorRate     *int64            `toml:"mirror_requests_per_second"`
-	PayerID        *string           `toml:"payer_id"`
-	PayerKey       *string           `toml:"payer_key"`
-	PayerKeyFormat *string           `toml:"payer_key_format"`
+	Network          *string           `toml:"network"`
+	Nodes            map[string]string `toml:"nodes"`
+	TLS              *bool             `toml:"tls"`
+	MirrorURL        *string           `toml:"mirror_url"`
+	MirrorWeb3URL    *string           `toml:"mirror_web3_url"`
+	MirrorAPIKey     *string           `toml:"mirror_api_key"`
+	MirrorAuthHeader *string           `toml:"mirror_auth_header"`
+	MirrorRate       *int64            `toml:"mirror_requests_per_second"`
+	ReadOnly         *bool             `toml:"read_only"`
+	payerKeys
+	Paymasters []paymasterTable `toml:"paymasters"`
 
 	PayerBudget          *string `toml:"payer_budget"`
 	PayerBudgetPerWallet *string `toml:"payer_budget_per_wallet"`
 	PayerBudgetPer       *string `toml:"payer_budget_per"`
+}
+
+type payerKeys struct {
+	PayerID        *string `toml:"payer_id"`
+	PayerKey       *string `toml:"payer_key"`
+	PayerKeyFormat *string `toml:"payer_key_format"`
 }
 
 // DefaultHederaChain is DefaultChain for Hedera, whose gas has cost several hundred gwei.
@@ -64,6 +77,7 @@ func (c *checker) refuseOtherKind(at, kind string, t chainTable) {
 	keys := []givenKey{
 		{"network", t.Network != nil}, {"nodes", t.Nodes != nil}, {"tls", t.TLS != nil}, {"mirror_url", t.MirrorURL != nil},
 		{"mirror_api_key", t.MirrorAPIKey != nil}, {"mirror_requests_per_second", t.MirrorRate != nil},
+		{"mirror_web3_url", t.MirrorWeb3URL != nil}, {"mirror_auth_header", t.MirrorAuthHeader != nil}, {"read_only", t.ReadOnly != nil}, {"paymasters", t.Paymasters != nil},
 		{"payer_id", t.PayerID != nil}, {"payer_key", t.PayerKey != nil}, {"payer_key_format", t.PayerKeyFormat != nil},
 		{"payer_budget", t.PayerBudget != nil}, {"payer_budget_per_wallet", t.PayerBudgetPerWallet != nil}, {"payer_budget_per", t.PayerBudgetPer != nil},
 	}
@@ -83,7 +97,7 @@ func (c *checker) refuseOtherKind(at, kind string, t chainTable) {
 }
 
 func (c *checker) hedera(at string, t hederaKeys, id uint64) *Hedera {
-	h := &Hedera{Nodes: t.Nodes, TLS: t.TLS != nil && *t.TLS}
+	h := &Hedera{Nodes: t.Nodes, TLS: t.TLS != nil && *t.TLS, ReadOnly: t.ReadOnly != nil && *t.ReadOnly}
 	if (t.Network == nil) == (len(t.Nodes) == 0) {
 		c.failf(at+"network", `give either a network ("mainnet", "testnet" or "previewnet") or a table of nodes`)
 	} else if t.Network != nil {
@@ -100,8 +114,9 @@ func (c *checker) hedera(at string, t hederaKeys, id uint64) *Hedera {
 		}
 	}
 	c.mirror(at, t, &h.Mirror)
-	if h.Payer = c.payer(at, t); h.Payer != nil {
-		c.refuseTestKey(at+"payer_key", h.Payer.KeyAddress(), id)
+	if !h.ReadOnly {
+		h.Payer = c.payer(at, t.payerKeys, id)
+		h.Paymasters = c.paymasters(at, t.Paymasters, h.Payer, id)
 	}
 	return h
 }
@@ -146,23 +161,36 @@ func publicNetwork(name string) (hedera.PublicNetwork, bool) {
 }
 
 func (c *checker) mirror(at string, t hederaKeys, options *mirror.Options) {
-	if t.MirrorURL != nil {
-		if options.URL = *t.MirrorURL; isSecretReference(options.URL) {
-			options.URL = c.secret(at+"mirror_url", options.URL)
-		}
-		if _, err := mirror.New(*options); err != nil {
-			c.failf(at+"mirror_url", "%s", err)
-		}
-	} else if t.Network == nil {
+	if t.MirrorURL == nil && t.Network == nil {
 		c.failf(at+"mirror_url", "is required")
 	}
-	if t.MirrorAPIKey != nil {
-		options.APIKey = c.secret(at+"mirror_api_key", *t.MirrorAPIKey)
-	}
+	c.setMirrorURL(at+"mirror_url", t.MirrorURL, &options.URL)
+	c.setMirrorURL(at+"mirror_web3_url", t.MirrorWeb3URL, &options.Web3URL)
+	c.setHeader(at+"mirror_api_key", t.MirrorAPIKey, &options.APIKey)
+	c.setHeader(at+"mirror_auth_header", t.MirrorAuthHeader, &options.AuthHeader)
 	setNumber(c, at+"mirror_requests_per_second", t.MirrorRate, math.MaxInt32, &options.RequestsPerSecond)
 }
 
-func (c *checker) payer(at string, t hederaKeys) *hedera.Payer {
+func (c *checker) setMirrorURL(key string, given *string, target *string) {
+	if given == nil {
+		return
+	}
+	*target = c.maybeSecret(key, *given)
+	if _, err := mirror.New(mirror.Options{URL: *target}); err != nil {
+		c.failf(key, "%s", err)
+	}
+}
+
+func (c *checker) setHeader(key string, reference *string, target *string) {
+	if reference == nil {
+		return
+	}
+	if *target = c.secret(key, *reference); strings.ContainsFunc(*target, unicode.IsControl) {
+		c.failf(key, "holds a line break or another control character, which a header cannot")
+	}
+}
+
+func (c *checker) payer(at string, t payerKeys, chain uint64) *hedera.Payer {
 	before := len(c.mistakes)
 	format := c.choice(at+"payer_key_format", t.PayerKeyFormat, hedera.FormatDER, hedera.FormatECDSA, hedera.FormatEd25519)
 	if t.PayerID == nil {
@@ -181,6 +209,8 @@ func (c *checker) payer(at string, t hederaKeys) *hedera.Payer {
 	payer, err := hedera.NewPayer(*t.PayerID, key, format)
 	if err != nil {
 		c.failf(at+"payer_key", "%s", err)
+		return nil
 	}
+	c.refuseTestKey(at+"payer_key", payer.KeyAddress(), chain)
 	return payer
 }

@@ -66,6 +66,7 @@ func (c Config) listeners() []namedListener {
 
 // Warnings names what is allowed, and unsafe.
 func (c Config) Warnings() (warnings []string) {
+	warnings = slices.Clone(c.warnings)
 	for _, l := range c.listeners() {
 		if !l.tls && !IsLoopback(l.address) {
 			warnings = append(warnings, fmt.Sprintf("%s.listen is %s, which is not loopback, and has no TLS, so the network can read what passes: set %[1]s.tls_cert and %[1]s.tls_key", l.table, l.address))
@@ -77,6 +78,9 @@ func (c Config) Warnings() (warnings []string) {
 	for _, chain := range c.Chains {
 		if chain.Confirmations == 1 && slices.Contains(publicChains, chain.ID) {
 			warnings = append(warnings, fmt.Sprintf(`chain %d is public, so with confirmations = 1 a reorg can undo a payment that was called final: remove that line to wait for "finalized"`, chain.ID))
+		}
+		if chain.Hedera != nil && len(chain.Hedera.Paymasters) > 0 && chain.PayerBudget.Total == nil {
+			warnings = append(warnings, fmt.Sprintf("chain %d has a paymaster and no payer_budget (%s), so strangers can spend all that it holds", chain.ID, budgetVariable))
 		}
 		// A transfer can cost the payer about a third of this.
 		const leastShare = params.Ether / 20

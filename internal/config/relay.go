@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -10,15 +9,10 @@ import (
 	"maps"
 	"net"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/joho/godotenv"
 )
-
-const dotEnv = ".env"
 
 // relayNames maps the file's keys to the variables that stand for them.
 var relayNames = map[string]string{
@@ -28,67 +22,52 @@ var relayNames = map[string]string{
 	"rpc.host": "SERVER_HOST", "rpc.listen": "SERVER_PORT", "pool.enabled": "ENABLE_TX_POOL",
 	"admin.listen": "DISPATCHER_ADMIN_LISTEN", "data_dir": "DISPATCHER_DATA_DIR",
 	"chains.0.payer_budget": budgetVariable, "chains.0.payer_budget_per": windowVariable,
+	"chains.0.payer_budget_per_wallet": "HBAR_RATE_LIMIT_BASIC", "chains.0.max_gas": "MAX_TRANSACTION_GAS_LIMIT", "chains.0.read_only": "READ_ONLY",
+	"chains.0.mirror_web3_url": "MIRROR_NODE_URL_WEB3", "chains.0.mirror_auth_header": "MIRROR_NODE_AUTH_HEADER",
 	"storage.backend": "REDIS_ENABLED", "storage.url": "REDIS_URL", "storage.cluster_id": "DISPATCHER_CLUSTER_ID",
 }
-
-// relaySetting matches the names of the Hedera JSON-RPC relay's settings.
-var relaySetting = regexp.MustCompile(`^(` +
-	`(BATCH_REQUESTS|DEBUG_API|ETH_CALL|ETH_FEE_HISTORY|ETH_GET|FILE_APPEND|FILTER|GAS_PRICE|HBAR|HEDERA|LOCAL_LOCK|LOCK|MIRROR_NODE|OPERATOR|PAYMASTER|` +
-	`RATE_LIMIT|REDIS|RPC_HTTP|RPC_WS|SDK|SEND_RAW_TRANSACTION|TIER_[123]|TX_STATUS|TXPOOL|WEB_SOCKET|WS)_.+|` +
-	`CALL_DATA_SIZE_LIMIT|DEFAULT_RATE_LIMIT|DISABLE_ADMIN_NAMESPACE|DISABLE_MN_PRECHECKS_ON_TX_SENDING|ENABLE_NONCE_ORDERING|INPUT_SIZE_LIMIT|` +
-	`JUMBO_TX_ENABLED|LIMIT_DURATION|LOG_LEVEL|MAX_BLOCK_RANGE|MAX_GAS_ALLOWANCE_HBAR|MAX_TRANSACTION_GAS_LIMIT|` +
-	`ON_VALID_JSON_RPC_HTTP_RESPONSE_STATUS_CODE|PRETTY_LOGS_ENABLED|READ_ONLY|REQUEST_ID_IS_OPTIONAL|SUBSCRIPTIONS_ENABLED|` +
-	`TX_TYPE_4_ENABLED|USE_ASYNC_TX_PROCESSING)$`)
 
 // FromRelaySettings configures one Hedera chain from the relay's variables, in the environment
 // or else in .env. It also returns the names of the settings that have no effect here.
 func FromRelaySettings() (config Config, ignored []string, err error) {
-	saved, err := readDotEnv()
-	if err != nil {
+	text, err := ReadText(dotEnv)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Config{}, nil, err
 	}
-	c := &checker{names: relayNames, getenv: func(name string) string { return strings.TrimSpace(cmp.Or(os.Getenv(name), saved[name])) }}
-	if c.getenv("HEDERA_NETWORK") == "" {
-		return Config{}, nil, errors.New("give --config FILE, or set HEDERA_NETWORK and the Hedera relay's other settings in the environment or in .env")
-	}
-	// Going on would spend from the payer where the operator has said not to.
-	if c.flag("READ_ONLY") {
-		c.mistakes = append(c.mistakes, errors.New("READ_ONLY: the dispatcher has no read-only mode"))
-	}
-	config = c.check(c.relayFile())
-	config.NATSListen = "" // there are no callers
+	return fromRelay(string(text), os.Environ())
+}
 
-	names := slices.Collect(maps.Keys(saved))
-	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); relaySetting.MatchString(name) {
+func fromRelay(saved string, environment []string) (config Config, ignored []string, err error) {
+	values, skipped := parseDotEnv(saved)
+	names := slices.Collect(maps.Keys(values))
+	// As in the relay, a variable hides the file's line even when it is empty.
+	for _, variable := range environment {
+		name, value, _ := strings.Cut(variable, "=")
+		if values[name] = value; isUnreadRelaySetting(name) {
 			names = append(names, name)
 		}
 	}
-	honoured := slices.Collect(maps.Values(relayNames))
-	slices.Sort(names)
-	return config, slices.DeleteFunc(slices.Compact(names), func(name string) bool { return slices.Contains(honoured, name) }), errors.Join(c.mistakes...)
-}
+	c := &checker{names: relayNames, getenv: func(name string) string { return strings.TrimSpace(values[name]) }}
+	if len(skipped) > 0 {
+		// The lines are not quoted: they may hold a secret.
+		c.warnf("%s has lines that are not NAME=value, and are passed over as the relay passes them: %v", dotEnv, skipped[:min(len(skipped), 20)])
+	}
+	if c.getenv("HEDERA_NETWORK") == "" {
+		missing := "give --config FILE, or set HEDERA_NETWORK and the Hedera relay's other settings in the environment or in .env"
+		return Config{}, nil, errors.New(strings.Join(append([]string{missing}, c.warnings...), "\n"))
+	}
+	config = c.check(c.relayFile())
+	config.NATSListen = "" // there are no callers
+	if chain := config.Chains[0]; !chain.Hedera.ReadOnly {
+		chain.Hedera.Paymasters = c.relayPaymasters(chain.Hedera.Payer, chain.ID)
+		c.refuseLostSending(config.Pool.Enabled)
+	}
+	c.refuseLostServing()
+	config.warnings = c.warnings
 
-// readDotEnv does not pass on the parser's errors, which quote the file.
-func readDotEnv() (map[string]string, error) {
-	text, err := ReadText(dotEnv)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	if saved, err := godotenv.UnmarshalBytes(text); err == nil && saved[""] == "" {
-		return saved, nil
-	}
-	lines := bytes.SplitAfter(text, []byte("\n"))
-	good := len(lines) - 1
-	for ; good > 0; good-- {
-		if saved, err := godotenv.UnmarshalBytes(bytes.Join(lines[:good], nil)); err == nil && saved[""] == "" {
-			break
-		}
-	}
-	return nil, fmt.Errorf("%s, line %d: expected NAME=value, with any quotes closed", dotEnv, good+1)
+	slices.Sort(names)
+	ignored = slices.DeleteFunc(slices.Compact(names), c.honours)
+	return config, ignored, errors.Join(c.mistakes...)
 }
 
 func (c *checker) relayFile() file {
@@ -107,8 +86,15 @@ func (c *checker) relayFile() file {
 	const localChainID, relayPort = 298, "7546"
 	table := chainTable{Kind: new(KindHedera), ID: new(int64(localChainID)), hederaKeys: hederaKeys{
 		TLS: new(c.flag(relayNames["chains.0.tls"])), MirrorURL: optional("chains.0.mirror_url"), MirrorAPIKey: secret("chains.0.mirror_api_key"),
-		PayerID: optional("chains.0.payer_id"), PayerKey: secret("chains.0.payer_key"), PayerKeyFormat: optional("chains.0.payer_key_format"),
+		payerKeys:     payerKeys{PayerID: optional("chains.0.payer_id"), PayerKey: secret("chains.0.payer_key"), PayerKeyFormat: optional("chains.0.payer_key_format")},
+		MirrorWeb3URL: optional("chains.0.mirror_web3_url"), MirrorAuthHeader: secret("chains.0.mirror_auth_header"), ReadOnly: new(c.flag("READ_ONLY")),
 	}}
+	if gas, given := c.count(relayNames["chains.0.max_gas"]); given {
+		table.MaxGas = new(int64(gas))
+	}
+	if tinybar, given := c.count(relayNames["chains.0.payer_budget_per_wallet"]); given {
+		table.PayerBudgetPerWallet = new(fmt.Sprint(tinybar, "tinybar"))
+	}
 	network := *optional("chains.0.network")
 	if !strings.HasPrefix(network, "{") {
 		table.Network = new(strings.ToLower(network))
@@ -116,7 +102,7 @@ func (c *checker) relayFile() file {
 			table.ID = new(int64(public.ChainID))
 		}
 	} else if err := json.Unmarshal([]byte(network), &table.Nodes); err != nil {
-		c.failf("chains.0.nodes", `expected JSON such as {"127.0.0.1:50211":"0.0.3"}`)
+		c.failf("chains.0.nodes", `expected JSON such as {"127.0.0.1:50211":"0.0.3"}, with no backslashes`)
 	}
 	if text := optional("chains.0.id"); text != nil {
 		if id, err := strconv.ParseInt(*text, 0, 64); err == nil {

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+
+	"github.com/dispatcher/dispatcher/internal/chain/hedera"
 )
 
 // Reloaded returns the configuration with what can change in a running process taken from next.
@@ -35,7 +37,8 @@ func (c Config) Reloaded(next Config) (merged Config, waiting []string, err erro
 
 // SameConnection reports whether a connection that was made for one table serves the other, of the same chain.
 func (c Chain) SameConnection(other Chain) bool {
-	if a, b := c.Hedera, other.Hedera; a != nil && (a.Mirror != b.Mirror || !maps.Equal(a.Nodes, b.Nodes) || a.TLS != b.TLS || !a.Payer.Equal(b.Payer)) {
+	if a, b := c.Hedera, other.Hedera; a != nil && (a.Mirror != b.Mirror || !maps.Equal(a.Nodes, b.Nodes) || a.TLS != b.TLS || !a.Payer.Equal(b.Payer) ||
+		!slices.EqualFunc(a.Paymasters, b.Paymasters, hedera.Paymaster.Equal)) {
 		return false
 	}
 	return slices.Equal(c.URLs, other.URLs) && c.FinalityTag == other.FinalityTag && c.Confirmations == other.Confirmations &&

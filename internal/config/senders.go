@@ -64,6 +64,8 @@ func (c *checker) sender(at string, table senderTable, chains []Chain) common.Ad
 		switch {
 		case i < 0:
 			c.failf(at+"chains", "no [[chains]] table has the id %d", id)
+		case chains[i].Hedera != nil && chains[i].Hedera.ReadOnly:
+			c.failf(at+"chains", "chain %d is read_only, so nothing can be sent on it", id)
 		case sender.Signer == nil:
 		case slices.ContainsFunc(chains[i].Senders, func(other Sender) bool { return other.Address() == sender.Address() }):
 			c.failf(at+"key", "%s is listed twice on chain %d", sender.Address(), id)

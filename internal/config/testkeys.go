@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"math/big"
 	"slices"
 	"sync"
@@ -48,7 +49,14 @@ var testAccounts = sync.OnceValue(func() (accounts []common.Address) {
 })
 
 func (c *checker) refuseTestKey(key string, address common.Address, chain uint64) {
-	if slices.Contains(publicChains, chain) && slices.Contains(testAccounts(), address) {
-		c.failf(key, "%s has a well-known test key, and chain %d is public, so anyone can take its funds: use a new key, or give a local fork the id 31337", address, chain)
+	if err := testKeyOnPublicChain(address, chain); err != nil {
+		c.failf(key, "%s", err)
 	}
+}
+
+func testKeyOnPublicChain(address common.Address, chain uint64) error {
+	if slices.Contains(publicChains, chain) && slices.Contains(testAccounts(), address) {
+		return fmt.Errorf("%s has a well-known test key, and chain %d is public, so anyone can take its funds: use a new key, or give a local fork the id 31337", address, chain)
+	}
+	return nil
 }

@@ -161,7 +161,7 @@ func operation(nonce uint64) *storage.Entry {
 		Outbox:  []storage.Notice{{Revision: 3, State: storage.Included, Receipt: receipt}},
 		Attempts: []storage.Attempt{
 			{Hash: hash(1), Kind: storage.Original, CreatedAt: epoch, Fees: storage.Fees{Cap: big.NewInt(9), Tip: new(big.Int)}, Raw: []byte{1}, Gas: 22000},
-			{Hash: hash(2), Kind: storage.Bump, CreatedAt: epoch, Fees: storage.Fees{Cap: huge}, Raw: []byte{2}, Envelope: &storage.Envelope{ID: "0.0.2@1.000000002", Node: "0.0.3"}},
+			{Hash: hash(2), Kind: storage.Bump, CreatedAt: epoch, Fees: storage.Fees{Cap: huge}, Raw: []byte{2}, Envelope: &storage.Envelope{ID: "0.0.2@1.000000002", Node: "0.0.3", MaxFee: 3, Allowance: 4}},
 		},
 	}
 }

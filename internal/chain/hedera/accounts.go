@@ -98,6 +98,9 @@ func (c *Chain) Account(ctx context.Context, address common.Address, read sender
 
 // trueNonce asks a consensus node, for a fee. The verdict is Accepted when it has answered.
 func (c *Chain) trueNonce(ctx context.Context, address common.Address, accountID, preferred string) (uint64, sender.Verdict) {
+	if c.config.Payer == nil {
+		return 0, sender.Verdict{Outcome: sender.Rejected, Message: errReadOnly.Error()}
+	}
 	n, err := c.network.choose(preferred)
 	if err != nil {
 		return 0, sender.Verdict{Message: err.Error()}

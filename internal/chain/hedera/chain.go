@@ -40,8 +40,10 @@ type Config struct {
 	// Nodes maps addresses to node accounts. When it is empty, they come from the mirror's address book.
 	Nodes map[string]string
 	// TLS is for every node, whatever its port.
-	TLS          bool
+	TLS bool
+	// Payer is nil for a chain that is only read.
 	Payer        *Payer
+	Paymasters   []Paymaster
 	MaxGas       uint64
 	PollInterval time.Duration
 	Bind         chain.Binder
@@ -57,6 +59,8 @@ type Chain struct {
 	readings readings
 	// identified is set while the mirror is known to serve the network that the store was written for.
 	identified atomic.Bool
+	// mirrorTooOld is set while the mirror could not show what became of a transaction.
+	mirrorTooOld atomic.Bool
 
 	accounts     *lru.Cache[common.Address, cachedAccount]
 	accountReads singleflight.Group

@@ -3,17 +3,12 @@ package hedera
 import (
 	"context"
 	"fmt"
-	"math/big"
 	"math/rand/v2"
 	"time"
 
-	"github.com/ethereum/go-ethereum/common"
-	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
 	hiero "github.com/hiero-ledger/hiero-sdk-go/v2/sdk"
 
-	"github.com/dispatcher/dispatcher/actors"
-	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
@@ -24,17 +19,13 @@ const (
 	busyPause, maxBusySpread = 100 * time.Millisecond, time.Second
 	// batchTime ends a Broadcast, after a pause that is under way, so that the sender hears its verdicts as they come.
 	batchTime = 400 * time.Millisecond
-
-	// feeGas covers the $0.0001 of a failed envelope or of a query. Gas has a fixed price in dollars too, at which that is 1,174.
-	feeGas = 1300
-	// usualEnvelopeBytes is the size up to which that fee is relied on.
-	usualEnvelopeBytes = 1 << 10
-	// maxThrottledTinybar is the most that the payer is charged for gas when consensus throttles an envelope.
-	maxThrottledTinybar = 100_000_000
 )
 
 // Wrap implements actors.Enveloping.
-func (c *Chain) Wrap(_ context.Context, node string, count int) ([]storage.Envelope, error) {
+func (c *Chain) Wrap(ctx context.Context, node string, raws [][]byte) ([]storage.Envelope, error) {
+	if err := c.whyNoSends(); err != nil {
+		return nil, err
+	}
 	if node == "" {
 		n, err := c.network.choose("")
 		if err != nil {
@@ -42,36 +33,14 @@ func (c *Chain) Wrap(_ context.Context, node string, count int) ([]storage.Envel
 		}
 		node = n.account
 	}
-	envelopes := make([]storage.Envelope, count)
-	for i := range envelopes {
-		envelopes[i] = storage.Envelope{ID: c.config.Payer.newID().String(), Node: node}
-	}
-	return envelopes, nil
-}
-
-// Price implements actors.Enveloping. It goes by the last price that the watcher read, so it outlasts an outage of the mirror.
-func (c *Chain) Price(ctx context.Context, raw []byte) (_ actors.Price, err error) {
-	gasPrice := c.gasPrice.Load()
-	if gasPrice == nil {
-		if gasPrice, err = c.reader.GasPrice(ctx, priceInterval); err != nil {
-			return actors.Price{}, err
+	envelopes := make([]storage.Envelope, len(raws))
+	for i, raw := range raws {
+		var err error
+		if envelopes[i], err = c.newEnvelope(ctx, node, raw); err != nil {
+			return nil, err
 		}
 	}
-	of := func(gas uint64) *big.Int { return new(big.Int).Mul(new(big.Int).SetUint64(gas), gasPrice) }
-	// Counting all the signed bytes as call data overstates the intrinsic gas a little.
-	intent := storage.Intent{To: new(common.Address), Data: raw}
-	var listGas uint64
-	if tx := new(types.Transaction); tx.UnmarshalBinary(raw) == nil {
-		intent.To, listGas = tx.To(), accessListGas(tx)
-	}
-	price := actors.Price{Fee: of(feeGas), Most: of(chain.LeastGas(intent) + listGas)}
-	if limit := wei(maxThrottledTinybar); price.Most.Cmp(limit) > 0 {
-		price.Most = limit
-	}
-	if price.Most.Add(price.Most, price.Fee); len(raw) > usualEnvelopeBytes {
-		price.Fee = price.Most
-	}
-	return price, nil
+	return envelopes, nil
 }
 
 // Broadcast implements actors.Chain. Each envelope goes only after the one before was
@@ -97,7 +66,8 @@ func (c *Chain) submit(ctx context.Context, attempt storage.Attempt, until time.
 	}
 	id, err := hiero.TransactionIdFromString(attempt.Envelope.ID)
 	n := c.network.find(attempt.Envelope.Node)
-	if err != nil || n == nil || id.AccountID.String() != c.config.Payer.account.String() {
+	payer := c.payerOf(attempt)
+	if err != nil || n == nil || payer == nil || id.AccountID.String() != payer.account.String() {
 		return sender.Verdict{Outcome: sender.Stale, Message: fmt.Sprintf("node %s, or the envelope's payer, is out of use", attempt.Envelope.Node)}
 	}
 	// Waiting here spares the actors of many wallets from asking again and again.
@@ -105,12 +75,15 @@ func (c *Chain) submit(ctx context.Context, attempt storage.Attempt, until time.
 		return n.busy()
 	}
 	defer n.door.Release(ctx)
-	envelope, err := c.config.Payer.envelope(id, n.id, attempt.Raw)
+	envelope, err := payer.envelope(id, n.id, attempt.Raw, termsOf(*attempt.Envelope))
 	if err != nil {
 		return sender.Verdict{Outcome: sender.Rejected, Message: "the envelope could not be built: " + err.Error()}
 	}
 	for {
 		verdict := c.offer(ctx, n, envelope)
+		if verdict.Outcome == sender.PayerFunds && payer != c.config.Payer {
+			verdict.Message = fmt.Sprintf("the dispatcher's paymaster %s is out of funds", payer.account)
+		}
 		if verdict.Outcome != sender.PoolFull || time.Now().After(until) || !n.awaitRoom(ctx) {
 			return verdict
 		}

@@ -27,7 +27,7 @@ func (r *readings) update(change func(*readings)) {
 
 // readPayer leaves the last balance standing when it fails, which the mirror's health shows.
 func (w *watcher) readPayer(ctx context.Context) {
-	if time.Since(w.payerAt) < payerInterval {
+	if w.config.Payer == nil || time.Since(w.payerAt) < payerInterval {
 		return
 	}
 	w.payerAt = time.Now()

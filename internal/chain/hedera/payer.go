@@ -2,6 +2,7 @@ package hedera
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/ed25519"
 	"encoding/hex"
 	"errors"
@@ -29,8 +30,8 @@ const (
 	// backdating allows for our clock being ahead: a node refuses a start in its future.
 	backdating    = 10 * time.Second
 	validDuration = 120 * time.Second
-	// maxEnvelopeFeeTinybar is a ceiling, about the relay's. An envelope costs far less, and nothing when it succeeds.
-	maxEnvelopeFeeTinybar = 1_000_000_000
+	// usualMaxFeeTinybar is the ceiling of all but large envelopes. Stored envelopes depend on it.
+	usualMaxFeeTinybar = 1_000_000_000
 	// maxPaymentFeeTinybar is the SDK's ceiling for a transfer.
 	maxPaymentFeeTinybar = 100_000_000
 	rawKeyDigits         = 64
@@ -130,10 +131,12 @@ func (p *Payer) newID() hiero.TransactionID {
 }
 
 // envelope signs the same envelope whenever it is given the same arguments.
-func (p *Payer) envelope(id hiero.TransactionID, node hiero.AccountID, raw []byte) (*services.Transaction, error) {
+func (p *Payer) envelope(id hiero.TransactionID, node hiero.AccountID, raw []byte, terms terms) (*services.Transaction, error) {
 	return p.transaction(id, node, &services.TransactionBody{
-		TransactionFee: maxEnvelopeFeeTinybar,
-		Data:           &services.TransactionBody_EthereumTransaction{EthereumTransaction: &services.EthereumTransactionBody{EthereumData: raw}},
+		TransactionFee: uint64(cmp.Or(terms.maxFee, usualMaxFeeTinybar)),
+		Data: &services.TransactionBody_EthereumTransaction{
+			EthereumTransaction: &services.EthereumTransactionBody{EthereumData: raw, MaxGasAllowance: terms.allowance},
+		},
 	})
 }
 
@@ -175,8 +178,11 @@ func accountProto(id hiero.AccountID) *services.AccountID {
 	return &services.AccountID{ShardNum: int64(id.Shard), RealmNum: int64(id.Realm), Account: &services.AccountID_AccountNum{AccountNum: int64(id.Account)}}
 }
 
-// Equal reports whether both are the same account with the same key.
+// Equal reports whether both are the same account with the same key, or both nil.
 func (p *Payer) Equal(other *Payer) bool {
+	if p == nil || other == nil {
+		return p == other
+	}
 	return p.account.String() == other.account.String() && bytes.Equal(p.public.BytesRaw(), other.public.BytesRaw())
 }
 

@@ -30,8 +30,28 @@ const (
 	recipientPatience   = time.Second
 )
 
+// deterministicDeployment is the keyless transaction that creates the CREATE2 deployer on every chain. It offers
+// 100 gwei, and Hedera's nodes know it by its bytes, and charge its sender the network's price instead.
+var deterministicDeployment = common.HexToHash("0xeddf9e61fb9d8f5111840daef55e5fde0041f5702856532cdbb5a02998033d26")
+
+var errReadOnly = errors.New("this endpoint is read-only, and sends no transactions")
+
+// whyNoSends returns what rules out every transaction, or nil.
+func (c *Chain) whyNoSends() error {
+	switch {
+	case c.config.Payer == nil:
+		return errReadOnly
+	case c.mirrorTooOld.Load():
+		return fmt.Errorf("nothing is sent while the mirror %s could not show the result: %w", c.mirror.Host(), mirror.ErrTooOld)
+	}
+	return nil
+}
+
 // Precheck implements rpcgate.Upstream.
 func (c *Chain) Precheck(ctx context.Context, from common.Address, tx *types.Transaction) error {
+	if err := c.whyNoSends(); err != nil {
+		return err
+	}
 	intent := storage.Intent{To: tx.To(), Value: tx.Value(), Data: tx.Data()}
 	switch least := chain.LeastGas(intent) + accessListGas(tx); {
 	case tx.Type() > types.DynamicFeeTxType:
@@ -44,16 +64,39 @@ func (c *Chain) Precheck(ctx context.Context, from common.Address, tx *types.Tra
 	if err := c.checkIntent(ctx, intent, tx.Gas()); err != nil {
 		return err
 	}
-	if price, err := c.priceAbove(ctx, tx.GasFeeCap()); err != nil {
+	cost, err := c.costToSender(ctx, tx)
+	if err != nil {
 		return err
-	} else if price != nil {
-		return fmt.Errorf("max fee per gas less than block base fee: maxFeePerGas: %s, baseFee: %s", tx.GasFeeCap(), price)
 	}
-	account, short, err := c.accountIf(ctx, from, func(a mirror.Account) bool { return wei(a.Balance).Cmp(tx.Cost()) < 0 })
-	if short {
-		return fmt.Errorf("insufficient funds for gas * price + value: balance %s, tx cost %s", wei(account.Balance), tx.Cost())
+	account, short, err := c.accountIf(ctx, from, func(a mirror.Account) bool { return a.ID == "" || wei(a.Balance).Cmp(cost) < 0 })
+	switch {
+	case !short:
+		return err
+	case cost.Sign() == 0:
+		return fmt.Errorf("insufficient funds: %s has no account, which even a transaction with free gas needs: send it one tinybar", from)
 	}
-	return err
+	return fmt.Errorf("insufficient funds for gas * price + value: balance %s, tx cost %s", wei(account.Balance), cost)
+}
+
+// costToSender refuses an offer below the network's price, unless someone makes up the rest.
+func (c *Chain) costToSender(ctx context.Context, tx *types.Transaction) (*big.Int, error) {
+	price, err := c.priceAbove(ctx, tx.GasFeeCap())
+	if err != nil || price == nil {
+		return tx.Cost(), err
+	}
+	if tx.Hash() == deterministicDeployment {
+		return gasAt(tx.Gas(), price), nil
+	}
+	underpriced := fmt.Errorf("max fee per gas less than block base fee: maxFeePerGas: %s, baseFee: %s", tx.GasFeeCap(), price)
+	paymaster := c.paymasterFor(tx.To())
+	if paymaster == nil {
+		return nil, underpriced
+	}
+	if lacking := unpaidGas(tx, price); lacking.Cmp(paymaster.MaxAllowance) > 0 {
+		return nil, fmt.Errorf("%w, and its gas limit needs %s from the paymaster, which gives at most %s",
+			underpriced, amount.Hbar.Format(lacking), amount.Hbar.Format(paymaster.MaxAllowance))
+	}
+	return tx.Cost(), nil
 }
 
 func accessListGas(tx *types.Transaction) uint64 {
@@ -109,7 +152,10 @@ func (c *Chain) accountIf(ctx context.Context, address common.Address, faulty fu
 func (c *Chain) priceAbove(ctx context.Context, offer *big.Int) (*big.Int, error) {
 	price, err := c.reader.GasPrice(ctx, recent)
 	if err == nil && price.Cmp(offer) > 0 {
-		price, err = c.reader.GasPrice(ctx, 0)
+		// The allowance must be worked out from a price no older than the one that let the transaction in.
+		if price, err = c.reader.GasPrice(ctx, 0); err == nil {
+			c.gasPrice.Store(price)
+		}
 	}
 	if err != nil || price.Cmp(offer) <= 0 {
 		return nil, err

@@ -36,36 +36,67 @@ func PublicNetworks() []PublicNetwork {
 	}
 }
 
-// Probe checks the mirror's identity, the payer, and that a consensus node answers.
+// Probe checks the mirror's identity and version, the payer and the paymasters, and that a consensus node answers.
 func (c *Chain) Probe(ctx context.Context) []chain.Probe {
 	latest, err := c.mirror.LatestBlock(ctx)
 	if err == nil {
 		err = c.identify(ctx)
 	}
-	probes := []chain.Probe{{Finding: fmt.Sprintf("the mirror %s is at block %d", c.mirror.Host(), latest.Number), Err: err}}
+	probes := []chain.Probe{{Finding: fmt.Sprintf("the mirror %s is at block %d", c.mirror.Host(), latest.Number), Err: withRemedy(err)}}
 	if err != nil {
 		return probes
 	}
-	return append(probes, c.probePayer(ctx), c.probeNodes(ctx))
+	if c.config.Mirror.Web3URL != "" {
+		_, err := c.mirror.Call(ctx, askChainID)
+		probes = append(probes, chain.Probe{Finding: "the mirror for calls answers", Err: withRemedy(err)})
+	}
+	if c.config.Payer == nil {
+		return append(probes, chain.Probe{Finding: "it is read-only, and has no payer"})
+	}
+	probes = append(probes, c.probePayer(ctx, "payer", c.config.Payer))
+	for _, paymaster := range c.config.Paymasters {
+		if paymaster.Payer != c.config.Payer {
+			probes = append(probes, c.probePayer(ctx, "paymaster", paymaster.Payer))
+		}
+	}
+	return append(probes, c.probeNodes(ctx))
 }
 
-// returnChainID is creation code that returns the chain id, which no route of the mirror gives.
-var returnChainID = []byte{
-	byte(vm.CHAINID), byte(vm.PUSH1), 0, byte(vm.MSTORE), byte(vm.PUSH1), 32, byte(vm.PUSH1), 0, byte(vm.RETURN),
+// withRemedy marks the failures of a mirror that waiting will not mend.
+func withRemedy(err error) error {
+	switch {
+	case errors.Is(err, mirror.ErrTooOld):
+		return fmt.Errorf("%w: %w: upgrade it, or use another", chain.ErrUnusableMirror, err)
+	case errors.Is(err, mirror.ErrAccessDenied):
+		return fmt.Errorf("%w: %w: give the credentials that it wants in mirror_api_key (MIRROR_NODE_URL_HEADER_X_API_KEY) or mirror_auth_header (MIRROR_NODE_AUTH_HEADER)",
+			chain.ErrUnusableMirror, err)
+	}
+	return err
 }
+
+// askChainID runs creation code that returns the chain id, which no route of the mirror gives.
+var askChainID = mirror.Call{Gas: 200_000, Data: []byte{
+	byte(vm.CHAINID), byte(vm.PUSH1), 0, byte(vm.MSTORE), byte(vm.PUSH1), 32, byte(vm.PUSH1), 0, byte(vm.RETURN),
+}}
 
 func (c *Chain) identify(ctx context.Context) error {
-	err := c.compareIdentity(ctx)
-	if err == nil || errors.Is(err, chain.ErrWrongChain) {
+	err := c.mirror.CheckVersion(ctx)
+	tooOld := errors.Is(err, mirror.ErrTooOld)
+	if err == nil || tooOld {
+		c.mirrorTooOld.Store(tooOld)
+	}
+	if err == nil {
+		err = c.compareIdentity(ctx)
+	}
+	if err == nil || tooOld || errors.Is(err, chain.ErrWrongChain) {
 		c.identified.Store(err == nil)
 	}
 	return err
 }
 
 func (c *Chain) compareIdentity(ctx context.Context) error {
-	const enoughGas = 200_000
 	// A mirror may run without its simulator. Then its first block and the payer's key remain as evidence.
-	output, err := c.mirror.Call(ctx, mirror.Call{Data: returnChainID, Gas: enoughGas})
+	output, err := c.mirror.Call(ctx, askChainID)
 	if id := new(big.Int).SetBytes(output); err == nil && len(output) == 32 && id.Cmp(new(big.Int).SetUint64(c.config.ID)) != 0 {
 		return fmt.Errorf("%w: the mirror %s serves chain %d, not %d: correct the mirror's URL or the chain id", chain.ErrWrongChain, c.mirror.Host(), id, c.config.ID)
 	}
@@ -76,22 +107,22 @@ func (c *Chain) compareIdentity(ctx context.Context) error {
 	return c.config.Bind.Compare(ctx, c.mirror.Host(), storage.Chain{ID: c.config.ID, Genesis: first.Hash})
 }
 
-func (c *Chain) probePayer(ctx context.Context) chain.Probe {
-	payer := c.config.Payer
+func (c *Chain) probePayer(ctx context.Context, role string, payer *Payer) chain.Probe {
 	account, err := c.mirror.Account(ctx, payer.account.String())
 	balance := amount.Hbar.Format(wei(account.Balance))
 	// A key list or a threshold key cannot be compared with ours.
 	simpleKey := account.Key.Type == "ED25519" || account.Key.Type == "ECDSA_SECP256K1"
 	switch {
 	case errors.Is(err, mirror.ErrNotFound) || account.Deleted:
-		err = fmt.Errorf("%w: the mirror %s has no account %s: correct the payer's id, or the mirror's URL", chain.ErrWrongPayer, c.mirror.Host(), payer.account)
+		err = fmt.Errorf("%w: the mirror %s has no account %s: correct the %s's id, or the mirror's URL", chain.ErrWrongPayer, c.mirror.Host(), payer.account, role)
 	case err != nil:
+		err = withRemedy(err)
 	case simpleKey && !strings.HasSuffix(strings.ToLower(account.Key.Key), payer.public.StringRaw()):
 		err = fmt.Errorf("%w: the key is not that of %s, which has an %s key: correct the key or its format", chain.ErrWrongPayer, payer.account, account.Key.Type)
 	case account.Balance < leastPayerTinybar:
-		err = fmt.Errorf("the payer %s has %s: fund it, or nothing can be sent", payer.account, balance)
+		err = fmt.Errorf("the %s %s has %s: fund it, or it can pay for nothing", role, payer.account, balance)
 	}
-	return chain.Probe{Finding: fmt.Sprintf("the payer %s has %s", payer.account, balance), Err: err}
+	return chain.Probe{Finding: fmt.Sprintf("the %s %s has %s", role, payer.account, balance), Err: err}
 }
 
 // probeNodes asks for a receipt that does not exist, which is free. One node that answers is enough to send.

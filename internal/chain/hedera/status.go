@@ -53,11 +53,11 @@ func atConsensus(code status) sender.Verdict {
 	case services.ResponseCodeEnum_UNKNOWN, services.ResponseCodeEnum_OK:
 		return sender.Verdict{Outcome: sender.Accepted}
 	case services.ResponseCodeEnum_SUCCESS:
-		return sender.Verdict{Outcome: sender.Executed}
+		return sender.Verdict{Outcome: sender.Executed, Bill: sender.BillAllowance}
 	case services.ResponseCodeEnum_CONTRACT_REVERT_EXECUTED:
 		return sender.Verdict{Outcome: sender.Executed, Bill: sender.BillFee}
 	case services.ResponseCodeEnum_WRONG_NONCE:
-		verdict.Outcome = sender.NonceUsed
+		verdict.Outcome, verdict.Bill = sender.NonceUsed, sender.BillFeeAlone
 	case services.ResponseCodeEnum_INSUFFICIENT_PAYER_BALANCE, services.ResponseCodeEnum_INVALID_ACCOUNT_ID:
 		verdict.Outcome, verdict.Message = sender.InsufficientFunds, "insufficient funds for gas * price + value: "+verdict.Message
 	case services.ResponseCodeEnum_INSUFFICIENT_TX_FEE:

@@ -110,7 +110,7 @@ func (c *Chain) admit(ctx context.Context, tx sender.Transaction) (storage.Attem
 	mayBeAdmitted, refused := false, false
 	for {
 		if attempt.Envelope == nil {
-			envelopes, err := c.Wrap(ctx, "", 1)
+			envelopes, err := c.Wrap(ctx, "", [][]byte{tx.Raw})
 			if err != nil {
 				return attempt, sender.Verdict{Outcome: sender.Rejected, Message: err.Error()}
 			}
