@@ -94,7 +94,7 @@ func (a *senderActor) performInquiries(chain Chain, effects sender.Effects) {
 func (a *senderActor) performEnveloping(chain Enveloping, effects sender.Effects) {
 	if wrap := effects.Wrap; wrap != nil {
 		a.start(func(ctx context.Context) sender.Event {
-			envelopes, err := chain.Wrap(ctx, wrap.Node, len(wrap.Hashes))
+			envelopes, err := chain.Wrap(ctx, *wrap)
 			return sender.Wrapped{Wrap: *wrap, Envelopes: envelopes, Fault: fault(err)}
 		})
 	}

@@ -46,8 +46,8 @@ type Forking interface {
 
 // Enveloping is a Chain that takes transactions in envelopes, as Hedera does.
 type Enveloping interface {
-	// Wrap returns that many new envelopes for the node, or if it is empty, for one of its choice.
-	Wrap(ctx context.Context, node string, count int) ([]storage.Envelope, error)
+	// Wrap returns a new envelope for each hash.
+	Wrap(ctx context.Context, wrap sender.Wrap) ([]storage.Envelope, error)
 	// Price says what the payer can lose on an envelope of these signed bytes. With none, Fee is the price of a query.
 	Price(ctx context.Context, raw []byte) (Price, error)
 	// Outcomes says what consensus has made of the attempts' envelopes. It may stop at the first that is not handled.

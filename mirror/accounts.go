@@ -2,8 +2,11 @@ package mirror
 
 import (
 	"context"
+	"math/big"
 	"net/url"
 	"regexp"
+	"strconv"
+	"strings"
 
 	"github.com/ethereum/go-ethereum/common"
 )
@@ -23,12 +26,18 @@ type Account struct {
 	balanceAt Timestamp
 }
 
+// LongZero is the account's number as an address, by which results name their sender.
+func (a Account) LongZero() common.Address {
+	number, _ := strconv.ParseInt(a.ID[strings.LastIndex(a.ID, ".")+1:], 10, 64)
+	return common.BigToAddress(big.NewInt(number))
+}
+
 // accountName admits ids, aliases and addresses, and nothing that would change the request's path.
 var accountName = regexp.MustCompile(`^(\d+\.){0,2}[0-9A-Za-z]+$`)
 
 // Account reads an account by its id or its EVM address. One that was never created is ErrNotFound.
 func (c *Client) Account(ctx context.Context, idOrAddress string) (Account, error) {
-	return c.account(ctx, idOrAddress, url.Values{})
+	return c.account(ctx, idOrAddress, setFreshly(url.Values{}, "limit", 1))
 }
 
 func (c *Client) account(ctx context.Context, idOrAddress string, query url.Values) (Account, error) {

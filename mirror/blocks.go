@@ -39,7 +39,7 @@ type wireBlock struct {
 
 // LatestBlock reads the newest block that the mirror has imported.
 func (c *Client) LatestBlock(ctx context.Context) (Block, error) {
-	got, err := page[wireBlock](ctx, c, "blocks", "blocks", url.Values{"limit": {"1"}, "order": {"desc"}})
+	got, err := page[wireBlock](ctx, c, "blocks", "blocks", setFreshly(url.Values{"order": {"desc"}}, "limit", 1))
 	if err != nil {
 		return Block{}, err
 	}

@@ -34,7 +34,7 @@ func (c *Client) Contract(ctx context.Context, address common.Address) (Contract
 
 // Storage reads a contract's slot at a moment, or now if that is zero.
 func (c *Client) Storage(ctx context.Context, address common.Address, slot common.Hash, at Timestamp) (common.Hash, error) {
-	query := url.Values{"slot": {slot.Hex()}}
+	query := setFreshly(url.Values{"slot": {slot.Hex()}}, "limit", 1)
 	if at != 0 {
 		query.Set("timestamp", at.String())
 	}

@@ -26,8 +26,7 @@ func (c *Client) NonceAt(ctx context.Context, idOrAddress string, at Timestamp) 
 	nonce := account.EthereumNonce
 	query := url.Values{"from": {account.ID}, "timestamp": {"gt:" + at.String()}, "order": {"asc"}, "hbar": {"false"}}
 	err = walk(ctx, c, "contracts/results", "results", query, maxHistoryPages, func(row *wireResult) bool {
-		// A call through Hedera's own API has no signature of this kind, and uses no nonce.
-		if result := row.result(); result.Executed() && result.R.Sign() != 0 {
+		if result := row.result(); result.UsedNonce() {
 			nonce = result.Nonce
 			return false
 		}
@@ -37,6 +36,21 @@ func (c *Client) NonceAt(ctx context.Context, idOrAddress string, at Timestamp) 
 		return 0, err
 	}
 	return nonce, nil
+}
+
+// ProvedNonce is one past the nonce of the newest transaction that the mirror lists as executed by the account, or else 0.
+// The account's own figure is copied from records, and has been wrong.
+func (c *Client) ProvedNonce(ctx context.Context, accountID string) (nonce uint64, err error) {
+	const maxLookedAt = 100
+	seen := 0
+	err = c.WalkResultsFrom(ctx, accountID, 0, func(result Result) bool {
+		if result.UsedNonce() {
+			nonce = result.Nonce + 1
+		}
+		seen++
+		return nonce == 0 && seen < maxLookedAt
+	})
+	return nonce, err
 }
 
 // BalanceAt reads an account's balance, in tinybar, at a moment. It is exact if the account's later

@@ -4,21 +4,20 @@ import (
 	"cmp"
 	"context"
 	"net/url"
+	"time"
 )
 
-// GasPrice reads the price of an Ethereum transaction's gas, in tinybar.
-func (c *Client) GasPrice(ctx context.Context) (int64, error) { return c.gasPrice(ctx, nil) }
+// GasPrice reads the price of an Ethereum transaction's gas, in tinybar. Naming the moment gets past the mirror's cache.
+func (c *Client) GasPrice(ctx context.Context) (int64, error) {
+	return c.GasPriceAt(ctx, Timestamp(time.Now().UnixNano()))
+}
 
 // GasPriceAt reads the price, in tinybar, that was in force at a moment.
 func (c *Client) GasPriceAt(ctx context.Context, at Timestamp) (int64, error) {
-	return c.gasPrice(ctx, url.Values{"timestamp": {"lte:" + at.String()}})
-}
-
-func (c *Client) gasPrice(ctx context.Context, query url.Values) (int64, error) {
 	got, err := page[struct {
 		Gas  *int64 `json:"gas"`
 		Type string `json:"transaction_type"`
-	}](ctx, c, "network/fees", "fees", query)
+	}](ctx, c, "network/fees", "fees", url.Values{"timestamp": {"lte:" + at.String()}})
 	if err != nil {
 		return 0, err
 	}
@@ -56,7 +55,7 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 			IP     string `json:"ip_address_v4"`
 			Port   int    `json:"port"`
 		} `json:"service_endpoints"`
-	}](ctx, c, "network/nodes", "nodes", url.Values{})
+	}](ctx, c, "network/nodes", "nodes", url.Values{"limit": {"100"}}) // another server has this route, and may refuse a repeated parameter
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,6 @@ import (
 )
 
 const (
-	pageSize     = "100"
 	maxPages     = 100
 	maxListBytes = 64 << 20
 )
@@ -26,12 +25,14 @@ func list[T any](ctx context.Context, c *Client, path, field string, query url.V
 	return all, nil
 }
 
-// walk visits rows until visit returns false or the list ends.
+// walk visits rows until visit returns false or the list ends. Unless the query sets a limit, no page comes from the mirror's cache.
 func walk[T any](ctx context.Context, c *Client, path, field string, query url.Values, pages int, visit func(*T) bool) error {
-	query.Set("limit", pageSize)
-	size := 0
+	size, fresh := 0, !query.Has("limit")
 	// One more than the limit, since a full last page can be followed by an empty one.
 	for number := range pages + 1 {
+		if fresh {
+			setFreshly(query, "limit", maxLimit)
+		}
 		got, err := page[T](ctx, c, path, field, query)
 		if err != nil {
 			return err

@@ -94,7 +94,7 @@ func TestWrongRepliesAreErrors(t *testing.T) {
 
 func TestAccount(t *testing.T) {
 	client := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.RequestURI() {
+		switch r.URL.Path + "?transactions=" + r.FormValue("transactions") {
 		case "/api/v1/accounts/0.0.8?transactions=false":
 			always(200, `{"account":"0.0.8","balance":null,"deleted":null,"ethereum_nonce":null,"evm_address":null,"key":null}`)(w, r)
 		case "/api/v1/accounts/0.0.9?transactions=false":
@@ -122,8 +122,8 @@ func TestAccount(t *testing.T) {
 func TestBalanceAtUndoesRecentTransfers(t *testing.T) {
 	client := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		switch {
-		case r.URL.Path == "/api/v1/transactions" && r.URL.Query().Encode() ==
-			"account.id=0.0.9&limit=100&order=asc&timestamp=gte%3A4990.000000001&timestamp=lte%3A5000.000000000":
+		case r.URL.Path == "/api/v1/transactions" && r.FormValue("account.id") == "0.0.9" &&
+			strings.HasSuffix(r.URL.Query().Encode(), "&limit=100&order=asc&timestamp=gte%3A4990.000000001&timestamp=lte%3A5000.000000000"):
 			always(200, `{"transactions":[{"transfers":[{"account":"0.0.9","amount":-30},{"account":"0.0.3","amount":30}]},
 				{"transfers":[{"account":"0.0.9","amount":5}]}]}`)(w, r)
 		case r.FormValue("timestamp") == "lte:10.000000000":

@@ -55,26 +55,30 @@ type Result struct {
 var neverRan = []string{
 	"WRONG_NONCE", "DUPLICATE_TRANSACTION", "TRANSACTION_EXPIRED", "WRONG_CHAIN_ID", "INVALID_ACCOUNT_ID",
 	"INVALID_ETHEREUM_TRANSACTION", "INVALID_FILE_ID", "CONSENSUS_GAS_EXHAUSTED", "THROTTLED_AT_CONSENSUS", "BUSY",
-	"MAX_GAS_LIMIT_EXCEEDED", "INSUFFICIENT_TX_FEE", "INSUFFICIENT_PAYER_BALANCE",
+	"MAX_GAS_LIMIT_EXCEEDED",
 }
 
-// Executed reports whether the transaction reached the EVM, and so used its nonce. It is false
+// Executed reports whether the transaction reached the EVM. It is false
 // for a failure before that, after which the same hash may still execute, and for a reply too
 // partial to say in which block it ran.
 func (r Result) Executed() bool {
 	if !r.placed || r.Status == "" || slices.Contains(neverRan, r.Status) {
 		return false
 	}
-	// Some outcomes, such as INSUFFICIENT_GAS, arise on both sides of the nonce's increment.
+	// Some outcomes arise on both sides of the nonce's increment: a contract that reverts with the bytes INSUFFICIENT_TX_FEE gets that status.
 	return r.Succeeded() || r.Status == "CONTRACT_REVERT_EXECUTED" || r.GasUsed > 0
 }
+
+// UsedNonce is Executed, but for a call through Hedera's own API, which has no signature of this kind and no nonce.
+func (r Result) UsedNonce() bool { return r.Executed() && r.R.Sign() != 0 }
 
 // Succeeded reports whether the outcome is SUCCESS.
 func (r Result) Succeeded() bool { return r.Status == "SUCCESS" }
 
 // Result reads the outcome of a hash, with its logs. Of several outcomes the mirror prefers one that executed.
 func (c *Client) Result(ctx context.Context, hash common.Hash) (Result, error) {
-	answer, err := c.exchange(ctx, "contracts/results/"+hash.Hex(), url.Values{"hbar": {"false"}}, nil)
+	// A failure that the mirror cached would hide a later success, from others too.
+	answer, err := c.exchange(ctx, "contracts/results/"+hash.Hex(), setFreshly(url.Values{"hbar": {"false"}}, "nonce", 0), nil)
 	if err != nil {
 		return Result{}, err
 	}

@@ -46,7 +46,7 @@ type Chain struct {
 
 // Config is what the gate runs with.
 type Config struct {
-	// Chains are served at /<id>, and the first also at /.
+	// Chains are served at /<id>, and the first also at / and /api.
 	Chains    []Chain
 	Router    *actors.Router
 	Directory *access.Directory
@@ -58,6 +58,10 @@ type Config struct {
 	RateLimit, RateBurst int
 	// RepeatWindow is how long an eth_sendTransaction with neither id nor nonce is refused after one of the same intent.
 	RepeatWindow time.Duration
+	// Debug passes debug_trace* on to the node.
+	Debug bool
+	// Ready answers /health/readiness.
+	Ready func() bool
 	// Pool records wallet transactions, and counts them in the pending nonce.
 	Pool bool
 	// ReplyHold is the least time between a pending count and the reply to an unrecorded send.
@@ -130,6 +134,8 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		} else {
 			s.serveSocket(w, r)
 		}
+	case isHealthCheck(r):
+		g.serveHealth(w, r)
 	case r.Method == http.MethodOptions:
 		w.WriteHeader(http.StatusNoContent)
 	case r.Method == http.MethodPost:
@@ -186,7 +192,7 @@ func (g *gate) chainAt(path string) (Chain, error) {
 	paths := make([]string, len(g.Chains))
 	for i, chain := range g.Chains {
 		id := strconv.FormatUint(chain.ID, 10)
-		if name == "" || name == id {
+		if name == "" || name == relayPath || name == id {
 			return chain, nil
 		}
 		paths[i] = "/" + id

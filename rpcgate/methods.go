@@ -45,16 +45,26 @@ func (s *session) dispatch(ctx context.Context, method string, args params) (jso
 	case "txpool_contentFrom":
 		return s.poolContentFrom(ctx, args)
 
-	// The pending block would show operations' unmined attempts to anyone.
-	case "eth_getBlockByNumber", "eth_getTransactionByBlockNumberAndIndex", "eth_getBlockReceipts":
-		// Some nodes read a tag in any letter case, so one that we cannot read is not passed on.
-		if _, err := arg[rpc.BlockNumberOrHash](args, 0, "block"); err != nil {
-			return nil, err
+	// Nothing is mined here, and no work is passed on.
+	case "eth_mining", "eth_submitWork":
+		return encode(false), nil
+	case "eth_hashrate":
+		return encode(hexutil.Uint64(0)), nil
+	case "eth_config", "eth_baseFee", "eth_getStorageValues", "hardhat_metadata":
+		return s.chain.Upstream.Read(ctx, method, args)
+
+	// Each is named, since others of that name read the node's files or never end.
+	case "debug_traceTransaction", "debug_traceCall", "debug_traceCallMany", "debug_traceBlock", "debug_traceBlockByHash", "debug_traceBlockByNumber":
+		if !s.Debug {
+			return nil, errorf(codeNoMethod, "the method %s does not exist/is not available: on EVM chains, the setting rpc.debug turns it on", method)
 		}
-		if args.isPending(0) {
-			args[0] = encode("latest")
+		if method == "debug_traceBlockByNumber" {
+			return s.readMinedBlock(ctx, method, args)
 		}
 		return s.chain.Upstream.Read(ctx, method, args)
+
+	case "eth_getBlockByNumber", "eth_getTransactionByBlockNumberAndIndex", "eth_getBlockReceipts":
+		return s.readMinedBlock(ctx, method, args)
 
 	// Filters are left out because they live on one node, and eth_fillTransaction because
 	// viem would take its nonce from it.
@@ -67,6 +77,18 @@ func (s *session) dispatch(ctx context.Context, method string, args params) (jso
 		return s.chain.Upstream.Read(ctx, method, args)
 	}
 	return nil, errorf(codeNoMethod, "the method %.100s does not exist/is not available", method)
+}
+
+// readMinedBlock reads the latest block in place of the pending one, which would show operations' unmined attempts to anyone.
+func (s *session) readMinedBlock(ctx context.Context, method string, args params) (json.RawMessage, error) {
+	// Some nodes read a tag in any letter case, so one that we cannot read is not passed on.
+	if _, err := arg[rpc.BlockNumberOrHash](args, 0, "block"); err != nil {
+		return nil, err
+	}
+	if args.isPending(0) {
+		args[0] = encode("latest")
+	}
+	return s.chain.Upstream.Read(ctx, method, args)
 }
 
 func (s *session) key(address common.Address) storage.Key {

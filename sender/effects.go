@@ -119,6 +119,8 @@ type Estimate struct {
 type Wrap struct {
 	Ticket Ticket
 	Node   string
+	// After is the last envelope in flight, if a node is to be chosen. That node must have heard of it.
+	After  *storage.Envelope
 	Hashes []common.Hash
 }
 

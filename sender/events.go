@@ -260,6 +260,8 @@ type Verdict struct {
 	Unseen bool
 	// NeedsGas is set for Invalid when more gas would mend it, and Overpriced for Rejected when a lower fee cap would.
 	NeedsGas, Overpriced bool
+	// Elsewhere is set for PoolFull when this node will have no room for long, and another may have some.
+	Elsewhere bool
 	// LeastTip or LeastPrice is set when the refusal states what the node takes.
 	LeastTip, LeastPrice *big.Int
 	// Envelope is the id of the envelope that carried the transaction, if one did.

@@ -11,7 +11,9 @@ import (
 // for consensus. One that fails to use its nonce dooms those behind it, which breaks the run.
 type run struct {
 	// node takes the run's envelopes. It is empty when the chain may choose.
-	node       string
+	node string
+	// leaving lets the next envelopes go to another node, without waiting for those in flight.
+	leaving    bool
 	wrapping   call
 	wrapTicket Ticket
 	following  call
@@ -113,11 +115,17 @@ func (m *Machine) planRun() {
 	if wrapped == 0 && m.broadcasting.free(m.now) && !m.hasInFlight() {
 		m.node = "" // nothing ties the sender to its node
 	}
-	// There is no order between nodes, so a change of node waits for what is in flight.
-	if wrapped < len(next) && m.wrapping.free(m.now) && (m.node != "" || wrapped == 0 && !m.hasInFlight()) {
+	// There is no order between nodes, so a change of node waits for what is in flight, unless the throttle makes that too slow.
+	if wrapped < len(next) && m.wrapping.free(m.now) && (m.node != "" || wrapped == 0 && (m.leaving || !m.hasInFlight())) {
 		m.wrapping.start(m.now)
 		m.wrapTicket = m.newTicket()
 		m.effects.Wrap = &Wrap{Ticket: m.wrapTicket, Node: m.node}
+		if m.node == "" {
+			for s := range m.inFlight {
+				m.effects.Wrap.After = s.newest().Envelope
+			}
+		}
+		m.leaving = false
 		for _, s := range next[wrapped:] {
 			m.effects.Wrap.Hashes = append(m.effects.Wrap.Hashes, s.newest().Hash)
 		}
@@ -143,7 +151,7 @@ func (wrapped Wrapped) apply(m *Machine) {
 
 // unwrap forgets the envelopes that are not in flight, and the node that they name.
 func (m *Machine) unwrap() {
-	m.node, m.wrapTicket = "", 0
+	m.node, m.leaving, m.wrapTicket = "", false, 0
 	m.wrapping.finish(m.now, false)
 	for s := range m.open.all {
 		if s.State == storage.Sent && !s.Executed && s.admittedAt.IsZero() && s.newest().Envelope != nil {
@@ -177,6 +185,11 @@ func (m *Machine) judgeAdmission(verdict Verdict) {
 		m.unwrap()
 		m.resumeAt = m.now.Add(followInterval)
 	case PoolFull, Unknown:
+		if verdict.Elsewhere {
+			m.unwrap()
+			m.leaving = true
+			break
+		}
 		// The same envelope goes again. If it was admitted after all, it is a duplicate.
 		m.resumeAt = m.now.Add(followInterval)
 		if verdict.Outcome == PoolFull && m.obstacle.Outcome == PoolFull && m.now.Sub(m.obstacleSince) >= obstacleGrace && !m.hasInFlight() {

@@ -197,7 +197,7 @@ func (s *service) serveHTTP(ctx context.Context, collector *metrics.Metrics) (er
 	for i, chain := range s.settings.Chains {
 		gate.Chains = append(gate.Chains, rpcgate.Chain{ID: chain.ID, Upstream: upstream{&s.chains, i}, HasPayer: chain.Hedera != nil})
 	}
-	gate.OnFallback = collector.CountFallback
+	gate.OnFallback, gate.Ready, gate.Debug = collector.CountFallback, member.Ready, endpoint.Debug
 	handler := rpcgate.New(gate)
 	s.onClose(func() {
 		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)

@@ -41,6 +41,7 @@ type Config struct {
 // Endpoint is the rest of the [rpc] table.
 type Endpoint struct {
 	RepeatWindow   time.Duration
+	Debug          bool
 	CORSOrigins    []string
 	TrustedProxies []netip.Prefix
 	// RateLimit is in calls a second, for each client address.

@@ -35,6 +35,7 @@ type rpcTable struct {
 	RateLimit      *int64    `toml:"rate_limit"`
 	RateBurst      *int64    `toml:"rate_burst"`
 	RepeatWindow   *string   `toml:"repeat_window"`
+	Debug          bool      `toml:"debug"`
 }
 
 // Certificates are those of the listeners. Each is nil without TLS.
@@ -142,6 +143,7 @@ func (c *checker) endpoint(table rpcTable, e *Endpoint) {
 			c.failf("rpc.cors_origins", `%q is not "*" or an origin such as "https://app.example", with no path`, origin)
 		}
 	}
+	e.Debug = table.Debug
 	e.TrustedProxies = parseList(c, "rpc.trusted_proxies", table.TrustedProxies, parseNetwork)
 	setNumber(c, "rpc.rate_limit", table.RateLimit, math.MaxInt32, &e.RateLimit)
 	setNumber(c, "rpc.rate_burst", table.RateBurst, math.MaxInt32, &e.RateBurst)

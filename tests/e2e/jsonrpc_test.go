@@ -74,6 +74,9 @@ func TestTheJSONRPCEnvelope(t *testing.T) {
 		{rpcBody("eth_getBalance", `"0x12","latest"`), `"code":-32602`},
 		{rpcBody("eth_getBlockByNumber", `"Pending",true`), `"code":-32602`},
 		{rpcBody("eth_fillTransaction", `{}`), `"code":-32601`},
+		{rpcBody("debug_traceBlockByNumber", `"latest"`), `rpc.debug`},
+		{rpcBody("eth_mining", ``), `"result":false`},
+		{rpcBody("eth_config", ``), `"chainId":"0x539"`},
 		{rpcBody("txpool_inspect", ``), `"code":-32601`},
 		{rpcBody("eth_getRawTransactionByHash", ``), `"code":-32601`},
 	} {
@@ -81,6 +84,12 @@ func TestTheJSONRPCEnvelope(t *testing.T) {
 	}
 	expectEqual(t, "a notification's reply", post(t, d.URL(), `{"jsonrpc":"2.0","method":"eth_chainId"}`), "")
 	expectWords(t, post(t, "http://"+d.RPC, chainID), `"result":"0x539"`)
+	expectWords(t, post(t, "http://"+d.RPC+"/api", chainID), `"result":"0x539"`)
+	for _, path := range []string{"/health/liveness", "/health/readiness"} {
+		response := h.Must(http.DefaultClient.Do(h.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+d.RPC+path, nil))(t)))(t)
+		expectEqual(t, path, fmt.Sprintf("%d %s", response.StatusCode, h.Must(io.ReadAll(response.Body))(t)), "200 OK")
+		h.Check(t, response.Body.Close())
+	}
 	expectWords(t, post(t, "http://"+d.RPC+"/5", chainID), `"id":1,"error"`, "chain id", "/1337")
 }
 
@@ -188,4 +197,17 @@ func TestUnminedAttemptsShowOnlyToCallers(t *testing.T) {
 	await(t, d.Sender(), "broadcast", client.StateSucceeded)
 	h.Eventually(t, "anyone sees the mined one", func() bool { return strings.Contains(post(t, d.URL(), byHash(broadcast)), broadcast.Hex()) })
 	expectEqual(t, "whether signed bytes are logged", strings.Contains(d.Output(), raw[2:]), false)
+}
+
+func TestTracesArePassedOnWhenAskedFor(t *testing.T) {
+	t.Parallel()
+	chain := h.Anvil(t)
+	d := h.Configure(t, h.On(chain))
+	d.RPCSettings = "debug = true"
+	d.Start()
+	tx := chain.Send(walletKey, 0, h.NewAddress(), 5)
+	chain.MineUntil("it is mined", func() bool { return chain.Nonce(wallet) == 1 })
+	expectWords(t, post(t, d.URL(), rpcBody("debug_traceTransaction", fmt.Sprintf(`%q,{"tracer":"callTracer"}`, tx.Hash()))), `"type":"CALL"`, `"value":"0x5"`)
+	expectWords(t, post(t, d.URL(), rpcBody("debug_traceBlockFromFile", `"blocks.rlp"`)), `"code":-32601`)
+	expectWords(t, post(t, d.URL(), rpcBody("hardhat_metadata", ``)), `"instanceId"`)
 }

@@ -133,6 +133,7 @@ func (w *world) broadcast(attempts []storage.Attempt) (answer sender.Broadcasted
 		if verdict.Message = outcomeNames[verdict.Outcome]; attempt.Envelope != nil {
 			verdict.Envelope = attempt.Envelope.ID
 		}
+		verdict.Elsewhere = w.kind == withEnvelopes && verdict.Outcome == sender.PoolFull && w.chance(0.3)
 		verdict.NeedsGas = verdict.Outcome == sender.Invalid && tx.gas < w.leastGas()
 		// Too little gas is no cause to cancel if the gas was ours to choose.
 		if p := w.callers.byID[w.store.owners[tx.nonce]]; verdict.Outcome == sender.Invalid && (!verdict.NeedsGas || p == nil || p.gas > 0 || w.kind == withEnvelopes) {

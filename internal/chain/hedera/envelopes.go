@@ -34,15 +34,16 @@ const (
 )
 
 // Wrap implements actors.Enveloping.
-func (c *Chain) Wrap(_ context.Context, node string, count int) ([]storage.Envelope, error) {
+func (c *Chain) Wrap(ctx context.Context, wrap sender.Wrap) ([]storage.Envelope, error) {
+	node := wrap.Node
 	if node == "" {
-		n, err := c.network.choose("")
+		n, err := c.nextNode(ctx, wrap.After)
 		if err != nil {
 			return nil, err
 		}
 		node = n.account
 	}
-	envelopes := make([]storage.Envelope, count)
+	envelopes := make([]storage.Envelope, len(wrap.Hashes))
 	for i := range envelopes {
 		envelopes[i] = storage.Envelope{ID: c.config.Payer.newID().String(), Node: node}
 	}
@@ -111,7 +112,10 @@ func (c *Chain) submit(ctx context.Context, attempt storage.Attempt, until time.
 	}
 	for {
 		verdict := c.offer(ctx, n, envelope)
-		if verdict.Outcome != sender.PoolFull || time.Now().After(until) || !n.awaitRoom(ctx) {
+		if verdict.Outcome == sender.PoolFull {
+			verdict = c.explainBusy(ctx, n, attempt.Raw, verdict)
+		}
+		if verdict.Outcome != sender.PoolFull || verdict.Elsewhere || time.Now().After(until) || !n.awaitRoom(ctx) {
 			return verdict
 		}
 	}

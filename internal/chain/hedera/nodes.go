@@ -56,8 +56,8 @@ type node struct {
 
 	door           stranger.Turns
 	strangersShare *rate.Limiter
-	// contendedUntil is in Unix nanoseconds.
-	contendedUntil atomic.Int64
+	// These are in Unix nanoseconds.
+	contendedUntil, refusedCreationAt atomic.Int64
 	// waiting counts the configured senders that it has turned away as busy, and that will ask again.
 	waiting atomic.Int64
 

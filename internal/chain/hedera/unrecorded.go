@@ -47,9 +47,31 @@ func (c *Chain) relay(ctx context.Context, from common.Address, tx sender.Transa
 	if err != nil {
 		return sender.Verdict{Outcome: sender.Rejected, Message: err.Error()}
 	}
-	if used {
+	if !used {
+		return c.deliver(ctx, from, account, tx)
+	}
+	// A count that is too high would lock the wallet out, so it takes a transaction to prove it, or else consensus.
+	if proved, _ := c.mirror.ProvedNonce(ctx, account.ID); tx.Nonce < proved {
 		return wrongNonce(account.EthereumNonce, tx.Nonce)
 	}
+	next, verdict := c.trueNonce(ctx, from, account.ID, "")
+	switch {
+	case verdict.Outcome != sender.Accepted:
+		verdict = sender.Verdict{Outcome: sender.Busy, Message: "the account's nonce could not be read: " + verdict.Message}
+	case tx.Nonce < next:
+		verdict = c.whatUsedTheNonce(ctx, from, tx, next)
+	case tx.Nonce > next:
+		verdict = wrongNonce(next, tx.Nonce)
+	default:
+		c.reader.NoteTrueNonce(account, next)
+		verdict = c.deliver(ctx, from, account, tx)
+	}
+	verdict.Bill = max(verdict.Bill, sender.BillFee)
+	return verdict
+}
+
+// deliver sends one envelope, and waits for its receipt.
+func (c *Chain) deliver(ctx context.Context, from common.Address, account mirror.Account, tx sender.Transaction) sender.Verdict {
 	attempt, verdict := c.admit(ctx, tx)
 	if verdict.Outcome != sender.Accepted && verdict.Outcome != sender.AlreadyKnown {
 		return verdict
@@ -59,22 +81,21 @@ func (c *Chain) relay(ctx context.Context, from common.Address, tx sender.Transa
 			return sender.Verdict{Message: "consensus gave no receipt within " + unrecordedTimeout.String()}
 		}
 	}
-	switch verdict.Outcome {
-	case sender.NonceUsed, sender.Rejected, sender.Invalid:
-	default:
+	if verdict.Outcome == sender.Executed || verdict.Outcome == sender.PoolFull {
 		return verdict
 	}
-	explained := c.explainFailure(ctx, from, account.ID, tx, *attempt.Envelope, verdict)
+	explained := c.explainFailure(ctx, from, account, tx, *attempt.Envelope, verdict)
 	explained.Bill = verdict.Bill
 	return explained
 }
 
-// explainFailure is for the statuses that do not say where the nonce stands.
-func (c *Chain) explainFailure(ctx context.Context, from common.Address, accountID string, tx sender.Transaction, envelope storage.Envelope, verdict sender.Verdict) sender.Verdict {
-	next, answer := c.trueNonce(ctx, from, accountID, envelope.Node)
-	switch {
-	case answer.Outcome != sender.Accepted:
+// explainFailure is for the statuses that do not say where the nonce stands, which include those that a contract can choose.
+func (c *Chain) explainFailure(ctx context.Context, from common.Address, account mirror.Account, tx sender.Transaction, envelope storage.Envelope, verdict sender.Verdict) sender.Verdict {
+	next, answer := c.trueNonce(ctx, from, account.ID, envelope.Node)
+	if answer.Outcome != sender.Accepted {
 		return sender.Verdict{Message: verdict.Message + ", and " + answer.Message}
+	}
+	switch c.reader.NoteTrueNonce(account, next); {
 	case next > tx.Nonce:
 		return c.whatUsedTheNonce(ctx, from, tx, next)
 	case verdict.Outcome == sender.NonceUsed:
@@ -110,7 +131,7 @@ func (c *Chain) admit(ctx context.Context, tx sender.Transaction) (storage.Attem
 	mayBeAdmitted, refused := false, false
 	for {
 		if attempt.Envelope == nil {
-			envelopes, err := c.Wrap(ctx, "", 1)
+			envelopes, err := c.Wrap(ctx, sender.Wrap{Hashes: []common.Hash{tx.Hash}})
 			if err != nil {
 				return attempt, sender.Verdict{Outcome: sender.Rejected, Message: err.Error()}
 			}

@@ -10,18 +10,23 @@ import (
 // receiptLife counts from an id's valid start, not from consensus.
 const receiptLife = 180 * time.Second
 
+// gossipsToFinality is a guess, since no figure is published: 300 ms for an event to reach every node, at a finality of 3 seconds.
+const gossipsToFinality = 10
+
 // receipt is what the nodes remember of one transaction id.
 type receipt struct {
 	seenBy []*node
-	queued int
+	// gossiped is when the other nodes hear of it.
+	gossiped time.Time
+	queued   int
 	// statuses has the first outcome, then those of duplicates.
 	statuses []code
 	purged   bool
 }
 
-// knownTo is true of every node once the id is handled.
+// knownTo is true of every node once the id has been gossiped or handled.
 func (r *receipt) knownTo(node *node) bool {
-	return r != nil && !r.purged && (len(r.statuses) > 0 || slices.Contains(r.seenBy, node))
+	return r != nil && !r.purged && (len(r.statuses) > 0 || slices.Contains(r.seenBy, node) || !r.gossiped.IsZero() && time.Now().After(r.gossiped))
 }
 
 func (r *receipt) forget(restarted *node) {
@@ -38,6 +43,9 @@ func (n *Network) remember(node *node, e *envelope) {
 
 func (n *Network) enqueue(node *node, e *envelope) {
 	e.due = time.Now().Add(n.config.Finality + node.delay)
+	if !n.faults.paused {
+		e.receipt.gossiped = time.Now().Add(n.config.Finality/gossipsToFinality + node.delay)
+	}
 	e.receipt.queued++
 	node.queue = append(node.queue, e)
 	n.nudge()

@@ -112,7 +112,7 @@ func (n *Network) SkewMirrorNonce(address common.Address, delta int64) {
 	n.locked(func() { n.importer.skews[address] = skew{delta: delta, through: nonce} })
 }
 
-// PauseConsensus leaves admitted envelopes unhandled. Empty blocks keep coming.
+// PauseConsensus leaves admitted envelopes unhandled, and new ones unknown to other nodes. Empty blocks keep coming.
 func (n *Network) PauseConsensus() { n.locked(func() { n.faults.paused = true }) }
 
 // ResumeConsensus undoes PauseConsensus.
@@ -154,6 +154,7 @@ func (n *Network) RestartNode(account string) {
 	n.withNode(account, func(node *node) {
 		for _, e := range node.queue {
 			e.receipt.queued--
+			e.receipt.gossiped = time.Time{}
 		}
 		node.queue = nil
 		for _, r := range n.receipts {
@@ -191,7 +192,8 @@ func (n *Network) SubmitElsewhere(rawEthereumTx []byte) {
 			id:       transactionID{payer: n.otherRelay.number, validStart: n.stamp()},
 			payer:    n.otherRelay,
 			duration: maxValidDuration,
-			maxFee:   2 * hbar,
+			size:     len(rawEthereumTx),
+			maxFee:   20 * hbar,
 			hash:     sha512.Sum384(rawEthereumTx),
 			tx:       tx,
 		}

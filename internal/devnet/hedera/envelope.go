@@ -53,6 +53,7 @@ type envelope struct {
 	id          transactionID
 	payer, node *entity
 	duration    time.Duration
+	size        int
 	maxFee      uint64
 	allowance   int64
 	memo        string
@@ -92,6 +93,7 @@ func parse(wire *services.Transaction) (submission, code) {
 	s.envelope = &envelope{
 		id:        idOf(s.body.GetTransactionID()),
 		duration:  time.Duration(min(max(s.body.GetTransactionValidDuration().GetSeconds(), 0), maxSeconds)) * time.Second,
+		size:      size,
 		maxFee:    s.body.GetTransactionFee(),
 		allowance: s.body.GetEthereumTransaction().GetMaxGasAllowance(),
 		memo:      s.body.GetMemo(),

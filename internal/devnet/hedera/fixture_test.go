@@ -50,6 +50,12 @@ type fixture struct {
 
 func start(t *testing.T, config hedera.Config) *fixture {
 	t.Helper()
+	config.NoMirrorCache = true
+	return startCaching(t, config)
+}
+
+func startCaching(t *testing.T, config hedera.Config) *fixture {
+	t.Helper()
 	t.Parallel()
 	config.BlockTime = cmp.Or(config.BlockTime, 10*time.Millisecond)
 	f := &fixture{must(hedera.Start(config)), t, map[int64]*grpc.ClientConn{}}
@@ -125,7 +131,7 @@ func wrap(raw []byte) *services.TransactionBody {
 			TransactionValidStart: &services.Timestamp{Seconds: time.Now().Unix() - 2, Nanos: envelopes.Add(1)},
 		},
 		NodeAccountID:            account(3),
-		TransactionFee:           2 * hbar,
+		TransactionFee:           20 * hbar,
 		TransactionValidDuration: &services.Duration{Seconds: 120},
 		Data:                     &services.TransactionBody_EthereumTransaction{EthereumTransaction: &services.EthereumTransactionBody{EthereumData: raw}},
 	}

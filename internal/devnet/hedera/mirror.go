@@ -39,7 +39,7 @@ func (n *Network) importBlocks() *block {
 
 func (n *Network) mirrorRoutes() http.Handler {
 	mux := http.NewServeMux()
-	get := func(path string, handler http.Handler) { mux.Handle("GET /api/v1/"+path, handler) }
+	get := func(path string, handler http.Handler) { mux.Handle("GET /api/v1/"+path, n.cached(path, handler)) }
 	logFilters := []string{"index", "limit", "order", "timestamp", "topic0", "topic1", "topic2", "topic3"}
 	get("accounts/{id}", serve(n, n.getAccount, "limit", "order", "timestamp", "transactiontype", "transactions"))
 	get("balances", serve(n, n.listBalances, "account.id", "account.balance", "limit", "order", "timestamp"))

@@ -158,6 +158,16 @@ func (q *request) pathEntity(l *ledger, name string, at int64) *entity {
 	return nil
 }
 
+// last reads a number that may be given several times. Each must be valid, and the last counts.
+func (q *request) last(name string, byDefault int64) int64 {
+	number, valid := byDefault, true
+	for _, text := range q.values[name] {
+		number, valid = parseNumber(text)
+		q.require(valid && number <= math.MaxInt32, name)
+	}
+	return number
+}
+
 func (q *request) flag(name string, byDefault bool) bool {
 	text := strings.ToLower(cmp.Or(q.values.Get(name), strconv.FormatBool(byDefault)))
 	q.require(text == "true" || text == "false", name)
@@ -176,8 +186,8 @@ type paging struct {
 }
 
 func (q *request) paging(defaultOrder string) paging {
-	limit, valid := parseNumber(cmp.Or(q.values.Get("limit"), "25"))
-	q.require(valid && limit > 0, "limit")
+	limit := q.last("limit", 25)
+	q.require(limit > 0, "limit")
 	order := strings.ToLower(cmp.Or(q.values.Get("order"), defaultOrder))
 	q.require(order == "asc" || order == "desc", "order")
 	return paging{q, int(min(max(limit, 1), 100)), order == "asc"}

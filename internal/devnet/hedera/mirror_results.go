@@ -95,10 +95,10 @@ func (n *Network) listResults(q *request) (view resultsView, _ *failure) {
 
 func (n *Network) getResult(q *request) (resultDetails, *failure) {
 	var r *record
-	tinybar := q.flag("hbar", true)
+	tinybar, child := q.flag("hbar", true), q.last("nonce", 0)
 	if id, isID := parseTransactionID(q.PathValue("id")); isID {
-		// Any later record of the id is a duplicate.
-		if records := q.imported(n.stream.byID[id]); len(records) > 0 {
+		// Any later record of the id is a duplicate, and there are no children.
+		if records := q.imported(n.stream.byID[id]); len(records) > 0 && child == 0 {
 			r = records[0]
 		}
 	} else if hash, isHash := parseHash(q.PathValue("id")); isHash && len(hash) == common.HashLength {
@@ -106,7 +106,7 @@ func (n *Network) getResult(q *request) (resultDetails, *failure) {
 	} else {
 		q.require(false, "transactionIdOrHash")
 	}
-	if !q.span("nonce", parseNumber).has(0) || r == nil || r.tx == nil {
+	if r == nil || r.tx == nil {
 		return resultDetails{}, notFound()
 	}
 	details := resultDetails{showResult(r, tinybar), []resultLog{}, []changeView{}}
@@ -158,7 +158,7 @@ func showResult(r *record, tinybar bool) resultView {
 	}
 	if r.status != success {
 		view.Status, view.ErrorMessage = "0x0", new(view.Result)
-		if r.status == reverted {
+		if r.status == reverted || len(r.output) > 0 {
 			view.ErrorMessage = new(hexutil.Encode(r.output))
 		}
 		if r.tx.To() == nil {

@@ -26,10 +26,6 @@ const (
 	ChainID = 298
 	// PayerID is the account that pays for envelopes. Its key is devnet.Key(0) unless configured.
 	PayerID = "0.0.2"
-	// EnvelopeFee is the tinybar that a failed envelope costs its payer: $0.0001 at 12 cents an HBAR.
-	EnvelopeFee = 83_333
-	// QueryFee is the tinybar that an account-info query costs.
-	QueryFee = 83_333
 	// HollowAccountGas is the further gas of sending value to an address that has no account.
 	HollowAccountGas = 554_000
 )
@@ -54,10 +50,12 @@ type Config struct {
 	ChainID uint64
 	// BlockTime is 2s when zero. The mirror shows a block MirrorLag after it closes.
 	Finality, MirrorLag, BlockTime time.Duration
-	// Throttle is the envelopes that each node admits a second. Zero is no limit.
+	// Throttle is the envelopes that each node admits a second, which also sets its share of new accounts. Zero is no limit of any kind.
 	Throttle float64
 	// Burst is 15 seconds' worth when zero.
 	Burst int
+	// NoMirrorCache makes the mirror answer each request afresh.
+	NoMirrorCache bool
 	// TLS makes the nodes serve self-signed certificates.
 	TLS bool
 	// PayerEd25519, if set, is the payer's key.
@@ -71,6 +69,7 @@ type Network struct {
 	nodes     []*node
 	mirror    *http.Server
 	mirrorURL string
+	cache     responseCache
 	wake      chan struct{}
 	stop      context.CancelFunc
 	running   sync.WaitGroup
@@ -106,6 +105,7 @@ func Start(config Config) (*Network, error) {
 	n := &Network{
 		config:   config,
 		chain:    cancun(config.ChainID),
+		cache:    responseCache{replies: map[string]cachedReply{}},
 		wake:     make(chan struct{}, 1),
 		stop:     stop,
 		ledger:   newLedger(),

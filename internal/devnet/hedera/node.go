@@ -1,22 +1,17 @@
 package hedera
 
 import (
-	"cmp"
 	"context"
-	"math"
 	"net"
 	"time"
 
 	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
-	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 )
-
-const burstSeconds = 15
 
 var (
 	errNodeDown      = status.Error(codes.Unavailable, "the node is down")
@@ -28,9 +23,9 @@ type node struct {
 	account *entity
 	address *net.TCPAddr
 	server  *grpc.Server
-	// certificateHash is empty without TLS, and throttle nil without a limit.
+	// certificateHash is empty without TLS.
 	certificateHash []byte
-	throttle        *rate.Limiter
+	throttles       *throttles
 
 	queue []*envelope
 	down  bool
@@ -38,10 +33,7 @@ type node struct {
 }
 
 func (n *Network) startNode(ctx context.Context, number int64, address string) error {
-	node := &node{account: n.ledger.byNumber[number]}
-	if limit := n.config.Throttle; limit > 0 {
-		node.throttle = rate.NewLimiter(rate.Limit(limit), cmp.Or(n.config.Burst, int(math.Ceil(limit*burstSeconds))))
-	}
+	node := &node{account: n.ledger.byNumber[number], throttles: newThrottles(n.config)}
 	// The SDKs ping idle connections, which gRPC's default policy punishes by closing them.
 	options := []grpc.ServerOption{
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Millisecond, PermitWithoutStream: true}),

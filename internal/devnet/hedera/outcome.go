@@ -18,6 +18,9 @@ const (
 	reverted = services.ResponseCodeEnum_CONTRACT_REVERT_EXECUTED
 )
 
+// deployerTransaction makes the CREATE2 deployer that Foundry uses. Nodes let it pay the going price, though it offers less.
+var deployerTransaction = common.HexToHash("0xeddf9e61fb9d8f5111840daef55e5fde0041f5702856532cdbb5a02998033d26")
+
 func toTinybar(weibar *big.Int) *big.Int { return new(big.Int).Quo(weibar, big.NewInt(1e10)) }
 
 // outcome handles an envelope at consensus and charges for it.
@@ -30,15 +33,15 @@ func (n *Network) outcome(r *record) code {
 		}
 	}
 	if status, injected := n.faults.fail.pop(); injected {
-		n.collect(r, r.payer, min(EnvelopeFee, r.payer.balance()))
+		n.collect(r, r.payer, min(r.price(), r.payer.balance()))
 		return status
 	}
 	if r.at > r.id.validStart+int64(r.duration) {
 		return services.ResponseCodeEnum_TRANSACTION_EXPIRED
 	}
-	affordable := r.payer.balance() >= EnvelopeFee
+	affordable := r.payer.balance() >= r.price()
 	if affordable {
-		n.collect(r, r.payer, EnvelopeFee)
+		n.collect(r, r.payer, r.price())
 	}
 	switch {
 	case len(r.receipt.statuses) > 0:
@@ -50,7 +53,7 @@ func (n *Network) outcome(r *record) code {
 	}
 	status := n.transact(r)
 	if status == success {
-		n.collect(r, r.payer, -EnvelopeFee)
+		n.collect(r, r.payer, -r.price())
 	}
 	return status
 }
@@ -85,7 +88,7 @@ func (n *Network) transact(r *record) code {
 	}
 	price, gas, value := big.NewInt(n.gasPrice.at(latest)), new(big.Int).SetUint64(tx.Gas()), toTinybar(tx.Value())
 	offered := toTinybar(tx.GasFeeCap())
-	if offered.Cmp(price) > 0 {
+	if offered.Cmp(price) > 0 || tx.Hash() == deployerTransaction {
 		offered = price
 	}
 	senderShare := new(big.Int).Mul(offered, gas)
@@ -126,7 +129,26 @@ func (n *Network) runEVM(r *record, value, senderShare, payerShare int64) code {
 	toPayer := min(refund, payerShare)
 	n.collect(r, r.payer, -toPayer)
 	n.collect(r, r.sender, toPayer-refund)
+	if x.status == reverted {
+		return revertStatus(x.output)
+	}
 	return x.status
+}
+
+// statusesByRevert are those that a contract can give its transaction, by reverting with the bare name.
+var statusesByRevert = []code{
+	services.ResponseCodeEnum_MAX_CONTRACT_STORAGE_EXCEEDED, services.ResponseCodeEnum_MAX_STORAGE_IN_PRICE_REGIME_HAS_BEEN_USED,
+	services.ResponseCodeEnum_INSUFFICIENT_GAS, services.ResponseCodeEnum_INVALID_CONTRACT_ID, services.ResponseCodeEnum_MAX_CHILD_RECORDS_EXCEEDED,
+	services.ResponseCodeEnum_INSUFFICIENT_TX_FEE, services.ResponseCodeEnum_INSUFFICIENT_PAYER_BALANCE, services.ResponseCodeEnum_CONTRACT_EXECUTION_EXCEPTION,
+}
+
+func revertStatus(data []byte) code {
+	for _, status := range statusesByRevert {
+		if status.String() == string(data) {
+			return status
+		}
+	}
+	return reverted
 }
 
 // signerOf follows the transaction's own chain id, so that a wrong one is not taken for a bad signature.

@@ -27,7 +27,7 @@ func (n *Network) precheck(node *node, wire *services.Transaction) (*envelope, c
 	if status := n.checkID(node, s); status != accepted {
 		return nil, status
 	}
-	if node.throttle != nil && !node.throttle.Allow() {
+	if !node.throttles.admits(s.size, n.createsAccount(s)) {
 		return nil, services.ResponseCodeEnum_BUSY
 	}
 	if status := checkPayload(s); status != accepted {
@@ -81,9 +81,9 @@ func (n *Network) checkPayer(s submission, committed int64) code {
 		return services.ResponseCodeEnum_PAYER_ACCOUNT_NOT_FOUND
 	case !s.signedBy(s.payer.key):
 		return services.ResponseCodeEnum_INVALID_SIGNATURE
-	case s.maxFee < EnvelopeFee:
+	case s.maxFee < uint64(s.price()):
 		return services.ResponseCodeEnum_INSUFFICIENT_TX_FEE
-	case s.payer.balance()-EnvelopeFee < committed:
+	case s.payer.balance()-s.price() < committed:
 		return services.ResponseCodeEnum_INSUFFICIENT_PAYER_BALANCE
 	}
 	return accepted

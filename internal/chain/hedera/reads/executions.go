@@ -54,6 +54,7 @@ func (r *Reader) execution(ctx context.Context, hash common.Hash) (*execution, e
 	if err != nil || !result.Executed() {
 		return nil, err
 	}
+	r.counts.note(result)
 	e := &execution{result}
 	if !result.Partial {
 		r.results.add(hash, e)
@@ -98,6 +99,7 @@ func (r *Reader) content(ctx context.Context, header mirror.Block) ([]*execution
 			gas += result.GasUsed
 		}
 		r.sight(logs)
+		r.counts.note(results...)
 		// A replica that lacks the block lists nothing, and that must not be kept.
 		return assemble(results, logs), gas >= header.GasUsed || r.now().Sub(header.To.Time()) > settled, nil
 	})

@@ -43,6 +43,8 @@ type Reader struct {
 	// sightings has the block of each transaction that a log or a block has named.
 	sightings *cache[common.Hash, uint64]
 
+	counts *counts
+
 	flights singleflight.Group
 	mu      sync.Mutex
 	newest  mirror.Block
@@ -53,7 +55,7 @@ type Reader struct {
 // New returns a Reader whose calls and estimates may use up to maxGas.
 func New(client *mirror.Client, maxGas uint64) *Reader {
 	return &Reader{
-		client: client, maxGas: maxGas, now: time.Now,
+		client: client, maxGas: maxGas, now: time.Now, counts: newCounts(),
 		headers:   newCache[uint64, mirror.Block](cachedHeaders, nil),
 		numbers:   newCache[common.Hash, uint64](cachedHeaders, nil),
 		contents:  newCache[uint64](cachedContentBytes, contentSize),

@@ -44,8 +44,8 @@ func (r *Reader) getTransactionCount(ctx context.Context, args arguments) (hexut
 		return 0, err
 	}
 	if at == 0 {
-		account, err := r.client.Account(ctx, hexutil.Encode(address[:]))
-		return hexutil.Uint64(account.EthereumNonce), unlessMissing(err)
+		count, err := r.count(ctx, address)
+		return hexutil.Uint64(count), err
 	}
 	nonce, err := r.client.NonceAt(ctx, hexutil.Encode(address[:]), at)
 	return hexutil.Uint64(nonce), unlessMissing(err)

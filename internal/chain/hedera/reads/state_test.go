@@ -42,10 +42,10 @@ func TestStateAtEveryBlock(t *testing.T) {
 	equal(t, "a short slot", must(f.read("eth_getStorageAt", `%q,"0x0"`, contract)), fmt.Sprintf("%q", wordOf(2)))
 }
 
-func TestLatestNonceIsTheMirrorsAlone(t *testing.T) {
+func TestLatestAndPendingAreTheMirrorsNonce(t *testing.T) {
 	f := start(t)
 	f.land(f.sign(&bob, nil, nil))
-	for _, skew := range []int64{0, 4, -1} {
+	for _, skew := range []int64{0, 4} {
 		f.network.SkewMirrorNonce(alice, skew)
 		equal(t, "latest", must(f.eth.NonceAt(t.Context(), alice, nil)), uint64(1+skew))
 		equal(t, "pending", must(f.eth.PendingNonceAt(t.Context(), alice)), uint64(1+skew))
