@@ -35,23 +35,21 @@ type PayerBudget struct {
 
 // Price is what the payer, or a paymaster in its place, can lose on one envelope or query.
 type Price struct {
-	// Fee is that of a failure, and Allowance what may go towards the sender's gas. Most is no less than their sum.
-	Fee, Allowance, Most *big.Int
+	// Each is the amount of the sender.Bill of its name.
+	Fee, Allowance, Query, Most *big.Int
 }
 
 func (p Price) of(bill sender.Bill) *big.Int {
-	switch bill {
-	case sender.BillNothing:
-		return new(big.Int)
-	case sender.BillAllowance:
-		return p.Allowance
-	case sender.BillFeeAlone:
-		return p.Fee
-	case sender.BillFee:
-		return new(big.Int).Add(p.Fee, p.Allowance)
-	default:
+	if bill&sender.BillMost != 0 {
 		return p.Most
 	}
+	total := new(big.Int)
+	for charge, amount := range map[sender.Bill]*big.Int{sender.BillFee: p.Fee, sender.BillAllowance: p.Allowance, sender.BillQuery: p.Query} {
+		if bill&charge != 0 {
+			total.Add(total, amount)
+		}
+	}
+	return total
 }
 
 // purse is one shard's share of a payer's budget. Before the payer signs, the most that it
@@ -205,7 +203,7 @@ func (p *purse) settle(id string, bill sender.Bill) {
 func (p *purse) settleMined(inclusions []sender.Inclusion) {
 	bills := map[common.Hash]sender.Bill{}
 	for _, inclusion := range inclusions {
-		if bills[inclusion.Receipt.Hash] = sender.BillFee; inclusion.Receipt.Status == 1 {
+		if bills[inclusion.Receipt.Hash] = sender.BillFee | sender.BillAllowance; inclusion.Receipt.Status == 1 {
 			bills[inclusion.Receipt.Hash] = sender.BillAllowance
 		}
 	}

@@ -149,7 +149,7 @@ func (a *senderActor) account(ctx context.Context, read sender.ReadAccount) (sen
 		return sender.Account{}, err
 	}
 	id := rand.Text()
-	_, short := p.pledge(id, common.Hash{}, a.key.Address, Price{Fee: price.Fee, Allowance: new(big.Int), Most: price.Fee})
+	_, short := p.pledge(id, common.Hash{}, a.key.Address, Price{Query: price.Query, Most: price.Query})
 	if read.Exact = short == nil; read.Exact {
 		if err := a.tenure.storePledges(p); err != nil {
 			return sender.Account{}, err
@@ -157,7 +157,7 @@ func (a *senderActor) account(ctx context.Context, read sender.ReadAccount) (sen
 	}
 	account, err := chain.Account(ctx, a.key.Address, read)
 	// No query was paid for if the mirror failed first, or the node refused it at its door.
-	bill := sender.BillFee
+	bill := sender.BillQuery
 	if err != nil || account.WhyNotExact.Outcome != sender.Unknown {
 		bill = sender.BillNothing
 	}
@@ -167,17 +167,14 @@ func (a *senderActor) account(ctx context.Context, read sender.ReadAccount) (sen
 	return account, err
 }
 
-// pledgeUnrecorded covers one envelope, and the query that may follow its failure.
+// pledgeUnrecorded covers one envelope, a query before it, and one after its failure.
 func pledgeUnrecorded(ctx context.Context, p *purse, chain *chainSetup, req request) error {
 	price, err := chain.Chain.(Enveloping).Price(ctx, storage.Attempt{Raw: req.Transaction.Raw})
 	if err != nil {
 		return err
 	}
-	query, err := chain.Chain.(Enveloping).Price(ctx, storage.Attempt{})
-	if err != nil {
-		return err
-	}
-	price.Fee, price.Most = new(big.Int).Add(price.Fee, query.Fee), new(big.Int).Add(price.Most, query.Fee)
+	price.Query = new(big.Int).Lsh(price.Query, 1)
+	price.Most = new(big.Int).Add(price.Most, price.Query)
 	if _, short := p.pledge(req.ID, common.Hash{}, req.Key.Address, price); short != nil {
 		return short.refusal()
 	}

@@ -260,6 +260,8 @@ type Verdict struct {
 	Unseen bool
 	// NeedsGas is set for Invalid when more gas would mend it, and Overpriced for Rejected when a lower fee cap would.
 	NeedsGas, Overpriced bool
+	// Elsewhere is set for PoolFull when this node will have no room for long, and another may have some.
+	Elsewhere bool
 	// LeastTip or LeastPrice is set when the refusal states what the node takes.
 	LeastTip, LeastPrice *big.Int
 	// Envelope is the id of the envelope that carried the transaction, if one did.
@@ -269,20 +271,22 @@ type Verdict struct {
 	Bill    Bill
 }
 
-// Bill is what an envelope has cost the payer.
+// Bill is the set of charges that an envelope has brought on its payer.
 type Bill uint8
 
-// The bills of an envelope.
+// BillNothing has no charges.
+const BillNothing Bill = 0
+
+// The charges. Members of a cluster exchange their values.
 const (
-	BillNothing Bill = iota
-	// BillFee is the price of a failure, with any allowance for gas: few statuses prove that the transaction did not run.
-	BillFee
-	// BillMost adds the intrinsic gas.
+	// BillFee is the price of a failure.
+	BillFee Bill = 1 << iota
+	// BillMost stands for the most that the envelope can cost.
 	BillMost
-	// BillAllowance is for a success, whose fee is refunded.
+	// BillAllowance is what a paymaster allows for gas. It is due unless the transaction is sure not to have run.
 	BillAllowance
-	// BillFeeAlone is for a failure that is sure to have used no gas.
-	BillFeeAlone
+	// BillQuery is for asking a node for the nonce.
+	BillQuery
 )
 
 // Broadcasted answers Effects.Broadcast. It may end early: what follows was not sent.

@@ -140,13 +140,13 @@ func TestServeRunsFromTheRelaysSettings(t *testing.T) {
 	o := prepareHedera(t, config)
 	host, port, _ := strings.Cut(o.d.RPC, ":")
 	serve := relay(t, o.Network, "serve", "ENABLE_TX_POOL=true\r\nSERVER_HOST="+host+"\r\nSERVER_PORT=1\r\nUSE_ASYNC_TX_PROCESSING=true",
-		"SERVER_PORT="+port, "HBAR_RATE_LIMIT_BASIC=5", "OPERATOR_KEY_FORMAT=DER", fmt.Sprintf("OPERATOR_KEY_MAIN=302e020100300506032b657004220420%x", seed))
+		"SERVER_PORT="+port, "CACHE_MAX=5", "OPERATOR_KEY_FORMAT=DER", fmt.Sprintf("OPERATOR_KEY_MAIN=302e020100300506032b657004220420%x", seed))
 	o.gate = h.Dial(t, "http://"+o.d.RPC)
 	o.PauseMirror()
 	o.send(0)
 	o.Await(wallet, 1, o.to, 1)
 	o.expectCounts(0, 1)
-	expectWords(t, serve.Output(), "not honoured", "HBAR_RATE_LIMIT_BASIC", "USE_ASYNC_TX_PROCESSING")
+	expectWords(t, serve.Output(), "not honoured", "CACHE_MAX", "USE_ASYNC_TX_PROCESSING")
 }
 
 func TestAWrongPayerOrMirrorIsNamed(t *testing.T) {
@@ -167,8 +167,7 @@ func TestAWrongPayerOrMirrorIsNamed(t *testing.T) {
 			expectEqual(t, "whether the key shows", strings.Contains(output, h.KeyText(devnet.Key(0))[2:]), false)
 		}
 	}
-	expectExit(t, relay(t, network, "check", `SECRET="unclosed`), 1, ".env, line 8")
-	expectExit(t, relay(t, network, "check", ""), 0, "the payer 0.0.2 has", "node 0.0.3 answers")
+	expectExit(t, relay(t, network, "check", "READ_ONLY true"), 0, "the payer 0.0.2 has", "node 0.0.3 answers", "not NAME=value", "[8]")
 
 	empty := h.Hedera(t, hedera.Config{BlockTime: quick.BlockTime})
 	empty.SetPayerBalance(0)

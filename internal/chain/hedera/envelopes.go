@@ -22,19 +22,20 @@ const (
 )
 
 // Wrap implements actors.Enveloping.
-func (c *Chain) Wrap(ctx context.Context, node string, raws [][]byte) ([]storage.Envelope, error) {
+func (c *Chain) Wrap(ctx context.Context, wrap sender.Wrap) ([]storage.Envelope, error) {
 	if err := c.whyNoSends(); err != nil {
 		return nil, err
 	}
+	node := wrap.Node
 	if node == "" {
-		n, err := c.network.choose("")
+		n, err := c.nextNode(ctx, wrap.After)
 		if err != nil {
 			return nil, err
 		}
 		node = n.account
 	}
-	envelopes := make([]storage.Envelope, len(raws))
-	for i, raw := range raws {
+	envelopes := make([]storage.Envelope, len(wrap.Raws))
+	for i, raw := range wrap.Raws {
 		var err error
 		if envelopes[i], err = c.newEnvelope(ctx, node, raw); err != nil {
 			return nil, err
@@ -84,7 +85,10 @@ func (c *Chain) submit(ctx context.Context, attempt storage.Attempt, until time.
 		if verdict.Outcome == sender.PayerFunds && payer != c.config.Payer {
 			verdict.Message = fmt.Sprintf("the dispatcher's paymaster %s is out of funds", payer.account)
 		}
-		if verdict.Outcome != sender.PoolFull || time.Now().After(until) || !n.awaitRoom(ctx) {
+		if verdict.Outcome == sender.PoolFull {
+			verdict = c.explainBusy(ctx, n, attempt.Raw, verdict)
+		}
+		if verdict.Outcome != sender.PoolFull || verdict.Elsewhere || time.Now().After(until) || !n.awaitRoom(ctx) {
 			return verdict
 		}
 	}

@@ -102,5 +102,5 @@ func (c *Chain) Price(ctx context.Context, attempt storage.Attempt) (actors.Pric
 	// An envelope is throttled or it runs, so it never costs both.
 	gas := max(allowance, min(tinybar(gasAt(intrinsic, withMargin(price))), maxThrottledTinybar))
 	fee := failureFee(attempt.Raw, price)
-	return actors.Price{Fee: fee, Allowance: wei(allowance), Most: new(big.Int).Add(fee, wei(gas))}, nil
+	return actors.Price{Fee: fee, Allowance: wei(allowance), Query: failureFee(nil, price), Most: new(big.Int).Add(fee, wei(gas))}, nil
 }

@@ -48,16 +48,16 @@ func (c *Chain) atTheDoor(n *node, code status) sender.Verdict {
 // atConsensus classifies a receipt. Only two statuses prove that the nonce was used. After
 // any other the true nonce is read, so the class says only what to do if it was not.
 func atConsensus(code status) sender.Verdict {
-	verdict := sender.Verdict{Outcome: sender.Rejected, Message: "consensus answered " + code.String(), Bill: sender.BillFee}
+	verdict := sender.Verdict{Outcome: sender.Rejected, Message: "consensus answered " + code.String(), Bill: sender.BillFee | sender.BillAllowance}
 	switch code {
 	case services.ResponseCodeEnum_UNKNOWN, services.ResponseCodeEnum_OK:
 		return sender.Verdict{Outcome: sender.Accepted}
 	case services.ResponseCodeEnum_SUCCESS:
 		return sender.Verdict{Outcome: sender.Executed, Bill: sender.BillAllowance}
 	case services.ResponseCodeEnum_CONTRACT_REVERT_EXECUTED:
-		return sender.Verdict{Outcome: sender.Executed, Bill: sender.BillFee}
+		return sender.Verdict{Outcome: sender.Executed, Bill: verdict.Bill}
 	case services.ResponseCodeEnum_WRONG_NONCE:
-		verdict.Outcome, verdict.Bill = sender.NonceUsed, sender.BillFeeAlone
+		verdict.Outcome, verdict.Bill = sender.NonceUsed, sender.BillFee
 	case services.ResponseCodeEnum_INSUFFICIENT_PAYER_BALANCE, services.ResponseCodeEnum_INVALID_ACCOUNT_ID:
 		verdict.Outcome, verdict.Message = sender.InsufficientFunds, "insufficient funds for gas * price + value: "+verdict.Message
 	case services.ResponseCodeEnum_INSUFFICIENT_TX_FEE:
