@@ -9,9 +9,11 @@ import (
 const (
 	dotEnv = ".env"
 	quotes = "'\"`"
+	// space includes the no-break space of text that was copied from a page.
+	space = `[\s\pZ]`
 )
 
-var assignment = regexp.MustCompile(`^(?:export\s+)?([\w.-]+)(?:\s*=|:\s)`)
+var assignment = regexp.MustCompile(`^(?:export` + space + `+)?([\w.-]+)(?:` + space + `*=|:` + space + `)`)
 
 // parseDotEnv reads as Node's dotenv does, and so as the relay does. Go's libraries differ from it on passwords
 // and JSON: they expand $, and take backslashes and inner quotes as a shell would. Nothing is an error to dotenv,

@@ -111,6 +111,7 @@ func TestDotEnvIsReadAsTheRelayReadsIt(t *testing.T) {
 		`A="C:\keys\"`:                     `C:\keys\`,
 		`A="unclosed`:                      `"unclosed`,
 		"\uFEFF  export A = spaced out \t": "spaced out",
+		"A\u00a0=\u00a0copied":             "copied",
 		"A: yaml":                          "yaml",
 		"A=     # to be filled in":         "",
 		"A=first\rA=second":                "second",

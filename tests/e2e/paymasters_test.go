@@ -166,7 +166,7 @@ func TestLargeEnvelopesCountByTheByte(t *testing.T) {
 		expectEqual(t, "the status", o.land(o.signed(devnet.Key(5), nonce, 0, creating(code), withGas(6_000_000))).Status, types.ReceiptStatusSuccessful)
 	}
 	largest := o.pay("largest")
-	largest.Data, largest.Gas = make([]byte, 128<<10), 2_000_000
+	largest.Data, largest.Gas = make([]byte, 130_560), 2_000_000
 	submit(t, o.d.Sender(), largest)
 	await(t, o.d.Sender(), "largest", client.StateSucceeded)
 

@@ -87,8 +87,8 @@ func TestThePoolHasLimitsInAll(t *testing.T) {
 }
 
 func TestWalletsFailuresStopAtThePayersBudget(t *testing.T) {
-	// A send may cost 1.7 million tinybar, and one that reverts does cost 83,333.
-	const budget, perWallet = 2_700_000, 2_400_000
+	// A send may cost 1.9 million tinybar, and one that reverts does cost 83,333.
+	const budget, perWallet = 2_600_000, 2_400_000
 	for _, pool := range []string{poolOn, ""} {
 		t.Run(fmt.Sprint("pool=", pool != ""), func(t *testing.T) {
 			o := prepareHedera(t, quick, fmt.Sprintf(`payer_budget_per_wallet = "%dtinybar"`, perWallet))
@@ -110,7 +110,7 @@ func TestWalletsFailuresStopAtThePayersBudget(t *testing.T) {
 				return err
 			}
 			expectError(t, failUntilRefused(5), "payer_budget_per_wallet, 0.024 hbar per 1h0m0s")
-			expectError(t, failUntilRefused(6), "share of payer_budget, 0.027 hbar")
+			expectError(t, failUntilRefused(6), "share of payer_budget, 0.026 hbar")
 			if spent := before - o.PayerBalance(); spent <= 0 || spent > budget {
 				t.Fatalf("the payer lost %d tinybar", spent)
 			}
