@@ -163,7 +163,7 @@ func TestRule8ANonceBeyondAGapMustBeSentAgain(t *testing.T) {
 }
 
 func TestBadInputOnHederaCostsThePayerNothing(t *testing.T) {
-	o := prepareHedera(t, quick)
+	o := prepareHedera(t, quick, `payer_budget_per_wallet = "14hbar"`)
 	guarded := devnet.Address(18)
 	o.SetReceiverSigRequired(guarded)
 	o.start(poolOn)

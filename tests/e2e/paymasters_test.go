@@ -128,6 +128,8 @@ func TestAFilesPaymasterPaysOnlyForItsRecipientsAndOutlastsACrash(t *testing.T) 
 	o.start(poolOn)
 	expectError(t, o.try(o.signed(walletKey, 0, 0, offering(0), func(tx *types.DynamicFeeTx) { tx.To = &other })), "max fee per gas less than block base fee")
 
+	expectError(t, o.try(o.signed(walletKey, 9, 0, withGas(1_000_000), func(tx *types.DynamicFeeTx) { tx.Data = make([]byte, 50_000) })), "over its limit for wallets")
+
 	had := o.Balance(paymaster)
 	o.PauseConsensus()
 	h.Check(t, o.try(o.signed(walletKey, 0, 1, offering(0))))

@@ -9,10 +9,12 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/dispatcher/dispatcher/internal/config"
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
 
@@ -84,6 +86,28 @@ func TestAReadOnlyEndpointOnPrivateMirrors(t *testing.T) {
 	expectEqual(t, "answers", strings.Count(post(t, endpoint, "["+strings.Join(calls, ",")+"]"), `"result"`), burst)
 	expectEqual(t, "calls to nodes", o.Stats().Calls+o.Stats().InfoQueries, 0)
 	expectEqual(t, "whether the password shows", strings.Contains(serve.Output(), "w0rd"), false)
+}
+
+func TestInitWritesThePoolOn(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	expectExit(t, h.Spawn(t, h.Command(t, "init", folder)), 0)
+	expectEqual(t, "whether the pool is on", h.Must(config.Load(filepath.Join(folder, "dispatcher.toml")))(t).Pool.Enabled, true)
+}
+
+func TestAFileNamesPrivateMirrorsAndNeedsNoPayerToRead(t *testing.T) {
+	t.Parallel()
+	network := h.Hedera(t, quick)
+	guarded := mirrorFront(t, network, func(r *http.Request) (int, string) {
+		if r.Header.Get("Authorization") != "Basic dTpw" {
+			return http.StatusUnauthorized, "Unauthorized"
+		}
+		return 0, ""
+	})
+	d := h.Configure(t, h.ChainSetup{ID: 298, Settings: fmt.Sprintf("kind = \"hedera\"\nnodes = { %q = \"0.0.3\" }\nread_only = true\n"+
+		"mirror_url = %q\nmirror_web3_url = %[2]q\nmirror_auth_header = \"env:AUTH\"", h.FreeAddress(t), guarded)})
+	d.Keys, d.Env = nil, []string{"AUTH=Basic dTpw"}
+	expectExit(t, d.Spawn("check"), 0, "the mirror for calls answers", "it is read-only")
 }
 
 func TestAnUnusableMirrorOrALostSettingStopsTheStart(t *testing.T) {
