@@ -50,19 +50,24 @@ func (m *Machine) checkPrice(a *admission) (refusal *Refusal, known bool) {
 func (m *Machine) checkCeilings(order Order, gas uint64, market Market) *Refusal {
 	const wayOut = "or give a deadline to let it wait"
 	price := market.Price()
+	// The node's tip is only advice. On a quiet chain one generous sender can raise it, and it stays there until others send.
+	required := price
+	if baseFee := cmp.Or(market.BaseFee, market.LegacyBaseFee); baseFee != nil && m.floor.until.IsZero() {
+		required = baseFee
+	}
 	least := price
 	// A wallet fills in its ceiling from a tip of its own, which may be below the node's and serve all the same.
-	if baseFee := cmp.Or(market.BaseFee, market.LegacyBaseFee); order.SignNow && baseFee != nil && m.floor.until.IsZero() {
-		least = baseFee
+	if order.SignNow {
+		least = required
 	}
 	switch {
 	case order.MaxFeePerGas != nil && order.MaxFeePerGas.Cmp(least) < 0:
 		return refusalf(InvalidRequest, "max_fee_per_gas: max fee per gas less than block base fee and tip: the ceiling is %s, and the chain asks %s. Raise it, %s",
 			amount.Gwei(order.MaxFeePerGas), amount.Gwei(price), wayOut)
-	case m.config.MaxFeePerGas.Cmp(price) < 0:
+	case m.config.MaxFeePerGas.Cmp(required) < 0:
 		return refusalf(InvalidRequest, "max_fee_per_gas: the chain's configured ceiling is %s, and it asks %s. Wait for a lower price, raise that setting, %s",
 			amount.Gwei(m.config.MaxFeePerGas), amount.Gwei(price), wayOut)
-	case m.config.MaxFee != nil && gasCost(gas, price).Cmp(m.config.MaxFee) > 0:
+	case m.config.MaxFee != nil && gasCost(gas, required).Cmp(m.config.MaxFee) > 0:
 		return refusalf(InvalidRequest, "gas: %d at %s comes to %s, above the chain's max_fee of %s: wait for a lower price, or raise max_fee if the node allows more",
 			gas, amount.Gwei(price), m.config.Coin.Format(gasCost(gas, price)), m.config.Coin.Format(m.config.MaxFee))
 	}

@@ -73,7 +73,7 @@ func TestTheRelaysRedisSettingsAreHonoured(t *testing.T) {
 	store := h.Redis(t, "--appendonly", "no", "--maxmemory-policy", "allkeys-lru")
 	d := h.Configure(t, h.On(h.Geth(t, h.Manual))).With(poolOn)
 	d.Keys, d.Env = nil, []string{"REDIS_ENABLED=true", "REDIS_URL=" + store.URL(store.Address)}
-	expectExit(t, d.Spawn("check"), 0, "ok    store: redis", "Redis is not durable", "may evict under the policy allkeys-lru")
+	expectExit(t, d.Spawn("check"), 0, "ok    store: redis", "Redis is not durable", "set maxmemory-policy noeviction, not allkeys-lru")
 	h.Dial(t, d.Start().URL()).Send(walletKey, 0, h.NewAddress(), 1)
 	keys := redis.NewClient(&redis.Options{Addr: store.Address})
 	defer func() { h.Check(t, keys.Close()) }()

@@ -108,7 +108,7 @@ func askEstimate(ctx context.Context, p *provider, from common.Address, intent s
 	var gas hexutil.Uint64
 	err := p.One(ctx, link.Read, link.NewCall(&gas, "eth_estimateGas", messageOf(from, intent)))
 	if failure := failureOf(err); failure != nil {
-		return estimated{failure: failure}, nil
+		return estimated{failure: failure}, nil //nolint:nilerr // The node has answered.
 	}
 	return estimated{gas: uint64(gas)}, p.cannot("eth_estimateGas", err)
 }

@@ -52,7 +52,7 @@ func (c *Chain) Call(ctx context.Context, from common.Address, intent storage.In
 	err := c.withFailover(ctx, func(ctx context.Context, p *provider) error {
 		err := p.One(ctx, link.Read, link.NewCall(&output, "eth_call", messageOf(from, intent), state))
 		if failure = failureOf(err); failure != nil {
-			return nil
+			return nil //nolint:nilerr // The node has answered.
 		}
 		return p.cannot("eth_call", err)
 	})
