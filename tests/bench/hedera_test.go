@@ -98,6 +98,36 @@ func sustain(b *testing.B, network h.Network, d *h.Dispatcher, key int, send fun
 	b.ReportMetric(0, "ns/op")
 }
 
+// BenchmarkNewAddresses pays addresses that have no account, from one sender on default settings.
+// The rate is taken over the second half, when the nodes' bursts are spent.
+func BenchmarkNewAddresses(b *testing.B) {
+	for _, nodes := range []int{4, 30} {
+		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
+			count := uint64(10 * nodes)
+			network := h.Hedera(b, hedera.Config{Nodes: nodes, Finality: 3 * time.Second, MirrorLag: 5 * time.Second, Throttle: 12})
+			sender := h.Start(b, network.Setup()).Sender()
+			h.Check(b, concurrently(b.Context(), 8, int(count), func(ctx context.Context, i int) error {
+				_, err := sender.Submit(ctx, client.SubmitRequest{ID: fmt.Sprint(i), To: new(client.Address(h.NewAddress())), Value: client.NewWei(h.Tinybar(1))})
+				return err
+			}))
+			var start time.Time
+			for next := uint64(1); next <= count; next++ {
+				h.Eventually(b, "the next has run", func() bool { return network.Nonce(h.Sender) >= next })
+				if next == count/2 {
+					start = time.Now()
+				}
+			}
+			b.ReportMetric(float64(count/2)/time.Since(start).Seconds(), "sustained/s")
+			b.ReportMetric(float64(nodes)*12*3/350, "allowed/s")
+			b.ReportMetric(float64(network.WrongNonces()), "WRONG_NONCE")
+			b.ReportMetric(0, "ns/op")
+			if ran := network.Stats().Outcomes["SUCCESS"]; ran != int(count) {
+				b.Fatalf("%d of %d payments succeeded", ran, count)
+			}
+		})
+	}
+}
+
 // BenchmarkHederaNodes has 50 senders share four nodes. With no throttle, what the process costs when idle counts for little.
 // The sustained rate is the one at consensus. The confirmed one is over the whole run, until the mirror has shown the last.
 func BenchmarkHederaNodes(b *testing.B) {

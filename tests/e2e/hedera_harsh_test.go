@@ -121,5 +121,5 @@ func TestPaymentsToNewAddressesGoFromNodeToNodeWithoutWaitingForConsensus(t *tes
 	}
 	await(t, sender, fmt.Sprint(nodes-1), client.StateSucceeded)
 	expectEqual(t, "WRONG_NONCE", o.WrongNonces(), 0)
-	expectWords(t, awaitBlocked(t, sender, "throttled").Blocked.Detail, "new address")
+	expectWords(t, *awaitBlocked(t, sender, "throttled").BlockedDetail, "new address")
 }
