@@ -97,6 +97,7 @@ func (t *tenure) commitQueued() error {
 		close(proved)
 	}
 	t.member.report(changes)
+	t.member.announceAttempts(changes)
 	// The view comes first, so that the watcher knows a hash before it is broadcast.
 	t.member.view.apply(changes)
 	for _, pending := range group {

@@ -71,15 +71,16 @@ type ChainConfig struct {
 type Member struct {
 	config Config
 	// instance is new at every start.
-	instance string
-	system   *actor.ActorSystem
-	setup    atomic.Pointer[setup]
-	shards   []*shard
-	view     *view
-	roster   *roster
-	witness  *witness
-	requests atomic.Uint64
-	wallets  atomic.Int64
+	instance  string
+	system    *actor.ActorSystem
+	setup     atomic.Pointer[setup]
+	shards    []*shard
+	view      *view
+	roster    *roster
+	witness   *witness
+	requests  atomic.Uint64
+	wallets   atomic.Int64
+	onAttempt atomic.Pointer[AttemptNoter]
 
 	subscriptions []*nats.Subscription
 	inFlight      atomic.Int64

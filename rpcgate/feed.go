@@ -2,237 +2,298 @@ package rpcgate
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/dispatcher/dispatcher/internal/stranger"
 )
 
 const (
-	feedInterval = 500 * time.Millisecond
-	feedTimeout  = 15 * time.Second
+	// feedInterval is the least time between two questions for the head. longestRest is the most, with a subscriber.
+	feedInterval, longestRest = 500 * time.Millisecond, 9 * time.Second
 	// feedMemory is how deep a reorg can be and still have its logs taken back.
 	feedMemory = 64
-	// feedPatience is how long the feed may fail before its wallets are told, so that they can catch up elsewhere.
+	// maxBehind ends a feed that cannot keep up.
+	maxBehind = 10_000
+	// feedPatience is how long the feed may fail before its subscribers are told, so that they can catch up elsewhere.
+	// A filter keeps its place instead, since each poll can be told.
 	feedPatience = time.Minute
-	// maxLogFailures is for one block, whose logs may be more than the provider will give.
-	maxLogFailures = 10
+	// One block's logs may be more than the provider will give. Subscribers are told after maxLogFailures, and filters not before logPatience.
+	maxLogFailures, logPatience = 10, 30 * time.Second
 )
 
-type subscription struct {
-	id     string
-	socket *socket
-	// filter is nil for newHeads.
-	filter *filter
-	// active is set once the wallet has been given the id.
-	active bool
-}
-
-type feedBlock struct {
-	Number           hexutil.Uint64
-	Hash, ParentHash common.Hash
-	header           json.RawMessage
-	logs             []eventLog
-}
-
-// feed reads a chain's blocks once for all its subscribers, and only while there are some.
+// feed reads a chain's blocks once for all its subscriptions and filters. It makes calls only while
+// there is a subscriber or a poll, and otherwise keeps its place, so an abandoned filter costs none.
 type feed struct {
-	upstream Upstream
-	// logFailures belongs to run.
-	logFailures int
+	reader blockReader
+	// wake ends a rest.
+	wake chan struct{}
 
-	mu      sync.Mutex
-	sockets map[*socket][]*subscription
+	mu        sync.Mutex
+	listeners map[*listener]struct{}
+	// recent ends with the last block that was announced. Its logs are those that were given to someone.
+	recent  []block
 	running bool
+	polls   int
+	// stepped is closed and replaced after each step, whose error is failure. syncedAt is when the last began that reached the head.
+	stepped  chan struct{}
+	failure  error
+	syncedAt time.Time
+
+	// These belong to run.
+	askedAt, logsFailedAt time.Time
+	logFailures           int
 }
 
-func (f *feed) add(ctx context.Context, sub *subscription) error {
-	head, err := f.block(ctx, "latest")
+func newFeed(chain Chain) *feed {
+	return &feed{reader: blockReader{chain}, wake: make(chan struct{}, 1), listeners: map[*listener]struct{}{}, stepped: make(chan struct{})}
+}
+
+// add starts the listener after the newest block that is known, which it returns.
+func (f *feed) add(ctx context.Context, l *listener) (block, error) {
+	head, err := f.reader.latest(ctx)
 	if err != nil {
-		return err
+		return head, err
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if len(f.sockets[sub.socket]) >= maxSubscriptions {
-		return errorf(codeRefused, "the connection is at its limit of %d subscriptions", maxSubscriptions)
+	if len(f.listeners) == 0 {
+		f.recent = []block{head}
+	} else if last := f.recent[len(f.recent)-1]; last.Number >= head.Number {
+		head = last
 	}
-	if f.sockets[sub.socket] = append(f.sockets[sub.socket], sub); !f.running {
-		f.running = true
-		go f.run(context.WithoutCancel(ctx), head)
+	l.after, l.afterHash = head.Number, head.Hash
+	if f.listeners[l] = struct{}{}; l.subscribed {
+		f.start()
+	}
+	return head, nil
+}
+
+func (f *feed) remove(l *listener) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.listeners, l)
+}
+
+// unmute lets no notification come before the reply, and none be missed after it.
+func (f *feed) unmute(listeners []*listener, reply func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	reply()
+	for _, l := range listeners {
+		l.muted = false
+	}
+}
+
+// catchUp waits until the blocks that the chain has now are announced, or the patience is over. Then it returns the last step's error.
+func (f *feed) catchUp(ctx context.Context, patience time.Duration) error {
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.polls++
+	defer func() { f.polls-- }()
+	for f.start(); f.syncedAt.Before(began) && len(f.listeners) > 0; {
+		if ctx.Err() != nil {
+			return f.failure
+		}
+		stepped := f.stepped
+		f.mu.Unlock()
+		select {
+		case <-stepped:
+		case <-ctx.Done():
+		}
+		f.mu.Lock()
 	}
 	return nil
 }
 
-// activate lets no notification come before the reply, and none be missed after it.
-func (f *feed) activate(subs []*subscription, reply func()) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	reply()
-	for _, sub := range subs {
-		sub.active = true
+// start needs f.mu.
+func (f *feed) start() {
+	select {
+	case f.wake <- struct{}{}:
+	default:
+	}
+	if !f.running {
+		f.running = true
+		go f.run()
 	}
 }
 
-func (f *feed) remove(c *socket, id string) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	before := len(f.sockets[c])
-	left := slices.DeleteFunc(f.sockets[c], func(sub *subscription) bool { return sub.id == id })
-	if f.sockets[c] = left; len(left) == 0 {
-		delete(f.sockets, c)
-	}
-	return len(left) < before
-}
-
-func (f *feed) leave(c *socket) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	delete(f.sockets, c)
-}
-
-func (f *feed) each(visit func(*subscription)) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, subs := range f.sockets {
-		for _, sub := range subs {
-			visit(sub)
+// has needs f.mu.
+func (f *feed) has(kind func(*listener) bool) bool {
+	for l := range f.listeners {
+		if kind(l) {
+			return true
 		}
 	}
+	return false
 }
 
-// goesOn with giveUp ends every connection. The next subscriber then starts anew, past the block that cannot be read.
-func (f *feed) goesOn(giveUp bool) bool {
+// end tells the listeners of that kind that they would miss events.
+func (f *feed) end(kind func(*listener) bool, cause error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if giveUp {
-		for c := range f.sockets {
-			c.end(errors.New("the chain's blocks cannot be read"))
-		}
-		clear(f.sockets)
-	}
-	f.running = len(f.sockets) > 0
-	return f.running
+	maps.DeleteFunc(f.listeners, func(l *listener, _ struct{}) bool { return kind(l) && !l.fail(cause) })
 }
 
-func (f *feed) run(ctx context.Context, head feedBlock) {
-	recent := []feedBlock{head}
-	for workedAt := time.Now(); f.goesOn(time.Since(workedAt) > feedPatience); {
-		stepping, cancel := context.WithTimeout(ctx, feedTimeout)
-		next, moved, err := f.step(stepping, recent)
-		cancel()
-		if recent = next; err == nil {
+// turn is what a step starts from.
+type turn struct {
+	recent              []block
+	withLogs, forCaller bool
+	// single is set after a failure, so that the blocks behind the one that fails are not read again and again.
+	single bool
+}
+
+// next reports false, and stops the feed, when nobody waits for it.
+func (f *feed) next(catchingUp bool) (turn, bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.running = len(f.listeners) > 0 && (catchingUp || f.polls > 0 || f.has(isSubscribed))
+	return turn{f.recent, f.has(wantsLogs), f.has(func(l *listener) bool { return l.ofCaller }), f.failure != nil}, f.running
+}
+
+func (f *feed) run() {
+	for workedAt, catchingUp := time.Now(), false; ; {
+		if !catchingUp {
+			time.Sleep(time.Until(f.askedAt.Add(feedInterval)))
+		}
+		t, goesOn := f.next(catchingUp)
+		if !goesOn {
+			return
+		}
+		// The feed serves all its listeners, whoever started it.
+		ctx := context.Background()
+		if !t.forCaller {
+			ctx = stranger.Mark(ctx)
+		}
+		f.askedAt = time.Now()
+		moved, reached, err := f.step(ctx, t)
+		if catchingUp = moved && !reached; err == nil {
+			workedAt = time.Now()
+		} else if time.Since(workedAt) > feedPatience {
+			f.end(isSubscribed, errors.New("the chain's blocks cannot be read"))
 			workedAt = time.Now()
 		}
-		if !moved {
-			time.Sleep(feedInterval)
-		}
-	}
-}
-
-// step announces the next block, or takes back the last if the next does not follow it.
-func (f *feed) step(ctx context.Context, recent []feedBlock) (_ []feedBlock, moved bool, err error) {
-	last := recent[len(recent)-1]
-	height, err := readAs[hexutil.Uint64](ctx, f.upstream, "eth_blockNumber")
-	if height < last.Number && err == nil {
-		err = errors.New("the provider is behind")
-	}
-	if err != nil || height == last.Number {
-		return recent, false, err
-	}
-	next, err := f.block(ctx, (last.Number + 1).String())
-	if err != nil {
-		return recent, false, err
-	}
-	if next.ParentHash != last.Hash {
-		if recent = recent[:len(recent)-1]; len(recent) == 0 {
-			// Nothing older is remembered, so the new chain is taken from the block that was replaced.
-			parent, err := f.block(ctx, (last.Number - 1).String())
-			if err != nil {
-				return []feedBlock{last}, false, err
+		if rest := f.conclude(reached, err); moved && reached {
+			select {
+			case <-time.After(rest):
+			case <-f.wake:
 			}
-			recent = append(recent, parent)
 		}
-		for _, log := range last.logs {
-			f.announce(&log, withFields(log.raw, func(fields map[string]json.RawMessage) { fields["removed"] = encode(true) }))
-		}
-		return recent, true, nil
 	}
-	if next.logs, err = f.logs(ctx, next.Hash); err != nil {
-		if f.logFailures++; f.logFailures < maxLogFailures {
-			return recent, false, err
-		}
-		// Heads go on. Those who would miss logs are told.
-		next.logs = nil
-		f.each(func(sub *subscription) {
-			if sub.filter != nil {
-				sub.socket.end(fmt.Errorf("the logs of block %d cannot be read", next.Number))
-			}
-		})
-	}
-	f.logFailures = 0
-	f.announce(nil, next.header)
-	for _, log := range next.logs {
-		f.announce(&log, log.raw)
-	}
-	return append(recent[max(0, len(recent)+1-feedMemory):], next), next.Number < height, nil
 }
 
-// announce takes nil for a head.
-func (f *feed) announce(log *eventLog, result json.RawMessage) {
-	f.each(func(sub *subscription) {
-		if sub.active && (log == nil) == (sub.filter == nil) && (log == nil || sub.filter.matches(*log)) {
-			sub.socket.send(fmt.Appendf(nil, `{"jsonrpc":"2.0","method":"eth_subscription","params":{"subscription":%q,"result":%s}}`, sub.id, result))
-		}
-	})
+// conclude wakes the polls, and returns how long no new block is to be expected.
+func (f *feed) conclude(reached bool, err error) (rest time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.failure = err; reached {
+		f.syncedAt = f.askedAt
+	}
+	close(f.stepped)
+	f.stepped = make(chan struct{})
+	const sample = 8
+	if len(f.recent) <= sample {
+		return 0
+	}
+	rest = longestRest
+	for i := len(f.recent) - sample; i < len(f.recent); i++ {
+		rest = min(rest, time.Duration(f.recent[i].Timestamp-f.recent[i-1].Timestamp)*time.Second*3/4)
+	}
+	return rest
 }
 
-func (f *feed) block(ctx context.Context, tag string) (b feedBlock, err error) {
-	raw, err := f.upstream.Read(ctx, "eth_getBlockByNumber", params{encode(tag), encode(false)})
+// step announces the next blocks, and reports whether there were any and whether the head is reached.
+func (f *feed) step(ctx context.Context, t turn) (moved, reached bool, err error) {
+	last := t.recent[len(t.recent)-1]
+	height, err := readAs[hexutil.Uint64](ctx, f.reader.Upstream, "eth_blockNumber")
+	switch {
+	case err != nil || height == last.Number:
+		return false, err == nil, err
+	case height < last.Number:
+		return false, true, errBehind
+	}
+	through := min(height, last.Number+stride)
+	if t.single {
+		through = last.Number + 1
+	}
+	branch, err := f.reader.run(ctx, last.Number+1, through)
+	if err == nil && height-last.Number > maxBehind {
+		f.end(isAny, fmt.Errorf("the chain is over %d blocks ahead", maxBehind))
+		return false, false, nil
+	}
+	// After a reorg the new blocks are found by hash, so replicas on different forks cannot mix them.
+	for err == nil && !joins(branch[0], t.recent) {
+		if branch[0].Number <= t.recent[0].Number {
+			f.end(isAny, errors.New("a reorg is deeper than the blocks that are remembered"))
+			return false, false, nil
+		}
+		var parent block
+		parent, err = f.reader.parent(ctx, branch[0])
+		branch = slices.Insert(branch, 0, parent)
+	}
+	if err == nil && t.withLogs {
+		number := branch[0].Number
+		branch, err = f.reader.withLogs(ctx, branch, last.logsThrough)
+		f.noteLogs(number, err)
+	}
 	if err != nil {
-		return b, err
+		return false, false, err
 	}
-	if json.Unmarshal(raw, &b) != nil || b.Hash == (common.Hash{}) {
-		return b, fmt.Errorf("the provider does not have block %s", tag)
-	}
-	b.header = withFields(raw, func(fields map[string]json.RawMessage) {
-		for _, body := range []string{"transactions", "uncles", "withdrawals"} {
-			delete(fields, body)
-		}
-	})
-	return b, nil
+	return true, f.announce(t, branch) && branch[len(branch)-1].Number == height, nil
 }
 
-func (f *feed) logs(ctx context.Context, block common.Hash) ([]eventLog, error) {
-	wanted := false
-	if f.each(func(sub *subscription) { wanted = wanted || sub.filter != nil }); !wanted {
-		return nil, nil
-	}
-	raws, err := readAs[[]json.RawMessage](ctx, f.upstream, "eth_getLogs", fmt.Appendf(nil, `{"blockHash":"%s"}`, block))
-	logs := make([]eventLog, len(raws))
-	for i, raw := range raws {
-		logs[i].raw, err = raw, errors.Join(err, json.Unmarshal(raw, &logs[i]))
-	}
-	return logs, err
+// joins reports whether the block's parent is one of the recent ones, or that of the oldest.
+func joins(b block, recent []block) bool {
+	at := b.Number - recent[0].Number
+	return at == 0 && b.ParentHash == recent[0].ParentHash || at > 0 && b.ParentHash == recent[at-1].Hash
 }
 
-func readAs[T any](ctx context.Context, upstream Upstream, method string, args ...json.RawMessage) (value T, err error) {
-	raw, err := upstream.Read(ctx, method, args)
+// noteLogs gives up those who would miss logs, so that heads go on.
+func (f *feed) noteLogs(number hexutil.Uint64, err error) {
 	if err == nil {
-		err = json.Unmarshal(raw, &value)
+		f.logFailures = 0
+		return
 	}
-	return value, err
+	if f.logFailures++; f.logFailures == 1 {
+		f.logsFailedAt = time.Now()
+	}
+	if f.logFailures >= maxLogFailures {
+		overdue := time.Since(f.logsFailedAt) > logPatience
+		f.end(func(l *listener) bool { return wantsLogs(l) && (l.subscribed || overdue) }, fmt.Errorf("the logs of block %d cannot be read", number))
+	}
 }
 
-// withFields edits an object that has been parsed once. Its fields differ from chain to chain.
-func withFields(object json.RawMessage, edit func(map[string]json.RawMessage)) json.RawMessage {
-	var fields map[string]json.RawMessage
-	if json.Unmarshal(object, &fields) == nil && fields != nil {
-		edit(fields)
+// announce takes back the blocks that the branch replaces, and gives out its own. It reports false if the turn is outdated.
+func (f *feed) announce(t turn, branch []block) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if &f.recent[0] != &t.recent[0] || !t.withLogs && f.has(wantsLogs) {
+		return false
 	}
-	return encode(fields)
+	if !t.withLogs {
+		f.logFailures = 0
+	}
+	kept := int(branch[0].Number - f.recent[0].Number)
+	replaced, given := f.recent[kept:], map[*eventLog]bool{}
+	maps.DeleteFunc(f.listeners, func(l *listener, _ struct{}) bool { return !l.follow(replaced, branch, given) })
+	for i, b := range branch {
+		branch[i].header, branch[i].logs = nil, nil
+		for j := range b.logs {
+			if given[&b.logs[j]] {
+				branch[i].logs = append(branch[i].logs, b.logs[j])
+			}
+		}
+	}
+	recent := slices.Concat(f.recent[:kept], branch)
+	f.recent = recent[max(0, len(recent)-feedMemory):]
+	return true
 }

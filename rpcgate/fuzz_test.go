@@ -41,7 +41,11 @@ func FuzzRequests(f *testing.F) {
 		}
 		f.Add(raw)
 	}
-	g := New(Config{Logger: slog.New(slog.DiscardHandler)}).(*gate)
+	handler, err := New(Config{Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		f.Fatal(err)
+	}
+	g := handler.(*gate)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		s := &session{gate: g, chain: Chain{ID: fuzzedChain}}
 		s.held = s.newHolding()
@@ -114,11 +118,14 @@ func checkRaw(t *testing.T, s *session, raw []byte) {
 }
 
 func checkFilter(t *testing.T, data []byte) {
-	f, err := parseFilter(params{null, data})
-	if err != nil {
+	f, err := parseCriteria(params{data}, 0)
+	if err != nil || f.checkBlocks() != nil {
 		return
 	}
-	last := eventLog{Topics: make([]common.Hash, len(f.Topics))}
+	last := eventLog{logFields: logFields{Topics: make([]common.Hash, len(f.Topics)), BlockHash: *cmp.Or(f.BlockHash, &common.Hash{})}}
+	if f.From != nil {
+		last.BlockNumber = hexutil.Uint64(*f.From)
+	}
 	if len(f.Address) > 0 {
 		last.Address = f.Address[len(f.Address)-1]
 	}
@@ -127,7 +134,7 @@ func checkFilter(t *testing.T, data []byte) {
 			last.Topics[i] = topics[len(topics)-1]
 		}
 	}
-	again, err := parseFilter(params{null, encode(f)})
+	again, err := parseCriteria(params{encode(f)}, 0)
 	if err != nil || len(f.Topics) > maxTopics || !again.matches(last) || !slices.Equal(f.Address, again.Address) || !slices.EqualFunc(f.Topics, again.Topics, slices.Equal) {
 		t.Fatalf("%+v came back as %+v, %v", f, again, err)
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/lru"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/gorilla/websocket"
+	"github.com/nats-io/nats.go"
 
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/access"
@@ -42,6 +43,8 @@ type Chain struct {
 	Upstream Upstream
 	// HasPayer is set where the dispatcher pays for a wallet's failures.
 	HasPayer bool
+	// ListsLate is set where blocks are final, and a replica that lacks one lists no logs for it and no error.
+	ListsLate bool
 }
 
 // Config is what the gate runs with.
@@ -66,18 +69,21 @@ type Config struct {
 	FallbackAfter time.Duration
 	// OnFallback is called each time that happens.
 	OnFallback func(chain uint64)
-	Logger     *slog.Logger
+	// Cluster leads to the gates of the other members, and is nil without any. Callers must have no access to its account.
+	Cluster *nats.Conn
+	Logger  *slog.Logger
 }
 
 type gate struct {
 	Config
 	strangers, callers room
 	rates              *throttle.Rates
-	// countedAt holds when the node's own pending count was last passed on for an address.
-	countedAt *lru.Cache[storage.Key, time.Time]
+	wallets            *walletMemory
 	// offers holds the hashes that this member has lately answered bumps with, and the fee that each was asked for at.
-	offers *lru.Cache[common.Hash, *big.Int]
-	feeds  map[uint64]*feed
+	offers  *lru.Cache[common.Hash, *big.Int]
+	feeds   map[uint64]*feed
+	filters *filters
+	peers   *peers
 	// draining ends when WebSockets should take no more calls.
 	draining context.Context
 	drain    context.CancelFunc
@@ -89,20 +95,30 @@ type Handler interface {
 	http.Handler
 	// Drain closes each WebSocket once its calls are answered, which an http.Server does not wait for.
 	Drain(ctx context.Context)
+	// NoteAttempt tells pending-transaction filters of an operation's attempt, once that is stored.
+	NoteAttempt(key storage.Key, hash common.Hash, raw []byte)
 }
 
 // New returns the JSON-RPC endpoint.
-func New(config Config) Handler {
-	g := &gate{Config: config, countedAt: lru.NewCache[storage.Key, time.Time](maxCallerCalls), feeds: map[uint64]*feed{}}
+func New(config Config) (Handler, error) {
+	g := &gate{Config: config, wallets: newWalletMemory(), feeds: map[uint64]*feed{}}
 	g.offers = lru.NewCache[common.Hash, *big.Int](maxCallerCalls)
-	g.strangers = room{newShare(maxStrangerCalls, maxCallsPerClient), newShare(maxHeldBytes, maxHeldPerClient)}
-	g.callers = room{newShare(maxCallerCalls, maxCallerCalls), newShare(maxHeldBytes, maxHeldBytes)}
+	g.strangers = room{
+		newShare(maxStrangerCalls, maxCallsPerClient), newShare(maxHeldBytes, maxHeldPerClient),
+		newShare(maxStrangerFilters, maxFiltersPerClient), newShare(maxFilterBytes, maxBytesPerFilter),
+	}
+	g.callers = room{
+		newShare(maxCallerCalls, maxCallerCalls), newShare(maxHeldBytes, maxHeldBytes),
+		newShare(maxCallerFilters, maxCallerFilters), newShare(maxFilterBytes, maxFilterBytes),
+	}
 	g.rates = throttle.NewRates(config.RateLimit, config.RateBurst)
 	g.draining, g.drain = context.WithCancel(context.Background())
 	for _, chain := range config.Chains {
-		g.feeds[chain.ID] = &feed{upstream: chain.Upstream, sockets: map[*socket][]*subscription{}}
+		g.feeds[chain.ID] = newFeed(chain)
 	}
-	return g
+	g.filters = newFilters(g.feeds)
+	g.peers = newPeers(config.Cluster, g.filters, g.hear)
+	return g, g.peers.join()
 }
 
 // session is what the calls of one HTTP request share.

@@ -32,6 +32,9 @@ const (
 	codeMayBePaid = -32050
 	// codeLimitExceeded is only for a call that was not begun.
 	codeLimitExceeded = -32005
+	// codeUnavailable is EIP-1474's. It is for a filter that is still there, which viem would abandon on codeRefused.
+	codeUnavailable = -32002
+	codeInternal    = -32603
 )
 
 var null = json.RawMessage("null")
@@ -114,9 +117,9 @@ func (s *session) serveCall(ctx context.Context, raw json.RawMessage, dispatch d
 	if call.ID == nil {
 		return nil
 	}
-	// A send's result, a hash or a receipt, is never withheld: the send has happened.
+	// A send's result, a hash or a receipt, is never withheld: the send has happened. Nor are a filter's changes, which have been taken.
 	const smallResult = 128
-	withholdable := len(result) > smallResult && call.Method != "eth_sendRawTransactionSync"
+	withholdable := len(result) > smallResult && call.Method != "eth_sendRawTransactionSync" && call.Method != "eth_getFilterChanges"
 	if s.inBatch && withholdable && replyBytes.Add(int64(len(result))) > maxBatchReplyBytes {
 		err = errorf(codeRefused, "response too large: the results of a batch are limited to %d MiB", maxBatchReplyBytes>>20)
 	} else if err == nil && withholdable {

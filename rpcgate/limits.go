@@ -25,7 +25,7 @@ const (
 )
 
 // room is what strangers have in hand, or callers. Neither can use up the other's.
-type room struct{ calls, bytes share }
+type room struct{ calls, bytes, filters, filterBytes share }
 
 // share is an amount in hand, in all and for each client.
 type share struct {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
-	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -25,11 +24,23 @@ func (s *session) dispatch(ctx context.Context, method string, args params) (jso
 	case "eth_sendTransaction":
 		return s.sendTransaction(ctx, args)
 	case "eth_sendRawTransaction":
-		return s.sendRawTransaction(ctx, args)
+		return s.sendRawTransaction(ctx, args, nil)
 	case "eth_sendRawTransactionSync":
 		return s.sendRawTransactionSync(ctx, args)
 	case "eth_subscribe", "eth_unsubscribe":
 		return nil, errorf(codeNoMethod, "notifications not supported: open a WebSocket to this URL")
+	case "eth_newFilter":
+		return s.newLogFilter(ctx, args)
+	case "eth_newBlockFilter":
+		return s.newFeedFilter(ctx, nil)
+	case "eth_newPendingTransactionFilter":
+		return s.newPendingFilter(args)
+	case "eth_getFilterChanges":
+		return s.filterChanges(ctx, args)
+	case "eth_getFilterLogs":
+		return s.filterLogs(ctx, args)
+	case "eth_uninstallFilter":
+		return s.uninstallFilter(ctx, args)
 	case "eth_getTransactionCount":
 		return s.transactionCount(ctx, args)
 	case "eth_getTransactionByHash":
@@ -56,8 +67,7 @@ func (s *session) dispatch(ctx context.Context, method string, args params) (jso
 		}
 		return s.chain.Upstream.Read(ctx, method, args)
 
-	// Filters are left out because they live on one node, and eth_fillTransaction because
-	// viem would take its nonce from it.
+	// eth_fillTransaction is left out because viem would take its nonce from it.
 	case "eth_blobBaseFee", "eth_blockNumber", "eth_call", "eth_createAccessList", "eth_estimateGas", "eth_feeHistory",
 		"eth_gasPrice", "eth_getBalance", "eth_getBlockByHash", "eth_getBlockTransactionCountByHash",
 		"eth_getBlockTransactionCountByNumber", "eth_getCode", "eth_getLogs", "eth_getProof", "eth_getStorageAt",
@@ -88,8 +98,8 @@ func (s *session) transactionCount(ctx context.Context, args params) (json.RawMe
 	}
 	if pending := args.isPending(1); !pending || (!s.Pool && !s.Directory.HoldsKey(s.chain.ID, address)) {
 		count, err := s.chain.Upstream.Read(ctx, "eth_getTransactionCount", args)
-		if pending {
-			s.countedAt.Add(s.key(address), time.Now())
+		if nonce := new(hexutil.Uint64); pending && err == nil && json.Unmarshal(count, nonce) == nil {
+			s.tell(notice{Key: s.key(address), Counted: new(uint64(*nonce))})
 		}
 		return count, err
 	}
@@ -99,5 +109,6 @@ func (s *session) transactionCount(ctx context.Context, args params) (json.RawMe
 	if err != nil {
 		return nil, fmt.Errorf("the pending nonce is not known: %w", err)
 	}
+	s.tell(notice{Key: s.key(address), Counted: &nonce})
 	return encode(hexutil.Uint64(nonce)), nil
 }

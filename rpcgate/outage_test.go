@@ -87,10 +87,12 @@ func serve(t *testing.T, network *localhedera.Network, store storage.Storage, on
 	}}})
 	check(t, err)
 	t.Cleanup(member.Close)
-	gate := httptest.NewServer(rpcgate.New(rpcgate.Config{
+	handler, err := rpcgate.New(rpcgate.Config{
 		Chains: []rpcgate.Chain{{ID: localhedera.ChainID, Upstream: chain, HasPayer: true}}, Router: member.Router(), Directory: directory,
 		Pool: true, FallbackAfter: 2 * time.Second, OnFallback: onFallback, Logger: log,
-	}))
+	})
+	check(t, err)
+	gate := httptest.NewServer(handler)
 	t.Cleanup(gate.Close)
 	wallet, err := ethclient.Dial(gate.URL)
 	check(t, err)

@@ -2,6 +2,7 @@ package rpcgate
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,7 +26,9 @@ const (
 	maxBlobTransactionBytes = 1 << 20
 )
 
-func (s *session) sendRawTransaction(ctx context.Context, args params) (json.RawMessage, error) {
+// sendRawTransaction answers with the hash, or with what follow makes of it.
+func (s *session) sendRawTransaction(ctx context.Context, args params, follow func(hash json.RawMessage) (json.RawMessage, error)) (json.RawMessage, error) {
+	arrived := time.Now()
 	raw, err := arg[hexutil.Bytes](args, 0, "signed transaction")
 	if err != nil {
 		return nil, err
@@ -34,17 +37,37 @@ func (s *session) sendRawTransaction(ctx context.Context, args params) (json.Raw
 	if err != nil {
 		return nil, err
 	}
-	if s.Directory.HoldsKey(s.chain.ID, from) {
-		return encode(tx.Hash()), s.acceptOwnAttempt(ctx, from, tx.Hash())
+	own := s.Directory.HoldsKey(s.chain.ID, from)
+	if own {
+		err = s.acceptOwnAttempt(ctx, from, tx.Hash())
+	} else {
+		err = s.sendForWallet(ctx, from, tx, raw)
 	}
+	if err != nil {
+		return nil, err
+	}
+	result := encode(tx.Hash())
+	if follow != nil {
+		result, err = follow(result)
+	}
+	if !own {
+		err = cmp.Or(s.answerOnce(ctx, from, tx, arrived), err)
+	}
+	return result, err
+}
+
+func (s *session) sendForWallet(ctx context.Context, from common.Address, tx *types.Transaction, raw []byte) error {
 	// Whoever brings it, a wallet's transaction gives way to operations.
 	ctx = stranger.Mark(ctx)
 	var hold time.Duration
 	var nonceUsed bool
-	err = s.chain.Upstream.Precheck(ctx, from, tx)
+	err := s.chain.Upstream.Precheck(ctx, from, tx)
 	mayBeKnown := err != nil
 	if !mayBeKnown {
 		hold, err = s.relay(ctx, from, sender.Transaction{Nonce: tx.Nonce(), Hash: tx.Hash(), Raw: raw, Fees: storage.Fees{Cap: tx.GasFeeCap(), Tip: tx.GasTipCap()}})
+		if err == nil {
+			s.noteWalletSend(from, tx, raw)
+		}
 		refusal, refused := errors.AsType[*sender.Refusal](err)
 		nonceUsed = refused && refusal.Outcome == sender.NonceUsed
 		mayBeKnown = refused && refusal.Code == sender.BacklogFull
@@ -69,7 +92,7 @@ func (s *session) sendRawTransaction(ctx context.Context, args params) (json.Raw
 		case <-ctx.Done():
 		}
 	}
-	return encode(tx.Hash()), err
+	return err
 }
 
 func (s *session) decode(raw []byte) (*types.Transaction, common.Address, error) {
@@ -117,7 +140,7 @@ func (s *session) acceptOwnAttempt(ctx context.Context, from common.Address, has
 func (s *session) relay(ctx context.Context, from common.Address, tx sender.Transaction) (hold time.Duration, err error) {
 	if !s.Pool {
 		err = s.relayUnrecorded(ctx, from, tx)
-		countedAt, _ := s.countedAt.Get(s.key(from))
+		countedAt, _ := s.wallets.countedAt.Get(s.key(from))
 		return time.Until(countedAt.Add(s.ReplyHold)), err
 	}
 	poolCtx, cancel := context.WithTimeout(ctx, s.FallbackAfter)

@@ -3,14 +3,13 @@ package rpcgate
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"sync"
 	"time"
 
-	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/gorilla/websocket"
 )
 
@@ -27,9 +26,10 @@ const (
 // socket is one WebSocket connection. Each message is served as an HTTP request's body would be.
 type socket struct {
 	session
-	conn *websocket.Conn
-	feed *feed
-	mu   sync.Mutex
+	conn          *websocket.Conn
+	feed          *feed
+	mu            sync.Mutex
+	subscriptions map[string]*listener
 	// out ends with nil once the connection is to close. unread holds its bytes.
 	out    [][]byte
 	unread *holding
@@ -54,7 +54,7 @@ func (s *session) serveSocket(w http.ResponseWriter, r *http.Request) {
 		return // the upgrader has answered
 	}
 	ctx, end := context.WithCancelCause(r.Context())
-	c := &socket{session: *s, conn: conn, feed: s.feeds[s.chain.ID], unread: s.newHolding(), wake: make(chan struct{}, 1), end: end}
+	c := &socket{session: *s, conn: conn, feed: s.feeds[s.chain.ID], subscriptions: map[string]*listener{}, unread: s.newHolding(), wake: make(chan struct{}, 1), end: end}
 	c.idempotencyKey = "" // it would name every call of the connection
 	var writing, calls sync.WaitGroup
 	writing.Go(func() { c.write(ctx) })
@@ -67,7 +67,9 @@ func (s *session) serveSocket(w http.ResponseWriter, r *http.Request) {
 	end(nil)
 	calls.Wait()
 	writing.Wait()
-	c.feed.leave(c)
+	for _, l := range c.subscriptions {
+		c.feed.remove(l)
+	}
 	c.unread.release()
 }
 
@@ -152,45 +154,70 @@ func (c *socket) send(message []byte) {
 
 func (c *socket) serveMessage(ctx context.Context, s *session, body []byte) {
 	var mu sync.Mutex
-	var made []*subscription
+	var made []*listener
 	reply := s.serve(ctx, body, func(ctx context.Context, method string, args params) (json.RawMessage, error) {
 		switch method {
 		case "eth_unsubscribe":
 			id, err := arg[string](args, 0, "subscription id")
-			return encode(c.feed.remove(c, id)), err
+			return encode(c.unsubscribe(id)), err
 		case "eth_subscribe":
-			sub, err := c.subscribe(ctx, args)
+			id, l, err := c.subscribe(ctx, args, s.caller != nil)
 			if err != nil {
 				return nil, err
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			made = append(made, sub)
-			return encode(sub.id), nil
+			made = append(made, l)
+			return encode(id), nil
 		}
 		return s.dispatch(ctx, method, args)
 	})
 	s.held.release() // the queue counts the reply
 	if len(made) > 0 {
-		c.feed.activate(made, func() { c.send(reply) })
+		c.feed.unmute(made, func() { c.send(reply) })
 	} else if reply != nil {
 		c.send(reply)
 	}
 }
 
-func (c *socket) subscribe(ctx context.Context, args params) (*subscription, error) {
-	id := make([]byte, 16)
-	rand.Read(id)
-	sub := &subscription{id: hexutil.Encode(id), socket: c}
+func (c *socket) subscribe(ctx context.Context, args params, ofCaller bool) (id string, l *listener, err error) {
+	id = "0x" + randomHex(idBytes)
+	l = &listener{subscribed: true, muted: true, ofCaller: ofCaller, end: c.end, give: func(result json.RawMessage) bool {
+		c.send(fmt.Appendf(nil, `{"jsonrpc":"2.0","method":"eth_subscription","params":{"subscription":%q,"result":%s}}`, id, result))
+		return true
+	}}
 	switch kind, err := arg[string](args, 0, "subscription"); {
 	case err != nil:
-		return nil, err
+		return "", nil, err
 	case kind == "logs":
-		if sub.filter, err = parseFilter(args); err != nil {
-			return nil, err
+		wanted, err := parseCriteria(args, 1)
+		if err != nil {
+			return "", nil, err
 		}
+		l.criteria = &criteria{Address: wanted.Address, Topics: wanted.Topics}
 	case kind != "newHeads":
-		return nil, errorf(codeInvalidParams, "no %.50q subscription in eth namespace: there are newHeads and logs", kind)
+		return "", nil, errorf(codeInvalidParams, "no %.50q subscription in eth namespace: there are newHeads and logs", kind)
 	}
-	return sub, c.feed.add(ctx, sub)
+	c.mu.Lock()
+	hasRoom := len(c.subscriptions) < maxSubscriptions
+	if hasRoom {
+		c.subscriptions[id] = l
+	}
+	c.mu.Unlock()
+	if !hasRoom {
+		return "", nil, errorf(codeRefused, "the connection is at its limit of %d subscriptions", maxSubscriptions)
+	}
+	if _, err = c.feed.add(ctx, l); err != nil {
+		c.unsubscribe(id)
+	}
+	return id, l, err
+}
+
+func (c *socket) unsubscribe(id string) bool {
+	c.mu.Lock()
+	l := c.subscriptions[id]
+	delete(c.subscriptions, id)
+	c.mu.Unlock()
+	c.feed.remove(l)
+	return l != nil
 }

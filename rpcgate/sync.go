@@ -30,10 +30,10 @@ func (s *session) sendRawTransactionSync(ctx context.Context, args params) (json
 			wait = time.Duration(millis.Int64()) * time.Millisecond
 		}
 	}
-	hash, err := s.sendRawTransaction(ctx, args)
-	if err != nil {
-		return nil, err
-	}
+	return s.sendRawTransaction(ctx, args, func(hash json.RawMessage) (json.RawMessage, error) { return s.awaitReceipt(ctx, hash, wait) })
+}
+
+func (s *session) awaitReceipt(ctx context.Context, hash json.RawMessage, wait time.Duration) (json.RawMessage, error) {
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	for misses := 1; ; misses++ {

@@ -195,10 +195,19 @@ func (s *service) serveHTTP(ctx context.Context, collector *metrics.Metrics) (er
 		Pool: s.settings.Pool.Enabled, ReplyHold: s.settings.Pool.ReplyHold, FallbackAfter: s.settings.Pool.FallbackAfter,
 	}
 	for i, chain := range s.settings.Chains {
-		gate.Chains = append(gate.Chains, rpcgate.Chain{ID: chain.ID, Upstream: upstream{&s.chains, i}, HasPayer: chain.Hedera != nil})
+		gate.Chains = append(gate.Chains, rpcgate.Chain{ID: chain.ID, Upstream: upstream{&s.chains, i}, HasPayer: chain.Hedera != nil, ListsLate: chain.Hedera != nil})
 	}
 	gate.OnFallback = collector.CountFallback
-	handler := rpcgate.New(gate)
+	if s.settings.Clustered() {
+		if gate.Cluster, err = s.connectInternal(); err != nil {
+			return err
+		}
+	}
+	handler, err := rpcgate.New(gate)
+	if err != nil {
+		return err
+	}
+	member.OnAttempt(handler.NoteAttempt)
 	s.onClose(func() {
 		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 		defer cancel()
