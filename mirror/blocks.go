@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/core/types"
 )
 
 // Block is one record file: about two seconds of transactions of every kind.
@@ -21,6 +22,8 @@ type Block struct {
 	Size    uint64
 	// HAPIVersion is the version of the network's API, such as 0.69.0.
 	HAPIVersion string
+	// Bloom may leave out the logs that the mirror makes up for native tokens.
+	Bloom types.Bloom
 }
 
 type wireBlock struct {
@@ -31,10 +34,11 @@ type wireBlock struct {
 		From Timestamp `json:"from"`
 		To   Timestamp `json:"to"`
 	} `json:"timestamp"`
-	Count       uint64 `json:"count"`
-	GasUsed     uint64 `json:"gas_used"`
-	Size        uint64 `json:"size"`
-	HAPIVersion string `json:"hapi_version"`
+	Count       uint64   `json:"count"`
+	GasUsed     uint64   `json:"gas_used"`
+	Size        uint64   `json:"size"`
+	HAPIVersion string   `json:"hapi_version"`
+	Bloom       hexBytes `json:"logs_bloom"`
 }
 
 // LatestBlock reads the newest block that the mirror has imported.
@@ -52,6 +56,20 @@ func (c *Client) LatestBlock(ctx context.Context) (Block, error) {
 // BlockByNumber reads a block. One that the mirror does not have is ErrNotFound.
 func (c *Client) BlockByNumber(ctx context.Context, number uint64) (Block, error) {
 	return c.block(ctx, strconv.FormatUint(number, 10))
+}
+
+// BlocksAtOnce is the most blocks that Blocks reads.
+const BlocksAtOnce = maxLimit
+
+// Blocks lists in one request those from first through last that the mirror has, oldest first.
+func (c *Client) Blocks(ctx context.Context, first, last uint64) ([]Block, error) {
+	query := url.Values{"order": {"asc"}, "block.number": {"gte:" + strconv.FormatUint(first, 10), "lte:" + strconv.FormatUint(last, 10)}}
+	got, err := page[wireBlock](ctx, c, "blocks", "blocks", setFreshly(query, "limit", BlocksAtOnce))
+	blocks := make([]Block, len(got.rows))
+	for i := 0; i < len(blocks) && err == nil; i++ {
+		blocks[i], err = c.checkBlock(got.rows[i])
+	}
+	return blocks, err
 }
 
 // BlockByHash reads a block by the first 32 bytes of its hash.
@@ -75,5 +93,6 @@ func (c *Client) checkBlock(wire wireBlock) (Block, error) {
 		Number: wire.Number, Hash: wire.Hash.hash(), ParentHash: wire.ParentHash.hash(),
 		From: wire.Timestamp.From, To: max(wire.Timestamp.From, wire.Timestamp.To),
 		Count: wire.Count, GasUsed: wire.GasUsed, Size: wire.Size, HAPIVersion: wire.HAPIVersion,
+		Bloom: types.BytesToBloom(wire.Bloom[:min(len(wire.Bloom), types.BloomByteLength)]),
 	}, nil
 }

@@ -23,28 +23,32 @@ const (
 	maxSearchedAddresses = 5
 	maxSearchedTopics    = 20
 	maxTopicSpan         = mirror.Timestamp(7 * 24 * time.Hour)
+
+	maxLogTries, logRetryPause = 4, 250 * time.Millisecond
 )
 
 var errTooManyLogs = errorf(codeLimit, "query returned more than %d results, or too much data: ask for fewer blocks", maxLogs)
 
 type eventLog struct {
-	Address          common.Address `json:"address"`
-	Topics           []common.Hash  `json:"topics"`
-	Data             hexutil.Bytes  `json:"data"`
-	BlockNumber      hexutil.Uint64 `json:"blockNumber"`
-	BlockHash        common.Hash    `json:"blockHash"`
-	BlockTimestamp   hexutil.Uint64 `json:"blockTimestamp,omitempty"`
-	TransactionHash  common.Hash    `json:"transactionHash"`
-	TransactionIndex hexutil.Uint64 `json:"transactionIndex"`
-	Index            hexutil.Uint64 `json:"logIndex"`
-	Removed          bool           `json:"removed"`
+	Address common.Address `json:"address"`
+	// LongZero is our addition, by which filters know a contract's other address.
+	LongZero         *common.Address `json:"longZeroAddress,omitempty"`
+	Topics           []common.Hash   `json:"topics"`
+	Data             hexutil.Bytes   `json:"data"`
+	BlockNumber      hexutil.Uint64  `json:"blockNumber"`
+	BlockHash        common.Hash     `json:"blockHash"`
+	BlockTimestamp   hexutil.Uint64  `json:"blockTimestamp,omitempty"`
+	TransactionHash  common.Hash     `json:"transactionHash"`
+	TransactionIndex hexutil.Uint64  `json:"transactionIndex"`
+	Index            hexutil.Uint64  `json:"logIndex"`
+	Removed          bool            `json:"removed"`
 }
 
 func renderLogs(logs []mirror.Log, blockTime hexutil.Uint64) []eventLog {
 	rendered := make([]eventLog, len(logs))
 	for i, log := range logs {
 		rendered[i] = eventLog{
-			Address: log.Address, Topics: append([]common.Hash{}, log.Topics...), Data: log.Data, Index: hexutil.Uint64(log.Index),
+			Address: log.Address, LongZero: log.LongZero, Topics: append([]common.Hash{}, log.Topics...), Data: log.Data, Index: hexutil.Uint64(log.Index),
 			BlockNumber: hexutil.Uint64(log.BlockNumber), BlockHash: log.BlockHash, BlockTimestamp: blockTime,
 			TransactionHash: log.TransactionHash, TransactionIndex: hexutil.Uint64(log.TransactionIndex),
 		}
@@ -94,19 +98,34 @@ func (f logFilter) admitsTopics(topics []common.Hash) bool {
 	return true
 }
 
-// getLogs leaves out blockTimestamp, which would cost a request for every block.
+// getLogs asks again when it has reached a replica that lags.
 func (r *Reader) getLogs(ctx context.Context, args arguments) ([]eventLog, error) {
 	filter, err := required[logFilter](args, 0, "filter")
 	if err != nil {
 		return nil, err
 	}
-	var search mirror.LogFilter
-	if len(filter.Topics) > len(search.Topics) {
+	if len(filter.Topics) > len(mirror.LogFilter{}.Topics) {
 		return nil, invalid(0, "topics", errors.New("a log has at most 4"))
 	}
-	if search.After, search.Through, err = r.logSpan(ctx, filter); err != nil {
+	first, last, err := r.logSpan(ctx, filter)
+	if err != nil {
 		return nil, err
 	}
+	for try := 1; ; try++ {
+		logs, err := r.logsIn(ctx, filter, first, last)
+		if !errors.Is(err, mirror.ErrBehind) || try == maxLogTries {
+			return logs, err
+		}
+		select {
+		case <-time.After(logRetryPause):
+		case <-ctx.Done():
+			return nil, err
+		}
+	}
+}
+
+func (r *Reader) logsIn(ctx context.Context, filter logFilter, first, last mirror.Block) ([]eventLog, error) {
+	search := logSearch{mirror.LogFilter{After: first.From - 1, Through: last.To}, first.Number, last.Number}
 	for i, topics := range filter.Topics {
 		if len(topics) <= maxSearchedTopics && search.Through-search.After < maxTopicSpan {
 			search.Topics[i] = topics
@@ -114,26 +133,31 @@ func (r *Reader) getLogs(ctx context.Context, args arguments) ([]eventLog, error
 	}
 	logs, err := r.searchLogs(ctx, search, filter.Addresses)
 	logs = slices.DeleteFunc(logs, func(log mirror.Log) bool { return !filter.admitsTopics(log.Topics) })
+	byPosition := func(a, b mirror.Log) int {
+		return cmp.Or(cmp.Compare(a.Timestamp, b.Timestamp), cmp.Compare(a.Index, b.Index), a.Address.Cmp(b.Address))
+	}
+	slices.SortStableFunc(logs, byPosition)
+	// A filter may name a contract by both its addresses.
+	logs = slices.CompactFunc(logs, func(a, b mirror.Log) bool { return byPosition(a, b) == 0 })
 	if errors.Is(err, mirror.ErrTooLarge) || len(logs) > maxLogs {
 		return nil, errTooManyLogs
+	} else if err != nil {
+		return nil, err
 	}
-	slices.SortStableFunc(logs, func(a, b mirror.Log) int {
-		return cmp.Or(cmp.Compare(a.Timestamp, b.Timestamp), cmp.Compare(a.Index, b.Index))
-	})
 	r.sight(logs)
-	return renderLogs(logs, 0), err
+	return r.withBlockTimes(ctx, logs)
 }
 
-func (r *Reader) searchLogs(ctx context.Context, search mirror.LogFilter, addresses anyOf[common.Address]) ([]mirror.Log, error) {
+func (r *Reader) searchLogs(ctx context.Context, search logSearch, addresses anyOf[common.Address]) ([]mirror.Log, error) {
 	if len(addresses) == 0 || len(addresses) > maxSearchedAddresses {
-		logs, err := r.client.Logs(ctx, search)
-		return slices.DeleteFunc(logs, func(log mirror.Log) bool { return !addresses.admits(log.Address) }), err
+		logs, err := r.wholeSearch(ctx, search)
+		return slices.DeleteFunc(logs, func(log mirror.Log) bool { return !isFrom(addresses, log) }), err
 	}
 	var all []mirror.Log
 	for _, address := range addresses {
 		search.Address = &address
-		logs, err := r.client.Logs(ctx, search)
-		if err = unlessMissing(err); err != nil {
+		logs, err := r.wholeSearch(ctx, search)
+		if err != nil {
 			return nil, err
 		}
 		all = append(all, logs...)
@@ -141,44 +165,67 @@ func (r *Reader) searchLogs(ctx context.Context, search mirror.LogFilter, addres
 	return all, nil
 }
 
-// logSpan turns blocks into times, by which alone the mirror searches.
-func (r *Reader) logSpan(ctx context.Context, filter logFilter) (after, through mirror.Timestamp, err error) {
+func isFrom(addresses anyOf[common.Address], log mirror.Log) bool {
+	return addresses.admits(log.Address) || log.LongZero != nil && addresses.admits(*log.LongZero)
+}
+
+// withBlockTimes leaves blockTimestamp out of the oldest logs if their blocks are too scattered to read.
+func (r *Reader) withBlockTimes(ctx context.Context, logs []mirror.Log) ([]eventLog, error) {
+	numbers := make([]uint64, len(logs))
+	for i, log := range logs {
+		numbers[i] = log.BlockNumber
+	}
+	headers, lacking, err := r.someHeaders(ctx, slices.Compact(numbers))
+	if err == nil && lacking {
+		err = mirror.ErrBehind
+	}
+	rendered := renderLogs(logs, 0)
+	for i, log := range logs {
+		if header, known := headers[log.BlockNumber]; known {
+			rendered[i].BlockTimestamp = seconds(header)
+		}
+	}
+	return rendered, err
+}
+
+// logSpan finds the blocks at both ends, since the mirror searches by time alone.
+func (r *Reader) logSpan(ctx context.Context, filter logFilter) (first, last mirror.Block, err error) {
 	if filter.BlockHash != nil {
 		if filter.From != nil || filter.To != nil {
-			return 0, 0, invalid(0, "filter", errors.New("cannot specify both blockHash and fromBlock/toBlock"))
+			return first, last, invalid(0, "filter", errors.New("cannot specify both blockHash and fromBlock/toBlock"))
 		}
 		header, err := r.headerByHash(ctx, *filter.BlockHash)
 		if errors.Is(err, mirror.ErrNotFound) {
 			err = errorf(codeRefused, "unknown block")
 		}
-		return header.From - 1, header.To, err
+		return header, header, err
 	}
 	from, to := blockOrLatest(filter.From), blockOrLatest(filter.To)
-	last, err := r.header(ctx, to)
+	last, err = r.header(ctx, to)
 	if errors.Is(err, mirror.ErrNotFound) {
 		// An answer up to the head would pass for the whole range.
 		err = invalid(0, "toBlock", errors.New("block range extends beyond current head block"))
 	}
 	if err != nil {
-		return 0, 0, err
+		return first, last, err
 	}
-	first := last
+	first = last
 	if number, _ := from.Number(); number == 0 || number == rpc.EarliestBlockNumber {
 		first = mirror.Block{} // not every mirror has block 0
 	} else if number > 0 && uint64(number) > last.Number {
 		first.Number = uint64(number)
 	} else if !isHead(from) || !isHead(to) {
 		if first, err = r.existingHeader(ctx, from); err != nil {
-			return 0, 0, err
+			return first, last, err
 		}
 	}
 	if first.Number > last.Number {
-		return 0, 0, invalid(0, "fromBlock", errors.New("invalid block range params"))
+		return first, last, invalid(0, "fromBlock", errors.New("invalid block range params"))
 	}
 	if span := last.Number - first.Number + 1; span > maxLogBlocks && len(filter.Addresses) != 1 {
-		return 0, 0, errorf(codeLimit, "block range too large: %d blocks, and the limit is %d unless the filter has one address", span, maxLogBlocks)
+		return first, last, errorf(codeLimit, "block range too large: %d blocks, and the limit is %d unless the filter has one address", span, maxLogBlocks)
 	}
-	return first.From - 1, last.To, nil
+	return first, last, nil
 }
 
 func blockOrLatest(number *rpc.BlockNumber) rpc.BlockNumberOrHash {
