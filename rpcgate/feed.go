@@ -41,10 +41,10 @@ type feed struct {
 	recent  []block
 	running bool
 	polls   int
-	// stepped is closed and replaced after each step, whose error is failure. syncedAt is when the last began that reached the head.
-	stepped  chan struct{}
-	failure  error
-	syncedAt time.Time
+	// stepped is closed and replaced after each step, whose error is failure. steps counts those begun, and synced is the last that reached the head.
+	stepped       chan struct{}
+	failure       error
+	steps, synced uint64
 
 	// These belong to run.
 	askedAt, logsFailedAt time.Time
@@ -93,14 +93,14 @@ func (f *feed) unmute(listeners []*listener, reply func()) {
 
 // catchUp waits until the blocks that the chain has now are announced, or the patience is over. Then it returns the last step's error.
 func (f *feed) catchUp(ctx context.Context, patience time.Duration) error {
-	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.polls++
 	defer func() { f.polls-- }()
-	for f.start(); f.syncedAt.Before(began) && len(f.listeners) > 0; {
+	f.start()
+	for before := f.steps; f.synced <= before && len(f.listeners) > 0; {
 		if ctx.Err() != nil {
 			return f.failure
 		}
@@ -156,6 +156,7 @@ type turn struct {
 func (f *feed) next(catchingUp bool) (turn, bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.steps++
 	f.running = len(f.listeners) > 0 && (catchingUp || f.polls > 0 || f.has(isSubscribed))
 	return turn{f.recent, f.has(wantsLogs), f.has(func(l *listener) bool { return l.ofCaller }), f.failure != nil}, f.running
 }
@@ -196,7 +197,7 @@ func (f *feed) conclude(reached bool, err error) (rest time.Duration) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.failure = err; reached {
-		f.syncedAt = f.askedAt
+		f.synced = f.steps
 	}
 	close(f.stepped)
 	f.stepped = make(chan struct{})
