@@ -35,7 +35,7 @@ type block struct {
 	// hasBloom is set when the header says that there are logs. Some chains leave logs out of it.
 	hasBloom bool
 	logs     []eventLog
-	// logsThrough is the newest block of which a range has listed a log.
+	// logsThrough is the newest block up to which no log can come late.
 	logsThrough hexutil.Uint64
 }
 
@@ -95,7 +95,7 @@ func (r blockReader) run(ctx context.Context, first, last hexutil.Uint64) ([]blo
 	return blocks, err
 }
 
-// withLogs is run for the logs of blocks, whose parent had that logsThrough.
+// withLogs is run for the logs of blocks. None is missing from the blocks before them, up to logsThrough.
 func (r blockReader) withLogs(ctx context.Context, blocks []block, logsThrough hexutil.Uint64) ([]block, error) {
 	if r.ListsLate {
 		return r.withLateLogs(ctx, blocks, logsThrough)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -148,6 +149,8 @@ func (f *feed) end(kind func(*listener) bool, cause error) {
 type turn struct {
 	recent              []block
 	withLogs, forCaller bool
+	// logsAfter is the last block whose logs nobody wants.
+	logsAfter hexutil.Uint64
 	// single is set after a failure, so that the blocks behind the one that fails are not read again and again.
 	single bool
 }
@@ -158,7 +161,13 @@ func (f *feed) next(catchingUp bool) (turn, bool) {
 	defer f.mu.Unlock()
 	f.steps++
 	f.running = len(f.listeners) > 0 && (catchingUp || f.polls > 0 || f.has(isSubscribed))
-	return turn{f.recent, f.has(wantsLogs), f.has(func(l *listener) bool { return l.ofCaller }), f.failure != nil}, f.running
+	t := turn{recent: f.recent, single: f.failure != nil, logsAfter: math.MaxUint64}
+	for l := range f.listeners {
+		if t.forCaller = t.forCaller || l.ofCaller; wantsLogs(l) {
+			t.withLogs, t.logsAfter = true, min(t.logsAfter, l.after)
+		}
+	}
+	return t, f.running
 }
 
 func (f *feed) run() {
@@ -243,7 +252,7 @@ func (f *feed) step(ctx context.Context, t turn) (moved, reached bool, err error
 	}
 	if err == nil && t.withLogs {
 		number := branch[0].Number
-		branch, err = f.reader.withLogs(ctx, branch, last.logsThrough)
+		branch, err = f.reader.withLogs(ctx, branch, max(last.logsThrough, min(t.logsAfter, last.Number)))
 		f.noteLogs(number, err)
 	}
 	if err != nil {

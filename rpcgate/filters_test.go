@@ -184,6 +184,7 @@ func TestAnAbandonedFilterCostsNothingAndExpires(t *testing.T) {
 		v.expect(v.poll(abandoned), notFound)
 		time.Sleep(filterLife + time.Second)
 		v.expect(v.poll(polled), notFound)
+		synctest.Wait()
 		if room := &v.gate.strangers; room.filters.total != 0 || room.filterBytes.total != 0 || len(v.gate.feeds[1].listeners) != 0 {
 			v.Fatalf("%d filters and %d bytes are left", room.filters.total, room.filterBytes.total)
 		}

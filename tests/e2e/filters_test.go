@@ -159,11 +159,9 @@ func TestFiltersFollowTheChainThroughAProvidersFaults(t *testing.T) {
 	proxy := h.NewProxy(t, chain.Chain)
 	d := h.Start(t, h.OnDefaults(chain.ID, proxy.URL))
 	gate := h.Dial(t, d.URL())
-	// Each step takes its changes in a batch, and must get the same as from the node's own filter.
-	var ours, nodes [2]string
-	for endpoint, ids := range map[*h.Chain]*[2]string{gate: &ours, chain.Chain: &nodes} {
-		*ids = [2]string{call[string](t, endpoint, "eth_newFilter", map[string]any{"address": chain.contract}), call[string](t, endpoint, "eth_newBlockFilter")}
-	}
+	byAddress := map[string]any{"address": chain.contract}
+	ours := [2]string{call[string](t, gate, "eth_newFilter", byAddress), call[string](t, gate, "eth_newBlockFilter")}
+	nodes := call[string](t, chain.Chain, "eth_newFilter", byAddress)
 	expectChanges := func(want string, blocks ...common.Hash) {
 		t.Helper()
 		var logs []types.Log
@@ -180,8 +178,12 @@ func TestFiltersFollowTheChainThroughAProvidersFaults(t *testing.T) {
 		})
 		expectEqual(t, "the logs", noted(logs), want)
 		expectEqual(t, "the blocks", fmt.Sprint(hashes), fmt.Sprint(blocks))
-		own := collect[types.Log](t, nodes[0], len(logs), chain.Chain)
-		expectEqual(t, "the logs beside the node's", string(h.Must(json.Marshal(logs))(t)), string(h.Must(json.Marshal(own))(t)))
+		// The node has more: its Fork announces the new head's logs again.
+		var own string
+		h.Eventually(t, "the node's own filter has given the same logs", func() bool {
+			own += string(h.Must(json.Marshal(call[[]types.Log](t, chain.Chain, "eth_getFilterChanges", nodes)))(t))
+			return !slices.ContainsFunc(logs, func(log types.Log) bool { return !strings.Contains(own, string(h.Must(json.Marshal(log))(t))) })
+		})
 	}
 	kept := chain.note(1)
 	expectChanges("1 2 3", kept, chain.note(2), chain.note(3))
