@@ -3,7 +3,7 @@ GOLANGCI_DIR := .tools/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI := $(GOLANGCI_DIR)/bin/golangci-lint
 CLIENTS := tests/clients/node_modules/.package-lock.json
 VENV := tests/clients/.venv
-HAS_PYTHON := python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null
+HAS_PYTHON := python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 
 .PHONY: build dist dev test lint fuzz simulate chaos chaos-unfenced bench clients clean
 
@@ -23,7 +23,7 @@ dev: build
 test: clients
 	go test -count=1 -parallel=4 -timeout=24m -vet=off ./tests/e2e ./...
 	@command -v npm >/dev/null || echo "SKIPPED the tests with Foundry, ethers, viem, Hardhat Ignition and the Hiero SDK: install Node.js 20 or later with npm, then run make test again"
-	@$(HAS_PYTHON) || echo "SKIPPED the tests with web3.py: install Python 3.10 or later with venv, then run make test again"
+	@$(HAS_PYTHON) || echo "SKIPPED the tests with web3.py: install Python 3.11 or later with venv, then run make test again"
 	@command -v redis-server >/dev/null || echo "SKIPPED the tests with Redis: install redis-server"
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || echo "SKIPPED the tests with PostgreSQL: install its server"
 	@command -v pgbouncer >/dev/null || test -x /usr/sbin/pgbouncer || echo "SKIPPED the test with PgBouncer: install pgbouncer"
@@ -35,7 +35,7 @@ lint: $(GOLANGCI) clients
 	$(GOLANGCI) run
 	go vet ./...
 	@if command -v npm >/dev/null; then tests/clients/node_modules/.bin/eslint --config tests/clients/eslint.config.mjs .; else echo "SKIPPED ESLint: install Node.js 20.19 or later with npm"; fi
-	@if $(HAS_PYTHON); then $(VENV)/bin/ruff check --no-cache && $(VENV)/bin/ruff format --no-cache --check tests/clients; else echo "SKIPPED ruff: install Python 3.10 or later with venv"; fi
+	@if $(HAS_PYTHON); then $(VENV)/bin/ruff check --no-cache && $(VENV)/bin/ruff format --no-cache --check tests/clients; else echo "SKIPPED ruff: install Python 3.11 or later with venv"; fi
 
 # go test fuzzes one package at a time, and each has one target.
 FUZZTIME ?= 1m

@@ -11,7 +11,7 @@ func Python(t testing.TB) (program, folder string) {
 	t.Helper()
 	folder = filepath.Join(Root(), "tests", "clients")
 	if _, err := os.Stat(filepath.Join(folder, ".venv", "installed")); err != nil {
-		Missing(t, "web3.py", "install Python 3.10 or later with venv, then run `make test` again")
+		Missing(t, "web3.py", "install Python 3.11 or later with venv, then run `make test` again")
 	}
 	return filepath.Join(folder, ".venv", "bin", "python"), folder
 }
