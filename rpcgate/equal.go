@@ -1,7 +1,6 @@
 package rpcgate
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -87,10 +86,9 @@ func (w *walletMemory) claimAnswer(chain uint64, hash common.Hash, arrived time.
 
 // answerOnce keeps a second payment from passing for a resend. A wallet that reuses our pending count signs equal
 // payments to equal bytes, and with a hash for each it would believe that both were made.
-// A wallet that has hung up gets no answer, so its retry is given the hash.
-func (s *session) answerOnce(ctx context.Context, from common.Address, tx *types.Transaction, arrived time.Time) error {
+func (s *session) answerOnce(from common.Address, tx *types.Transaction, arrived time.Time) error {
 	hash := tx.Hash()
-	if ctx.Err() != nil || !s.wallets.counts.Contains(givenCount{s.key(from), tx.Nonce()}) {
+	if !s.wallets.counts.Contains(givenCount{s.key(from), tx.Nonce()}) {
 		return nil
 	}
 	if !s.wallets.claimAnswer(s.chain.ID, hash, arrived) {

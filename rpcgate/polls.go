@@ -161,13 +161,15 @@ func (s *session) askFilter(ctx context.Context, args params, request filterRequ
 // filterChanges holds room for its result before it takes the changes, so the result is never withheld.
 func (s *session) filterChanges(ctx context.Context, args params) (json.RawMessage, error) {
 	seen, err := s.askFilter(ctx, args, filterRequest{Verb: verbLook, Limit: maxPageBytes})
-	none := encode([]json.RawMessage{})
+	none := json.RawMessage("[]")
 	switch {
 	case err != nil:
 		return nil, err
 	case len(seen.Changes) == 0 && seen.Failure != "":
 		return nil, errorf(codeUnavailable, "the chain cannot be read, and the filter keeps its place: %s", seen.Failure)
-	case len(seen.Changes) == 0 || ctx.Err() != nil:
+	case ctx.Err() != nil:
+		return nil, errorf(codeUnavailable, "%s", ctx.Err())
+	case len(seen.Changes) == 0:
 		return none, nil
 	}
 	result := encode(seen.Changes)

@@ -50,8 +50,9 @@ func (s *session) sendRawTransaction(ctx context.Context, args params, follow fu
 	if follow != nil {
 		result, err = follow(result)
 	}
-	if !own {
-		err = cmp.Or(s.answerOnce(ctx, from, tx, arrived), err)
+	// A wallet that has hung up gets no answer, so its retry is given the hash.
+	if !own && ctx.Err() == nil {
+		err = cmp.Or(s.answerOnce(from, tx, arrived), err)
 	}
 	return result, err
 }

@@ -153,6 +153,15 @@ func (n noting) note(number byte) (block common.Hash) {
 	return n.mine(&n.contract, common.Hash{31: number}.Bytes())
 }
 
+func answerInstead(method string, answer h.Answer) h.Tamper {
+	return func(call h.Call, node func(h.Call) h.Answer) h.Answer {
+		if call.Method == method {
+			return answer
+		}
+		return node(call)
+	}
+}
+
 func TestFiltersFollowTheChainThroughAProvidersFaults(t *testing.T) {
 	t.Parallel()
 	chain := startNoting(t)
@@ -193,21 +202,11 @@ func TestFiltersFollowTheChainThroughAProvidersFaults(t *testing.T) {
 	expectChanges("-2 -3 2 3", chain.Geth.Mine(), chain.Geth.Mine(), chain.Geth.Mine())
 
 	for number, answer := range []h.Answer{h.Result("[]"), h.Refusal("query returned more than 10000 results")} {
-		proxy.SetTamper(func(call h.Call, node func(h.Call) h.Answer) h.Answer {
-			if call.Method == "eth_getLogs" {
-				return answer
-			}
-			return node(call)
-		})
+		proxy.SetTamper(answerInstead("eth_getLogs", answer))
 		expectChanges(fmt.Sprint(4+number), chain.note(byte(4+number)))
 	}
 
-	proxy.SetTamper(func(call h.Call, node func(h.Call) h.Answer) h.Answer {
-		if call.Method == "eth_blockNumber" {
-			return h.Refusal("the backend is away")
-		}
-		return node(call)
-	})
+	proxy.SetTamper(answerInstead("eth_blockNumber", h.Refusal("the backend is away")))
 	missed := chain.note(6)
 	h.Eventually(t, "a poll tells of the outage", func() bool {
 		reply := post(t, d.URL(), rpcBody("eth_getFilterChanges", `"`+ours[0]+`"`))
@@ -227,10 +226,14 @@ func TestFiltersFollowTheChainThroughAProvidersFaults(t *testing.T) {
 	chain.note(7)
 	expectEqual(t, "the logs since an earlier block", noted(collect[types.Log](t, resumed, 7, gate)), "1 2 3 4 5 6 7")
 
-	expectEqual(t, "uninstalled", call[bool](t, gate, "eth_uninstallFilter", resumed), true)
-	expectEqual(t, "uninstalled again", call[bool](t, gate, "eth_uninstallFilter", resumed), false)
-	for _, body := range []string{rpcBody("eth_getFilterChanges", `"`+resumed+`"`), rpcBody("eth_getFilterChanges", `"0x1"`), rpcBody("eth_getFilterLogs", `"`+resumed+`"`)} {
-		expectEqual(t, "the answer for an unknown filter", post(t, d.URL(), body), strings.TrimSpace(post(t, chain.URL, body, "Content-Type", "application/json")))
+	expectUninstalled(t, resumed, gate, chain.Chain)
+}
+
+func expectUninstalled(t *testing.T, id string, gate, node *h.Chain) {
+	expectEqual(t, "uninstalled", call[bool](t, gate, "eth_uninstallFilter", id), true)
+	expectEqual(t, "uninstalled again", call[bool](t, gate, "eth_uninstallFilter", id), false)
+	for _, body := range []string{rpcBody("eth_getFilterChanges", `"`+id+`"`), rpcBody("eth_getFilterChanges", `"0x1"`), rpcBody("eth_getFilterLogs", `"`+id+`"`)} {
+		expectEqual(t, "the answer for an unknown filter", post(t, gate.URL, body), strings.TrimSpace(post(t, node.URL, body, "Content-Type", "application/json")))
 	}
 }
 
