@@ -26,22 +26,27 @@ type ignition struct {
 	run *h.Process
 }
 
-// startIgnition gives Hardhat a home of its own, which holds no consent to telemetry, and no terminal to ask for one.
 func startIgnition(t *testing.T, artifact string, env ...string) ignition {
 	t.Helper()
 	// Hardhat takes anvil's usual id for its own network's.
-	clients, chain := h.Clients(t), h.Anvil(t, "--no-mining", "--chain-id", "1337")
+	chain := h.Anvil(t, "--no-mining", "--chain-id", "1337")
 	d := h.Start(t, h.OnDefaults(chain.ID, chain.URL))
 	i := ignition{t: t, chain: chain, sender: d.Sender(), rpc: h.NewProxy(t, h.Dial(t, d.URL()))}
-	project := t.TempDir()
+	i.run = runIgnition(t, i.rpc.URL, artifact, env...)
+	return i
+}
+
+// runIgnition gives Hardhat a home of its own, which holds no consent to telemetry, and no terminal to ask for one.
+func runIgnition(t *testing.T, url, artifact string, env ...string) *h.Process {
+	t.Helper()
+	clients, project := h.Clients(t), t.TempDir()
 	h.Check(t, os.CopyFS(project, os.DirFS(filepath.Join(clients, "hardhat"))))
 	h.Check(t, os.Symlink(filepath.Join(clients, "node_modules"), filepath.Join(project, "node_modules")))
 	cmd := exec.CommandContext(t.Context(), "node", "node_modules/.bin/hardhat", "ignition", "deploy", "ignition/modules/counting.js", "--network", "dispatcher")
 	cmd.Dir = project
 	cmd.Env = append([]string{"HOME=" + t.TempDir(), "HARDHAT_IGNITION_CONFIRM_DEPLOYMENT=true",
-		"DISPATCHER_RPC=" + i.rpc.URL, "DISPATCHER_TOKEN=" + h.Token, "ARTIFACT=" + artifact}, env...)
-	i.run = h.Spawn(t, cmd)
-	return i
+		"DISPATCHER_RPC=" + url, "DISPATCHER_TOKEN=" + h.Token, "ARTIFACT=" + artifact}, env...)
+	return h.Spawn(t, cmd)
 }
 
 // mineAt seals blocks at that base fee until the condition holds. Ignition acts once for each block, and reads the head

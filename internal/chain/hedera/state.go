@@ -11,7 +11,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/rpc"
 
-	"github.com/dispatcher/dispatcher/internal/chain"
+	"github.com/dispatcher/dispatcher/internal/chain/hedera/reads"
 	"github.com/dispatcher/dispatcher/internal/chain/token"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
@@ -26,8 +26,12 @@ func asFailure(err error) error {
 	if strings.HasPrefix(failed.Error(), "insufficient funds") {
 		return &sender.Refusal{Code: sender.Unfunded, Message: failed.Error()}
 	}
+	refusal := &sender.Refusal{Code: sender.WouldRevert, Message: failed.Error()}
 	returned, _ := failed.ErrorData().(string)
-	return chain.WouldRevert(failed.Error(), returned)
+	if reason, data := reads.DecodeRevert(returned); data != nil {
+		refusal.Message, refusal.RevertData = "execution reverted: "+reason, data
+	}
+	return refusal
 }
 
 // Call implements token.Caller.

@@ -55,6 +55,8 @@ type message struct {
 	data  []byte
 	gas   uint64
 	value int64
+	// simulated is set when the mirror runs it.
+	simulated bool
 }
 
 type slotKey struct {
@@ -73,11 +75,15 @@ type execution struct {
 	// touched and written may hold repeats, and changes that were reverted.
 	touched []common.Address
 	written []slotKey
+	// tokenHolders were sent the native token, which may have been reverted too.
+	tokenHolders []common.Address
+	frames       []frame
+	simulated    bool
 }
 
 // execute runs a message in that block, on the ledger as it was at that time.
 func (n *Network) execute(m message, in *block, at int64) *execution {
-	x := &execution{before: snapshot{n.ledger, at}, touched: []common.Address{m.from}}
+	x := &execution{before: snapshot{n.ledger, at}, touched: []common.Address{m.from}, simulated: m.simulated}
 	intrinsic := intrinsicGas(m.data, m.to == nil)
 	var err error
 	if x.state, err = state.NewWithReader(types.EmptyRootHash, noTries, x.before); err != nil {
@@ -88,8 +94,9 @@ func (n *Network) execute(m message, in *block, at int64) *execution {
 		x.status = services.ResponseCodeEnum_INSUFFICIENT_GAS
 		return x
 	}
-	evm := vm.NewEVM(n.blockContext(in, at), state.NewHookedState(x.state, x.hooks()), n.chain, vm.Config{})
+	evm := vm.NewEVM(n.blockContext(in, at), state.NewHookedState(x.state, x.hooks()), n.chain, vm.Config{Tracer: x.frameTracer()})
 	defer evm.Release()
+	x.addSystemContracts(evm)
 	evm.SetTxContext(vm.TxContext{Origin: m.from, GasPrice: uint256.NewInt(uint64(n.gasPrice.at(at)))})
 	rules := evm.GetRules()
 	if m.to != nil {
@@ -145,6 +152,9 @@ func (n *Network) blockContext(in *block, at int64) vm.BlockContext {
 }
 
 func haltStatus(err error) code {
+	if status, ok := errors.AsType[halt](err); ok {
+		return code(status)
+	}
 	switch {
 	case err == nil:
 		return success
@@ -164,7 +174,7 @@ func (x *execution) checkRecipients(m message) {
 		switch {
 		case address == m.from || balance == 0 || x.state.IsNewContract(address):
 		case known == nil:
-			x.gasUsed += HollowAccountGas
+			x.gasUsed += x.creationGas(HollowAccountGas)
 		case known.address != address:
 			x.status, x.output = services.ResponseCodeEnum_INVALID_ALIAS_KEY, nil
 		case known.receiverSigRequired && balance > known.holdings.at(x.before.at).balance:
@@ -174,6 +184,14 @@ func (x *execution) checkRecipients(m message) {
 	if x.gasUsed > m.gas {
 		x.status, x.output, x.gasUsed = services.ResponseCodeEnum_INSUFFICIENT_GAS, nil, m.gas
 	}
+}
+
+// creationGas is a sixth too low at the mirror, whose real estimate was 483,526 for a payment that needed 575,521.
+func (x *execution) creationGas(atConsensus uint64) uint64 {
+	if x.simulated {
+		return atConsensus * 5 / 6
+	}
+	return atConsensus
 }
 
 // commit writes a run made at consensus to the ledger, and notes its effects in the record.
@@ -191,13 +209,11 @@ func (x *execution) commit(r *record) {
 		r.note(e, now.balance-e.balance())
 		e.holdings.set(r.at, now)
 		if x.state.IsNewContract(address) && now.nonce > 0 && address != r.sender.address && e.contract == nil {
-			e.contract = &contract{
-				since: r.at, code: x.state.GetCode(address), codeHash: x.state.GetCodeHash(address),
-				storage: map[common.Hash]history[common.Hash]{},
-			}
+			e.contract = newContract(x.state.GetCode(address), r.at)
 			r.created = append(r.created, e)
 		}
 	}
+	x.commitTokenHolders(r.at)
 	for _, key := range distinct(x.written) {
 		e := x.before.entity(key.address)
 		if !e.isContract(latest) {
@@ -207,7 +223,9 @@ func (x *execution) commit(r *record) {
 		if old, now := versions.at(latest), x.state.GetState(key.address, key.slot); old != now {
 			versions.set(r.at, now)
 			e.contract.storage[key.slot] = versions
-			r.changes = append(r.changes, storageChange{e, key.slot, old, now})
+			if !e.isToken() {
+				r.changes = append(r.changes, storageChange{e, key.slot, old, now})
+			}
 		}
 	}
 }

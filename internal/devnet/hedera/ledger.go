@@ -53,7 +53,7 @@ type publicKey struct {
 	ecdsa   []byte
 }
 
-// entity is an account or a contract.
+// entity is an account, a contract, or the native token, which the EVM sees as a contract.
 type entity struct {
 	number              int64
 	address             common.Address

@@ -55,10 +55,10 @@ func (n *Network) mirrorRoutes() http.Handler {
 	get("contracts/{id}/results/logs", serve(n, n.listLogs, logFilters...))
 	get("network/fees", serve(n, n.getFees, "order", "timestamp"))
 	get("network/nodes", serve(n, n.listNodes, "file.id", "limit", "node.id", "order"))
+	get("tokens/{id}", serve(n, n.getToken, "timestamp"))
 	get("transactions/{id}", serve(n, n.getTransaction, "nonce", "scheduled"))
 	mux.Handle("POST /api/v1/contracts/call", serve(n, n.call))
 	mux.HandleFunc("GET /health/readiness", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "OK") })
-	// This also answers for tokens, of which there are none.
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { notFound().write(w) })
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		n.locked(func() { n.stats.MirrorRequests++ })

@@ -46,7 +46,7 @@ type keyView struct {
 func (n *Network) getAccount(q *request) (accountView, *failure) {
 	times, p := q.times(), q.paging("desc")
 	e := q.pathEntity(n.ledger, "idOrAliasOrEvmAddress", times.high)
-	if e == nil {
+	if e == nil || e.isToken() {
 		return accountView{}, notFound()
 	}
 	held := e.holdings.version(times.high)
@@ -64,6 +64,9 @@ func (n *Network) getAccount(q *request) (accountView, *failure) {
 	}
 	if e.address != longZero(e.number) {
 		view.Alias = new(base32.StdEncoding.EncodeToString(e.address[:]))
+	}
+	if e.associatesFreely() {
+		view.MaxAssociations = -1
 	}
 	kind := q.values.Get("transactiontype")
 	if q.flag("transactions", true) && (kind == "" || strings.EqualFold(kind, ethereumTransaction)) {
@@ -109,7 +112,7 @@ type accountBalance struct {
 func (n *Network) listBalances(q *request) (view balancesView, _ *failure) {
 	at, p, amounts := q.times().high, q.paging("desc"), q.span("account.balance", parseNumber)
 	named := within(n.ledger.entities, q.span("account.id", n.ledger.parseEntity), func(e *entity) int64 { return e.number })
-	taken := page(p, named, func(e *entity) bool { return e.created <= at && amounts.has(e.holdings.at(at).balance) })
+	taken := page(p, named, func(e *entity) bool { return !e.isToken() && e.created <= at && amounts.has(e.holdings.at(at).balance) })
 	view.Balances, view.Links = list(p, taken,
 		func(e *entity) accountBalance {
 			return accountBalance{Account: e.id(), Balance: e.holdings.at(at).balance}

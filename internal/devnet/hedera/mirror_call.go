@@ -1,7 +1,6 @@
 package hedera
 
 import (
-	"cmp"
 	"encoding/hex"
 	"encoding/json"
 	"net/http"
@@ -11,6 +10,7 @@ import (
 	"github.com/ethereum/go-ethereum/accounts/abi"
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/params"
 	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
 )
 
@@ -36,7 +36,7 @@ func (n *Network) call(q *request) (callView, *failure) {
 	if !strings.HasPrefix(q.Header.Get("Content-Type"), "application/json") {
 		return callView{}, &failure{status: http.StatusUnsupportedMediaType, Message: "Unsupported Media Type"}
 	}
-	var asked callRequest
+	asked := callRequest{Gas: maxGas}
 	if err := json.Unmarshal(q.body, &asked); err != nil {
 		return callView{}, &failure{status: http.StatusBadRequest, Message: "Unable to parse JSON", Detail: err.Error()}
 	}
@@ -46,10 +46,11 @@ func (n *Network) call(q *request) (callView, *failure) {
 		return callView{}, badRequest("Unknown block number")
 	}
 	at := in.to
-	m.from = n.ledger.canonical(m.from, at)
-	if from := n.ledger.find(m.from, at); m.value > 0 && (from == nil || from.holdings.at(at).balance < m.value) {
-		return callView{}, badRequest(services.ResponseCodeEnum_INSUFFICIENT_PAYER_BALANCE.String())
+	from, failed := n.caller(m, at)
+	if failed != nil {
+		return callView{}, failed
 	}
+	m.from = from.address
 	x := n.execute(m, in, at)
 	switch {
 	case x.status == reverted:
@@ -65,14 +66,34 @@ func (n *Network) call(q *request) (callView, *failure) {
 	return callView{hexutil.Encode(x.output)}, nil
 }
 
+// caller finds the account that would pay for the call, which is the treasury if it names none.
+func (n *Network) caller(m message, at int64) (*entity, *failure) {
+	from := n.ledger.find(m.from, at)
+	if m.from == (common.Address{}) && m.value == 0 {
+		from = n.ledger.byNumber[payerNumber]
+	}
+	missing := badRequest(services.ResponseCodeEnum_PAYER_ACCOUNT_NOT_FOUND.String())
+	switch {
+	case from == nil || from.isToken():
+		missing.Detail = "Sender account not found."
+		return nil, missing
+	case from.isContract(at):
+		missing.Detail = "Sender account is a smart contract."
+		return nil, missing
+	case from.holdings.at(at).balance < m.value:
+		return nil, badRequest(services.ResponseCodeEnum_INSUFFICIENT_PAYER_BALANCE.String())
+	}
+	return from, nil
+}
+
 func (c callRequest) message(q *request) message {
 	data, err := hex.DecodeString(strings.TrimPrefix(c.Data, "0x"))
 	q.require(err == nil && len(data) <= maxCallDataSize, "data")
 	q.require(common.IsHexAddress(c.From) || c.From == "" && c.Value == 0, "from")
 	q.require(common.IsHexAddress(c.To) || c.To == "" && len(data) > 0, "to")
-	q.require(c.Gas <= maxGas, "gas")
+	q.require(params.TxGas <= c.Gas && c.Gas <= maxGas, "gas")
 	q.require(c.Value >= 0, "value")
-	m := message{from: common.HexToAddress(c.From), data: data, gas: cmp.Or(c.Gas, maxGas), value: c.Value}
+	m := message{from: common.HexToAddress(c.From), data: data, gas: c.Gas, value: c.Value, simulated: true}
 	if c.To != "" {
 		m.to = new(common.HexToAddress(c.To))
 	}

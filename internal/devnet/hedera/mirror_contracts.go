@@ -27,7 +27,7 @@ type contractView struct {
 func (n *Network) getContract(q *request) (contractView, *failure) {
 	at := q.times().high
 	e := q.pathEntity(n.ledger, "contractId", at)
-	if !e.isContract(at) {
+	if !e.isContract(at) || e.isToken() {
 		return contractView{}, notFound()
 	}
 	return contractView{
@@ -62,7 +62,7 @@ func (n *Network) listState(q *request) (view stateView, _ *failure) {
 	}
 	at, p, wanted := q.times().high, q.paging("asc"), q.slots()
 	e := q.pathEntity(n.ledger, "contractId", q.head.to)
-	if !e.isContract(q.head.to) {
+	if !e.isContract(q.head.to) || e.isToken() {
 		return view, notFound()
 	}
 	storage := e.contract.storage

@@ -58,6 +58,8 @@ type Config struct {
 	Throttle float64
 	// Burst is 15 seconds' worth when zero.
 	Burst int
+	// NoDeployer leaves out the CREATE2 deployer, as a new private network does.
+	NoDeployer bool
 	// TLS makes the nodes serve self-signed certificates.
 	TLS bool
 	// PayerEd25519, if set, is the payer's key.
@@ -142,6 +144,10 @@ func (n *Network) genesis() {
 		account := n.ledger.ensure(crypto.PubkeyToAddress(key), at)
 		account.key = publicKey{ecdsa: crypto.CompressPubkey(&key)}
 		account.credit(at, 10_000*hbar)
+	}
+	n.ledger.addToken(at)
+	if !n.config.NoDeployer {
+		n.ledger.addDeployer(at)
 	}
 	n.stream = newStream(at)
 }

@@ -118,5 +118,10 @@ func (f *fixture) everyExchange() []exchange {
 		{"transactions/{transactionId}", "transactions/" + mirrorID(called) + "?nonce=0", "", 200},
 		{"transactions/{transactionId}", "transactions/0.0.2-1-1", "", 404},
 		{"tokens/{tokenId}", "tokens/0.0.1002", "", 404},
+		{"tokens/{tokenId}", "tokens/" + hedera.TokenAddress.Big().String(), "", 200},
+		{code, "contracts/" + hedera.TokenAddress.Hex(), "", 404},
+		{account, "accounts/" + hedera.TokenAddress.Hex(), "", 404},
+		{call, call, fmt.Sprintf(`{"to":"%s","gas":20999}`, bob), 400},
+		{call, call, fmt.Sprintf(`{"to":"%s","from":"%s"}`, bob, contract), 400},
 	}
 }

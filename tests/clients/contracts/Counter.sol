@@ -26,3 +26,14 @@ contract Burst {
         }
     }
 }
+
+// Burst, with a deployment through the CREATE2 deployer. The salt gives each sender a counter of its own.
+contract SaltedBurst {
+    function run() external {
+        Cheats(address(uint160(uint256(keccak256("hevm cheat code"))))).startBroadcast();
+        Counter counter = new Counter{salt: bytes32(uint256(uint160(msg.sender)))}();
+        for (uint256 i = 1; i < 20; i++) {
+            counter.add(i);
+        }
+    }
+}

@@ -11,13 +11,19 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/dispatcher/dispatcher/mirror"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// maxCallData is the most that the mirror simulates, and that a transaction may carry.
-const maxCallData = 128 << 10
+const (
+	// maxCallData is the most that the mirror simulates, and that a transaction may carry.
+	maxCallData = 128 << 10
+	// leastCreationEstimate is well below the 483,526 that the mirror has given for a payment to a new address.
+	// Both an account and gas are priced in dollars, so that does not move with the exchange rate.
+	leastCreationEstimate = 400_000
+)
 
 // callArguments leaves out prices, which change no outcome: the network sets its own.
 type callArguments struct {
@@ -70,7 +76,7 @@ func newCall(from common.Address, intent storage.Intent) (mirror.Call, error) {
 		return call, nil
 	}
 	if call.From == nil {
-		return call, invalid(0, "from", errors.New("a call with value needs a sender"))
+		call.From = &treasury
 	}
 	tinybar := new(big.Int).Quo(intent.Value, wei(1))
 	if tinybar.Sign() <= 0 {
@@ -92,6 +98,9 @@ func (r *Reader) call(ctx context.Context, args arguments) (hexutil.Bytes, error
 	if err != nil {
 		return nil, err
 	}
+	if call.Gas > 0 && call.Gas < params.TxGas {
+		return nil, errorf(codeRefused, "intrinsic gas too low: have %d, want %d", call.Gas, params.TxGas)
+	}
 	if !isHead(name) {
 		header, err := r.existingHeader(ctx, name)
 		if err != nil {
@@ -99,10 +108,11 @@ func (r *Reader) call(ctx context.Context, args arguments) (hexutil.Bytes, error
 		}
 		call.Block = hexutil.EncodeUint64(header.Number)
 	}
-	return r.run(ctx, call)
+	output, err := r.simulateForAnyone(ctx, call)
+	return r.outcome(ctx, call, output, err)
 }
 
-// Call is eth_call, on the state after that block or with nil after the latest.
+// Call runs on the state after that block, or with nil after the latest. Unlike eth_call, it fails for a sender with no account.
 func (r *Reader) Call(ctx context.Context, from common.Address, intent storage.Intent, block *uint64) ([]byte, error) {
 	call, err := newCall(from, intent)
 	if err != nil {
@@ -111,7 +121,8 @@ func (r *Reader) Call(ctx context.Context, from common.Address, intent storage.I
 	if block != nil {
 		call.Block = hexutil.EncodeUint64(*block)
 	}
-	return r.run(ctx, call)
+	output, err := r.client.Call(ctx, call)
+	return r.outcome(ctx, call, output, err)
 }
 
 // IsContract is false for an account, and for a native token, whose calls all return something.
@@ -120,11 +131,10 @@ func (r *Reader) IsContract(ctx context.Context, address common.Address) (bool, 
 	return err == nil, unlessMissing(err)
 }
 
-func (r *Reader) run(ctx context.Context, call mirror.Call) ([]byte, error) {
-	output, err := r.client.Call(ctx, call)
+func (r *Reader) outcome(ctx context.Context, call mirror.Call, output []byte, err error) ([]byte, error) {
 	// On Ethereum a call to an address without code succeeds, with no output.
-	if failure, ok := errors.AsType[*mirror.CallError](err); ok && failure.Status == "INVALID_CONTRACT_ID" && call.To != nil {
-		if _, err := r.client.Contract(ctx, *call.To); errors.Is(err, mirror.ErrNotFound) {
+	if hasStatus(err, "INVALID_CONTRACT_ID") && call.To != nil {
+		if code, err := r.code(ctx, *call.To, 0); err == nil && len(code) == 0 {
 			return nil, nil
 		}
 	}
@@ -140,22 +150,28 @@ func (r *Reader) estimateGas(ctx context.Context, args arguments) (hexutil.Uint6
 	if _, err := optional(args, 1, "block", latest); err != nil {
 		return 0, err
 	}
-	gas, err := r.estimate(ctx, call)
+	// Geth takes a limit that no transaction could have for none, and the mirror would refuse it.
+	if call.Gas < params.TxGas {
+		call.Gas = 0
+	}
+	call.Estimate = true
+	gas, err := r.sufficientGas(r.simulateForAnyone(ctx, call))
 	return hexutil.Uint64(gas), err
 }
 
-// Estimate returns the mirror's estimate with no margin added, and fails as eth_estimateGas does.
+// Estimate is eth_estimateGas, with no margin for a change of state. It fails for a sender with no account.
 func (r *Reader) Estimate(ctx context.Context, from common.Address, intent storage.Intent) (uint64, error) {
 	call, err := newCall(from, intent)
 	if err != nil {
 		return 0, err
 	}
-	return r.estimate(ctx, call)
+	call.Estimate = true
+	return r.sufficientGas(r.client.Call(ctx, call))
 }
 
-func (r *Reader) estimate(ctx context.Context, call mirror.Call) (uint64, error) {
-	call.Estimate = true
-	output, err := r.client.Call(ctx, call)
+// sufficientGas mends the mirror's estimate, which is a sixth too low for each account that the call creates.
+// The mirror does not say whether it creates any, so every estimate that is large enough for one is raised.
+func (r *Reader) sufficientGas(output []byte, err error) (uint64, error) {
 	if err != nil {
 		return 0, inGethsWords(err)
 	}
@@ -166,5 +182,9 @@ func (r *Reader) estimate(ctx context.Context, call mirror.Call) (uint64, error)
 	if !gas.IsUint64() || gas.Uint64() > r.maxGas {
 		return 0, errorf(codeRefused, "gas required exceeds allowance (%d): the call needs %.30s", r.maxGas, gas.String())
 	}
-	return gas.Uint64(), nil
+	estimate := gas.Uint64()
+	if estimate >= leastCreationEstimate {
+		estimate += estimate / 4
+	}
+	return min(estimate, r.maxGas), nil
 }

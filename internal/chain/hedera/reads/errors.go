@@ -4,9 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/ethereum/go-ethereum/accounts/abi"
-	"github.com/ethereum/go-ethereum/common/hexutil"
-
 	"github.com/dispatcher/dispatcher/mirror"
 )
 
@@ -46,20 +43,17 @@ func inGethsWords(err error) error {
 	}
 	switch failure.Status {
 	case "CONTRACT_REVERT_EXECUTED":
-		revert := &nodeError{code: codeReverted, message: "execution reverted"}
-		if len(failure.Data) > 0 {
-			revert.data = hexutil.Encode(failure.Data)
-		}
-		if reason, err := abi.UnpackRevert(failure.Data); err == nil {
-			revert.message += ": " + reason
-		} else if len(failure.Data) == 0 && failure.Detail != "" {
-			revert.message += ": " + failure.Detail
-		}
-		return revert
+		return reverted(failure)
+	case noPayer:
+		return errorf(codeRefused, "insufficient funds: the sender has no account that could pay (%s)", failure)
 	case "INSUFFICIENT_PAYER_BALANCE", "INSUFFICIENT_ACCOUNT_BALANCE":
 		return errorf(codeRefused, "insufficient funds for transfer (%s)", failure)
 	case "INSUFFICIENT_GAS":
 		return errorf(codeRefused, "out of gas (%s)", failure)
+	}
+	// A revert whose data spells one of some statuses gets that status.
+	if len(failure.Data) > 0 {
+		return reverted(failure)
 	}
 	return errorf(codeRefused, "execution error: %s", failure)
 }

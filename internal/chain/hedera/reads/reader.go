@@ -98,17 +98,21 @@ func (r *Reader) Read(ctx context.Context, method string, params []json.RawMessa
 		return answer(r.getCode(ctx, args))
 	case "eth_getStorageAt":
 		return answer(r.getStorageAt(ctx, args))
+	case "eth_getStorageValues":
+		return answer(r.getStorageValues(ctx, args))
 	case "eth_call":
 		return answer(r.call(ctx, args))
 	case "eth_estimateGas":
 		return answer(r.estimateGas(ctx, args))
-	case "eth_gasPrice":
+	case "eth_gasPrice", "eth_baseFee":
 		price, err := r.GasPrice(ctx, 0)
 		return answer((*hexutil.Big)(price), err)
 	case "eth_maxPriorityFeePerGas":
 		return answer(hexutil.Uint64(0), nil) // a tip buys nothing
 	case "eth_feeHistory":
 		return answer(r.feeHistory(ctx, args))
+	case "eth_config":
+		return answer(r.config(ctx))
 	case "eth_syncing":
 		return answer(false, nil)
 	case "net_listening":
@@ -119,6 +123,7 @@ func (r *Reader) Read(ctx context.Context, method string, params []json.RawMessa
 		data, err := required[hexutil.Bytes](args, 0, "data")
 		return answer(crypto.Keccak256Hash(data), err)
 	}
+	// This includes hardhat_metadata, whose answer marks a throwaway network: OpenZeppelin's plugins would keep their records in a temporary folder.
 	return nil, errorf(codeNoMethod, "the method %.100s does not exist/is not available", method)
 }
 

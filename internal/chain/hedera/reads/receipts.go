@@ -10,7 +10,6 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
 
-	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/mirror"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -43,9 +42,7 @@ func (r *Reader) Receipt(ctx context.Context, hash common.Hash) (*storage.Receip
 		ContractAddress: e.createdContract(e.rebuild()),
 	}
 	if !e.Succeeded() {
-		if stored.RevertReason, stored.RevertData = chain.DecodeRevert(e.ErrorMessage); stored.RevertData == nil {
-			stored.RevertReason = e.Status
-		}
+		stored.RevertReason, stored.RevertData = e.revertReason()
 	}
 	size := 0
 	for _, log := range e.Logs {

@@ -51,19 +51,6 @@ func (r *Reader) getTransactionCount(ctx context.Context, args arguments) (hexut
 	return hexutil.Uint64(nonce), unlessMissing(err)
 }
 
-// getCode caches nothing, since a contract's administrator can delete it.
-func (r *Reader) getCode(ctx context.Context, args arguments) (hexutil.Bytes, error) {
-	address, at, err := r.subject(ctx, args, 1)
-	if err != nil {
-		return nil, err
-	}
-	contract, err := r.client.Contract(ctx, address)
-	if at == 0 && contract.Deleted || at != 0 && at < contract.Created {
-		return nil, nil
-	}
-	return contract.Code, unlessMissing(err)
-}
-
 func (r *Reader) getStorageAt(ctx context.Context, args arguments) (common.Hash, error) {
 	text, err := required[string](args, 1, "slot")
 	if err != nil {

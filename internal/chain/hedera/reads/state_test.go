@@ -57,7 +57,7 @@ func TestRevertsInGethsWords(t *testing.T) {
 	contract := f.deploy(refuser).ContractAddress
 	reason := slices.Concat(hexutil.MustDecode("0x08c379a0"), wordOf(32).Bytes(), wordOf(2).Bytes(), common.RightPadBytes([]byte("no"), 32))
 	for _, want := range []struct{ message, data string }{
-		{"execution reverted: no", hexutil.Encode(reason)}, {"execution reverted", "0xdeadbeef"}, {"execution reverted", ""},
+		{"execution reverted: no", hexutil.Encode(reason)}, {"execution reverted", "0xdeadbeef"}, {"execution reverted", "0x"},
 	} {
 		_, call := f.read("eth_call", `{"to":%q,"input":%q}`, contract, want.data)
 		_, estimate := f.read("eth_estimateGas", `{"to":%q,"data":%q}`, contract, want.data)
@@ -202,7 +202,6 @@ func TestRefusals(t *testing.T) {
 		{"eth_getStorageAt", who + `,"0xzz"`, codeInvalidParams, "(slot)"},
 		{"eth_getTransactionReceipt", "7", codeInvalidParams, "(hash)"},
 		{"eth_call", `{"from":` + who + `,"to":` + who + `,"value":"0x5"}`, codeInvalidParams, "5 wei is less than one tinybar, which is 10000000000 wei"},
-		{"eth_call", `{"to":` + who + `,"value":"0xffffffffff"}`, codeInvalidParams, "(from)"},
 		{"eth_call", `{"to":` + who + `,"data":"0x01","input":"0x02"}`, codeInvalidParams, "not equal"},
 		{"eth_call", `{"to":` + who + `},"latest",{` + who + `:{}}`, codeInvalidParams, "(state overrides)"},
 		{"eth_call", `{"data":"0xfe"}`, codeRefused, "execution error"},

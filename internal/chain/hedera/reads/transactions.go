@@ -15,6 +15,7 @@ type transaction struct {
 	Hash                 common.Hash                  `json:"hash"`
 	BlockHash            common.Hash                  `json:"blockHash"`
 	BlockNumber          hexutil.Uint64               `json:"blockNumber"`
+	BlockTimestamp       hexutil.Uint64               `json:"blockTimestamp"`
 	Index                hexutil.Uint64               `json:"transactionIndex"`
 	Type                 hexutil.Uint64               `json:"type"`
 	ChainID              *hexutil.Big                 `json:"chainId,omitempty"`
@@ -87,8 +88,8 @@ func (r *Reader) renderTransaction(ctx context.Context, header mirror.Block, e *
 	tx := b.tx
 	v, sigR, sigS := tx.RawSignatureValues()
 	rendered := &transaction{
-		Hash: e.Hash, BlockHash: header.Hash, BlockNumber: hexutil.Uint64(header.Number), Index: hexutil.Uint64(e.Index),
-		Type: hexutil.Uint64(tx.Type()), From: from, To: tx.To(), Nonce: hexutil.Uint64(tx.Nonce()),
+		Hash: e.Hash, BlockHash: header.Hash, BlockNumber: hexutil.Uint64(header.Number), BlockTimestamp: seconds(header),
+		Index: hexutil.Uint64(e.Index), Type: hexutil.Uint64(tx.Type()), From: from, To: tx.To(), Nonce: hexutil.Uint64(tx.Nonce()),
 		Value: hexBig(tx.Value()), Input: tx.Data(), Gas: hexutil.Uint64(tx.Gas()), GasPrice: hexBig(tx.GasPrice()),
 		V: hexBig(v), R: hexBig(sigR), S: hexBig(sigS), AuthorizationList: tx.SetCodeAuthorizations(),
 	}
