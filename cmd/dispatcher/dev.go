@@ -79,11 +79,11 @@ func printWelcome(s *service, local localChains) {
   Mirror     %s
 
 Senders: accounts %d to %d of "%s".
-Accounts 0 to 9 are funded too, for wallets.
+Accounts 0 to 9 are funded too, for wallets. On Hedera, all hold the native token %s.
 
 Try, in another terminal:
 `, s.rpcURL, devnet.EVMChainID, s.rpcURL, localhedera.ChainID, s.natsURL, s.adminURL, local.evm.URL(), local.hedera.MirrorURL(),
-		firstDevSender, lastDevSender, devnet.Mnemonic)
+		firstDevSender, lastDevSender, devnet.Mnemonic, localhedera.TokenAddress)
 	if s.settings.NATSListen != config.Default().NATSListen {
 		fmt.Printf("  export DISPATCHER_NATS=%s\n", s.natsURL)
 	}

@@ -62,6 +62,7 @@ func (c devnetCommand) Run(ctx context.Context) error {
 	for address, account := range chains.hedera.Nodes() {
 		fmt.Printf("  node %s is at %s\n", account, address)
 	}
+	fmt.Printf("  the native token %s is at %s\n", localhedera.TokenSymbol, localhedera.TokenAddress)
 	fmt.Printf("  payer %s has the key of account 0, as HEX_ECDSA\nBoth fund the first %d accounts of this mnemonic:\n  %s\n",
 		localhedera.PayerID, devnet.FundedAccounts, devnet.Mnemonic)
 	<-ctx.Done()

@@ -54,7 +54,7 @@ func (n *Network) call(q *request) (callView, *failure) {
 	x := n.execute(m, in, at)
 	switch {
 	case x.status == reverted:
-		failed := badRequest(x.status.String())
+		failed := badRequest(revertStatus(x.output).String())
 		failed.Data = hexutil.Encode(x.output)
 		failed.Detail, _ = abi.UnpackRevert(x.output)
 		return callView{}, failed
