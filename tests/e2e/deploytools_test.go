@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"math/big"
 	"os"
-	"os/exec"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,9 +43,6 @@ func TestForgeAndIgnitionDeployWithTheirKeysAndWithOurs(t *testing.T) {
 					chain := h.Geth(t, 200*time.Millisecond)
 					tools.d, tools.nonce = h.Configure(t, h.OnDefaults(chain.ID, chain.URL)), chain.Nonce
 				} else {
-					if os.Getenv("REAL") != "" {
-						lagging = hedera.Config{Nodes: 3, Finality: 3 * time.Second, MirrorLag: 2 * time.Second, BlockTime: 2 * time.Second, Throttle: 12}
-					}
 					network := h.Hedera(t, lagging)
 					tools.d, tools.nonce = h.Configure(t, network.Setup()), network.Nonce
 				}
@@ -53,6 +50,9 @@ func TestForgeAndIgnitionDeployWithTheirKeysAndWithOurs(t *testing.T) {
 				tools.d.With(tables).Start()
 
 				t.Run("forge with its key", func(t *testing.T) {
+					if kind == "Hedera" && pool == "off" {
+						t.Skip("forge sends its transactions all at once, and they reach consensus in any order")
+					}
 					tools.forge(t, devnet.Address(1), "--private-key", h.KeyText(devnet.Key(1)))
 				})
 				t.Run("forge with ours", func(t *testing.T) {
@@ -71,13 +71,12 @@ func (tools deployTools) forge(t *testing.T, from common.Address, signing ...str
 	t.Parallel()
 	url := tools.d.URL()
 	if signing[0] == "--unlocked" {
-		url = "http://" + h.Caller + ":" + h.Token + "@" + url[len("http://"):]
+		url = strings.Replace(url, "//", "//"+h.Caller+":"+h.Token+"@", 1)
 	}
 	project := t.TempDir()
 	h.Check(t, os.CopyFS(project, os.DirFS(tools.project)))
-	cmd := exec.CommandContext(t.Context(), h.Foundry(t, "forge"), append([]string{"script", "src/Counter.sol:SaltedBurst", "--broadcast", "--rpc-url", url}, signing...)...)
-	cmd.Dir = project
-	expectExit(t, h.Spawn(t, cmd), 0, "ONCHAIN EXECUTION COMPLETE & SUCCESSFUL")
+	args := append([]string{"script", "src/Counter.sol:SaltedBurst", "--broadcast", "--rpc-url", url}, signing...)
+	expectExit(t, runIn(t, project, h.Foundry(t, "forge"), args...), 0, "ONCHAIN EXECUTION COMPLETE & SUCCESSFUL")
 
 	var compiled struct{ Bytecode struct{ Object string } }
 	h.Check(t, json.Unmarshal(h.Must(os.ReadFile(tools.artifact))(t), &compiled))

@@ -32,9 +32,7 @@ const nativeABI = `[
 var unassociated = common.HexToAddress("0x3e9")
 
 func TestNativeTokensAndNewAddressesOnDefaults(t *testing.T) {
-	config := quick
-	config.Nodes = 6 // each admits one payment to a new address at once
-	o := prepareHedera(t, config).start("")
+	o := prepareHedera(t, quick).start("")
 	t.Run("W9 bindings", func(t *testing.T) { bindingsUseTheNativeToken(t, o) })
 	t.Run("operations", func(t *testing.T) { operationsPayTheNativeToken(t, o) })
 	t.Run("payout", func(t *testing.T) { aPayoutPaysTheNativeToken(t, o) })
