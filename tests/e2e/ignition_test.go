@@ -28,8 +28,8 @@ type ignition struct {
 
 func startIgnition(t *testing.T, artifact string, env ...string) ignition {
 	t.Helper()
-	// Hardhat takes anvil's usual id for its own network's.
-	chain := h.Anvil(t, "--no-mining", "--chain-id", "1337")
+	// Ignition takes anvil's usual id for Hardhat's own network, and then needs hardhat_metadata.
+	chain := h.Anvil(t, "--no-mining")
 	d := h.Start(t, h.OnDefaults(chain.ID, chain.URL))
 	i := ignition{t: t, chain: chain, sender: d.Sender(), rpc: h.NewProxy(t, h.Dial(t, d.URL()))}
 	i.run = runIgnition(t, i.rpc.URL, artifact, env...)
