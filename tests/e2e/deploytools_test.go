@@ -50,9 +50,6 @@ func TestForgeAndIgnitionDeployWithTheirKeysAndWithOurs(t *testing.T) {
 				tools.d.With(tables).Start()
 
 				t.Run("forge with its key", func(t *testing.T) {
-					if kind == "Hedera" && pool == "off" {
-						t.Skip("forge sends its transactions all at once, and they reach consensus in any order")
-					}
 					tools.forge(t, devnet.Address(1), "--private-key", h.KeyText(devnet.Key(1)))
 				})
 				t.Run("forge with ours", func(t *testing.T) {

@@ -62,6 +62,7 @@ type Chain struct {
 	accountReads singleflight.Group
 	gasPrice     atomic.Pointer[big.Int]
 	relays       singleflight.Group
+	lines        *lines
 	executed     *lru.Cache[common.Hash, struct{}]
 }
 
@@ -73,7 +74,7 @@ func New(config Config) (*Chain, error) {
 	}
 	client.YieldFor(stranger.Is)
 	return &Chain{
-		config: config, mirror: client, reader: reads.New(client, config.MaxGas),
+		config: config, mirror: client, reader: reads.New(client, config.MaxGas), lines: newLines(),
 		accounts: lru.NewCache[common.Address, cachedAccount](maxCachedAccounts), executed: lru.NewCache[common.Hash, struct{}](maxRememberedSends),
 	}, nil
 }

@@ -70,12 +70,19 @@ func (c *Chain) relay(ctx context.Context, from common.Address, tx sender.Transa
 	return verdict
 }
 
-// deliver sends one envelope, and waits for its receipt.
-func (c *Chain) deliver(ctx context.Context, from common.Address, account mirror.Account, tx sender.Transaction) sender.Verdict {
-	attempt, verdict := c.admit(ctx, tx)
+// deliver sends one envelope in its turn, and waits for its receipt.
+func (c *Chain) deliver(ctx context.Context, from common.Address, account mirror.Account, tx sender.Transaction) (result sender.Verdict) {
+	place := c.lines.join(from, tx.Nonce)
+	defer func() { c.lines.leave(place, result.Outcome == sender.Executed) }()
+	before, err := c.lines.await(ctx, place, account.EthereumNonce)
+	if err != nil {
+		return sender.Verdict{Outcome: sender.Busy, Message: "not sent: no node has taken the wallet's lower nonces within " + unrecordedTimeout.String()}
+	}
+	attempt, verdict := c.admit(ctx, tx, before)
 	if verdict.Outcome != sender.Accepted && verdict.Outcome != sender.AlreadyKnown {
 		return verdict
 	}
+	c.lines.admitted(place, attempt.Envelope)
 	for verdict.Outcome = sender.Accepted; verdict.Outcome == sender.Accepted; verdict = atConsensus(c.receiptStatus(ctx, *attempt.Envelope)) {
 		if !pause(ctx, receiptInterval) {
 			return sender.Verdict{Message: "consensus gave no receipt within " + unrecordedTimeout.String()}
@@ -125,13 +132,16 @@ func (c *Chain) whatUsedTheNonce(ctx context.Context, from common.Address, tx se
 	return wrongNonce(next, tx.Nonce)
 }
 
-// admit tries until a node takes or refuses the transaction.
-func (c *Chain) admit(ctx context.Context, tx sender.Transaction) (storage.Attempt, sender.Verdict) {
+// admit tries until a node takes or refuses the transaction. It follows an envelope in flight to its node, which keeps their order.
+func (c *Chain) admit(ctx context.Context, tx sender.Transaction, before *storage.Envelope) (storage.Attempt, sender.Verdict) {
 	attempt := storage.Attempt{Raw: tx.Raw}
-	mayBeAdmitted, refused := false, false
+	mayBeAdmitted, refused, node := false, false, ""
+	if before != nil {
+		node = before.Node
+	}
 	for {
 		if attempt.Envelope == nil {
-			envelopes, err := c.Wrap(ctx, sender.Wrap{Hashes: []common.Hash{tx.Hash}})
+			envelopes, err := c.Wrap(ctx, sender.Wrap{Node: node, After: before, Hashes: []common.Hash{tx.Hash}})
 			if err != nil {
 				return attempt, sender.Verdict{Outcome: sender.Rejected, Message: err.Error()}
 			}
@@ -140,8 +150,11 @@ func (c *Chain) admit(ctx context.Context, tx sender.Transaction) (storage.Attem
 		verdict := c.submit(ctx, attempt, time.Now())
 		switch verdict.Outcome {
 		case sender.Stale:
-			attempt.Envelope = nil
+			attempt.Envelope, node = nil, ""
 		case sender.PoolFull:
+			if verdict.Elsewhere {
+				node = ""
+			}
 			if !mayBeAdmitted {
 				attempt.Envelope = nil // another node has a throttle of its own
 			}
