@@ -64,6 +64,11 @@ type Delivery struct {
 	Logged bool
 }
 
+// namesByNumber allows for Hedera's native tokens, whose address is a number. Paid to an account's number, they log its EVM address.
+func namesByNumber(token client.Address, payment erc20.Payment, moved *big.Int) bool {
+	return common.Address(token).Big().IsUint64() && payment.Recipient.Big().IsUint64() && moved.Cmp(payment.Amount) == 0
+}
+
 // DeliveryOf reports false unless the operation is a token's transfer that ran, and all of its logs are at hand.
 func DeliveryOf(operation client.Operation) (Delivery, bool) {
 	payment, ok := erc20.DecodePayment(operation.Data)
@@ -87,7 +92,7 @@ func DeliveryOf(operation client.Operation) (Delivery, bool) {
 			continue
 		}
 		from, to, moved := common.BytesToAddress(words[0]), common.BytesToAddress(words[1]), new(big.Int).SetBytes(words[2])
-		if to == payment.Recipient {
+		if to == payment.Recipient || namesByNumber(*operation.To, payment, moved) {
 			d.Arrived.Add(d.Arrived, moved)
 		} else if from == payment.Recipient { // some take their fee back from the recipient
 			d.Arrived.Sub(d.Arrived, moved)

@@ -98,8 +98,10 @@ func operationsPayTheNativeToken(t *testing.T, o *onHedera) {
 func aPayoutPaysTheNativeToken(t *testing.T, o *onHedera) {
 	f := newPayoutFile(t, o.d, "--batch", "june", "--erc20", hedera.TokenAddress.Hex(), "--yes")
 	holder, newcomer := devnet.Address(18), h.NewAddress()
-	rows := fmt.Sprintf("to,amount\n%s,1.5 DEV\n%s,2 DEV\n%s,3 DEV\n", holder, newcomer, unassociated)
-	expectExit(t, f.send(rows), 5, "2 rows are paid")
+	holdersNumber := common.BigToAddress(big.NewInt(1002 + 18))
+	rows := fmt.Sprintf("to,amount\n%s,1 DEV\n%s,0.5 DEV\n%s,2 DEV\n%s,3 DEV\n", holder, holdersNumber, newcomer, unassociated)
+	expectExit(t, f.send(rows), 5, "3 rows are paid")
+	expectEqual(t, "whether a row arrived as another amount", strings.Contains(f.results(), "paid_other_amount"), false)
 	expectWords(t, f.results(), "TOKEN_NOT_ASSOCIATED_TO_ACCOUNT")
 	expectEqual(t, "the balances", [2]int64{o.TokenBalance(holder), o.TokenBalance(newcomer)}, [2]int64{hedera.TokenShare + 1_500_000, 2_000_000})
 }
