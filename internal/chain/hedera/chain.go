@@ -66,6 +66,7 @@ type Chain struct {
 	accountReads singleflight.Group
 	gasPrice     atomic.Pointer[big.Int]
 	relays       singleflight.Group
+	lines        *lines
 	executed     *lru.Cache[common.Hash, struct{}]
 }
 
@@ -77,7 +78,7 @@ func New(config Config) (*Chain, error) {
 	}
 	client.YieldFor(stranger.Is)
 	return &Chain{
-		config: config, mirror: client, reader: reads.New(client, config.MaxGas),
+		config: config, mirror: client, reader: reads.New(client, config.MaxGas), lines: newLines(),
 		accounts: lru.NewCache[common.Address, cachedAccount](maxCachedAccounts), executed: lru.NewCache[common.Hash, struct{}](maxRememberedSends),
 	}, nil
 }
