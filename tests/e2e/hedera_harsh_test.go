@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"testing"
 	"time"
 
@@ -17,11 +16,9 @@ import (
 
 // cachedStatus asks the mirror for a hash as a relay or an explorer does. It is empty until there is a result.
 func (o *onHedera) cachedStatus(hash common.Hash) string {
-	url := o.MirrorURL() + "/api/v1/contracts/results/" + hash.Hex() + "?hbar=false"
-	response := h.Must(http.DefaultClient.Do(h.Must(http.NewRequestWithContext(o.t.Context(), http.MethodGet, url, nil))(o.t)))(o.t)
-	defer func() { h.Check(o.t, response.Body.Close()) }()
+	_, body := fetch(o.t, o.MirrorURL()+"/api/v1/contracts/results/"+hash.Hex()+"?hbar=false")
 	var result struct{ Result string }
-	h.Check(o.t, json.NewDecoder(response.Body).Decode(&result))
+	h.Check(o.t, json.Unmarshal([]byte(body), &result))
 	return result.Result
 }
 

@@ -31,6 +31,14 @@ func post(t *testing.T, url, body string, headers ...string) string {
 	return string(h.Must(io.ReadAll(response.Body))(t))
 }
 
+func fetch(t *testing.T, url string) (code int, body string) {
+	t.Helper()
+	response, err := http.DefaultClient.Do(h.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil))(t))
+	h.Check(t, err)
+	defer func() { h.Check(t, response.Body.Close()) }()
+	return response.StatusCode, string(h.Must(io.ReadAll(response.Body))(t))
+}
+
 func rpcBody(method, params string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":[%s]}`, method, params)
 }
@@ -86,9 +94,8 @@ func TestTheJSONRPCEnvelope(t *testing.T) {
 	expectWords(t, post(t, "http://"+d.RPC, chainID), `"result":"0x539"`)
 	expectWords(t, post(t, "http://"+d.RPC+"/api", chainID), `"result":"0x539"`)
 	for _, path := range []string{"/health/liveness", "/health/readiness"} {
-		response := h.Must(http.DefaultClient.Do(h.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+d.RPC+path, nil))(t)))(t)
-		expectEqual(t, path, fmt.Sprintf("%d %s", response.StatusCode, h.Must(io.ReadAll(response.Body))(t)), "200 OK")
-		h.Check(t, response.Body.Close())
+		code, body := fetch(t, "http://"+d.RPC+path)
+		expectEqual(t, path, fmt.Sprint(code, " ", body), "200 OK")
 	}
 	expectWords(t, post(t, "http://"+d.RPC+"/5", chainID), `"id":1,"error"`, "chain id", "/1337")
 }

@@ -148,7 +148,9 @@ func TestAFilesPaymasterPaysOnlyForItsRecipientsAndOutlastsACrash(t *testing.T) 
 }
 
 func TestLargeEnvelopesCountByTheByte(t *testing.T) {
-	o := prepareHedera(t, quick).start("")
+	bare := quick
+	bare.NoDeployer = true
+	o := prepareHedera(t, bare).start("")
 	carrying := func(size int) func(*types.DynamicFeeTx) {
 		return func(tx *types.DynamicFeeTx) { tx.Data, tx.Gas = make([]byte, size), 1_000_000 }
 	}

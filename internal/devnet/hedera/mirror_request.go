@@ -160,8 +160,9 @@ func (q *request) pathEntity(l *ledger, name string, at int64) *entity {
 
 // last reads a number that may be given several times. Each must be valid, and the last counts.
 func (q *request) last(name string, byDefault int64) int64 {
-	number, valid := byDefault, true
+	number := byDefault
 	for _, text := range q.values[name] {
+		var valid bool
 		number, valid = parseNumber(text)
 		q.require(valid && number <= math.MaxInt32, name)
 	}

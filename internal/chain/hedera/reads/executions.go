@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/core/types"
 
 	"github.com/dispatcher/dispatcher/mirror"
 )
@@ -94,6 +95,10 @@ func (r *Reader) content(ctx context.Context, header mirror.Block) ([]*execution
 		if err != nil {
 			return nil, false, err
 		}
+		isOld := r.now().Sub(header.To.Time()) > settled
+		if len(logs) == 0 && header.Bloom != (types.Bloom{}) && !isOld {
+			return nil, false, mirror.ErrBehind
+		}
 		var gas uint64
 		for _, result := range results {
 			gas += result.GasUsed
@@ -101,7 +106,7 @@ func (r *Reader) content(ctx context.Context, header mirror.Block) ([]*execution
 		r.sight(logs)
 		r.counts.note(results...)
 		// A replica that lacks the block lists nothing, and that must not be kept.
-		return assemble(results, logs), gas >= header.GasUsed || r.now().Sub(header.To.Time()) > settled, nil
+		return assemble(results, logs), gas >= header.GasUsed || isOld, nil
 	})
 }
 
