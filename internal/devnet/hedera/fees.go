@@ -5,7 +5,9 @@ const (
 	// EnvelopeFee is what a failed envelope costs its payer, $0.0001, if it has at most FreeBytes.
 	EnvelopeFee = 83_333
 	// ByteFee is $0.00001, for each byte beyond FreeBytes.
-	ByteFee, FreeBytes = 8_333, 1350
+	ByteFee = 8_333
+	// FreeBytes is that of consensus node 0.76.
+	FreeBytes = 1350
 	// QueryFee is what an account-info query costs.
 	QueryFee = 83_333
 )
