@@ -238,6 +238,9 @@ func (c *Client) try(ctx context.Context, subject string, data []byte, wait time
 	defer context.AfterFunc(connection, cancel)()
 
 	msg, err := c.conn.RequestMsgWithContext(ctx, &nats.Msg{Subject: subject, Data: data, Header: nats.Header{"Authorization": {"Bearer " + c.token}}})
+	if err != nil && connection.Err() != nil {
+		return nil, fmt.Errorf("the connection to the dispatcher was lost: %w", err)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package rpcgate
 import (
 	"io"
 	"net/http"
+	"path"
 )
 
 // These are the Hedera relay's paths, to which its users' wallets and load balancers point.
@@ -13,13 +14,14 @@ const (
 )
 
 func isHealthCheck(r *http.Request) bool {
-	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && (r.URL.Path == livenessPath || r.URL.Path == readinessPath)
+	asked := path.Clean(r.URL.Path)
+	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && (asked == livenessPath || asked == readinessPath)
 }
 
 func (g *gate) serveHealth(w http.ResponseWriter, r *http.Request) {
 	state := "OK"
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	if r.URL.Path == readinessPath && !g.Ready() {
+	if path.Clean(r.URL.Path) == readinessPath && !g.Ready() {
 		state = "DOWN"
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}

@@ -73,7 +73,7 @@ func connectChains(ctx context.Context, tables []config.Chain, bind chain.Binder
 		dispensable := starting && slices.ContainsFunc(probes, func(p chain.Probe) bool { return !errors.Is(p.Err, chain.ErrWrongChain) })
 		for _, probe := range probes {
 			wrong := errors.Is(probe.Err, chain.ErrWrongChain) && (!dispensable || !errors.Is(probe.Err, evm.ErrOtherID))
-			if wrong || errors.Is(probe.Err, chain.ErrWrongPayer) || errors.Is(probe.Err, chain.ErrUnusableMirror) {
+			if wrong || errors.Is(probe.Err, chain.ErrWrongPayer) || errors.Is(probe.Err, chain.ErrWrongNode) || errors.Is(probe.Err, chain.ErrUnusableMirror) {
 				closeChains(chains)
 				return nil, probe.Err
 			}

@@ -68,7 +68,9 @@ func (c sendCommand) describePayout(ctx context.Context, plan *payout.Plan) erro
 	}
 	printRemarks(tally.Repeats, maxRemarks)
 	if tally.Unsent == 0 {
-		if tally.PaidEarlier > 0 {
+		if tally.UnderWay > 0 {
+			fmt.Println("Every row has been sent. Those under way go on by themselves, and need no other command.")
+		} else if tally.PaidEarlier > 0 && c.Batch == "" {
 			fmt.Println("Nothing new is in this file. If it is another payout with the same ids, give it a --batch of its own.")
 		}
 		return nil

@@ -26,6 +26,7 @@ import (
 var (
 	ErrWrongChain = errors.New("wrong chain")
 	ErrWrongPayer = errors.New("wrong payer")
+	ErrWrongNode  = errors.New("wrong node")
 	// ErrUnusableMirror is for one that is too old, or refuses our credentials.
 	ErrUnusableMirror = errors.New("unusable mirror")
 )

@@ -124,6 +124,8 @@ func (c *checker) hedera(at string, t hederaKeys, id uint64) *Hedera {
 // The relay's names for the overall budget. The file's own keys come first.
 const budgetVariable, windowVariable = "HBAR_RATE_LIMIT_TINYBAR", "HBAR_RATE_LIMIT_DURATION"
 
+const walletVariable = "HBAR_RATE_LIMIT_BASIC"
+
 func (c *checker) payerBudget(at string, t hederaKeys, budget *actors.PayerBudget) {
 	// The relay takes 0 for no limit.
 	if tinybar, given := c.count(budgetVariable); given && t.PayerBudget == nil {
@@ -133,6 +135,9 @@ func (c *checker) payerBudget(at string, t hederaKeys, budget *actors.PayerBudge
 	}
 	if millis, given := c.count(windowVariable); given && t.PayerBudgetPer == nil {
 		t.PayerBudgetPer = new(fmt.Sprint(millis, "ms"))
+	}
+	if tinybar, given := c.count(walletVariable); given && tinybar == 0 && c.names != nil {
+		c.blamef(walletVariable, "0 would refuse every wallet, since any send can fail at the payer's cost: give the tinybar that one may cost")
 	}
 	c.setLimit(at+"payer_budget", t.PayerBudget, &budget.Total)
 	c.setLimit(at+"payer_budget_per_wallet", t.PayerBudgetPerWallet, &budget.PerWallet)

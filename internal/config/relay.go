@@ -22,7 +22,7 @@ var relayNames = map[string]string{
 	"rpc.host": "SERVER_HOST", "rpc.listen": "SERVER_PORT", "pool.enabled": "ENABLE_TX_POOL",
 	"admin.listen": "DISPATCHER_ADMIN_LISTEN", "data_dir": "DISPATCHER_DATA_DIR",
 	"chains.0.payer_budget": budgetVariable, "chains.0.payer_budget_per": windowVariable,
-	"chains.0.payer_budget_per_wallet": "HBAR_RATE_LIMIT_BASIC", "chains.0.max_gas": "MAX_TRANSACTION_GAS_LIMIT", "chains.0.read_only": "READ_ONLY",
+	"chains.0.payer_budget_per_wallet": walletVariable, "chains.0.max_gas": "MAX_TRANSACTION_GAS_LIMIT", "chains.0.read_only": "READ_ONLY",
 	"chains.0.mirror_web3_url": "MIRROR_NODE_URL_WEB3", "chains.0.mirror_auth_header": "MIRROR_NODE_AUTH_HEADER",
 	"storage.backend": "REDIS_ENABLED", "storage.url": "REDIS_URL", "storage.cluster_id": "DISPATCHER_CLUSTER_ID",
 }

@@ -54,6 +54,7 @@ func TestASettingWhoseLossWouldChangeResultsStopsTheStart(t *testing.T) {
 		"TX_TYPE_4_ENABLED=true":                                           "remove it",
 		"DISABLE_MN_PRECHECKS_ON_TX_SENDING=true":                          "remove it",
 		"GAS_PRICE_PERCENTAGE_BUFFER=10":                                   "have wallets add the margin",
+		"HBAR_RATE_LIMIT_BASIC=0":                                          "would refuse every wallet",
 		"CALL_DATA_SIZE_LIMIT=4096":                                        "HBAR_RATE_LIMIT_BASIC",
 		"SEND_RAW_TRANSACTION_SIZE_LIMIT=4096":                             "HBAR_RATE_LIMIT_BASIC",
 		"HBAR_SPENDING_PLANS_CONFIG=[{}]\nHBAR_RATE_LIMIT_TINYBAR=9":       "HBAR_RATE_LIMIT_BASIC",

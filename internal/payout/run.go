@@ -63,7 +63,7 @@ func (p *Plan) Run(ctx context.Context, options client.SubmitRequest, wait bool,
 			waiting, cancel := context.WithTimeout(ctx, requestTimeout+client.DefaultWaitTimeout)
 			operation, err := p.Sender.Get(waiting, client.GetRequest{ID: r.ID, Wait: client.WaitFinal})
 			if cancel(); err != nil {
-				return fmt.Errorf("line %d: %w", r.Line, err)
+				return r.stoppedBy(err)
 			}
 			r.note(operation)
 		}
@@ -86,10 +86,18 @@ func (p *Plan) submit(ctx context.Context, r *row, options client.SubmitRequest)
 		case errors.Is(err, client.BacklogFull) && ctx.Err() == nil:
 			time.Sleep(fullPause)
 		default:
-			return fmt.Errorf("line %d: %w", r.Line, err)
+			return r.stoppedBy(err)
 		}
 	}
 	return nil
+}
+
+// stoppedBy does not blame the row for a dispatcher that is away.
+func (r *row) stoppedBy(err error) error {
+	if _, answered := errors.AsType[*client.Error](err); !answered && errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("the dispatcher stopped answering, at line %d: %w", r.Line, err)
+	}
+	return fmt.Errorf("line %d: %w", r.Line, err)
 }
 
 // isRefusal reports whether the error is about that one row, which has taken no nonce.

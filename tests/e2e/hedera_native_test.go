@@ -82,7 +82,7 @@ func operationsPayTheNativeToken(t *testing.T, o *onHedera) {
 	sender, token, newcomer := o.d.Sender(), hedera.TokenAddress, h.NewAddress()
 	expectCode(t, refusalOf(t, sender, tokenTransfer("refused", token, unassociated, 5, estimated)), client.WouldRevert, "execution reverted: TOKEN_NOT_ASSOCIATED_TO_ACCOUNT")
 	expectCode(t, refusalOf(t, sender, tokenTransfer("refused", token, o.to, hedera.TokenShare+1, estimated)), client.InsufficientFunds, "units")
-	expectCode(t, refusalOf(t, sender, client.SubmitRequest{ID: "refused", To: new(client.Address(token)), Value: client.NewWei(h.Tinybar(1))}), client.WouldRevert, "INVALID_CONTRACT_ID")
+	expectCode(t, refusalOf(t, sender, client.SubmitRequest{ID: "refused", To: new(client.Address(token)), Value: client.NewWei(h.Tinybar(1))}), client.InvalidRequest, "no such account")
 
 	submit(t, sender, tokenTransfer("holder", token, o.to, 7, estimated))
 	submit(t, sender, tokenTransfer("newcomer", token, newcomer, 9, estimated))

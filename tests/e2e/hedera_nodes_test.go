@@ -4,8 +4,10 @@ import (
 	"crypto/ed25519"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -152,7 +154,9 @@ func TestServeRunsFromTheRelaysSettings(t *testing.T) {
 func TestAWrongPayerOrMirrorIsNamed(t *testing.T) {
 	t.Parallel()
 	network := h.Hedera(t, quick)
+	misnamed := fmt.Sprintf(`HEDERA_NETWORK={%q:"0.0.4"}`, slices.Collect(maps.Keys(network.Nodes()))[0])
 	for setting, words := range map[string]string{
+		misnamed:                          "is not 0.0.4",
 		"OPERATOR_KEY_FORMAT=DER":         "OPERATOR_KEY_MAIN: the key is 32 bare bytes, not DER",
 		"OPERATOR_KEY_FORMAT=HEX_ED25519": "the key is not that of 0.0.2, which has an ECDSA_SECP256K1 key",
 		"OPERATOR_ID_MAIN=0.0.777777":     "has no account 0.0.777777",

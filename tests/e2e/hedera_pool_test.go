@@ -179,6 +179,7 @@ func TestBadInputOnHederaCostsThePayerNothing(t *testing.T) {
 		"intrinsic gas too low: have 20000, want 21000":                         func(tx *types.DynamicFeeTx) { tx.Gas = 20_000 },
 		"insufficient funds for gas * price + value: balance":                   func(tx *types.DynamicFeeTx) { tx.Value = h.Tinybar(1e15) },
 		"no payment to the zero address":                                        func(tx *types.DynamicFeeTx) { tx.To = &common.Address{} },
+		"stands for 0.0.629145":                                                 func(tx *types.DynamicFeeTx) { tx.To = new(common.HexToAddress("0x99999")) },
 		"must sign for what it receives":                                        func(tx *types.DynamicFeeTx) { tx.To = &guarded },
 		"max initcode size exceeded":                                            func(tx *types.DynamicFeeTx) { tx.To, tx.Data, tx.Gas = nil, make([]byte, 49153), 1e6 },
 		"oversized data: 131073 bytes, limit 131072":                            func(tx *types.DynamicFeeTx) { tx.Data, tx.Gas = make([]byte, 131073), 2e6 },

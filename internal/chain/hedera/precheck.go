@@ -118,20 +118,24 @@ func (c *Chain) checkIntent(ctx context.Context, intent storage.Intent, gas uint
 	if err := (chain.GasLimits{MaxGas: c.config.MaxGas}).Check(intent, gas); err != nil || !paid || intent.To == nil {
 		return err
 	}
-	return c.checkRecipient(ctx, *intent.To)
+	return c.checkRecipient(ctx, *intent.To, len(intent.Data) == 0)
 }
 
 // checkRecipient gives up early for a wallet: a burst to many recipients would outrun the mirror's
 // request budget, and the payer's own budget bounds what a miss costs.
-func (c *Chain) checkRecipient(ctx context.Context, to common.Address) error {
+func (c *Chain) checkRecipient(ctx context.Context, to common.Address, isPlain bool) error {
 	if stranger.Is(ctx) {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, recipientPatience)
 		defer cancel()
 	}
-	_, guarded, err := c.accountIf(ctx, to, func(a mirror.Account) bool { return a.ReceiverSigRequired })
+	// An address that stands for a number cannot be given to a new account. System contracts have no account, but take no plain payment.
+	mustExist := isPlain && [12]byte(to[:12]) == [12]byte{}
+	account, refused, err := c.accountIf(ctx, to, func(a mirror.Account) bool { return a.ReceiverSigRequired || (mustExist && a.ID == "") })
 	switch {
-	case guarded:
+	case refused && account.ID == "":
+		return chain.Invalid("to: %s stands for 0.0.%s, and the mirror has no such account", to, to.Big())
+	case refused:
 		return chain.Invalid("to: %s must sign for what it receives, which an Ethereum transaction cannot carry", to)
 	case stranger.Is(ctx):
 		return nil

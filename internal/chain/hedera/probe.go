@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"math/big"
 	"strings"
+	"time"
 
 	"github.com/ethereum/go-ethereum/core/vm"
 	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
-	"google.golang.org/protobuf/proto"
+	hiero "github.com/hiero-ledger/hiero-sdk-go/v2/sdk"
 
 	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/internal/chain"
@@ -125,25 +126,51 @@ func (c *Chain) probePayer(ctx context.Context, role string, payer *Payer) chain
 	return chain.Probe{Finding: fmt.Sprintf("the %s %s has %s", role, payer.account, balance), Err: err}
 }
 
-// probeNodes asks for a receipt that does not exist, which is free. One node that answers is enough to send.
+// probeNodes needs one node that answers, and none that has another account than the one given for it.
 func (c *Chain) probeNodes(ctx context.Context) chain.Probe {
-	var id services.TransactionID
-	if err := errors.Join(c.loadNodes(ctx), proto.Unmarshal(c.config.Payer.newID().ToBytes(), &id)); err != nil {
+	if err := c.loadNodes(ctx); err != nil {
 		return chain.Probe{Err: err}
 	}
 	nodes := c.network.usable()
 	answers := make(chan chain.Probe, len(nodes))
 	for _, n := range nodes {
 		go func() {
-			_, err := ask(ctx, n, n.accounts.GetTransactionReceipts, receiptQuery(&id))
-			answers <- chain.Probe{Finding: fmt.Sprintf("node %s answers, of %d known", n.account, len(nodes)), Err: err}
+			answers <- chain.Probe{Finding: fmt.Sprintf("node %s answers, of %d known", n.account, len(nodes)), Err: c.probeNode(ctx, n)}
 		}()
 	}
-	var probe chain.Probe
+	const patienceForTheRest = time.Second
+	var found chain.Probe
+	var enough <-chan time.Time
 	for range nodes {
-		if probe = <-answers; probe.Err == nil {
-			break
+		select {
+		case probe := <-answers:
+			if errors.Is(probe.Err, chain.ErrWrongNode) && len(c.config.Nodes) > 0 {
+				return probe
+			}
+			if enough == nil {
+				if found = probe; probe.Err == nil {
+					enough = time.After(patienceForTheRest)
+				}
+			}
+		case <-enough:
+			return found
 		}
 	}
-	return probe
+	return found
+}
+
+// probeNode makes a query whose payment has long expired, and so is free. A node first checks that it is the one addressed.
+func (c *Chain) probeNode(ctx context.Context, n *node) error {
+	payer := c.config.Payer
+	payment, err := payer.payment(hiero.NewTransactionIDWithValidStart(payer.account, time.Now().Add(-24*time.Hour)), n.id, 0)
+	if err != nil {
+		return err
+	}
+	reply, err := ask(ctx, n, n.accounts.GetAccountInfo, &services.Query{Query: &services.Query_CryptoGetInfo{
+		CryptoGetInfo: &services.CryptoGetInfoQuery{Header: &services.QueryHeader{Payment: payment}, AccountID: accountProto(payer.account)},
+	}})
+	if reply.GetCryptoGetInfo().GetHeader().GetNodeTransactionPrecheckCode() == services.ResponseCodeEnum_INVALID_NODE_ACCOUNT {
+		return fmt.Errorf("%w: the node at %s is not %s, and would take nothing: correct its account in the list of nodes", chain.ErrWrongNode, n.address, n.account)
+	}
+	return err
 }

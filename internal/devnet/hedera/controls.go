@@ -17,7 +17,7 @@ type Stats struct {
 	AcceptedByNode map[string]int
 	// Outcomes counts true results at consensus by status name, such as "WRONG_NONCE".
 	Outcomes map[string]int
-	// InfoQueries leaves out requests for the cost alone.
+	// InfoQueries counts those that were paid for.
 	InfoQueries, MirrorRequests int
 }
 

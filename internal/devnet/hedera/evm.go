@@ -173,9 +173,9 @@ func (x *execution) checkRecipients(m message) {
 		balance, known := int64(x.state.GetBalance(address).Uint64()), x.before.ledger.find(address, x.before.at)
 		switch {
 		case address == m.from || balance == 0 || x.state.IsNewContract(address):
-		case known == nil:
+		case known == nil && !isLongZero(address):
 			x.gasUsed += x.creationGas(HollowAccountGas)
-		case known.address != address:
+		case known == nil || known.address != address:
 			x.status, x.output = services.ResponseCodeEnum_INVALID_ALIAS_KEY, nil
 		case known.receiverSigRequired && balance > known.holdings.at(x.before.at).balance:
 			x.status, x.output = services.ResponseCodeEnum_INVALID_SIGNATURE, nil

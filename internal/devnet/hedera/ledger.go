@@ -95,6 +95,9 @@ func longZero(number int64) (address common.Address) {
 	return address
 }
 
+// isLongZero is true of an address that can only stand for a number, and so cannot be given to a new account.
+func isLongZero(address common.Address) bool { return [12]byte(address[:12]) == [12]byte{} }
+
 type ledger struct {
 	// entities are in order of number.
 	entities []*entity

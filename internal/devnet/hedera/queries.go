@@ -72,7 +72,6 @@ func (s cryptoService) accountInfo(asked *services.CryptoGetInfoQuery) (*service
 		}
 		return nil, accepted
 	}
-	n.stats.InfoQueries++
 	payment, paid, status := s.checkPayment(asked.GetHeader().GetPayment())
 	switch {
 	case status != accepted:
@@ -80,6 +79,7 @@ func (s cryptoService) accountInfo(asked *services.CryptoGetInfoQuery) (*service
 	case !exists:
 		return nil, services.ResponseCodeEnum_INVALID_ACCOUNT_ID
 	}
+	n.stats.InfoQueries++
 	at := n.stamp()
 	payment.payer.credit(at, -paid)
 	s.node.account.credit(at, paid)

@@ -52,5 +52,5 @@ func (n *Network) createsAccount(s submission) bool {
 	if tx == nil || tx.Value().Sign() == 0 {
 		return false
 	}
-	return tx.To() == nil || n.ledger.find(*tx.To(), latest) == nil
+	return tx.To() == nil || (n.ledger.find(*tx.To(), latest) == nil && !isLongZero(*tx.To()))
 }

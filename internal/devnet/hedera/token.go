@@ -219,7 +219,7 @@ func (c tokenCall) checkTransfer(from, to common.Address, amount int64, allowed 
 		return services.ResponseCodeEnum_ACCOUNT_REPEATED_IN_ACCOUNT_AMOUNTS
 	case !c.exists(from):
 		return services.ResponseCodeEnum_INVALID_ACCOUNT_ID
-	case !c.exists(to) && to.Big().IsUint64():
+	case !c.exists(to) && isLongZero(to):
 		return services.ResponseCodeEnum_INVALID_ALIAS_KEY
 	case recipient != nil && recipient.receiverSigRequired:
 		return services.ResponseCodeEnum_INVALID_SIGNATURE
