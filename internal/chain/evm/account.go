@@ -13,6 +13,13 @@ import (
 	"github.com/dispatcher/dispatcher/sender"
 )
 
+// othersFirst is for a second opinion. The provider that gave the first may have lost its rank since, and must not confirm itself.
+func (c *Chain) othersFirst(providers []*provider, address common.Address) []*provider {
+	first, _ := c.countedBy.Get(address)
+	at := max(0, slices.Index(providers, first))
+	return slices.Concat(providers[:at], providers[at+1:], providers[at:at+1])
+}
+
 // Account implements actors.Chain.
 func (c *Chain) Account(ctx context.Context, address common.Address, read sender.ReadAccount) (account sender.Account, err error) {
 	providers, err := c.usable(ctx)
@@ -24,7 +31,7 @@ func (c *Chain) Account(ctx context.Context, address common.Address, read sender
 		awaitHead = c.demand.freshHead()
 	}
 	if read.Exact {
-		providers = slices.Concat(providers[1:], providers[:1])
+		providers = c.othersFirst(providers, address)
 	}
 	var latest, pending, block hexutil.Uint64
 	var balance *hexutil.Big
@@ -46,6 +53,9 @@ func (c *Chain) Account(ctx context.Context, address common.Address, read sender
 	}
 	err = c.firstToAnswer(ctx, providers, func(ctx context.Context, p *provider) error {
 		_ = p.Do(ctx, link.Read, calls) // each call has its error
+		if !read.Exact && !read.BalanceOnly {
+			c.countedBy.Add(address, p)
+		}
 		return p.firstFailure(slices.DeleteFunc(slices.Clone(calls), func(c link.Call) bool {
 			// A sender can do without these two.
 			return link.IsAnswer(c.Err) && (c.Method == "eth_getCode" || c.Method == "eth_blockNumber")

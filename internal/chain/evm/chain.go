@@ -72,6 +72,8 @@ type Chain struct {
 	shared singleflight.Group
 	// sent tells a rebroadcast from a first send. It holds the provider that last took the transaction, if one did.
 	sent *lru.Cache[common.Hash, *provider]
+	// countedBy holds the provider that last gave an address's count.
+	countedBy *lru.Cache[common.Address, *provider]
 }
 
 // New prepares the chain's connections. It makes no call.
@@ -79,6 +81,7 @@ func New(config Config) (*Chain, error) {
 	c := &Chain{
 		config: config, profile: profile.Of(config.ID), routed: make(chan struct{}), wakeSettler: newSignal(),
 		demand: demand{wake: newSignal()}, sent: lru.NewCache[common.Hash, *provider](maxRememberedSends),
+		countedBy: lru.NewCache[common.Address, *provider](maxRememberedSends),
 	}
 	c.blocks = newCanonical(c.linkedDepth(), c.wakeSettler)
 	for _, url := range config.URLs {
