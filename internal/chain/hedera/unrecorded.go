@@ -142,7 +142,9 @@ func (c *Chain) admit(ctx context.Context, tx sender.Transaction, before *storag
 	for {
 		if attempt.Envelope == nil {
 			envelopes, err := c.Wrap(ctx, sender.Wrap{Node: node, After: before, Hashes: []common.Hash{tx.Hash}, Raws: [][]byte{tx.Raw}})
-			if err != nil {
+			if err != nil && mayBeAdmitted {
+				return attempt, sender.Verdict{Outcome: sender.Unknown, Message: err.Error()}
+			} else if err != nil {
 				return attempt, sender.Verdict{Outcome: sender.Rejected, Message: err.Error()}
 			}
 			attempt.Envelope = &envelopes[0]
