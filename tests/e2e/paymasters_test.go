@@ -114,6 +114,16 @@ func TestGaslessSendsStayInsideTheDefaultBudget(t *testing.T) {
 	}
 }
 
+func TestAnAllowanceCountsWhenOnlyTheMirrorShowsThatItRan(t *testing.T) {
+	o := prepareHedera(t, quick)
+	o.serveAsRelay("PAYMASTER_ENABLED=true", `PAYMASTER_WHITELIST=["*"]`, "MAX_GAS_ALLOWANCE_HBAR=5")
+	// That is the receipt of a second envelope, when the first has run and its node fell silent.
+	const wrongNonce = 312
+	o.RenameNextOutcome(wrongNonce)
+	o.land(o.signed(walletKey, 0, 0, offering(0), withGas(2_500_000)))
+	expectError(t, o.try(o.signed(walletKey, 1, 0, offering(0), withGas(2_500_000))), "payer_budget_per_wallet, 3 hbar")
+}
+
 func TestAFilesPaymasterPaysOnlyForItsRecipientsAndOutlastsACrash(t *testing.T) {
 	o := prepareHedera(t, quick)
 	paymaster, other := devnet.Address(8), devnet.Address(18)

@@ -93,6 +93,10 @@ func (c *Chain) deliver(ctx context.Context, from common.Address, account mirror
 	}
 	explained := c.explainFailure(ctx, from, account, tx, *attempt.Envelope, verdict)
 	explained.Bill = verdict.Bill | sender.BillQuery
+	// It may have run in an envelope of ours whose node fell silent.
+	if explained.Outcome == sender.Executed {
+		explained.Bill |= sender.BillAllowance
+	}
 	return explained
 }
 
