@@ -13,7 +13,8 @@ import (
 )
 
 // gapPatience is how long a send waits for a lower nonce that has not arrived. Then consensus judges it.
-const gapPatience = time.Second
+// The wallet's other sends renew that, but only up to longestGapWait: the nonce may have gone to another member.
+const gapPatience, longestGapWait = time.Second, 3 * time.Second
 
 // lines puts a wallet's concurrent unrecorded sends in order. Tools such as forge send a hundred at once and count on a mempool
 // to sort them, and Hedera has none. A send is in its line only while its call is open, so the limits on calls bound the lines.
@@ -79,12 +80,12 @@ func (l *lines) leave(p *place, ran bool) {
 
 // await ends when it is the send's turn, given the mirror's count. It returns the envelope of the nonce before, if that is still in flight.
 func (l *lines) await(ctx context.Context, p *place, count uint64) (*storage.Envelope, error) {
-	for {
+	for until := time.Now().Add(longestGapWait); ; {
 		l.mu.Lock()
 		wallet := l.open[p.from]
 		ran, _ := l.ran.Get(p.from)
 		before, behindOthers := wallet.ahead(p)
-		moved, patience := wallet.moved, time.Until(wallet.movedAt.Add(gapPatience))
+		moved, patience := wallet.moved, min(time.Until(wallet.movedAt.Add(gapPatience)), time.Until(until))
 		l.mu.Unlock()
 		if p.nonce <= max(count, ran) {
 			return nil, nil
