@@ -20,7 +20,7 @@ const (
 	feedInterval, longestRest = 500 * time.Millisecond, 9 * time.Second
 	// feedMemory is how deep a reorg can be and still have its logs taken back.
 	feedMemory = 64
-	// maxBehind ends a feed that cannot keep up.
+	// maxBehind ends a listener that the feed cannot keep up for.
 	maxBehind = 10_000
 	// feedPatience is how long the feed may fail before its subscribers are told, so that they can catch up elsewhere.
 	// A filter keeps its place instead, since each poll can be told.
@@ -69,7 +69,8 @@ func (f *feed) add(ctx context.Context, l *listener) (block, error) {
 	} else if last := f.recent[len(f.recent)-1]; last.Number >= head.Number {
 		head = last
 	}
-	l.after, l.afterHash = head.Number, head.Hash
+	l.start, l.after, l.afterHash = head, head.Number, head.Hash
+	l.start.header, l.start.logs = nil, nil
 	if f.listeners[l] = struct{}{}; l.subscribed {
 		f.start()
 	}
@@ -160,6 +161,7 @@ func (f *feed) next(catchingUp bool) (turn, bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.steps++
+	f.skipUnwanted()
 	f.running = len(f.listeners) > 0 && (catchingUp || f.polls > 0 || f.has(isSubscribed))
 	t := turn{recent: f.recent, single: f.failure != nil, logsAfter: math.MaxUint64}
 	for l := range f.listeners {
@@ -168,6 +170,19 @@ func (f *feed) next(catchingUp bool) (turn, bool) {
 		}
 	}
 	return t, f.running
+}
+
+// skipUnwanted needs f.mu. Filters that were never polled can leave the feed far behind all who listen now.
+func (f *feed) skipUnwanted() {
+	var first *listener
+	for l := range f.listeners {
+		if first == nil || l.after < first.after {
+			first = l
+		}
+	}
+	if first != nil && first.after > f.recent[len(f.recent)-1].Number {
+		f.recent = []block{first.start}
+	}
 }
 
 func (f *feed) run() {
@@ -237,7 +252,7 @@ func (f *feed) step(ctx context.Context, t turn) (moved, reached bool, err error
 	}
 	branch, err := f.reader.run(ctx, last.Number+1, through)
 	if err == nil && height-last.Number > maxBehind {
-		f.end(isAny, fmt.Errorf("the chain is over %d blocks ahead", maxBehind))
+		f.end(func(l *listener) bool { return l.after+maxBehind < height }, fmt.Errorf("the chain is over %d blocks ahead", maxBehind))
 		return false, false, nil
 	}
 	// After a reorg the new blocks are found by hash, so replicas on different forks cannot mix them.

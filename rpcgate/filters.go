@@ -224,7 +224,7 @@ func (fs *filters) serve(ctx context.Context, request filterRequest) (answer fil
 	return answer
 }
 
-// find puts off the filter's expiry.
+// find puts off the filter's expiry for a poll. Nothing else moves the feed, which a filter that is kept would hold back.
 func (fs *filters) find(request filterRequest) *filter {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
@@ -232,7 +232,9 @@ func (fs *filters) find(request filterRequest) *filter {
 	if f == nil || f.chain != request.Chain || f.viewer != "" && f.viewer != request.Viewer {
 		return nil
 	}
-	f.expiry.Reset(filterLife)
+	if request.Verb == verbLook {
+		f.expiry.Reset(filterLife)
+	}
 	return f
 }
 

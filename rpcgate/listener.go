@@ -21,6 +21,8 @@ type listener struct {
 	give func(json.RawMessage) bool
 	end  func(cause error)
 
+	// start is the head at which it was added.
+	start block
 	// after is the last block that it is not given.
 	after     hexutil.Uint64
 	afterHash common.Hash
