@@ -1,6 +1,7 @@
 package rpcgate
 
 import (
+	"context"
 	"sync"
 	"time"
 
@@ -70,6 +71,12 @@ func (w *walletMemory) noteAnswer(chain uint64, hash common.Hash, took time.Dura
 	w.answers.Add(chainHash{chain, hash}, answeredCall{now.Add(-took), now})
 }
 
+func (w *walletMemory) forgetAnswer(chain uint64, hash common.Hash) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.answers.Remove(chainHash{chain, hash})
+}
+
 // claimAnswer notes an answer, unless the call came just after another's answer or together with that call.
 // One that came long after the other, and before its answer, is the retry of a wallet that has stopped waiting.
 func (w *walletMemory) claimAnswer(chain uint64, hash common.Hash, arrived time.Time) bool {
@@ -86,15 +93,22 @@ func (w *walletMemory) claimAnswer(chain uint64, hash common.Hash, arrived time.
 
 // answerOnce keeps a second payment from passing for a resend. A wallet that reuses our pending count signs equal
 // payments to equal bytes, and with a hash for each it would believe that both were made.
-func (s *session) answerOnce(from common.Address, tx *types.Transaction, arrived time.Time) error {
-	hash := tx.Hash()
-	if !s.wallets.counts.Contains(givenCount{s.key(from), tx.Nonce()}) {
-		return nil
+// It decides as soon as the transaction is on its way, or a copy from the mempool could be answered first, and its
+// own wallet be refused. conclude is for when the reply is ready.
+func (s *session) answerOnce(ctx context.Context, from common.Address, tx *types.Transaction, arrived time.Time) (conclude func(), err error) {
+	key, hash := s.key(from), tx.Hash()
+	// A wallet that has hung up gets no answer, so its retry is given the hash.
+	if hasHungUp(ctx) || !s.wallets.counts.Contains(givenCount{key, tx.Nonce()}) {
+		return func() {}, nil
 	}
 	if !s.wallets.claimAnswer(s.chain.ID, hash, arrived) {
-		return errorData{Code: client.Conflict, Hash: &hash}.errorf(
+		return func() {}, errorData{Code: client.Conflict, Hash: &hash}.errorf(
 			"already known: transaction %s has just been sent, and stands. If this is a retry, follow that hash. Another payment needs the next nonce", hash)
 	}
-	s.peers.tell(notice{Key: s.key(from), Hash: hash, Answered: new(time.Since(arrived))})
-	return nil
+	s.peers.tell(notice{Key: key, Hash: hash, Answered: new(time.Since(arrived))})
+	return func() {
+		s.tell(notice{Key: key, Hash: hash, Answered: new(time.Since(arrived)), HungUp: hasHungUp(ctx)})
+	}, nil
 }
+
+func hasHungUp(ctx context.Context) bool { return ctx.Err() != nil }

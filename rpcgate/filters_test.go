@@ -332,3 +332,45 @@ func TestAnHonestRetryGetsItsHash(t *testing.T) {
 		v.expect(v.call(send, slow), hash)
 	})
 }
+
+func TestTheFirstToSendIsNotRefusedForACopy(t *testing.T) {
+	onPaper(t, false, func(v visitor, _ *paper) {
+		key := crypto.ToECDSAUnsafe(common.Hash{1}.Bytes())
+		signed := func(value int64) (params, hash string) {
+			tx := types.MustSignNewTx(key, types.LatestSignerForChainID(common.Big1), &types.LegacyTx{Value: big.NewInt(value)})
+			raw, _ := tx.MarshalBinary()
+			return string(encode(hexutil.Bytes(raw))), string(encode(tx.Hash()))
+		}
+		const send = "eth_sendRawTransaction"
+		sendAndWait := func(ctx context.Context, raw string) error {
+			s := &session{gate: v.gate, chain: v.gate.Chains[0]}
+			_, err := s.sendRawTransaction(ctx, params{json.RawMessage(raw)}, func(hash json.RawMessage) (json.RawMessage, error) {
+				select {
+				case <-time.After(2 * equalWindow):
+				case <-ctx.Done():
+				}
+				return hash, nil
+			})
+			return err
+		}
+		v.call("eth_getTransactionCount", fmt.Sprintf(`%q,"pending"`, crypto.PubkeyToAddress(key.PublicKey)))
+
+		// Anyone can take the bytes from the mempool while their wallet waits for the receipt.
+		copied, _ := signed(1)
+		first := make(chan error)
+		go func() { first <- sendAndWait(v.Context(), copied) }()
+		time.Sleep(time.Second)
+		ofCopy := v.call(send, copied)
+		if err := <-first; err != nil {
+			v.Fatal(err)
+		}
+		v.expect(ofCopy, "-32000 already known")
+		v.expect(v.call(send, copied), "-32000 already known")
+
+		hungUp, hash := signed(2)
+		ctx, cancel := context.WithTimeout(v.Context(), time.Second)
+		defer cancel()
+		_ = sendAndWait(ctx, hungUp)
+		v.expect(v.call(send, hungUp), hash)
+	})
+}

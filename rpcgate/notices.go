@@ -19,6 +19,8 @@ type notice struct {
 	Hash    common.Hash `cbor:",omitzero"`
 	// Answered is set when a wallet was given that hash, to how long its call took.
 	Answered *time.Duration `cbor:",omitzero"`
+	// HungUp takes that back: the wallet left before its reply.
+	HungUp bool `cbor:",omitzero"`
 	// Pending is that transaction, once it is on its way. Operation is set if the dispatcher signed it.
 	Pending   []byte `cbor:",omitzero"`
 	Operation bool   `cbor:",omitzero"`
@@ -33,6 +35,8 @@ func (g *gate) hear(n notice) {
 	switch {
 	case n.Counted != nil:
 		g.wallets.noteCount(n.Key, *n.Counted)
+	case n.HungUp:
+		g.wallets.forgetAnswer(n.Key.Chain, n.Hash)
 	case n.Answered != nil:
 		g.wallets.noteAnswer(n.Key.Chain, n.Hash, *n.Answered)
 	case n.Operation || g.wallets.isNew(n.Key.Chain, n.Hash):

@@ -2,7 +2,6 @@ package rpcgate
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,32 +36,32 @@ func (s *session) sendRawTransaction(ctx context.Context, args params, follow fu
 	if err != nil {
 		return nil, err
 	}
-	own := s.Directory.HoldsKey(s.chain.ID, from)
-	if own {
+	if s.Directory.HoldsKey(s.chain.ID, from) {
 		err = s.acceptOwnAttempt(ctx, from, tx.Hash())
 	} else {
-		err = s.sendForWallet(ctx, from, tx, raw)
+		var hold time.Duration
+		if hold, err = s.sendForWallet(ctx, from, tx, raw); err != nil {
+			return nil, err
+		}
+		var conclude func()
+		conclude, err = s.answerOnce(ctx, from, tx, arrived)
+		defer conclude()
+		holdReply(ctx, hold)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case follow != nil:
+		return follow(encode(tx.Hash()))
 	}
-	result := encode(tx.Hash())
-	if follow != nil {
-		result, err = follow(result)
-	}
-	// A wallet that has hung up gets no answer, so its retry is given the hash.
-	if !own && ctx.Err() == nil {
-		err = cmp.Or(s.answerOnce(from, tx, arrived), err)
-	}
-	return result, err
+	return encode(tx.Hash()), nil
 }
 
-func (s *session) sendForWallet(ctx context.Context, from common.Address, tx *types.Transaction, raw []byte) error {
+func (s *session) sendForWallet(ctx context.Context, from common.Address, tx *types.Transaction, raw []byte) (hold time.Duration, err error) {
 	// Whoever brings it, a wallet's transaction gives way to operations.
 	ctx = stranger.Mark(ctx)
-	var hold time.Duration
 	var nonceUsed bool
-	err := s.chain.Upstream.Precheck(ctx, from, tx)
+	err = s.chain.Upstream.Precheck(ctx, from, tx)
 	mayBeKnown := err != nil
 	if !mayBeKnown {
 		hold, err = s.relay(ctx, from, sender.Transaction{Nonce: tx.Nonce(), Hash: tx.Hash(), Raw: raw, Fees: storage.Fees{Cap: tx.GasFeeCap(), Tip: tx.GasTipCap()}})
@@ -85,15 +84,18 @@ func (s *session) sendForWallet(ctx context.Context, from common.Address, tx *ty
 			err = fmt.Errorf("nonce %d is used, perhaps by this transaction (%s): send the same bytes again", tx.Nonce(), unclear.Error())
 		}
 	}
-	// ethers reuses a pending count for 250 ms. After a faster reply its next send would
-	// reuse the nonce, and an equal payment would pass for a resend.
-	if err == nil && hold > 0 {
+	return hold, err
+}
+
+// holdReply is for ethers, which reuses a pending count for 250 ms. After a faster reply its next
+// send would reuse the nonce, and an equal payment would pass for a resend.
+func holdReply(ctx context.Context, hold time.Duration) {
+	if hold > 0 {
 		select {
 		case <-time.After(hold):
 		case <-ctx.Done():
 		}
 	}
-	return err
 }
 
 func (s *session) decode(raw []byte) (*types.Transaction, common.Address, error) {
