@@ -93,6 +93,10 @@ func (c *Chain) deliver(ctx context.Context, from common.Address, account mirror
 	}
 	explained := c.explainFailure(ctx, from, account, tx, *attempt.Envelope, verdict)
 	explained.Bill = verdict.Bill | sender.BillQuery
+	// It may have run in an envelope of ours whose node fell silent.
+	if explained.Outcome == sender.Executed {
+		explained.Bill |= sender.BillAllowance
+	}
 	return explained
 }
 
@@ -142,7 +146,9 @@ func (c *Chain) admit(ctx context.Context, tx sender.Transaction, before *storag
 	for {
 		if attempt.Envelope == nil {
 			envelopes, err := c.Wrap(ctx, sender.Wrap{Node: node, After: before, Hashes: []common.Hash{tx.Hash}, Raws: [][]byte{tx.Raw}})
-			if err != nil {
+			if err != nil && mayBeAdmitted {
+				return attempt, sender.Verdict{Outcome: sender.Unknown, Message: err.Error()}
+			} else if err != nil {
 				return attempt, sender.Verdict{Outcome: sender.Rejected, Message: err.Error()}
 			}
 			attempt.Envelope = &envelopes[0]
