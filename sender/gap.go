@@ -44,8 +44,12 @@ func (m *Machine) watchGap() {
 
 func (m *Machine) addFiller(nonce uint64, why storage.Cancellation) *slot {
 	s := &slot{Entry: &storage.Entry{
-		Nonce: nonce, State: storage.Reserved, CreatedAt: m.stamp(), Revision: 1,
-		ID: fmt.Sprint(fillerPrefix, nonce), Intent: m.noOp(), Cancellation: &why,
+		Operation: storage.Operation{
+			Revision: 1, ID: fmt.Sprint(fillerPrefix, nonce), Intent: m.noOp(), Cancellation: &why,
+		},
+		Slot: storage.Slot{
+			Nonce: nonce, State: storage.Reserved, CreatedAt: m.stamp(),
+		},
 	}}
 	m.insert(s)
 	m.edit(s)

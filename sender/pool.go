@@ -89,7 +89,7 @@ func (m *Machine) admit(relay Relay) {
 	attempt := storage.Attempt{Hash: tx.Hash, Kind: storage.Original, CreatedAt: m.stamp(), Fees: tx.Fees, Raw: tx.Raw}
 	switch {
 	case s == nil:
-		s = &slot{Entry: &storage.Entry{Nonce: tx.Nonce, State: storage.Sent, CreatedAt: m.stamp(), Attempts: []storage.Attempt{attempt}}}
+		s = &slot{Entry: &storage.Entry{Slot: storage.Slot{Nonce: tx.Nonce, State: storage.Sent, CreatedAt: m.stamp(), Attempts: []storage.Attempt{attempt}}}}
 		m.insert(s)
 		m.edit(s)
 	case m.relays[s.newest().Hash] != nil:

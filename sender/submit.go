@@ -207,10 +207,14 @@ func (m *Machine) resumeStalled() {
 func (m *Machine) create(a *admission, nonce uint64) {
 	order := a.order()
 	s := &slot{Entry: &storage.Entry{
-		Nonce: nonce, State: storage.Reserved, CreatedAt: m.stamp(), Revision: 1,
-		ID: order.ID, Caller: order.Caller, Intent: order.Intent,
-		Gas: a.gas, Estimated: order.Gas == 0, MaxFeePerGas: order.MaxFeePerGas, Metadata: order.Metadata,
-		Deadline: order.Deadline.UTC().Truncate(time.Microsecond), RetryOf: order.RetryOf,
+		Operation: storage.Operation{
+			Revision: 1, ID: order.ID, Caller: order.Caller, Intent: order.Intent, Gas: a.gas, Estimated: order.Gas == 0,
+			MaxFeePerGas: order.MaxFeePerGas, Metadata: order.Metadata, Deadline: order.Deadline.UTC().Truncate(time.Microsecond),
+			RetryOf: order.RetryOf,
+		},
+		Slot: storage.Slot{
+			Nonce: nonce, State: storage.Reserved, CreatedAt: m.stamp(),
+		},
 	}}
 	if refusal := m.holdBudgets(s.Entry, order); refusal != nil {
 		m.refuseAdmission(a, refusal)

@@ -156,7 +156,7 @@ func (q queue) all(yield func(*slot) bool) { q.tree.Ascend(yield) }
 
 // from returns the first slot at or after that nonce, or nil.
 func (q queue) from(nonce uint64) (found *slot) {
-	q.tree.AscendGreaterOrEqual(&slot{Entry: &storage.Entry{Nonce: nonce}}, func(s *slot) bool {
+	q.tree.AscendGreaterOrEqual(&slot{Entry: &storage.Entry{Slot: storage.Slot{Nonce: nonce}}}, func(s *slot) bool {
 		found = s
 		return false
 	})

@@ -35,6 +35,8 @@ type Manifest struct {
 	Migrating bool `cbor:"11,keyasint,omitempty"`
 	// ShortsThrough is for a backend that keeps short records in a log: it must reach that position.
 	ShortsThrough uint64 `cbor:"12,keyasint,omitempty"`
+	// Level is the lowest feature level that a member must have to use the store. It only rises.
+	Level int `cbor:"13,keyasint,omitempty"`
 }
 
 // Current reports whether the store needs no migration.

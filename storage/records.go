@@ -175,15 +175,28 @@ type Drop struct {
 	At     time.Time   `cbor:"5,keyasint"`
 }
 
-// Entry is what holds one nonce: an operation, or a wallet transaction, which has no ID.
+// Entry is an operation together with the slot that it runs in. A wallet's transaction is a slot with the zero Operation.
 // An entry that has been shared must not be modified; modify a Clone.
 type Entry struct {
+	Operation
+	Slot
+}
+
+// Slot is one nonce of a sender, and all that was signed for it.
+type Slot struct {
 	Nonce     uint64    `cbor:"1,keyasint"`
 	State     State     `cbor:"2,keyasint"`
 	CreatedAt time.Time `cbor:"3,keyasint"`
 	Attempts  []Attempt `cbor:"4,keyasint,omitempty"`
 	Receipt   *Receipt  `cbor:"5,keyasint,omitempty"`
+	// Executed is set when Hedera's consensus has run the newest attempt. The receipt comes later, from the mirror.
+	Executed bool `cbor:"15,keyasint,omitempty"`
+	// Taker is what was found to hold the nonce instead. It proves nothing until the state is Displaced.
+	Taker *Taker `cbor:"19,keyasint,omitempty"`
+}
 
+// Operation is what a caller asked for under one id.
+type Operation struct {
 	ID       string `cbor:"6,keyasint,omitempty"`
 	Caller   string `cbor:"7,keyasint,omitempty"`
 	Intent   Intent `cbor:"8,keyasint,omitzero"`
@@ -196,16 +209,11 @@ type Entry struct {
 	// Outbox holds the events that the stream has not acknowledged, oldest first.
 	Outbox []Notice `cbor:"14,keyasint,omitempty"`
 
-	// Executed is set when Hedera's consensus has run the newest attempt. The receipt comes later, from the mirror.
-	Executed bool `cbor:"15,keyasint,omitempty"`
-
 	Deadline time.Time `cbor:"16,keyasint,omitzero"`
 	// RetryOf is the id of the final operation that this one repeats.
 	RetryOf string `cbor:"17,keyasint,omitempty"`
 	// Cancellation is set once only no-ops are signed and sent. An earlier attempt may still be mined.
 	Cancellation *Cancellation `cbor:"18,keyasint,omitempty"`
-	// Taker is what was found to hold the nonce instead. It proves nothing until the state is Displaced.
-	Taker *Taker `cbor:"19,keyasint,omitempty"`
 
 	Hold *Hold `cbor:"20,keyasint,omitempty"`
 	// Acts is oldest first. Clones share it, so append only to a clipped copy.

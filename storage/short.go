@@ -103,7 +103,7 @@ func Shrink(key Key, e *Entry) Short {
 func ExpiredEntry(id string, outcome []byte) (*Entry, error) {
 	r := outcomeReader{rest: bytes.NewBuffer(outcome)}
 	flags := r.next(1)[0]
-	e := &Entry{ID: id, Expired: &IntentDigests{To: r.digest(), Value: r.digest(), Data: r.digest()}}
+	e := &Entry{Operation: Operation{ID: id, Expired: &IntentDigests{To: r.digest(), Value: r.digest(), Data: r.digest()}}}
 	nonce, nonceErr := binary.ReadUvarint(r.rest)
 	finalAt, timeErr := binary.ReadVarint(r.rest)
 	e.Nonce, e.FinalAt, e.State = nonce, time.UnixMicro(finalAt).UTC(), State(r.word())

@@ -15,19 +15,25 @@ import (
 func finals() []*Entry {
 	mined := common.Hash{7}
 	entries := []*Entry{
-		{State: Succeeded, Receipt: &Receipt{Hash: mined, Status: 1}},
-		{State: Succeeded, Receipt: &Receipt{Hash: mined, Status: 1}, Cancellation: &Cancellation{Reason: CancelUnsigned}, Taker: &Taker{Hash: common.Hash{9}}},
-		{State: Reverted, Receipt: &Receipt{Hash: mined}},
-		{State: NoTransfer, Receipt: &Receipt{Hash: mined, Status: 1}},
-		{State: NoTransfer, Receipt: &Receipt{Hash: mined, Status: 1, ReturnedFalse: true}},
-		{State: Displaced, Taker: &Taker{Hash: mined}},
-		{State: Displaced, Taker: &Taker{Hash: mined, Authorization: true}, Cancellation: &Cancellation{Reason: CancelDeadline}},
+		{Slot: Slot{State: Succeeded, Receipt: &Receipt{Hash: mined, Status: 1}}},
+		{
+			Operation: Operation{Cancellation: &Cancellation{Reason: CancelUnsigned}},
+			Slot:      Slot{State: Succeeded, Receipt: &Receipt{Hash: mined, Status: 1}, Taker: &Taker{Hash: common.Hash{9}}},
+		},
+		{Slot: Slot{State: Reverted, Receipt: &Receipt{Hash: mined}}},
+		{Slot: Slot{State: NoTransfer, Receipt: &Receipt{Hash: mined, Status: 1}}},
+		{Slot: Slot{State: NoTransfer, Receipt: &Receipt{Hash: mined, Status: 1, ReturnedFalse: true}}},
+		{Slot: Slot{State: Displaced, Taker: &Taker{Hash: mined}}},
+		{
+			Operation: Operation{Cancellation: &Cancellation{Reason: CancelDeadline}},
+			Slot:      Slot{State: Displaced, Taker: &Taker{Hash: mined, Authorization: true}},
+		},
 	}
 	for _, reason := range []CancelReason{CancelRequested, CancelDeadline, CancelInvalid, CancelUnsigned, CancelGap, "a later reason"} {
-		entries = append(entries, &Entry{State: Cancelled, Receipt: &Receipt{Hash: mined, Status: 1}, Cancellation: &Cancellation{Reason: reason}})
+		entries = append(entries, &Entry{Operation: Operation{Cancellation: &Cancellation{Reason: reason}}, Slot: Slot{State: Cancelled, Receipt: &Receipt{Hash: mined, Status: 1}}})
 	}
 	for _, outcome := range []State{"", Succeeded, Reverted, NoTransfer} {
-		entries = append(entries, &Entry{State: Displaced, Taker: &Taker{Hash: mined, SameIntent: true, Outcome: outcome}})
+		entries = append(entries, &Entry{Slot: Slot{State: Displaced, Taker: &Taker{Hash: mined, SameIntent: true, Outcome: outcome}}})
 	}
 	return entries
 }
@@ -70,7 +76,7 @@ func TestAShortRecordNamesTheSameField(t *testing.T) {
 		}
 	}
 	for _, first := range intents {
-		short := shrunk(t, &Entry{State: Succeeded, Intent: first})
+		short := shrunk(t, &Entry{Operation: Operation{Intent: first}, Slot: Slot{State: Succeeded}})
 		for _, second := range intents {
 			if got, want := short.DifferingField(second), first.DifferingField(second); got != want {
 				t.Errorf("%v and %v differ in %q, want %q", first, second, got, want)
@@ -97,7 +103,7 @@ func TestACensusNotesOnlyWhatMayBeMissing(t *testing.T) {
 	} {
 		var finished []*Entry
 		for _, nonce := range test.nonces {
-			finished = append(finished, &Entry{ID: "pay", Nonce: nonce, State: Succeeded, FinalAt: start.Add(time.Duration(nonce) * time.Minute)})
+			finished = append(finished, &Entry{Operation: Operation{ID: "pay", FinalAt: start.Add(time.Duration(nonce) * time.Minute)}, Slot: Slot{Nonce: nonce, State: Succeeded}})
 		}
 		var census Census
 		var m Manifest

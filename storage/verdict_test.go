@@ -13,7 +13,7 @@ func TestATransferThatSucceededInFormat1IsPaidOnlyWithItsLog(t *testing.T) {
 	token := common.Address{1}
 	intent := Intent{To: &token, Value: new(big.Int), Data: erc20.Transfer.Call(common.Hash{31: 2}, common.Hash{31: 5})}
 	for want, logs := range map[Verdict][]Log{Open: nil, Paid: {{Address: token, Topics: []common.Hash{erc20.TransferTopic}}}} {
-		whole := &Entry{ID: "pay", State: Succeeded, Intent: intent, Receipt: &Receipt{Status: 1, Logs: logs}}
+		whole := &Entry{Operation: Operation{ID: "pay", Intent: intent}, Slot: Slot{State: Succeeded, Receipt: &Receipt{Status: 1, Logs: logs}}}
 		short, err := ExpiredEntry(whole.ID, Shrink(Key{}, whole).Outcome)
 		if err != nil || whole.Verdict() != want || short.Verdict() != want {
 			t.Fatalf("the verdict is %s, and of the short record %+v (%v), want %s", whole.Verdict(), short, err, want)
@@ -33,7 +33,7 @@ func TestATransferOfNothingIsNoTransfer(t *testing.T) {
 }
 
 func TestADoubtOutlastsTheWholeRecord(t *testing.T) {
-	whole := &Entry{ID: "pay", State: Displaced, Intent: Intent{Value: new(big.Int)}, Taker: &Taker{Doubted: true}}
+	whole := &Entry{Operation: Operation{ID: "pay", Intent: Intent{Value: new(big.Int)}}, Slot: Slot{State: Displaced, Taker: &Taker{Doubted: true}}}
 	short, err := ExpiredEntry(whole.ID, Shrink(Key{}, whole).Outcome)
 	if err != nil || short.Verdict() != Open || short.PaidBy() != nil {
 		t.Fatalf("the short record is %+v (%v)", short, err)

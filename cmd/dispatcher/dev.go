@@ -13,6 +13,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/chain/hedera"
 	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/daemon"
 	"github.com/dispatcher/dispatcher/internal/devnet"
 	localhedera "github.com/dispatcher/dispatcher/internal/devnet/hedera"
 	"github.com/dispatcher/dispatcher/internal/signer"
@@ -61,15 +62,10 @@ func (c devCommand) Run(ctx context.Context) (err error) {
 	settings.RPCListen, settings.NATSListen, settings.AdminListen = c.RPC, c.NATS, c.Admin
 	settings.Storage.Backend, settings.Pool.Enabled, settings.Chains = config.Memory, true, []config.Chain{evm, network}
 	settings.Callers = []*access.Caller{{Name: "dev", Tokens: []access.Digest{access.Hash("dev")}, Role: access.Send, AllSenders: true}}
-	s, err := startService(ctx, settings, false)
-	if err != nil {
-		return err
-	}
-	printWelcome(s, local)
-	return s.wait(ctx, nil, nil)
+	return daemon.Run(ctx, settings, func(urls daemon.URLs) { c.printWelcome(urls, local) })
 }
 
-func printWelcome(s *service, local localChains) {
+func (c devCommand) printWelcome(urls daemon.URLs, local localChains) {
 	fmt.Printf(`The dispatcher is ready. Nothing is kept when it stops.
 
   JSON-RPC   %s/%d (EVM), %s/%d (Hedera)
@@ -82,10 +78,10 @@ Senders: accounts %d to %d of "%s".
 Accounts 0 to 9 are funded too, for wallets. On Hedera, all hold the native token %s.
 
 Try, in another terminal:
-`, s.rpcURL, devnet.EVMChainID, s.rpcURL, localhedera.ChainID, s.natsURL, s.adminURL, local.evm.URL(), local.hedera.MirrorURL(),
+`, urls.RPC, devnet.EVMChainID, urls.RPC, localhedera.ChainID, urls.NATS, urls.Admin, local.evm.URL(), local.hedera.MirrorURL(),
 		firstDevSender, lastDevSender, devnet.Mnemonic, localhedera.TokenAddress)
-	if s.settings.NATSListen != config.Default().NATSListen {
-		fmt.Printf("  export DISPATCHER_NATS=%s\n", s.natsURL)
+	if c.NATS != config.Default().NATSListen {
+		fmt.Printf("  export DISPATCHER_NATS=%s\n", urls.NATS)
 	}
 	const payment = "  %s send --id first --chain %d --from %s --to %s --value %s\n"
 	from, to := devnet.Address(firstDevSender), devnet.Address(1)

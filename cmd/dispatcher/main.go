@@ -12,27 +12,29 @@ import (
 	"github.com/alecthomas/kong"
 	completion "github.com/jotaen/kong-completion"
 	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/dispatcher/dispatcher/internal/cli"
 )
 
 type commands struct {
-	Init    initCommand    `cmd:"" help:"Write a commented configuration, with a new key and a new token."`
-	Serve   serveCommand   `cmd:"" help:"Run the service."`
-	Check   checkCommand   `cmd:"" help:"Check a configuration, and probe its chains, keys and store."`
-	Keys    keysCommand    `cmd:"" help:"Make, import and list encrypted keys."`
-	Backup  backupCommand  `cmd:"" help:"Copy the store to a file, also while it is in use."`
-	Restore restoreCommand `cmd:"" help:"Fill an empty store from a backup. Its senders start paused."`
-	Dev     devCommand     `cmd:"" help:"Run local chains and a dispatcher with funded test senders. Nothing is kept."`
-	Devnet  devnetCommand  `cmd:"" help:"Run the local chains alone."`
-	Send    sendCommand    `cmd:"" help:"Send a payment, a contract call, or the payouts of a file."`
-	Get     getCommand     `cmd:"" help:"Show an operation."`
-	List    listCommand    `cmd:"" help:"List operations, newest first."`
-	Cancel  cancelCommand  `cmd:"" help:"Cancel an operation, or fill a bare nonce, with a no-op."`
-	Bump    bumpCommand    `cmd:"" help:"Raise an operation's fees now."`
-	Pause   pauseCommand   `cmd:"" help:"Stop a sender's signing and rebroadcast, and refuse new ids."`
-	Resume  resumeCommand  `cmd:"" help:"End a pause."`
-	Status  statusCommand  `cmd:"" help:"Show senders, oldest backlog first."`
-	Audit   auditCommand   `cmd:"" help:"Export who asked for each signature and each act, as CSV."`
-	Version versionCommand `cmd:"" help:"Print the version."`
+	Init    cli.InitCommand   `cmd:"" help:"Write a commented configuration, with a new key and a new token."`
+	Serve   serveCommand      `cmd:"" help:"Run the service."`
+	Check   checkCommand      `cmd:"" help:"Check a configuration, and probe its chains, keys and store."`
+	Keys    cli.KeysCommand   `cmd:"" help:"Make, import and list encrypted keys."`
+	Backup  backupCommand     `cmd:"" help:"Copy the store to a file, also while it is in use."`
+	Restore restoreCommand    `cmd:"" help:"Fill an empty store from a backup. Its senders start paused."`
+	Dev     devCommand        `cmd:"" help:"Run local chains and a dispatcher with funded test senders. Nothing is kept."`
+	Devnet  devnetCommand     `cmd:"" help:"Run the local chains alone."`
+	Send    cli.SendCommand   `cmd:"" help:"Send a payment, a contract call, or the payouts of a file."`
+	Get     cli.GetCommand    `cmd:"" help:"Show an operation."`
+	List    cli.ListCommand   `cmd:"" help:"List operations, newest first."`
+	Cancel  cli.CancelCommand `cmd:"" help:"Cancel an operation, or fill a bare nonce, with a no-op."`
+	Bump    cli.BumpCommand   `cmd:"" help:"Raise an operation's fees now."`
+	Pause   cli.PauseCommand  `cmd:"" help:"Stop a sender's signing and rebroadcast, and refuse new ids."`
+	Resume  cli.ResumeCommand `cmd:"" help:"End a pause."`
+	Status  cli.StatusCommand `cmd:"" help:"Show senders, oldest backlog first."`
+	Audit   cli.AuditCommand  `cmd:"" help:"Export who asked for each signature and each act, as CSV."`
+	Version versionCommand    `cmd:"" help:"Print the version."`
 
 	Completion completion.Completion `cmd:"" help:"Show how to set up completion in bash, zsh or fish."`
 }
@@ -40,7 +42,7 @@ type commands struct {
 func main() {
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "dispatcher:", err)
-		os.Exit(int(exitCodeOf(err)))
+		os.Exit(cli.ExitCode(err))
 	}
 }
 

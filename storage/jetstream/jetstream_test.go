@@ -78,8 +78,12 @@ func claimed(t *testing.T) (*folder, *store, *claim) {
 
 func entry(nonce uint64, dataBytes int) *storage.Entry {
 	return &storage.Entry{
-		Nonce: nonce, ID: fmt.Sprint("pay-", nonce), State: storage.Succeeded, CreatedAt: time.Now(), FinalAt: time.Now(),
-		Intent: storage.Intent{Value: big.NewInt(1), Data: bytes.Repeat([]byte{1}, dataBytes)},
+		Operation: storage.Operation{
+			ID: fmt.Sprint("pay-", nonce), FinalAt: time.Now(), Intent: storage.Intent{Value: big.NewInt(1), Data: bytes.Repeat([]byte{1}, dataBytes)},
+		},
+		Slot: storage.Slot{
+			Nonce: nonce, State: storage.Succeeded, CreatedAt: time.Now(),
+		},
 	}
 }
 

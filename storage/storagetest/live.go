@@ -19,7 +19,7 @@ func entriesComeBackWhole(f *fixture) {
 		Rollback: storage.Rollback{Epoch: epoch, KnownBelow: 7, Resumed: true},
 		Dropped:  []storage.Drop{{Hash: common.Hash{1}, Nonce: 2, Reason: "expired", Detail: "old", At: epoch}},
 	}
-	wallet := &storage.Entry{Nonce: 1<<64 - 2, State: storage.Sent, CreatedAt: epoch, Attempts: operation(9).Attempts}
+	wallet := &storage.Entry{Slot: storage.Slot{Nonce: 1<<64 - 2, State: storage.Sent, CreatedAt: epoch, Attempts: operation(9).Attempts}}
 	replaced, kept := operation(1), operation(3)
 	replaced.Revision++
 	f.commit(claim,

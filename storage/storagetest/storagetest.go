@@ -151,17 +151,15 @@ func operation(nonce uint64) *storage.Entry {
 		Logs: []storage.Log{{Address: common.Address{0xd}, Topics: []common.Hash{{1}}, Data: []byte{2}, Index: 3}},
 	}
 	return &storage.Entry{
-		Nonce: nonce, State: storage.Succeeded, CreatedAt: epoch.Add(time.Duration(nonce) * time.Second), Receipt: receipt,
-		ID: fmt.Sprintf("it's.*.> ü\n%d", nonce), Caller: "payouts", Gas: 21000, Metadata: []byte(`{"a":1}`), MaxFeePerGas: huge, Revision: 4, Executed: true,
-		// The zero address is not a deployment, a zero value is not a missing one, and a zero tip is not a legacy fee.
-		Intent:   storage.Intent{To: &common.Address{}, Value: new(big.Int), Data: []byte{0}},
-		Deadline: epoch.Add(time.Hour), RetryOf: fmt.Sprint("first try ", nonce), Cancellation: &storage.Cancellation{Reason: storage.CancelInvalid, Detail: "a\x00b"},
-		Taker:   &storage.Taker{Hash: hash(3), BlockNumber: 11, BlockHash: common.Hash{0xe}, Authorization: true, SameIntent: true},
-		FinalAt: time.Now().UTC().Add(time.Hour).Truncate(time.Microsecond),
-		Outbox:  []storage.Notice{{Revision: 3, State: storage.Included, Receipt: receipt}},
-		Attempts: []storage.Attempt{
-			{Hash: hash(1), Kind: storage.Original, CreatedAt: epoch, Fees: storage.Fees{Cap: big.NewInt(9), Tip: new(big.Int)}, Raw: []byte{1}, Gas: 22000},
-			{Hash: hash(2), Kind: storage.Bump, CreatedAt: epoch, Fees: storage.Fees{Cap: huge}, Raw: []byte{2}, Envelope: &storage.Envelope{ID: "0.0.2@1.000000002", Node: "0.0.3", MaxFee: 3, Allowance: 4}},
+		Operation: storage.Operation{
+			ID: fmt.Sprintf("it's.*.> ü\n%d", nonce), Caller: "payouts", Gas: 21000, Metadata: []byte(`{"a":1}`), MaxFeePerGas: huge, Revision: 4, // The zero address is not a deployment, a zero value is not a missing one, and a zero tip is not a legacy fee.
+			Intent: storage.Intent{To: &common.Address{}, Value: new(big.Int), Data: []byte{0}}, Deadline: epoch.Add(time.Hour), RetryOf: fmt.Sprint("first try ", nonce), Cancellation: &storage.Cancellation{Reason: storage.CancelInvalid, Detail: "a\x00b"}, FinalAt: time.Now().UTC().Add(time.Hour).Truncate(time.Microsecond), Outbox: []storage.Notice{{Revision: 3, State: storage.Included, Receipt: receipt}},
+		},
+		Slot: storage.Slot{
+			Nonce: nonce, State: storage.Succeeded, CreatedAt: epoch.Add(time.Duration(nonce) * time.Second), Receipt: receipt, Executed: true, Taker: &storage.Taker{Hash: hash(3), BlockNumber: 11, BlockHash: common.Hash{0xe}, Authorization: true, SameIntent: true}, Attempts: []storage.Attempt{
+				{Hash: hash(1), Kind: storage.Original, CreatedAt: epoch, Fees: storage.Fees{Cap: big.NewInt(9), Tip: new(big.Int)}, Raw: []byte{1}, Gas: 22000},
+				{Hash: hash(2), Kind: storage.Bump, CreatedAt: epoch, Fees: storage.Fees{Cap: huge}, Raw: []byte{2}, Envelope: &storage.Envelope{ID: "0.0.2@1.000000002", Node: "0.0.3", MaxFee: 3, Allowance: 4}},
+			},
 		},
 	}
 }

@@ -77,8 +77,8 @@ func expectWords(t *testing.T, text string, words ...string) {
 
 func put(id string, nonce uint64) []storage.Change {
 	return []storage.Change{{Key: storage.Key{Chain: 1, Address: common.Address{0xab}}, Put: []*storage.Entry{{
-		ID: id, Nonce: nonce, State: storage.Sent, CreatedAt: time.Now(), Intent: storage.Intent{To: &common.Address{1}, Value: big.NewInt(1500)},
-		Attempts: []storage.Attempt{{Hash: common.Hash{byte(nonce)}, Kind: storage.Original, CreatedAt: time.Now(), Fees: storage.Fees{Cap: big.NewInt(7)}}},
+		Operation: storage.Operation{ID: id, Intent: storage.Intent{To: &common.Address{1}, Value: big.NewInt(1500)}},
+		Slot:      storage.Slot{Nonce: nonce, State: storage.Sent, CreatedAt: time.Now(), Attempts: []storage.Attempt{{Hash: common.Hash{byte(nonce)}, Kind: storage.Original, CreatedAt: time.Now(), Fees: storage.Fees{Cap: big.NewInt(7)}}}},
 	}}}}
 }
 

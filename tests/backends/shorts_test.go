@@ -92,9 +92,13 @@ func paid(number int) *storage.Entry {
 	rand.Read(hash[:])
 	now := time.Now()
 	entry := &storage.Entry{
-		ID: longID(number), Nonce: 1_000_000 + uint64(number), State: storage.Succeeded, CreatedAt: now, FinalAt: now,
-		Intent:   storage.Intent{To: new(h.NewAddress()), Value: big.NewInt(int64(number)), Data: hash[:]},
-		Attempts: []storage.Attempt{{Hash: hash, Kind: storage.Original}}, Receipt: &storage.Receipt{Hash: hash, Status: 1},
+		Operation: storage.Operation{
+			ID: longID(number), FinalAt: now, Intent: storage.Intent{To: new(h.NewAddress()), Value: big.NewInt(int64(number)), Data: hash[:]},
+		},
+		Slot: storage.Slot{
+			Nonce: 1_000_000 + uint64(number), State: storage.Succeeded, CreatedAt: now,
+			Attempts: []storage.Attempt{{Hash: hash, Kind: storage.Original}}, Receipt: &storage.Receipt{Hash: hash, Status: 1},
+		},
 	}
 	if *retries {
 		entry.RetryOf = longID(-number - 1)

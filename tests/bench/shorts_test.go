@@ -38,8 +38,12 @@ func (o *onStub) addShortRecords(b *testing.B) float64 {
 	for number := range *shortRecords {
 		key := storage.Key{Chain: o.d.Chains[0].ID, Address: o.addresses[number%len(o.addresses)]}
 		entry := &storage.Entry{
-			ID: expiredID(number), Nonce: uint64(number / len(o.addresses)), State: storage.Succeeded, FinalAt: time.Now(),
-			Intent: storage.Intent{To: &key.Address, Value: big.NewInt(1)}, Receipt: &storage.Receipt{Status: 1},
+			Operation: storage.Operation{
+				ID: expiredID(number), FinalAt: time.Now(), Intent: storage.Intent{To: &key.Address, Value: big.NewInt(1)},
+			},
+			Slot: storage.Slot{
+				Nonce: uint64(number / len(o.addresses)), State: storage.Succeeded, Receipt: &storage.Receipt{Status: 1},
+			},
 		}
 		rand.Read(entry.Receipt.Hash[:])
 		if shorts = append(shorts, storage.Shrink(key, entry)); len(shorts) == 20_000 || number == *shortRecords-1 {

@@ -5,6 +5,6 @@ import globals from "globals";
 export default [
   { ignores: ["**/.venv/", ".tools/", "bin/", "dist/"] },
   js.configs.recommended,
-  { ignores: ["internal/admin/page/"], languageOptions: { globals: globals.node } },
-  { files: ["internal/admin/page/*.js"], languageOptions: { globals: globals.browser } },
+  { ignores: ["internal/api/console/page/"], languageOptions: { globals: globals.node } },
+  { files: ["internal/api/console/page/*.js"], languageOptions: { globals: globals.browser } },
 ];

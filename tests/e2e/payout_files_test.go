@@ -66,7 +66,7 @@ func TestPayoutFilesAsPeopleHaveThem(t *testing.T) {
 	ours := strings.NewReplacer(devnet.Address(1).Hex(), ann.Hex(), devnet.Address(2).Hex(), ben.Hex(), devnet.Address(3).Hex(), zoe.Hex(),
 		"0x5FbDB2315678afecb367f032d93F642f64180aa3", usdc.Hex(), "0xe7f1725E7734CE288F8367e1Bb143E90bb3F0512", dai.Hex())
 	sample := func(name string) string {
-		return ours.Replace(readProjectFile(t, "internal/payout/testdata/"+name+".csv"))
+		return ours.Replace(readProjectFile(t, "internal/cli/payout/testdata/"+name+".csv"))
 	}
 	// Each run but the invoices' has a folder of its own, so that only the dispatcher knows what was paid.
 	pay := func(text string, args ...string) *h.Process { return newPayoutFile(t, d, "--yes").send(text, args...) }

@@ -288,7 +288,7 @@ func buildPanicking(t *testing.T) string {
 	signing.Appended = "var panicked bool"
 	overlay := h.WriteOverlay(t, []h.Edit{
 		signing,
-		before("internal/natsapi/estimate.go", "ctx, cancel := context.WithTimeout(ctx, estimateTimeout)", "if err == nil { panic(string(c.body)) }"),
+		before("internal/api/nats/estimate.go", "ctx, cancel := context.WithTimeout(ctx, estimateTimeout)", "if err == nil { panic(string(c.body)) }"),
 		before("rpcgate/methods.go", "switch method {", `if method == "eth_sendRawTransaction" { panic(fmt.Errorf("%s", args)) }`),
 	})
 	binary := filepath.Join(t.TempDir(), "dispatcher")

@@ -37,7 +37,7 @@ func (w *world) checkChange(change storage.Change) {
 		old := w.store.live[entry.Nonce]
 		if old == nil {
 			w.checkReservation(entry)
-			old = &storage.Entry{ID: entry.ID, State: storage.Reserved}
+			old = &storage.Entry{Operation: storage.Operation{ID: entry.ID}, Slot: storage.Slot{State: storage.Reserved}}
 			w.reach("state", string(storage.Reserved))
 		}
 		w.checkAttempts(old, entry)

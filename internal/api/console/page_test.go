@@ -1,0 +1,24 @@
+package console
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/dispatcher/dispatcher/internal/access"
+	natsapi "github.com/dispatcher/dispatcher/internal/api/nats"
+)
+
+func TestOnlyAnOpenPageUnderALoopbackNameNeedsNoToken(t *testing.T) {
+	for _, c := range []struct {
+		open     bool
+		host     string
+		admitted bool
+	}{{true, "localhost:9545", true}, {true, "rebound.test:9545", false}, {false, "localhost:9545", false}} {
+		page := Page{API: &natsapi.API{Directory: access.NewDirectory(nil, nil)}, Open: c.open}
+		request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+c.host+"/api/status", nil)
+		if admitted := page.caller(request) != nil; admitted != c.admitted {
+			t.Errorf("%+v: admitted is %t", c, admitted)
+		}
+	}
+}

@@ -1,0 +1,51 @@
+package nats
+
+import (
+	"cmp"
+	"context"
+	"math/big"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/chain/token"
+	"github.com/dispatcher/dispatcher/internal/erc20"
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+const estimateTimeout = 10 * time.Second
+
+// Reader answers questions about one chain.
+type Reader interface {
+	Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error)
+	GasPrice(ctx context.Context) (*big.Int, error)
+	token.Caller
+}
+
+func (a *API) estimate(ctx context.Context, c call) (estimate client.Estimate, err error) {
+	key, body, err := parse[client.EstimateRequest](ctx, a, c)
+	if err != nil {
+		return estimate, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, estimateTimeout)
+	defer cancel()
+	chain := a.Chains[key.Chain]
+	order := sender.Order{ID: "estimate", Intent: storage.Intent{To: (*common.Address)(body.To), Value: cmp.Or(body.Value.Int(), new(big.Int)), Data: body.Data}}
+	if refusal := order.Validate(); refusal != nil {
+		return estimate, refusal
+	}
+	if estimate.Gas, err = chain.Gas(ctx, key.Address, order); err == nil && len(body.Data) > 0 {
+		estimate.Output, err = chain.Call(ctx, key.Address, order.Intent, nil)
+	}
+	if _, paysTokens := erc20.DecodePayment(body.Data); err == nil && paysTokens && body.To != nil {
+		err = token.CheckOutput(ctx, chain, *order.Intent.To, estimate.Output)
+	}
+	if err != nil {
+		return estimate, err
+	}
+	price, err := chain.GasPrice(ctx)
+	estimate.GasPrice = client.NewWei(price)
+	return estimate, err
+}

@@ -1,0 +1,147 @@
+package nats
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// each never returns nil, so that an empty list is [] in JSON.
+func each[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
+}
+
+// orNull turns a zero value into a JSON null.
+func orNull[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}
+
+func operation(key storage.Key, e *storage.Entry) client.Operation {
+	o := client.Operation{
+		ID: e.ID, ChainID: key.Chain, From: client.Address(key.Address),
+		To: (*client.Address)(e.Intent.To), Value: client.NewWei(e.Intent.Value), Data: e.Intent.Data,
+		Gas: e.Gas, MaxFeePerGas: client.NewWei(e.MaxFeePerGas), Metadata: e.Metadata,
+		Nonce: new(e.Nonce), State: client.State(e.State), Final: e.State.Final(), Revision: e.Revision,
+		Verdict: client.Verdict(e.Verdict()), PaidBy: e.PaidBy(),
+		CreatedAt: e.CreatedAt, FinalAt: e.FinalAt, Attempts: each(e.Attempts, attempt), Receipt: receipt(e.Receipt),
+		Deadline: e.Deadline, RetryOf: e.RetryOf, Caller: e.Caller, Acts: each(e.Acts, act),
+	}
+	for i := range o.Attempts {
+		o.Attempts[i].AskedBy = askedBy(e, i)
+	}
+	if o.Expired = e.Expired != nil; o.Expired && e.State == storage.Displaced {
+		o.DisplacedBy = &e.Taker.Hash // its block is not kept
+		return o
+	}
+	switch {
+	case e.State == storage.Displaced:
+		o.DisplacedBy, o.Detail = &e.Taker.Hash, describeTaker(e.Taker)
+	case e.State == storage.NoTransfer && o.Verdict == client.VerdictNever:
+		o.Detail = "the token returned false, and moved nothing"
+	case o.Final && o.Verdict == client.VerdictOpen:
+		o.Detail = "the call succeeded, and the token logged no Transfer"
+	case e.State == storage.Reverted:
+		o.Detail = e.Receipt.RevertReason
+	case e.State == storage.Cancelled:
+		o.Reason, o.Detail = string(e.Cancellation.Reason), e.Cancellation.Detail
+	case e.Cancellation != nil && !o.Final:
+		o.Cancelling, o.Detail = string(e.Cancellation.Reason), e.Cancellation.Detail
+	}
+	return o
+}
+
+func act(a storage.Act) client.Act {
+	return client.Act{Kind: string(a.Kind), Caller: a.Caller, At: a.At, MaxFeePerGas: client.NewWei(a.MaxFeePerGas)}
+}
+
+// askedBy is empty for an attempt that the dispatcher made by itself.
+func askedBy(e *storage.Entry, index int) string {
+	kind, wanted := e.Attempts[index].Kind, storage.ActBump
+	if kind == storage.Original {
+		return e.Caller
+	}
+	if kind == storage.Cancel && (index == 0 || e.Attempts[index-1].Kind != storage.Cancel) {
+		wanted = storage.ActCancel
+	}
+	for _, act := range e.Acts {
+		if act.Kind == wanted && act.Attempts == index {
+			return act.Caller
+		}
+	}
+	return ""
+}
+
+func describeTaker(taker *storage.Taker) string {
+	switch {
+	case taker.Doubted && taker.Outcome != storage.Succeeded:
+		return "a transaction that was sent elsewhere took the nonce, and one at another nonce may have paid this: look among the sender's transactions"
+	case taker.Authorization:
+		return fmt.Sprintf("an EIP-7702 authorisation in that transaction took the nonce, in block %d", taker.BlockNumber)
+	case taker.SameIntent && taker.Outcome == storage.Succeeded:
+		return fmt.Sprintf("it was paid by a transaction with the same recipient, value and data, which took the nonce in block %d", taker.BlockNumber)
+	case taker.SameIntent && taker.Outcome == storage.Reverted:
+		return fmt.Sprintf("a transaction with the same recipient, value and data took the nonce in block %d, and reverted", taker.BlockNumber)
+	case taker.SameIntent:
+		return fmt.Sprintf("a transaction with the same recipient, value and data took the nonce in block %d, and may have paid", taker.BlockNumber)
+	}
+	return fmt.Sprintf("a transaction that was sent elsewhere took the nonce, in block %d", taker.BlockNumber)
+}
+
+func attempt(a storage.Attempt) client.Attempt {
+	return client.Attempt{
+		TransactionID: cmp.Or(a.Envelope, &storage.Envelope{}).ID,
+		Hash:          a.Hash, Kind: string(a.Kind), CreatedAt: a.CreatedAt,
+		MaxFeePerGas: client.NewWei(a.Fees.Cap), MaxPriorityFeePerGas: client.NewWei(a.Fees.Tip),
+	}
+}
+
+func receipt(r *storage.Receipt) *client.Receipt {
+	if r == nil {
+		return nil
+	}
+	return &client.Receipt{
+		Hash: r.Hash, BlockNumber: r.BlockNumber, BlockHash: r.BlockHash, BlockTime: r.BlockTime,
+		Status: r.Status, GasUsed: r.GasUsed, EffectiveGasPrice: client.NewWei(r.EffectiveGasPrice), Fee: client.NewWei(r.Fee),
+		ContractAddress: (*client.Address)(r.ContractAddress), LogsTruncated: r.LogsTruncated,
+		RevertReason: r.RevertReason, RevertData: r.RevertData,
+		Logs: each(r.Logs, func(l storage.Log) client.Log {
+			return client.Log{Address: client.Address(l.Address), Topics: append([]common.Hash{}, l.Topics...), Data: l.Data, Index: l.Index}
+		}),
+	}
+}
+
+func member(m actors.MemberStatus) client.Member {
+	return client.Member{Name: m.Name, State: m.State, Shards: append([]int{}, m.Shards...), Differs: append([]string{}, m.Differs...)}
+}
+
+func (a *API) describe(s actors.Status) client.Status {
+	status := client.Status{
+		ChainID: s.Key.Chain, Kind: a.ChainKinds[s.Key.Chain], Address: client.Address(s.Key.Address), Wallet: s.IsWallet(), Owner: s.Owner,
+		ChainNonce: s.ChainNonce, NextNonce: s.NextNonce, Balance: client.NewWei(s.Balance), Needed: client.NewWei(s.Needed), Backlog: s.Backlog,
+		BlockingID: orNull(s.BlockingID), BlockingHash: orNull(s.BlockingHash),
+		Blocked: orNull(string(s.Blocked)), BlockedDetail: orNull(s.BlockedDetail), Paused: s.Paused, OutsideNonces: s.OutsideNonces,
+		RetentionSeconds: a.Retention.Seconds(), Pauses: each(s.Pauses, act),
+	}
+	if s.UnknownBelow > s.UnknownFrom {
+		status.UnknownNonces = &client.NonceRange{First: s.UnknownFrom, Last: s.UnknownBelow - 1}
+	}
+	if s.Backlog > 0 {
+		status.FirstUnresolvedNonce = &s.FirstUnresolved
+		status.OldestPendingSeconds = float64(max(0, time.Since(s.PendingSince).Milliseconds())) / 1000
+	}
+	return status
+}

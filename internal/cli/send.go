@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/amount"
+)
+
+// SendCommand is `dispatcher send`.
+type SendCommand struct {
+	ID           *string         `name:"id" xor:"id" help:"Names the payment, and makes the command safe to repeat."`
+	NewID        bool            `name:"new-id" xor:"id" help:"Make up an id, and print it. Every run then pays."`
+	To           *client.Address `placeholder:"ADDRESS" help:"The recipient. Leave it out to deploy --data."`
+	Value        amountFlag      `aliases:"amount" placeholder:"AMOUNT" help:"Such as 0.5ether, 2gwei or 3hbar. Only 0 needs no unit."`
+	Data         hexutil.Bytes   `placeholder:"0x..." help:"Call data."`
+	Gas          uint64          `help:"The gas limit. It is estimated by default."`
+	MaxFeePerGas ceilingFlag     `placeholder:"AMOUNT" help:"A ceiling below the chain's, such as 30gwei."`
+	Deadline     deadlineFlag    `placeholder:"TIME" help:"Cancel it unless it is included by then: RFC 3339, or a duration from now such as 10m."`
+	RetryOf      string          `placeholder:"ID" help:"The final operation that this one repeats. Each has at most one retry."`
+	Metadata     string          `placeholder:"JSON" help:"Echoed with the operation."`
+	Wait         string          `enum:"none,sent,included,final" default:"included" help:"What to wait for: ${enum}."`
+	waitFlags
+	payoutFlags
+	remote
+}
+
+type amountFlag struct {
+	wei  *client.Wei
+	unit string
+}
+
+func (a *amountFlag) UnmarshalText(text []byte) error {
+	wei, unit, err := amount.ParseWithUnit(string(text))
+	a.wei, a.unit = client.NewWei(wei), unit
+	return err
+}
+
+type ceilingFlag struct{ wei *client.Wei }
+
+func (c *ceilingFlag) UnmarshalText(text []byte) error {
+	wei, err := amount.ParseCeiling(string(text))
+	c.wei = client.NewWei(wei)
+	return err
+}
+
+type deadlineFlag struct{ time time.Time }
+
+func (d *deadlineFlag) UnmarshalText(text []byte) error {
+	if ahead, err := time.ParseDuration(string(text)); err == nil {
+		d.time = time.Now().Add(ahead)
+	} else if d.time.UnmarshalText(text) != nil {
+		return fmt.Errorf("%q is not a time such as 2026-01-05T10:00:00Z or 10m", text)
+	}
+	return nil
+}
+
+// Validate is called by the parser.
+func (c SendCommand) Validate() error {
+	if c.File == "" && c.ID == nil && !c.NewID {
+		return errors.New("give --id with a name for this payment, so that running the command again cannot pay twice. Or give --new-id, with which every run pays")
+	}
+	return nil
+}
+
+// Run is called by the parser.
+func (c SendCommand) Run(ctx context.Context) error {
+	request := client.SubmitRequest{
+		ID: "cli-" + rand.Text(), To: c.To, Value: c.Value.wei, Data: c.Data, Gas: c.Gas, MaxFeePerGas: c.MaxFeePerGas.wei,
+		Deadline: c.Deadline.time, RetryOf: c.RetryOf,
+		Metadata: json.RawMessage(c.Metadata), Wait: c.asWait(c.Wait), WaitTimeout: client.Duration(c.WaitTimeout),
+	}
+	if c.ID != nil {
+		request.ID = *c.ID
+	}
+	if c.Metadata != "" && !json.Valid(request.Metadata) {
+		return errors.New(`--metadata: expected JSON, such as '{"invoice": 17}'`)
+	}
+	if c.File != "" {
+		return c.pay(ctx, request)
+	}
+	if c.anyGiven() {
+		return errors.New("--sheet, --column, --erc20, --unit, --batch, --results and --dry-run need --file")
+	}
+	return c.run(ctx, c.WaitTimeout, func(ctx context.Context, s session) error {
+		from, err := s.only("several senders could send this")
+		if err != nil {
+			return err
+		}
+		if _, fits := coinOf(from).Places(c.Value.unit); !fits && c.Value.unit != "" {
+			return fmt.Errorf("--value: chain %d pays in %s, not %s", from.ChainID, coinOf(from), c.Value.unit)
+		}
+		if c.NewID {
+			// Printed first, so that it is known even if this command is killed.
+			fmt.Fprintf(os.Stderr, "To repeat this without paying twice, give --id %s in place of --new-id\n", request.ID)
+		}
+		operation, err := s.sender(from).Submit(ctx, request)
+		if refusal, refused := errors.AsType[*client.Error](err); err != nil && (!refused || refusal.Code == client.Unavailable) {
+			return exitOpen.errorf("%w\nIt may still be paid: run the command again with --id %q", err, request.ID)
+		}
+		if err != nil {
+			return err
+		}
+		return cmp.Or(show(c.JSON, operation, s.printOperation), checkOutcome(c.Wait, operation))
+	})
+}

@@ -1,0 +1,28 @@
+package daemon
+
+import (
+	"context"
+	"log/slog"
+	"path/filepath"
+
+	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+func (s *process) startMember(ctx context.Context, cluster string, store storage.Storage, events actors.Publisher, meter actors.Meter) error {
+	conn, err := s.connectInternal()
+	if err != nil {
+		return err
+	}
+	s.member, err = actors.Start(ctx, actors.Config{
+		Name: s.settings.Node, Clustered: s.settings.Clustered(), Cluster: cluster, Settings: s.settings.Settings(),
+		WitnessFile: filepath.Join(s.folder.path, "acknowledged"), Conn: conn, Storage: store,
+		Retention: s.settings.Storage.Retention, MaxRetained: s.settings.Storage.MaxRetained,
+		MaxWallets: s.settings.Pool.MaxWallets, MaxPooled: s.settings.Pool.MaxTotal, ClearPool: s.settings.Pool.ClearOnRestart && !s.resumed,
+		Chains: actorChains(s.settings, *s.chains.Load()), Events: events, Meter: meter, Logger: slog.Default(),
+	})
+	if err == nil {
+		s.onClose(s.member.Close)
+	}
+	return err
+}

@@ -1,0 +1,85 @@
+package daemon
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dispatcher/dispatcher/internal/config"
+)
+
+const reloadTimeout = 30 * time.Second
+
+// reload logs its result, since a signal has nobody to answer.
+func (s *process) reload(ctx context.Context, load func() (config.Config, error)) {
+	ctx, cancel := context.WithTimeout(ctx, reloadTimeout)
+	defer cancel()
+	var waiting []string
+	next, err := load()
+	certificates := next.TLS
+	if err == nil {
+		next, waiting, err = s.settings.Reloaded(next)
+	}
+	if err == nil {
+		err = s.apply(ctx, next)
+	}
+	if s.admin.Reloaded(err == nil); err != nil {
+		slog.Error("the configuration was not reloaded, and nothing has changed", "error", err)
+		return
+	}
+	s.settings.TLS.Renew(certificates)
+	if len(waiting) > 0 {
+		slog.Warn("these parts of the configuration change only at a restart", "parts", strings.Join(waiting, ", "))
+	}
+	slog.Info("the configuration was reloaded")
+}
+
+// apply does all that can fail before anything takes effect.
+func (s *process) apply(ctx context.Context, next config.Config) error {
+	if next.IsStricterThan(s.settings) {
+		found, err := s.inspectStore(ctx)
+		if err == nil {
+			err = s.vetSetUp(ctx, next, found)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := s.accounts.open(ctx, next.Callers); err != nil {
+		return err
+	}
+	if err := s.accounts.serve(s.requests, s.api); err != nil {
+		return err
+	}
+	var changed []config.Chain
+	var places []int
+	for i, table := range next.Chains {
+		if !table.SameConnection(s.settings.Chains[i]) {
+			changed, places = append(changed, table), append(places, i)
+		}
+	}
+	fresh, err := connectChains(ctx, changed, s.bind, false)
+	if err != nil {
+		return err
+	}
+	chains := slices.Clone(*s.chains.Load())
+	var replaced []connection
+	for i, place := range places {
+		replaced, chains[place] = append(replaced, chains[place]), fresh[i]
+	}
+
+	// Events come first, so that a new caller misses none of what it submits.
+	s.accounts.publishTo(next.Callers)
+	s.directory.Replace(next.Directory())
+	if s.server != nil {
+		s.server.CloseRevoked()
+	}
+	s.member.Reconfigure(ctx, actorChains(next, chains), next.Settings())
+	s.chains.Store(&chains)
+	s.settings.Chains, s.settings.Callers, s.settings.Unsafe = next.Chains, next.Callers, next.Unsafe
+	// Wallets' calls may still be using them.
+	time.AfterFunc(httpWriteTimeout, func() { closeChains(replaced) })
+	return nil
+}
