@@ -57,7 +57,8 @@ func (r blockReader) block(ctx context.Context, method string, name string) (b b
 	if b.Hash == (common.Hash{}) {
 		return b, fmt.Errorf("%w: it does not have block %s", errBehind, name)
 	}
-	b.transactions, b.hasBloom = len(body.Transactions), strings.Trim(body.LogsBloom, "0x") != ""
+	b.transactions = len(body.Transactions)
+	b.hasBloom = strings.Trim(body.LogsBloom, "0x") != ""
 	b.header = withFields(raw, func(fields map[string]json.RawMessage) {
 		for _, body := range []string{"transactions", "uncles", "withdrawals"} {
 			delete(fields, body)
@@ -144,7 +145,8 @@ func (r blockReader) withLateLogs(ctx context.Context, blocks []block, logsThrou
 	for _, log := range logs {
 		if log.BlockNumber >= from && log.BlockNumber <= last.Number {
 			b := &blocks[max(log.BlockNumber, first)-first]
-			b.logs, last.logsThrough = append(b.logs, log), max(last.logsThrough, log.BlockNumber)
+			b.logs = append(b.logs, log)
+			last.logsThrough = max(last.logsThrough, log.BlockNumber)
 		}
 	}
 	return blocks, nil
@@ -166,7 +168,7 @@ func whileRead(blocks []block, read func(int, *block) error) ([]block, error) {
 	return blocks, nil
 }
 
-func readAs[T any](ctx context.Context, upstream Upstream, method string, args ...json.RawMessage) (value T, err error) {
+func readAs[T any](ctx context.Context, upstream Node, method string, args ...json.RawMessage) (value T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	raw, err := upstream.Read(ctx, method, args)

@@ -82,7 +82,8 @@ func (c *criteria) checkBlocks() error {
 }
 
 func (c criteria) between(from, to hexutil.Uint64) criteria {
-	c.From, c.To = new(rpc.BlockNumber(from)), new(rpc.BlockNumber(to))
+	c.From = new(rpc.BlockNumber(from))
+	c.To = new(rpc.BlockNumber(to))
 	return c
 }
 
@@ -96,7 +97,7 @@ func (c *criteria) size() int {
 
 func (c *criteria) matches(log eventLog) bool {
 	number := rpc.BlockNumber(log.BlockNumber)
-	if c.From != nil && number < *c.From || c.To != nil && number > *c.To || c.BlockHash != nil && log.BlockHash != *c.BlockHash {
+	if (c.From != nil && number < *c.From) || (c.To != nil && number > *c.To) || (c.BlockHash != nil && log.BlockHash != *c.BlockHash) {
 		return false
 	}
 	for i, wanted := range c.Topics {
@@ -104,7 +105,7 @@ func (c *criteria) matches(log eventLog) bool {
 			return false
 		}
 	}
-	return c.Address.admits(log.Address, common.Address.Cmp) || log.LongZeroAddress != nil && c.Address.admits(*log.LongZeroAddress, common.Address.Cmp)
+	return c.Address.admits(log.Address, common.Address.Cmp) || (log.LongZeroAddress != nil && c.Address.admits(*log.LongZeroAddress, common.Address.Cmp))
 }
 
 // eventLog keeps the node's own JSON beside the fields that filters read.

@@ -83,7 +83,10 @@ func (w *walletMemory) claimAnswer(chain uint64, hash common.Hash, arrived time.
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if other, known := w.answers.Get(chainHash{chain, hash}); known {
-		if sinceAnswer := arrived.Sub(other.answered); sinceAnswer >= 0 && sinceAnswer < equalWindow || arrived.Sub(other.arrived).Abs() < equalWindow {
+		sinceAnswer := arrived.Sub(other.answered)
+		justAfter := sinceAnswer >= 0 && sinceAnswer < equalWindow
+		together := arrived.Sub(other.arrived).Abs() < equalWindow
+		if justAfter || together {
 			return false
 		}
 	}

@@ -69,8 +69,11 @@ func (f *feed) add(ctx context.Context, l *listener) (block, error) {
 	} else if last := f.recent[len(f.recent)-1]; last.Number >= head.Number {
 		head = last
 	}
-	l.start, l.after, l.afterHash = head, head.Number, head.Hash
-	l.start.header, l.start.logs = nil, nil
+	l.start = head
+	l.after = head.Number
+	l.afterHash = head.Hash
+	l.start.header = nil
+	l.start.logs = nil
 	if f.listeners[l] = struct{}{}; l.subscribed {
 		f.start()
 	}
@@ -166,7 +169,8 @@ func (f *feed) next(catchingUp bool) (turn, bool) {
 	t := turn{recent: f.recent, single: f.failure != nil, logsAfter: math.MaxUint64}
 	for l := range f.listeners {
 		if t.forCaller = t.forCaller || l.ofCaller; wantsLogs(l) {
-			t.withLogs, t.logsAfter = true, min(t.logsAfter, l.after)
+			t.withLogs = true
+			t.logsAfter = min(t.logsAfter, l.after)
 		}
 	}
 	return t, f.running
@@ -279,7 +283,7 @@ func (f *feed) step(ctx context.Context, t turn) (moved, reached bool, err error
 // joins reports whether the block's parent is one of the recent ones, or that of the oldest.
 func joins(b block, recent []block) bool {
 	at := b.Number - recent[0].Number
-	return at == 0 && b.ParentHash == recent[0].ParentHash || at > 0 && b.ParentHash == recent[at-1].Hash
+	return (at == 0 && b.ParentHash == recent[0].ParentHash) || (at > 0 && b.ParentHash == recent[at-1].Hash)
 }
 
 // noteLogs gives up those who would miss logs, so that heads go on.
@@ -301,7 +305,7 @@ func (f *feed) noteLogs(number hexutil.Uint64, err error) {
 func (f *feed) announce(t turn, branch []block) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if &f.recent[0] != &t.recent[0] || !t.withLogs && f.has(wantsLogs) {
+	if &f.recent[0] != &t.recent[0] || (!t.withLogs && f.has(wantsLogs)) {
 		return false
 	}
 	if !t.withLogs {
@@ -309,9 +313,10 @@ func (f *feed) announce(t turn, branch []block) bool {
 	}
 	kept := int(branch[0].Number - f.recent[0].Number)
 	replaced, given := f.recent[kept:], map[*eventLog]bool{}
-	maps.DeleteFunc(f.listeners, func(l *listener, _ struct{}) bool { return !l.follow(replaced, branch, given) })
+	maps.DeleteFunc(f.listeners, func(l *listener, _ struct{}) bool { return !l.advance(replaced, branch, given) })
 	for i, b := range branch {
-		branch[i].header, branch[i].logs = nil, nil
+		branch[i].header = nil
+		branch[i].logs = nil
 		for j := range b.logs {
 			if given[&b.logs[j]] {
 				branch[i].logs = append(branch[i].logs, b.logs[j])

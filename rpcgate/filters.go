@@ -20,8 +20,8 @@ const (
 	// pollPatience is how long a poll waits for the feed. What comes later goes to the next poll.
 	pollPatience = 3 * time.Second
 
-	maxCallerFilters, maxStrangerFilters, maxFiltersPerClient = 10_000, 10_000, 250
-	// These bound criteria and unread changes: of all strangers or all callers, and of one filter or one stranger's address.
+	maxCallerFilters, maxAnonymousFilters, maxFiltersPerClient = 10_000, 10_000, 250
+	// These bound criteria and unread changes: of all anonymous clients or all callers, and of one filter or one anonymous client's address.
 	maxFilterBytes, maxBytesPerFilter = 128 << 20, 16 << 20
 	// maxPageBytes bounds the changes of one poll, unless a single one is larger.
 	maxPageBytes = 4 << 20
@@ -85,7 +85,8 @@ func (fs *filters) install(f *filter, size int) error {
 	}
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	f.id, f.bytes = fs.home+randomHex(idBytes-homeBytes), size
+	f.id = fs.home + randomHex(idBytes-homeBytes)
+	f.bytes = size
 	f.expiry = time.AfterFunc(filterLife, func() { fs.uninstall(f) })
 	if fs.byID[f.id] = f; f.listener == nil {
 		fs.pending[f] = struct{}{}
@@ -122,7 +123,7 @@ func (fs *filters) drop(f *filter) {
 func (fs *filters) give(f *filter, change json.RawMessage) bool {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	return fs.hold(f, len(f.changes), change)
+	return fs.store(f, len(f.changes), change)
 }
 
 // giveHistory puts the logs before all changes, of which none has been taken yet.
@@ -130,15 +131,16 @@ func (fs *filters) giveHistory(f *filter, logs []json.RawMessage) bool {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	f.history = len(logs)
-	return fs.hold(f, 0, logs...)
+	return fs.store(f, 0, logs...)
 }
 
-// hold needs fs.mu. A filter that has no room for a change is dropped, since it would be short.
-func (fs *filters) hold(f *filter, at int, changes ...json.RawMessage) bool {
+// store adds changes to those that the filter has not given out, and needs fs.mu. A filter that has no room for a change is dropped, since it would be short.
+func (fs *filters) store(f *filter, at int, changes ...json.RawMessage) bool {
 	size := sizeOf(changes)
 	if fs.byID[f.id] != nil && f.bytes+size <= maxBytesPerFilter {
 		if who, _ := f.room.filterBytes.take(f.client, size, false); who == "" {
-			f.bytes, f.changes = f.bytes+size, slices.Insert(f.changes, at, changes...)
+			f.bytes += size
+			f.changes = slices.Insert(f.changes, at, changes...)
 			return true
 		}
 	}
@@ -209,7 +211,8 @@ func (fs *filters) serve(ctx context.Context, request filterRequest) (answer fil
 	}
 	switch request.Verb {
 	case verbLook:
-		answer.First, answer.Changes = f.taken, f.page(request.Limit)
+		answer.First = f.taken
+		answer.Changes = f.page(request.Limit)
 	case verbTake:
 		if answer.Taken = request.First == f.taken && request.Count <= len(f.changes); answer.Taken {
 			f.take(request.Count)
@@ -229,7 +232,7 @@ func (fs *filters) find(request filterRequest) *filter {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	f := fs.byID[request.ID]
-	if f == nil || f.chain != request.Chain || f.viewer != "" && f.viewer != request.Viewer {
+	if f == nil || f.chain != request.Chain || (f.viewer != "" && f.viewer != request.Viewer) {
 		return nil
 	}
 	if request.Verb == verbLook {
@@ -251,7 +254,9 @@ func (f *filter) page(limit int) (changes []json.RawMessage) {
 func (f *filter) take(count int) {
 	size := sizeOf(f.changes[:count])
 	f.room.filterBytes.give(f.client, size)
-	f.bytes, f.changes, f.taken = f.bytes-size, slices.Clone(f.changes[count:]), f.taken+count
+	f.bytes -= size
+	f.changes = slices.Clone(f.changes[count:])
+	f.taken += count
 }
 
 // givePending gives a transaction to the chain's filters whose viewer may see it.
@@ -262,9 +267,9 @@ func (fs *filters) givePending(chain uint64, hash common.Hash, inFull func() jso
 		switch {
 		case f.chain != chain || !sees(f.viewer):
 		case f.inFull:
-			fs.hold(f, len(f.changes), inFull())
+			fs.store(f, len(f.changes), inFull())
 		default:
-			fs.hold(f, len(f.changes), encode(hash))
+			fs.store(f, len(f.changes), encode(hash))
 		}
 	}
 }

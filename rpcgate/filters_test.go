@@ -20,11 +20,14 @@ import (
 	"github.com/ethereum/go-ethereum/crypto"
 
 	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/service"
 	"github.com/dispatcher/dispatcher/sender"
 )
 
 // paper is a chain in simulated time, for what takes minutes or megabytes. Each block has at most one log.
 type paper struct {
+	service.Node // for the methods that no test here reaches
+
 	mu     sync.Mutex
 	blocks []paperBlock
 	made   int64
@@ -115,7 +118,10 @@ func onPaper(t *testing.T, listsLate bool, test func(visitor, *paper)) {
 		chain.mine("", "")
 		handler, err := New(Config{
 			Chains: []Chain{{ID: 1, Upstream: chain, ListsLate: listsLate}}, Logger: slog.New(slog.DiscardHandler),
-			Directory: access.NewDirectory([]*access.Caller{{Name: "worker", Tokens: []access.Digest{access.Hash("token")}}}, nil),
+			Service: service.New(service.Config{
+				Chains:    map[uint64]service.Chain{1: {Node: chain}},
+				Directory: access.NewDirectory([]*access.Caller{{Name: "worker", Tokens: []access.Digest{access.Hash("token")}}}, nil),
+			}),
 		})
 		if err != nil {
 			t.Fatal(err)
@@ -185,7 +191,7 @@ func TestAnAbandonedFilterCostsNothingAndExpires(t *testing.T) {
 		time.Sleep(filterLife + time.Second)
 		v.expect(v.poll(polled), notFound)
 		synctest.Wait()
-		if room := &v.gate.strangers; room.filters.total != 0 || room.filterBytes.total != 0 || len(v.gate.feeds[1].listeners) != 0 {
+		if room := &v.gate.anonymousRoom; room.filters.total != 0 || room.filterBytes.total != 0 || len(v.gate.feeds[1].listeners) != 0 {
 			v.Fatalf("%d filters and %d bytes are left", room.filters.total, room.filterBytes.total)
 		}
 	})
@@ -244,9 +250,9 @@ func TestChangesThatFindNoRoomInAReplyAreKept(t *testing.T) {
 	onPaper(t, false, func(v visitor, chain *paper) {
 		id := v.call("eth_newFilter", "{}")
 		chain.mine(strings.Repeat("a", 2*smallBytes))
-		v.gate.strangers.bytes.total += maxHeldBytes
+		v.gate.anonymousRoom.bytes.total += maxHeldBytes
 		v.expect(v.poll(id), "-32005 the endpoint is at its limit")
-		v.gate.strangers.bytes.total -= maxHeldBytes
+		v.gate.anonymousRoom.bytes.total -= maxHeldBytes
 		v.expect(v.poll(id), "a.")
 	})
 }

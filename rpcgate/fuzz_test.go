@@ -16,7 +16,6 @@ import (
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/crypto"
 
-	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/strictjson"
 )
 
@@ -80,7 +79,7 @@ func checkEnvelope(t *testing.T, s *session, body []byte) {
 	}
 }
 
-// checkObject compares the order with what encoding/json reads.
+// checkObject compares the request with what encoding/json reads.
 func checkObject(t *testing.T, data []byte) {
 	object, err := strictjson.Decode[transactionObject](data)
 	if err != nil || object.check(fuzzedChain) != nil {
@@ -93,12 +92,12 @@ func checkObject(t *testing.T, data []byte) {
 	if err := json.Unmarshal(data, &plain); err != nil {
 		t.Fatal(err)
 	}
-	order := object.order(&access.Caller{})
-	if !bytes.Equal(encode(order.Intent.To), encode(plain.To)) || !bytes.Equal(order.Intent.Data, *cmp.Or(plain.Data, plain.Input, &hexutil.Bytes{})) ||
-		order.Intent.Value.Sign() < 0 || order.Intent.Value.BitLen() > 256 ||
-		object.Gas != nil && new(big.Int).SetUint64(order.Gas).Cmp(object.Gas.Int()) != 0 ||
-		object.Nonce != nil && new(big.Int).SetUint64(*order.Nonce).Cmp(object.Nonce.Int()) != 0 {
-		t.Fatalf("the order is %+v", order)
+	request := object.request(fuzzedChain)
+	if !bytes.Equal(encode(request.To), encode(plain.To)) || !bytes.Equal(request.Data, *cmp.Or(plain.Data, plain.Input, &hexutil.Bytes{})) ||
+		request.Value != nil && (request.Value.Sign() < 0 || request.Value.BitLen() > 256) ||
+		object.Gas != nil && new(big.Int).SetUint64(request.Gas).Cmp(object.Gas.Int()) != 0 ||
+		object.Nonce != nil && new(big.Int).SetUint64(*request.Nonce).Cmp(object.Nonce.Int()) != 0 {
+		t.Fatalf("the request is %+v", request)
 	}
 }
 

@@ -1,4 +1,15 @@
-// Package rpcgate is the entrance for wallets: Ethereum's JSON-RPC, for each chain.
+// Package rpcgate is the entrance for wallets: Ethereum's JSON-RPC, for each chain, over HTTP and WebSocket.
+//
+// Whatever concerns a sender, the pool or a transaction's hash is decoded here, decided by internal/service, and
+// worded here as wallet libraries expect it. Other reads go straight to the chain's node. The gate's own work is what
+// only this protocol has: batches, filters and subscriptions, limits for a public endpoint, and the timing of replies.
+// In this package a call is one JSON-RPC request, and a client with no caller's token is anonymous.
+//
+// The laws:
+//  1. Only methods that are named here reach the node, and none of those sends a transaction.
+//  2. Anonymous clients and callers have separate room, so neither can use up the other's.
+//  3. The result of a send is never withheld for lack of room.
+//  4. A filter or a subscription that would miss an event is ended, and never left short.
 package rpcgate
 
 import (
@@ -6,7 +17,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"math/big"
 	"net/http"
 	"net/netip"
 	"strconv"
@@ -15,34 +25,24 @@ import (
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/ethereum/go-ethereum/common/lru"
-	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/gorilla/websocket"
 	"github.com/nats-io/nats.go"
 
-	"github.com/dispatcher/dispatcher/actors"
-	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/service"
 	"github.com/dispatcher/dispatcher/internal/throttle"
-	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// Upstream is a chain's node.
-type Upstream interface {
+// Node is a chain's node, for the reads that need nothing of the service.
+type Node interface {
 	// Read makes a call. An error that implements go-ethereum's rpc.Error is the node's own.
 	Read(ctx context.Context, method string, params []json.RawMessage) (json.RawMessage, error)
-	// Precheck refuses a wallet's transaction that would fail at the dispatcher's cost.
-	Precheck(ctx context.Context, from common.Address, tx *types.Transaction) error
-	// Relay sends a wallet's transaction that is not recorded.
-	Relay(ctx context.Context, from common.Address, tx sender.Transaction) sender.Verdict
 }
 
 // Chain is one chain that the gate serves.
 type Chain struct {
 	ID       uint64
-	Upstream Upstream
-	// HasPayer is set where the dispatcher pays for a wallet's failures.
-	HasPayer bool
+	Upstream Node
 	// ListsLate is set where blocks are final, and a replica that lacks one lists no logs for it and no error.
 	ListsLate bool
 }
@@ -50,44 +50,34 @@ type Chain struct {
 // Config is what the gate runs with.
 type Config struct {
 	// Chains are served at /<id>, and the first also at / and /api.
-	Chains    []Chain
-	Router    *actors.Router
-	Directory *access.Directory
+	Chains  []Chain
+	Service *service.Service
 	// Origins are the web pages that may call, or "*" for all.
 	Origins []string
 	// Proxies are the networks whose X-Forwarded-For is believed.
 	Proxies []netip.Prefix
 	// RateLimit is the calls a second, after RateBurst, of each address that has no caller's token. 0 is no limit.
 	RateLimit, RateBurst int
-	// RepeatWindow is how long an eth_sendTransaction with neither id nor nonce is refused after one of the same intent.
-	RepeatWindow time.Duration
 	// Debug passes debug_trace* on to the node.
 	Debug bool
 	// Ready answers /health/readiness.
 	Ready func() bool
-	// Pool records wallet transactions, and counts them in the pending nonce.
-	Pool bool
 	// ReplyHold is the least time between a pending count and the reply to an unrecorded send.
 	ReplyHold time.Duration
-	// FallbackAfter is how long a send waits for the pool before it is relayed unrecorded.
-	FallbackAfter time.Duration
-	// OnFallback is called each time that happens.
-	OnFallback func(chain uint64)
 	// Cluster leads to the gates of the other members, and is nil without any. Callers must have no access to its account.
 	Cluster *nats.Conn
 	Logger  *slog.Logger
 }
 
+// gate is one member's endpoint. What it keeps is in memory, and may be lost without harm to a payment.
 type gate struct {
 	Config
-	strangers, callers room
-	rates              *throttle.Rates
-	wallets            *walletMemory
-	// offers holds the hashes that this member has lately answered bumps with, and the fee that each was asked for at.
-	offers  *lru.Cache[common.Hash, *big.Int]
-	feeds   map[uint64]*feed
-	filters *filters
-	peers   *peers
+	anonymousRoom, callerRoom room
+	rates                     *throttle.Rates
+	wallets                   *walletMemory
+	feeds                     map[uint64]*feed
+	filters                   *filters
+	peers                     *peers
 	// draining ends when WebSockets should take no more calls.
 	draining context.Context
 	drain    context.CancelFunc
@@ -106,12 +96,11 @@ type Handler interface {
 // New returns the JSON-RPC endpoint.
 func New(config Config) (Handler, error) {
 	g := &gate{Config: config, wallets: newWalletMemory(), feeds: map[uint64]*feed{}}
-	g.offers = lru.NewCache[common.Hash, *big.Int](maxCallerCalls)
-	g.strangers = room{
-		newShare(maxStrangerCalls, maxCallsPerClient), newShare(maxHeldBytes, maxHeldPerClient),
-		newShare(maxStrangerFilters, maxFiltersPerClient), newShare(maxFilterBytes, maxBytesPerFilter),
+	g.anonymousRoom = room{
+		newShare(maxAnonymousCalls, maxCallsPerClient), newShare(maxHeldBytes, maxHeldPerClient),
+		newShare(maxAnonymousFilters, maxFiltersPerClient), newShare(maxFilterBytes, maxBytesPerFilter),
 	}
-	g.callers = room{
+	g.callerRoom = room{
 		newShare(maxCallerCalls, maxCallerCalls), newShare(maxHeldBytes, maxHeldBytes),
 		newShare(maxCallerFilters, maxCallerFilters), newShare(maxFilterBytes, maxFilterBytes),
 	}
@@ -128,10 +117,9 @@ func New(config Config) (Handler, error) {
 // session is what the calls of one HTTP request share.
 type session struct {
 	*gate
-	chain Chain
-	// caller is nil without a valid token, and token is nil without any.
-	caller         *access.Caller
-	token          *access.Digest
+	chain          Chain
+	caller         service.Caller
+	token          service.Token
 	client         netip.Prefix
 	held           *holding
 	idempotencyKey string
@@ -185,23 +173,16 @@ func (g *gate) servePost(w http.ResponseWriter, r *http.Request) {
 // newSession returns one even for a path that has no chain, so that the error can be an answer.
 func (g *gate) newSession(r *http.Request) (_ *session, err error) {
 	s := &session{gate: g, client: throttle.Proxies(g.Proxies).Client(r), idempotencyKey: r.Header.Get("Idempotency-Key")}
-	token := access.BearerToken(r.Header.Get("Authorization"))
+	s.token = service.BearerToken(r.Header.Get("Authorization"))
 	if _, password, ok := r.BasicAuth(); ok {
-		token = password
-	}
-	if token != "" {
-		s.token = new(access.Hash(token))
+		s.token = service.NewToken(password)
 	}
 	s.authenticate()
 	s.chain, err = g.chainAt(r.URL.Path)
 	return s, err
 }
 
-func (s *session) authenticate() {
-	if s.token != nil {
-		s.caller = s.Directory.Holder(*s.token)
-	}
-}
+func (s *session) authenticate() { s.caller = s.Service.Authenticate(s.token) }
 
 func (g *gate) chainAt(path string) (Chain, error) {
 	name := strings.Trim(path, "/")

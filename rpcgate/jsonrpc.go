@@ -76,7 +76,7 @@ func (s *session) serve(ctx context.Context, body []byte, dispatch dispatcher) [
 	if err != nil {
 		return failure(nil, errorf(codeInvalidRequest, "%s", err))
 	}
-	if s.caller == nil {
+	if s.caller.IsAnonymous() {
 		ctx = stranger.Mark(ctx)
 	}
 	var whole json.RawMessage

@@ -15,16 +15,16 @@ const (
 	// maxBatchReplyBytes bounds the results of one batch.
 	maxBatchReplyBytes = 64 << 20
 	// These bound the calls in hand, each call of a batch counted.
-	maxCallerCalls, maxStrangerCalls = 10_000, 5_000
-	// maxHeldBytes bounds the large requests and results in hand, for all strangers together or for all callers.
+	maxCallerCalls, maxAnonymousCalls = 10_000, 5_000
+	// maxHeldBytes bounds the large requests and results in hand, for all anonymous clients together or for all callers.
 	maxHeldBytes = 96 << 20
-	// One stranger's address gets a part of each, which holds a burst of 1,000 or the largest reply.
+	// One anonymous client's address gets a part of each, which holds a burst of 1,000 or the largest reply.
 	maxCallsPerClient, maxHeldPerClient = 2000, 24 << 20
 	// smallBytes is a size that is never refused for lack of room. It is also what one call of the rate limit buys.
 	smallBytes = 4 << 10
 )
 
-// room is what strangers have in hand, or callers. Neither can use up the other's.
+// room is what anonymous clients have in hand, or callers. Neither can use up the other's.
 type room struct{ calls, bytes, filters, filterBytes share }
 
 // share is an amount in hand, in all and for each client.
@@ -61,15 +61,15 @@ func (s *share) take(client netip.Prefix, amount int, regardless bool) (who stri
 func (s *share) give(client netip.Prefix, amount int) { s.take(client, -amount, true) }
 
 func (s *session) room() *room {
-	if s.caller == nil {
-		return &s.strangers
+	if s.caller.IsAnonymous() {
+		return &s.anonymousRoom
 	}
-	return &s.callers
+	return &s.callerRoom
 }
 
-// spend takes from a stranger's rate limit.
+// spend takes from an anonymous client's rate limit.
 func (s *session) spend(calls int) error {
-	if s.caller != nil || s.rates.Allow(s.client, calls) {
+	if !s.caller.IsAnonymous() || s.rates.Allow(s.client, calls) {
 		return nil
 	}
 	return errorf(codeLimitExceeded, "rate limit exceeded: an address may make %d calls a second, after a burst of %d", s.RateLimit, s.RateBurst)

@@ -32,17 +32,18 @@ func isAny(*listener) bool          { return true }
 func isSubscribed(l *listener) bool { return l.subscribed }
 func wantsLogs(l *listener) bool    { return l.criteria != nil }
 
-// fail returns what follow then does.
+// fail returns what advance then does.
 func (l *listener) fail(cause error) bool {
 	l.end(cause)
 	return false
 }
 
-// follow takes back the logs of the replaced blocks, and gives the branch's events. It notes its logs in given, and reports whether the listener goes on.
-func (l *listener) follow(replaced, branch []block, given map[*eventLog]bool) bool {
+// advance takes back the logs of the replaced blocks, and gives the branch's events. It notes its logs in given, and reports whether the listener goes on.
+func (l *listener) advance(replaced, branch []block, given map[*eventLog]bool) bool {
 	if l.muted {
 		if last := branch[len(branch)-1]; last.Number >= l.after {
-			l.after, l.afterHash = last.Number, last.Hash
+			l.after = last.Number
+			l.afterHash = last.Hash
 		}
 		return true
 	}
@@ -55,7 +56,8 @@ func (l *listener) follow(replaced, branch []block, given map[*eventLog]bool) bo
 	}
 	// What replaces the block that it began after is news to it.
 	if len(replaced) > 0 && replaced[0].Number <= l.after && l.after <= replaced[len(replaced)-1].Number && !l.hasHistory {
-		l.after, l.afterHash = branch[0].Number-1, branch[0].ParentHash
+		l.after = branch[0].Number - 1
+		l.afterHash = branch[0].ParentHash
 	}
 	for _, b := range branch {
 		if b.Number == l.after+1 && b.ParentHash != l.afterHash {

@@ -3,7 +3,6 @@ package rpcgate
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"strconv"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -107,10 +106,10 @@ func (s *session) key(address common.Address) storage.Key {
 
 // accounts is empty without a token, as at any public endpoint.
 func (s *session) accounts() (json.RawMessage, error) {
-	if s.token != nil && s.caller == nil {
+	if s.token.IsGiven() && s.caller.IsAnonymous() {
 		return nil, s.unauthenticated()
 	}
-	return encode(append([]common.Address{}, s.Directory.Senders(s.chain.ID, s.caller)...)), nil
+	return encode(append([]common.Address{}, s.Service.Accounts(s.caller, s.chain.ID)...)), nil
 }
 
 func (s *session) transactionCount(ctx context.Context, args params) (json.RawMessage, error) {
@@ -118,18 +117,16 @@ func (s *session) transactionCount(ctx context.Context, args params) (json.RawMe
 	if err != nil {
 		return nil, err
 	}
-	if pending := args.isPending(1); !pending || (!s.Pool && !s.Directory.HoldsKey(s.chain.ID, address)) {
+	if pending := args.isPending(1); !pending || !s.Service.CountsPending(s.chain.ID, address) {
 		count, err := s.chain.Upstream.Read(ctx, "eth_getTransactionCount", args)
 		if nonce := new(hexutil.Uint64); pending && err == nil && json.Unmarshal(count, nonce) == nil {
 			s.tell(notice{Key: s.key(address), Counted: new(uint64(*nonce))})
 		}
 		return count, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.FallbackAfter)
-	defer cancel()
-	nonce, err := s.Router.CountPending(ctx, s.key(address))
+	nonce, err := s.Service.PendingCount(ctx, s.chain.ID, address)
 	if err != nil {
-		return nil, fmt.Errorf("the pending nonce is not known: %w", err)
+		return nil, err
 	}
 	s.tell(notice{Key: s.key(address), Counted: &nonce})
 	return encode(hexutil.Uint64(nonce)), nil

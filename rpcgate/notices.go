@@ -45,7 +45,7 @@ func (g *gate) hear(n notice) {
 			return rendered
 		})
 		g.filters.givePending(n.Key.Chain, n.Hash, inFull, func(viewer string) bool {
-			return !n.Operation || viewer != "" && g.Directory.Named(viewer).Sees(n.Key.Address)
+			return !n.Operation || g.Service.ShowsAttemptsTo(viewer, n.Key.Address)
 		})
 	}
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/devnet"
 	localhedera "github.com/dispatcher/dispatcher/internal/devnet/hedera"
 	"github.com/dispatcher/dispatcher/internal/natsd"
+	"github.com/dispatcher/dispatcher/internal/service"
 	"github.com/dispatcher/dispatcher/mirror"
 	"github.com/dispatcher/dispatcher/rpcgate"
 	"github.com/dispatcher/dispatcher/sender"
@@ -87,10 +88,11 @@ func serve(t *testing.T, network *localhedera.Network, store storage.Storage, on
 	}}})
 	check(t, err)
 	t.Cleanup(member.Close)
-	handler, err := rpcgate.New(rpcgate.Config{
-		Chains: []rpcgate.Chain{{ID: localhedera.ChainID, Upstream: chain, HasPayer: true}}, Router: member.Router(), Directory: directory,
+	behind := service.New(service.Config{
+		Chains: map[uint64]service.Chain{localhedera.ChainID: {Node: chain, HasPayer: true}}, Router: member.Router(), Directory: directory,
 		Pool: true, FallbackAfter: 2 * time.Second, OnFallback: onFallback, Logger: log,
 	})
+	handler, err := rpcgate.New(rpcgate.Config{Chains: []rpcgate.Chain{{ID: localhedera.ChainID, Upstream: chain}}, Service: behind, Logger: log})
 	check(t, err)
 	gate := httptest.NewServer(handler)
 	t.Cleanup(gate.Close)

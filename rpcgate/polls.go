@@ -29,12 +29,13 @@ func (s *session) newLogFilter(ctx context.Context, args params) (json.RawMessag
 func (s *session) newFeedFilter(ctx context.Context, wanted *criteria) (json.RawMessage, error) {
 	f, size := &filter{chain: s.chain.ID, room: s.room(), client: s.client}, 0
 	f.listener = &listener{
-		criteria: wanted, ofCaller: s.caller != nil,
+		criteria: wanted, ofCaller: !s.caller.IsAnonymous(),
 		give: func(change json.RawMessage) bool { return s.filters.give(f, change) },
 		end:  func(error) { s.filters.forget(f) },
 	}
 	if wanted != nil {
-		size, f.listener.hasHistory = wanted.size(), wanted.From != nil
+		size = wanted.size()
+		f.listener.hasHistory = wanted.From != nil
 	}
 	if err := s.filters.install(f, size); err != nil {
 		return nil, err
@@ -110,14 +111,15 @@ func (s *session) logsBetween(ctx context.Context, wanted *criteria, from, end h
 			if err := s.held.take(sizeOf(logs)); err != nil {
 				return nil, err
 			}
-			found, from = append(found, logs...), from+span
+			found = append(found, logs...)
+			from += span
 		}
 	}
 	return found, nil
 }
 
 func (s *session) newPendingFilter(args params) (_ json.RawMessage, err error) {
-	f := &filter{chain: s.chain.ID, room: s.room(), client: s.client, viewer: s.callerName()}
+	f := &filter{chain: s.chain.ID, room: s.room(), client: s.client, viewer: s.caller.Name()}
 	if len(args) > 0 && !bytes.Equal(args[0], null) {
 		if f.inFull, err = arg[bool](args, 0, "full transactions"); err != nil {
 			return nil, err
@@ -129,20 +131,15 @@ func (s *session) newPendingFilter(args params) (_ json.RawMessage, err error) {
 	return encode("0x" + f.id), nil
 }
 
-func (s *session) callerName() string {
-	if s.caller == nil {
-		return ""
-	}
-	return s.caller.Name
-}
-
 // askFilter puts the request to the home of the filter that the first argument names.
 func (s *session) askFilter(ctx context.Context, args params, request filterRequest) (answer filterAnswer, err error) {
 	id, err := arg[string](args, 0, "filter id")
 	if err != nil {
 		return answer, err
 	}
-	request.Chain, request.ID, request.Viewer = s.chain.ID, strings.TrimPrefix(strings.ToLower(id), "0x"), s.callerName()
+	request.Chain = s.chain.ID
+	request.ID = strings.TrimPrefix(strings.ToLower(id), "0x")
+	request.Viewer = s.caller.Name()
 	switch _, notHex := hexutil.Decode("0x" + request.ID); {
 	case notHex != nil || len(request.ID) != 2*idBytes:
 	case strings.HasPrefix(request.ID, s.filters.home):

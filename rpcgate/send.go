@@ -8,22 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
-	"strings"
-	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
-	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/client"
-	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/service"
 	"github.com/dispatcher/dispatcher/internal/strictjson"
-	"github.com/dispatcher/dispatcher/sender"
-	"github.com/dispatcher/dispatcher/storage"
 )
-
-// untilSigned outlasts the sender's own patience, so that it ends with a verdict where there can be one.
-var untilSigned = actors.Wait{Stage: actors.StageSent, Timeout: sender.SignPatience + 2*time.Second}
 
 // transactionObject is the argument of eth_sendTransaction.
 type transactionObject struct {
@@ -46,122 +38,47 @@ type transactionObject struct {
 	AccessList []json.RawMessage `json:"accessList"`
 }
 
-// errorData lets a program act on a failed eth_sendTransaction without reading its message.
-type errorData struct {
-	Code client.Code `json:"code"`
-	// ID is given only with a payment that was or may be made. The call can be sent again with it.
-	ID string `json:"id,omitempty"`
-	// Hash is that of the earlier transaction which the call repeats.
-	Hash *common.Hash `json:"hash,omitempty"`
-}
-
-func (d errorData) errorf(format string, args ...any) *rpcError {
-	refusal := errorf(codeRefused, format, args...)
-	if d.Code == client.InvalidRequest {
-		refusal.Code = codeInvalidParams
-	}
-	refusal.Data = encode(d)
-	return refusal
-}
-
-func (d errorData) mayBePaidf(format string, args ...any) *rpcError {
-	open := d.errorf(format, args...)
-	open.Code = codeMayBePaid
-	return open
-}
-
-func refusef(code client.Code, format string, args ...any) *rpcError {
-	return errorData{Code: code}.errorf(format, args...)
-}
-
-func (s *session) unauthenticated() error {
-	if s.token != nil {
-		return refusef(client.Unauthorized, "unauthorized: the token in Authorization is not a caller's")
-	}
-	return refusef(client.Unauthorized, "unauthorized: send a caller's token as `Authorization: Bearer`, or as the basic-auth password")
-}
-
 func (s *session) sendTransaction(ctx context.Context, args params) (json.RawMessage, error) {
-	if s.caller == nil {
-		return nil, s.unauthenticated()
+	request, err := s.decodeSend(args)
+	request.Caller = s.caller
+	request.Malformed = err
+	hash, failure := s.Service.Send(ctx, request)
+	if failure != nil {
+		return nil, s.sendError(request, failure)
 	}
-	if s.caller.Role != access.Send {
-		return nil, refusef(client.Unauthorized, "unauthorized: caller %q has the role %q, which may not send", s.caller.Name, s.caller.Role)
-	}
+	return encode(hash), nil
+}
+
+func (s *session) decodeSend(args params) (service.SendRequest, error) {
 	raw, err := arg[json.RawMessage](args, 0, "transaction")
 	if err != nil {
-		return nil, err
+		return service.SendRequest{}, err
 	}
 	object, err := strictjson.Decode[transactionObject](raw)
 	if err == nil {
 		err = object.check(s.chain.ID)
 	}
-	if err != nil {
-		return nil, refusef(client.InvalidRequest, "%s", err)
-	}
-	from := common.Address(*object.From)
-	rules, held := s.Directory.Policy(s.chain.ID, from, s.caller)
-	if !held {
-		if s.Router.MayHaveOperations(ctx, s.key(from)) {
-			return nil, errorData{Code: client.Unavailable}.mayBePaidf("from: %s", access.KeyIsGone)
-		}
-		return nil, refusef(client.UnknownSender, "from: unknown account %s on chain %d", from, s.chain.ID)
-	}
-	if !s.caller.Sees(from) {
-		return nil, refusef(client.Unauthorized, "unauthorized: from: caller %q has no access to %s", s.caller.Name, from)
-	}
-	order := object.order(s.caller)
-	if order.ID, err = s.operationID(object, rules.RequiresID()); err != nil {
-		return nil, refusef(client.InvalidRequest, "id: %s", err)
-	}
-	if refusal := order.Validate(); refusal != nil {
-		return nil, explainSend(refusal, order.ID)
-	}
-	if err := s.guardRepeats(ctx, s.key(from), &order); err != nil {
-		return nil, err
-	}
-	rules.Apply(&order)
-	return s.firstHash(ctx, s.key(from), order)
-}
-
-// firstHash fails only if nothing will be paid, or with an error that says otherwise.
-func (s *session) firstHash(ctx context.Context, key storage.Key, order sender.Order) (json.RawMessage, error) {
-	entry, err := s.Router.Submit(ctx, key, order, untilSigned)
-	if refusal, ok := errors.AsType[*sender.Refusal](err); ok && refusal.Repeats != "" {
-		return s.answerRepeat(ctx, key, order, refusal.Repeats)
+	if err == nil {
+		object.ID, err = s.givenID(object.ID)
 	}
 	if err != nil {
-		return nil, explainSend(err, order.ID)
+		return service.SendRequest{}, refusef(client.InvalidRequest, "%s", err)
 	}
-	hash, err := hashOf(entry)
-	return encode(hash), err
+	return object.request(s.chain.ID), nil
 }
 
-// hashOf is the hash by which a wallet follows the operation. Where it has none, the error gives its verdict.
-func hashOf(entry *storage.Entry) (common.Hash, error) {
-	never := entry.Verdict() == storage.Never
-	switch {
-	case entry.PaidBy() != nil:
-		return *entry.PaidBy(), nil
-	case never && entry.State == storage.Displaced:
-		return common.Hash{}, refusef(client.Conflict, "operation %q was displaced by %s, and will not be paid", entry.ID, entry.Taker.Hash)
-	case entry.State == storage.Displaced:
-		return common.Hash{}, errorData{Code: client.Conflict, ID: entry.ID}.mayBePaidf(
-			"operation %q was displaced by %s, and a transaction at another nonce may have paid it: look among the sender's transactions", entry.ID, entry.Taker.Hash)
-	case never && (entry.State == storage.Cancelled || !entry.State.Final()):
-		return common.Hash{}, refusef(client.Conflict, "operation %q was cancelled (%s), and will not be paid", entry.ID, cmp.Or(entry.Cancellation.Detail, string(entry.Cancellation.Reason)))
-	case len(entry.Attempts) > 0 && entry.Attempts[0].Kind != storage.Cancel:
-		return entry.Attempts[0].Hash, nil
-	case entry.State.Final():
-		return entry.Receipt.Hash, nil
-	case entry.Cancellation != nil:
-		return common.Hash{}, stillOpen(entry.ID, "the operation is being cancelled, and that is not final")
+// givenID is the id in the transaction or in the Idempotency-Key header, or nil.
+func (s *session) givenID(inObject *string) (*string, error) {
+	switch inHeader := s.idempotencyKey; {
+	case inObject != nil && inHeader != "" && !s.inBatch && *inObject != inHeader:
+		return nil, errors.New("id: differs from the Idempotency-Key header")
+	case inObject != nil || inHeader == "":
+		return inObject, nil
+	case s.inBatch:
+		return nil, errors.New("id: Idempotency-Key cannot name the calls of a batch; give each transaction an id")
+	default:
+		return &inHeader, nil
 	}
-	return common.Hash{}, stillOpen(entry.ID, "the operation is stored, and has no signed transaction yet")
-}
-
-func stillOpen(id, cause string) error {
-	return errorData{Code: client.Unavailable, ID: id}.mayBePaidf("%s: it may still be paid, so send it again only with the id %q", cause, id)
 }
 
 func (o transactionObject) check(chainID uint64) error {
@@ -186,31 +103,20 @@ func (o transactionObject) check(chainID uint64) error {
 	return nil
 }
 
-func (o transactionObject) order(caller *access.Caller) sender.Order {
-	order := sender.Order{
-		Caller: caller.Name, SignNow: true, MaxFeePerGas: cmp.Or(o.MaxFeePerGas, o.GasPrice).Int(),
-		Intent: storage.Intent{To: (*common.Address)(o.To), Value: cmp.Or(o.Value.Int(), new(big.Int))},
+// request needs an object that has passed check.
+func (o transactionObject) request(chainID uint64) service.SendRequest {
+	request := service.SendRequest{
+		Chain: chainID, From: common.Address(*o.From), ID: o.ID,
+		To: (*common.Address)(o.To), Value: o.Value.Int(), MaxFeePerGas: cmp.Or(o.MaxFeePerGas, o.GasPrice).Int(),
 	}
 	if data := cmp.Or(o.Input, o.Data); data != nil {
-		order.Intent.Data = *data
+		request.Data = *data
 	}
 	if o.Gas != nil {
-		order.Gas = o.Gas.Int().Uint64()
+		request.Gas = o.Gas.Int().Uint64()
 	}
 	if o.Nonce != nil {
-		order.Nonce = new(o.Nonce.Int().Uint64())
+		request.Nonce = new(o.Nonce.Int().Uint64())
 	}
-	return order
-}
-
-func explainSend(err error, id string) error {
-	refusal, refused := errors.AsType[*sender.Refusal](err)
-	switch {
-	case refused && refusal.Code == sender.WouldRevert && strings.Contains(refusal.Message, "execution reverted"):
-		return &rpcError{Code: codeReverted, Message: refusal.Message, Data: encode(hexutil.Bytes(refusal.RevertData))}
-	case refused && refusal.Code != sender.Unavailable:
-		return refusef(client.Code(refusal.Code), "%s", refusal.Message)
-	}
-	// Even a call that was not begun may be the retry of one that was.
-	return stillOpen(id, err.Error())
+	return request
 }

@@ -117,7 +117,9 @@ func (c *socket) write(ctx context.Context) {
 		case <-ping.C:
 		case <-c.wake:
 			c.mu.Lock()
-			kind, messages, c.out = websocket.TextMessage, c.out, nil
+			kind = websocket.TextMessage
+			messages = c.out
+			c.out = nil
 			c.mu.Unlock()
 		case <-ctx.Done():
 			_ = c.conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseTryAgainLater, context.Cause(ctx).Error()), time.Now().Add(time.Second))
@@ -161,7 +163,7 @@ func (c *socket) serveMessage(ctx context.Context, s *session, body []byte) {
 			id, err := arg[string](args, 0, "subscription id")
 			return encode(c.unsubscribe(id)), err
 		case "eth_subscribe":
-			id, l, err := c.subscribe(ctx, args, s.caller != nil)
+			id, l, err := c.subscribe(ctx, args, !s.caller.IsAnonymous())
 			if err != nil {
 				return nil, err
 			}

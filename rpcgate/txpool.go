@@ -6,8 +6,6 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
-
-	"github.com/dispatcher/dispatcher/actors"
 )
 
 // split is geth's shape: what can be mined now, and what lies beyond a gap.
@@ -18,14 +16,9 @@ type split[T any] struct {
 
 type byNonce map[uint64]json.RawMessage
 
-func (s *session) pool(ctx context.Context, query actors.PoolQuery) (actors.Pool, error) {
-	query.Chain, query.Senders = s.chain.ID, s.Directory.Senders(s.chain.ID, s.caller)
-	return s.Router.Pool(ctx, query)
-}
-
 func (s *session) poolStatus(ctx context.Context) (json.RawMessage, error) {
-	pool, err := s.pool(ctx, actors.PoolQuery{CountOnly: true})
-	return encode(split[hexutil.Uint]{hexutil.Uint(pool.Pending), hexutil.Uint(pool.Queued)}), err
+	pending, queued, err := s.Service.PoolSize(ctx, s.caller, s.chain.ID)
+	return encode(split[hexutil.Uint]{hexutil.Uint(pending), hexutil.Uint(queued)}), err
 }
 
 func (s *session) poolContent(ctx context.Context) (json.RawMessage, error) {
@@ -52,8 +45,8 @@ func (s *session) poolContentFrom(ctx context.Context, args params) (json.RawMes
 // content is keyed by checksummed address, as geth's is.
 func (s *session) content(ctx context.Context, from *common.Address) (split[map[string]byNonce], error) {
 	content := split[map[string]byNonce]{map[string]byNonce{}, map[string]byNonce{}}
-	pool, err := s.pool(ctx, actors.PoolQuery{From: from})
-	for _, pooled := range pool.Transactions {
+	pool, err := s.Service.PoolContent(ctx, s.caller, s.chain.ID, from)
+	for _, pooled := range pool {
 		nonce, rendered, err := pendingTransaction(pooled.From, pooled.Raw)
 		if err != nil {
 			return content, err

@@ -1,10 +1,16 @@
-// Package access says who a token belongs to, and what that caller may do.
+// Package access is the directory of callers and configured senders: whose a token is, and which role, senders and
+// policy that caller has. It only records; internal/service decides. It is a package of its own because the
+// configuration fills it, and the embedded NATS server checks logins against it, before there is a service.
+//
+// The laws:
+//  1. Only a token's digest is kept.
+//  2. A listing never changes once it is made. A reload replaces it whole, so each lookup sees one configuration.
+//  3. A caller that is nil, or is no longer listed, has access to no sender.
 package access
 
 import (
 	"crypto/sha256"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -21,9 +27,6 @@ const (
 	Read    Role = "read"
 	Operate Role = "operate"
 )
-
-// KeyIsGone answers a submit for a sender that has left the configuration too early.
-const KeyIsGone = "its key is not in this member's configuration, and it may have operations that can still be paid: put the key back"
 
 // Digest is a token's hash. Only digests are kept, so a token cannot be logged, and
 // looking one up takes no time that depends on it.
@@ -57,11 +60,13 @@ func (c *Caller) Sees(sender common.Address) bool {
 // Directory knows the callers and the configured senders. Its contents can be replaced while it is in use.
 type Directory struct{ current atomic.Pointer[listing] }
 
+// listing is the contents of one configuration.
 type listing struct {
 	callers []*Caller
 	byToken map[Digest]*Caller
 	senders map[uint64][]common.Address
-	held    map[chainAddress]policy.Policy
+	// held has the policy of each sender whose key this member holds.
+	held map[chainAddress]policy.Policy
 }
 
 type chainAddress struct {
@@ -113,7 +118,7 @@ func (d *Directory) HoldsKey(chain uint64, address common.Address) bool {
 	return held
 }
 
-// Policy reports false for a sender that is not configured.
+// Policy returns what governs the caller's use of the sender. It reports false for a sender that is not configured.
 func (d *Directory) Policy(chain uint64, sender common.Address, caller *Caller) (pair policy.Pair, held bool) {
 	pair = policy.Pair{Chain: chain, CallerName: caller.Name, Caller: caller.Policy}
 	pair.Sender, held = d.current.Load().held[chainAddress{chain, sender}]
@@ -132,13 +137,4 @@ func (d *Directory) Named(name string) *Caller {
 // Senders lists the chain's configured senders that the caller sees.
 func (d *Directory) Senders(chain uint64, caller *Caller) []common.Address {
 	return slices.DeleteFunc(slices.Clone(d.current.Load().senders[chain]), func(address common.Address) bool { return !caller.Sees(address) })
-}
-
-// BearerToken returns the token in an Authorization header, or "".
-func BearerToken(header string) string {
-	scheme, token, _ := strings.Cut(header, " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return ""
-	}
-	return strings.TrimSpace(token)
 }

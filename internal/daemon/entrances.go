@@ -6,26 +6,48 @@ import (
 
 	"github.com/dispatcher/dispatcher/internal/api/console"
 	natsapi "github.com/dispatcher/dispatcher/internal/api/nats"
+	"github.com/dispatcher/dispatcher/internal/service"
 	"github.com/dispatcher/dispatcher/metrics"
 	"github.com/dispatcher/dispatcher/rpcgate"
 )
 
-// entrances is what the process keeps of its ways in.
+// entrances is what the process keeps of its ways in. Each is given the service, and nothing that lies behind it.
 type entrances struct {
-	api *natsapi.API
+	service *service.Service
+	api     *natsapi.API
 	// requests ends those of the API.
 	requests context.Context
+	// collector is made before the member, and so before the service that counts its fallbacks there.
+	collector *metrics.Metrics
+}
+
+func (s *process) newService() *service.Service {
+	chains := map[uint64]service.Chain{}
+	for i, c := range s.settings.Chains {
+		chains[c.ID] = service.Chain{Kind: c.Kind(), Node: upstream{&s.chains, i}, HasPayer: c.Hedera != nil}
+	}
+	return service.New(service.Config{
+		Router: s.member.Router(), Directory: s.directory, Chains: chains, Logger: slog.Default(),
+		Retention: s.settings.Storage.Retention, RepeatWindow: s.settings.Endpoint.RepeatWindow,
+		Pool: s.settings.Pool.Enabled, FallbackAfter: s.settings.Pool.FallbackAfter, OnFallback: s.collector.CountFallback,
+		// Outside dev a reverse proxy could make every client look local.
+		AllowGuest: s.settings.Dev,
+	})
+}
+
+func (s *process) pageProviders() (rows []console.Provider) {
+	for _, health := range s.health() {
+		for _, provider := range namedProviders(health) {
+			rows = append(rows, console.Provider{ChainID: health.ID, Name: provider.Name, Up: provider.Up})
+		}
+	}
+	return rows
 }
 
 func (s *process) serveCallers(ctx context.Context) error {
-	s.api = &natsapi.API{
-		Router: s.member.Router(), Directory: s.directory, Retention: s.settings.Storage.Retention, Logger: slog.Default(),
-		ChainKinds: map[uint64]string{}, Chains: map[uint64]natsapi.Reader{},
-	}
-	for i, c := range s.settings.Chains {
-		s.api.ChainKinds[c.ID], s.api.Chains[c.ID] = c.Kind(), upstream{&s.chains, i}
-	}
-	s.admin.ShowPage(console.Page{API: s.api, Open: s.settings.Dev, Chains: s.health})
+	s.service = s.newService()
+	s.api = &natsapi.API{Service: s.service, Logger: slog.Default()}
+	console.Page{Service: s.service, Providers: s.pageProviders}.AddTo(s.admin.ServeMux)
 	requests, end := context.WithCancel(context.WithoutCancel(ctx))
 	s.requests = requests
 	s.onClose(func() { s.api.Drain(end) })
@@ -38,20 +60,20 @@ func (s *process) newCollector() *metrics.Metrics {
 	for _, c := range s.settings.Chains {
 		ids = append(ids, c.ID)
 	}
-	return metrics.New(ids, func() metrics.Snapshot { return console.Snapshot(s.member, s.health()) })
+	s.collector = metrics.New(ids, func() metrics.Snapshot { return snapshot(s.member, s.health()) })
+	return s.collector
 }
 
 func (s *process) serveHTTP(ctx context.Context, collector *metrics.Metrics) (err error) {
 	member, endpoint := s.member, s.settings.Endpoint
 	gate := rpcgate.Config{
-		Router: member.Router(), Directory: s.directory, Origins: endpoint.CORSOrigins, Logger: slog.Default(),
-		Proxies: endpoint.TrustedProxies, RateLimit: endpoint.RateLimit, RateBurst: endpoint.RateBurst, RepeatWindow: endpoint.RepeatWindow,
-		Pool: s.settings.Pool.Enabled, ReplyHold: s.settings.Pool.ReplyHold, FallbackAfter: s.settings.Pool.FallbackAfter,
+		Service: s.service, Origins: endpoint.CORSOrigins, Logger: slog.Default(),
+		Proxies: endpoint.TrustedProxies, RateLimit: endpoint.RateLimit, RateBurst: endpoint.RateBurst,
+		ReplyHold: s.settings.Pool.ReplyHold, Ready: member.Ready, Debug: endpoint.Debug,
 	}
 	for i, chain := range s.settings.Chains {
-		gate.Chains = append(gate.Chains, rpcgate.Chain{ID: chain.ID, Upstream: upstream{&s.chains, i}, HasPayer: chain.Hedera != nil, ListsLate: chain.Hedera != nil})
+		gate.Chains = append(gate.Chains, rpcgate.Chain{ID: chain.ID, Upstream: upstream{&s.chains, i}, ListsLate: chain.Hedera != nil})
 	}
-	gate.OnFallback, gate.Ready, gate.Debug = collector.CountFallback, member.Ready, endpoint.Debug
 	if s.settings.Clustered() {
 		if gate.Cluster, err = s.connectInternal(); err != nil {
 			return err
@@ -70,6 +92,6 @@ func (s *process) serveHTTP(ctx context.Context, collector *metrics.Metrics) (er
 	if s.rpcURL, err = s.listen(ctx, "rpc", s.settings.RPCListen, s.settings.TLS.RPC, handler); err != nil {
 		return err
 	}
-	s.admin.Started(member, collector)
+	s.admin.Started(member.Ready, collector)
 	return nil
 }

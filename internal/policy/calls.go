@@ -128,7 +128,8 @@ func decodeTokenCall(contract common.Address, data []byte) tokenCall {
 		}
 		return common.BytesToAddress(digits)
 	}
-	if call.insight = method.insight; call.insight != opaque {
+	call.insight = method.insight
+	if call.insight != opaque {
 		call.recipient = address(method.recipient)
 	}
 	if method.tokenFirst {

@@ -1,5 +1,12 @@
-// Package policy decides what a caller may have a sender sign. Budgets need the sender's
-// state, so they are only attached to the order here, and kept by package sender.
+// Package policy decides what a caller may have a sender sign. It judges an intent by its bytes alone, with no chain
+// and no state, so every member judges it alike. What needs state is only attached to the order: the sender counts
+// the budgets, and applies a denial only to an id that is new.
+//
+// The laws:
+//  1. An order must pass both its caller's policy and its sender's.
+//  2. Under a limit on assets or recipients, a contract call whose effect its arguments do not show is denied, unless
+//     the policy lists its method.
+//  3. A denial begins with the name of the rule that made it.
 package policy
 
 import (

@@ -1,4 +1,3 @@
-// Package console serves metrics, health checks and the status page to operators.
 package console
 
 import (
@@ -10,8 +9,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"github.com/dispatcher/dispatcher/actors"
 )
 
 const maxScrapes = 8
@@ -20,8 +17,9 @@ const maxScrapes = 8
 // loaded, so that a long start does not look like a dead process.
 type Handler struct {
 	*http.ServeMux
-	registry     *prometheus.Registry
-	member       atomic.Pointer[actors.Member]
+	registry *prometheus.Registry
+	// ready is nil before the start and after the stop.
+	ready        atomic.Pointer[func() bool]
 	reloadFailed prometheus.Gauge
 }
 
@@ -33,21 +31,21 @@ func New() *Handler {
 	})
 	h.registry.MustRegister(h.reloadFailed, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	h.Handle("GET /metrics", promhttp.HandlerFor(h.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
-	h.HandleFunc("GET /healthz", ok)
+	h.HandleFunc("GET /healthz", answerOK)
 	h.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		if member := h.member.Load(); member == nil || !member.Ready() {
+		if ready := h.ready.Load(); ready == nil || !(*ready)() {
 			http.Error(w, "the shards are not all loaded", http.StatusServiceUnavailable)
 			return
 		}
-		ok(w, r)
+		answerOK(w, r)
 	})
 	return h
 }
 
 // Started is called once every listener is open.
-func (h *Handler) Started(member *actors.Member, collector prometheus.Collector) {
+func (h *Handler) Started(ready func() bool, collector prometheus.Collector) {
 	h.registry.MustRegister(collector)
-	h.member.Store(member)
+	h.ready.Store(&ready)
 }
 
 // ShowJournalLeader adds the gauge of an embedded cluster.
@@ -79,6 +77,6 @@ func (h *Handler) ShowProfiles() {
 }
 
 // Stopping makes the handler not ready, so that a load balancer turns to the other members.
-func (h *Handler) Stopping() { h.member.Store(nil) }
+func (h *Handler) Stopping() { h.ready.Store(nil) }
 
-func ok(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
+func answerOK(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }

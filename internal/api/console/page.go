@@ -1,3 +1,5 @@
+// Package console is the entrance for operators' browsers: a status page. It asks internal/service what any other
+// entrance would, so it shows a caller exactly what the NATS API shows that caller. It uses no verb that changes anything.
 package console
 
 import (
@@ -6,29 +8,27 @@ import (
 	"errors"
 	"io/fs"
 	"net/http"
+	"strings"
 
 	"github.com/dispatcher/dispatcher/client"
-	"github.com/dispatcher/dispatcher/internal/access"
-	natsapi "github.com/dispatcher/dispatcher/internal/api/nats"
-	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/service"
 )
 
 //go:embed page
 var pageFiles embed.FS
 
-// maxPageRequests bounds those in hand. More wait.
+// maxPageRequests bounds the requests in hand on each route. More wait.
 const maxPageRequests = 16
 
-// Page is the read-only status page. It shows what the NATS API would show the same caller.
+// Page is the read-only status page.
 type Page struct {
-	API    *natsapi.API
-	Chains func() []chain.Health
-	// Open lets a browser on this host in with no token. It is for dev alone: a reverse proxy makes every client look local.
-	Open bool
+	Service   *service.Service
+	Providers func() []Provider
 }
 
-type providerRow struct {
+// Provider is one endpoint of a chain.
+type Provider struct {
 	ChainID uint64 `json:"chain_id"`
 	Name    string `json:"name"`
 	Up      bool   `json:"up"`
@@ -36,51 +36,58 @@ type providerRow struct {
 
 type overview struct {
 	client.SenderList
-	Providers []providerRow `json:"providers"`
+	Providers []Provider `json:"providers"`
 }
 
-// ShowPage adds the page at the root.
-func (h *Handler) ShowPage(p Page) {
+// AddTo serves the page at the root.
+func (p Page) AddTo(mux *http.ServeMux) {
 	files, _ := fs.Sub(pageFiles, "page") // the name is valid
-	h.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", "default-src 'self'; img-src data:; frame-ancestors 'none'")
 		http.FileServerFS(files).ServeHTTP(w, r)
 	})
-	h.Handle("GET /api/status", guarded(p, func(r *http.Request, caller *access.Caller) (o overview, err error) {
-		o.SenderList, err = p.API.Senders(r.Context(), caller)
-		for _, health := range p.Chains() {
-			for _, provider := range providers(health) {
-				o.Providers = append(o.Providers, providerRow{health.ID, provider.Name, provider.Up})
-			}
-		}
-		return o, err
-	}))
-	h.Handle("GET /api/operation", guarded(p, func(r *http.Request, caller *access.Caller) (client.Operation, error) {
-		query := r.URL.Query()
-		return p.API.Operation(r.Context(), caller, query.Get("chain"), query.Get("sender"), query.Get("id"))
-	}))
+	mux.Handle("GET /api/status", asJSON(p, p.overview))
+	mux.Handle("GET /api/operation", asJSON(p, p.operation))
 }
 
-// caller also looks at the request's host, since a web page can point a name of its own at loopback.
-func (p Page) caller(r *http.Request) *access.Caller {
-	if p.Open && config.IsLoopback(r.Host) {
-		return &access.Caller{Role: access.Operate, AllSenders: true}
+func (p Page) overview(r *http.Request, caller service.Caller) (overview, error) {
+	senders, err := p.Service.Senders(r.Context(), service.Request[service.NoBody]{Caller: caller})
+	return overview{senders, p.Providers()}, err
+}
+
+func (p Page) operation(r *http.Request, caller service.Caller) (client.Operation, error) {
+	query := r.URL.Query()
+	return p.Service.Get(r.Context(), service.Request[service.GetBody]{
+		Caller: caller,
+		Target: service.Target{Chain: strings.TrimSpace(query.Get("chain")), Sender: strings.TrimSpace(query.Get("sender")), Source: "the query"},
+		// JSON would do the same to broken characters, which a store may refuse to look up.
+		Body: service.GetBody{ID: strings.ToValidUTF8(query.Get("id"), "\uFFFD")},
+	})
+}
+
+// caller lets a browser in as the guest, where the service has one. It goes by the request's host and not by its
+// address, since a web page can point a name of its own at loopback.
+func (p Page) caller(r *http.Request) service.Caller {
+	if guest := p.Service.Guest(); !guest.IsAnonymous() && config.IsLoopback(r.Host) {
+		return guest
 	}
-	return p.API.Directory.Caller(access.BearerToken(r.Header.Get("Authorization")))
+	return p.Service.Authenticate(service.BearerToken(r.Header.Get("Authorization")))
 }
 
-func guarded[T any](p Page, answer func(*http.Request, *access.Caller) (T, error)) http.HandlerFunc {
+func asJSON[T any](p Page, answer func(*http.Request, service.Caller) (T, error)) http.HandlerFunc {
 	turns := make(chan struct{}, maxPageRequests)
+	inTurn := func(r *http.Request, caller service.Caller) (T, error) {
+		turns <- struct{}{}
+		defer func() { <-turns }()
+		return answer(r, caller)
+	}
 	return func(w http.ResponseWriter, r *http.Request) {
 		caller := p.caller(r)
-		if caller == nil {
+		if caller.IsAnonymous() {
 			http.Error(w, "Enter a caller's token.", http.StatusUnauthorized)
 			return
 		}
-		turns <- struct{}{}
-		value, err := answer(r, caller)
-		<-turns
-		switch {
+		switch value, err := inTurn(r, caller); {
 		case errors.Is(err, client.Unavailable):
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		case err != nil:

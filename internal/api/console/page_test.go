@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/dispatcher/dispatcher/internal/access"
-	natsapi "github.com/dispatcher/dispatcher/internal/api/nats"
+	"github.com/dispatcher/dispatcher/internal/service"
 )
 
 func TestOnlyAnOpenPageUnderALoopbackNameNeedsNoToken(t *testing.T) {
@@ -15,9 +15,9 @@ func TestOnlyAnOpenPageUnderALoopbackNameNeedsNoToken(t *testing.T) {
 		host     string
 		admitted bool
 	}{{true, "localhost:9545", true}, {true, "rebound.test:9545", false}, {false, "localhost:9545", false}} {
-		page := Page{API: &natsapi.API{Directory: access.NewDirectory(nil, nil)}, Open: c.open}
+		page := Page{Service: service.New(service.Config{Directory: access.NewDirectory(nil, nil), AllowGuest: c.open})}
 		request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+c.host+"/api/status", nil)
-		if admitted := page.caller(request) != nil; admitted != c.admitted {
+		if admitted := !page.caller(request).IsAnonymous(); admitted != c.admitted {
 			t.Errorf("%+v: admitted is %t", c, admitted)
 		}
 	}

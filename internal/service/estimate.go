@@ -1,4 +1,4 @@
-package nats
+package service
 
 import (
 	"cmp"
@@ -17,21 +17,17 @@ import (
 
 const estimateTimeout = 10 * time.Second
 
-// Reader answers questions about one chain.
-type Reader interface {
-	Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error)
-	GasPrice(ctx context.Context) (*big.Int, error)
-	token.Caller
-}
-
-func (a *API) estimate(ctx context.Context, c call) (estimate client.Estimate, err error) {
-	key, body, err := parse[client.EstimateRequest](ctx, a, c)
+// Estimate tries an intent on the latest block. Nothing is signed or stored, so policy has no say.
+func (s *Service) Estimate(ctx context.Context, request Request[client.EstimateRequest]) (estimate client.Estimate, err error) {
+	defer classifyResult(&err)
+	key, err := request.authorize(ctx, s, toLook)
 	if err != nil {
 		return estimate, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, estimateTimeout)
 	defer cancel()
-	chain := a.Chains[key.Chain]
+	body := request.Body
+	chain := s.config.Chains[key.Chain].Node
 	order := sender.Order{ID: "estimate", Intent: storage.Intent{To: (*common.Address)(body.To), Value: cmp.Or(body.Value.Int(), new(big.Int)), Data: body.Data}}
 	if refusal := order.Validate(); refusal != nil {
 		return estimate, refusal

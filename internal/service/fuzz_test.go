@@ -1,4 +1,4 @@
-package nats
+package service
 
 import (
 	"bytes"
@@ -15,10 +15,11 @@ import (
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/strictjson"
 )
 
-// FuzzSubjectsAndBodies also covers the client's addresses and amounts, which bodies are made of.
-func FuzzSubjectsAndBodies(f *testing.F) {
+// FuzzTargetsAndBodies also covers the client's addresses and amounts, which bodies are made of.
+func FuzzTargetsAndBodies(f *testing.F) {
 	const address = "0x70997970C51812dc3A010C7d01b50e0d17dc79C8"
 	for _, body := range []string{
 		`{"id":"a","to":"` + address + `","value":"0x5","data":"0x01","gas":21000,"deadline":"2030-01-02T03:04:05+01:00","metadata":{"a":1},"wait":"final","wait_timeout":"1s"}`,
@@ -29,18 +30,17 @@ func FuzzSubjectsAndBodies(f *testing.F) {
 	}
 	f.Add("1337", address, []byte(`{"id":"a","data":"0x01","deadline":"0000-01-01T00:00:00+01:00"}`))
 	f.Add("+1337", strings.ToUpper(address), []byte(nil))
-	api := &API{Directory: access.NewDirectory(nil, map[uint64][]access.Sender{1337: nil})}
+	s := New(Config{Directory: access.NewDirectory(nil, map[uint64][]access.Sender{1337: nil})})
 	f.Fuzz(func(t *testing.T, chain, sender string, body []byte) {
-		// The server delivers only subjects with the right number of tokens.
-		if key, err := api.key(call{subject: "dispatcher.v1." + chain + "." + sender + ".get"}); err == nil && !strings.Contains(chain+sender, ".") &&
+		if key, err := s.resolve(Target{Chain: chain, Sender: sender}); err == nil &&
 			(strings.TrimLeft(chain, "0") != strconv.FormatUint(key.Chain, 10) || key.Chain != 1337 || !strings.EqualFold(sender, key.Address.Hex())) {
-			t.Fatalf("the subject was read as %s", key)
+			t.Fatalf("the target was read as %s", key)
 		}
 		checkValues(t, sender, body)
 		checkSubmit(t, body)
-		checkBody[getBody](t, body)
-		checkBody[cancelBody](t, body)
-		checkBody[bumpBody](t, body)
+		checkBody[GetBody](t, body)
+		checkBody[CancelBody](t, body)
+		checkBody[BumpBody](t, body)
 		checkBody[client.ListRequest](t, body)
 		checkBody[client.EstimateRequest](t, body)
 	})
@@ -62,8 +62,8 @@ func checkValues(t *testing.T, text string, number []byte) {
 
 // checkBody wants a refusal that blames the request, or what encoding/json reads.
 func checkBody[Body any](t *testing.T, data []byte) (Body, bool) {
-	body, err := parseBody[Body](call{body: data})
-	if err != nil {
+	body, malformed := strictjson.Decode[Body](data)
+	if err := (Request[Body]{Malformed: malformed}).checkDecoded(); err != nil {
 		if !errors.Is(err, client.InvalidRequest) {
 			t.Fatalf("%T was refused with %v", body, err)
 		}
@@ -77,14 +77,14 @@ func checkBody[Body any](t *testing.T, data []byte) (Body, bool) {
 }
 
 func checkSubmit(t *testing.T, data []byte) {
-	body, ok := checkBody[submitBody](t, data)
+	body, ok := checkBody[SubmitBody](t, data)
 	if !ok {
 		return
 	}
 	if wait, err := parseWait(body.Wait, body.WaitTimeout); err == nil && (wait.Timeout < 0 || wait.Timeout > maxWaitTimeout) {
 		t.Fatalf("the wait is %+v", wait)
 	}
-	order, err := body.order(&access.Caller{})
+	order, err := body.order()
 	if err != nil {
 		return
 	}

@@ -1,4 +1,4 @@
-package nats
+package service
 
 import (
 	"cmp"
@@ -30,26 +30,28 @@ func orNull[T comparable](value T) *T {
 	return &value
 }
 
-func operation(key storage.Key, e *storage.Entry) client.Operation {
+// RenderOperation is an entry as callers see it, in a reply or an event. It leaves out the signed bytes.
+func RenderOperation(key storage.Key, e *storage.Entry) client.Operation {
 	o := client.Operation{
 		ID: e.ID, ChainID: key.Chain, From: client.Address(key.Address),
 		To: (*client.Address)(e.Intent.To), Value: client.NewWei(e.Intent.Value), Data: e.Intent.Data,
 		Gas: e.Gas, MaxFeePerGas: client.NewWei(e.MaxFeePerGas), Metadata: e.Metadata,
 		Nonce: new(e.Nonce), State: client.State(e.State), Final: e.State.Final(), Revision: e.Revision,
 		Verdict: client.Verdict(e.Verdict()), PaidBy: e.PaidBy(),
-		CreatedAt: e.CreatedAt, FinalAt: e.FinalAt, Attempts: each(e.Attempts, attempt), Receipt: receipt(e.Receipt),
-		Deadline: e.Deadline, RetryOf: e.RetryOf, Caller: e.Caller, Acts: each(e.Acts, act),
+		CreatedAt: e.CreatedAt, FinalAt: e.FinalAt, Attempts: each(e.Attempts, renderAttempt), Receipt: renderReceipt(e.Receipt),
+		Deadline: e.Deadline, RetryOf: e.RetryOf, Caller: e.Caller, Acts: each(e.Acts, renderAct), Expired: e.Expired != nil,
 	}
 	for i := range o.Attempts {
 		o.Attempts[i].AskedBy = askedBy(e, i)
 	}
-	if o.Expired = e.Expired != nil; o.Expired && e.State == storage.Displaced {
+	if o.Expired && e.State == storage.Displaced {
 		o.DisplacedBy = &e.Taker.Hash // its block is not kept
 		return o
 	}
 	switch {
 	case e.State == storage.Displaced:
-		o.DisplacedBy, o.Detail = &e.Taker.Hash, describeTaker(e.Taker)
+		o.DisplacedBy = &e.Taker.Hash
+		o.Detail = describeTaker(e.Taker)
 	case e.State == storage.NoTransfer && o.Verdict == client.VerdictNever:
 		o.Detail = "the token returned false, and moved nothing"
 	case o.Final && o.Verdict == client.VerdictOpen:
@@ -57,18 +59,20 @@ func operation(key storage.Key, e *storage.Entry) client.Operation {
 	case e.State == storage.Reverted:
 		o.Detail = e.Receipt.RevertReason
 	case e.State == storage.Cancelled:
-		o.Reason, o.Detail = string(e.Cancellation.Reason), e.Cancellation.Detail
+		o.Reason = string(e.Cancellation.Reason)
+		o.Detail = e.Cancellation.Detail
 	case e.Cancellation != nil && !o.Final:
-		o.Cancelling, o.Detail = string(e.Cancellation.Reason), e.Cancellation.Detail
+		o.Cancelling = string(e.Cancellation.Reason)
+		o.Detail = e.Cancellation.Detail
 	}
 	return o
 }
 
-func act(a storage.Act) client.Act {
+func renderAct(a storage.Act) client.Act {
 	return client.Act{Kind: string(a.Kind), Caller: a.Caller, At: a.At, MaxFeePerGas: client.NewWei(a.MaxFeePerGas)}
 }
 
-// askedBy is empty for an attempt that the dispatcher made by itself.
+// askedBy names the caller at whose request an attempt was signed. It is empty for an attempt that the dispatcher made by itself.
 func askedBy(e *storage.Entry, index int) string {
 	kind, wanted := e.Attempts[index].Kind, storage.ActBump
 	if kind == storage.Original {
@@ -101,7 +105,7 @@ func describeTaker(taker *storage.Taker) string {
 	return fmt.Sprintf("a transaction that was sent elsewhere took the nonce, in block %d", taker.BlockNumber)
 }
 
-func attempt(a storage.Attempt) client.Attempt {
+func renderAttempt(a storage.Attempt) client.Attempt {
 	return client.Attempt{
 		TransactionID: cmp.Or(a.Envelope, &storage.Envelope{}).ID,
 		Hash:          a.Hash, Kind: string(a.Kind), CreatedAt: a.CreatedAt,
@@ -109,7 +113,7 @@ func attempt(a storage.Attempt) client.Attempt {
 	}
 }
 
-func receipt(r *storage.Receipt) *client.Receipt {
+func renderReceipt(r *storage.Receipt) *client.Receipt {
 	if r == nil {
 		return nil
 	}
@@ -124,24 +128,24 @@ func receipt(r *storage.Receipt) *client.Receipt {
 	}
 }
 
-func member(m actors.MemberStatus) client.Member {
+func renderMember(m actors.MemberStatus) client.Member {
 	return client.Member{Name: m.Name, State: m.State, Shards: append([]int{}, m.Shards...), Differs: append([]string{}, m.Differs...)}
 }
 
-func (a *API) describe(s actors.Status) client.Status {
+func (s *Service) renderStatus(from actors.Status) client.Status {
 	status := client.Status{
-		ChainID: s.Key.Chain, Kind: a.ChainKinds[s.Key.Chain], Address: client.Address(s.Key.Address), Wallet: s.IsWallet(), Owner: s.Owner,
-		ChainNonce: s.ChainNonce, NextNonce: s.NextNonce, Balance: client.NewWei(s.Balance), Needed: client.NewWei(s.Needed), Backlog: s.Backlog,
-		BlockingID: orNull(s.BlockingID), BlockingHash: orNull(s.BlockingHash),
-		Blocked: orNull(string(s.Blocked)), BlockedDetail: orNull(s.BlockedDetail), Paused: s.Paused, OutsideNonces: s.OutsideNonces,
-		RetentionSeconds: a.Retention.Seconds(), Pauses: each(s.Pauses, act),
+		ChainID: from.Key.Chain, Kind: s.config.Chains[from.Key.Chain].Kind, Address: client.Address(from.Key.Address), Wallet: from.IsWallet(), Owner: from.Owner,
+		ChainNonce: from.ChainNonce, NextNonce: from.NextNonce, Balance: client.NewWei(from.Balance), Needed: client.NewWei(from.Needed), Backlog: from.Backlog,
+		BlockingID: orNull(from.BlockingID), BlockingHash: orNull(from.BlockingHash),
+		Blocked: orNull(string(from.Blocked)), BlockedDetail: orNull(from.BlockedDetail), Paused: from.Paused, OutsideNonces: from.OutsideNonces,
+		RetentionSeconds: s.config.Retention.Seconds(), Pauses: each(from.Pauses, renderAct),
 	}
-	if s.UnknownBelow > s.UnknownFrom {
-		status.UnknownNonces = &client.NonceRange{First: s.UnknownFrom, Last: s.UnknownBelow - 1}
+	if from.UnknownBelow > from.UnknownFrom {
+		status.UnknownNonces = &client.NonceRange{First: from.UnknownFrom, Last: from.UnknownBelow - 1}
 	}
-	if s.Backlog > 0 {
-		status.FirstUnresolvedNonce = &s.FirstUnresolved
-		status.OldestPendingSeconds = float64(max(0, time.Since(s.PendingSince).Milliseconds())) / 1000
+	if from.Backlog > 0 {
+		status.FirstUnresolvedNonce = &from.FirstUnresolved
+		status.OldestPendingSeconds = float64(max(0, time.Since(from.PendingSince).Milliseconds())) / 1000
 	}
 	return status
 }

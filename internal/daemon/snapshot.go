@@ -1,4 +1,4 @@
-package console
+package daemon
 
 import (
 	"fmt"
@@ -10,16 +10,16 @@ import (
 	"github.com/dispatcher/dispatcher/metrics"
 )
 
-// Snapshot returns the member and its chains as the collector takes them.
-func Snapshot(member *actors.Member, chains []chain.Health) metrics.Snapshot {
+// snapshot returns the member and its chains as the collector takes them.
+func snapshot(member *actors.Member, chains []chain.Health) metrics.Snapshot {
 	s := metrics.Snapshot{Owned: member.Owned()}
 	s.Retained, s.MaxRetained = member.Retained()
 	for _, status := range member.Statuses() {
-		s.Senders = append(s.Senders, sender(status))
+		s.Senders = append(s.Senders, senderMetrics(status))
 	}
 	for _, health := range chains {
 		s.Chains = append(s.Chains, metrics.Chain{
-			ID: health.ID, Providers: providers(health), MirrorAt: health.MirrorAt, PayerBalance: health.PayerBalance, PayerBudgetUsed: member.PayerBudgetUsed(health.ID),
+			ID: health.ID, Providers: namedProviders(health), MirrorAt: health.MirrorAt, PayerBalance: health.PayerBalance, PayerBudgetUsed: member.PayerBudgetUsed(health.ID),
 		})
 	}
 	for _, m := range member.Router().Members() {
@@ -31,8 +31,8 @@ func Snapshot(member *actors.Member, chains []chain.Health) metrics.Snapshot {
 	return s
 }
 
-// providers numbers those that share a host, since one repeated series fails the whole scrape.
-func providers(health chain.Health) (named []metrics.Provider) {
+// namedProviders numbers the providers that share a host, since one repeated series fails the whole scrape.
+func namedProviders(health chain.Health) (named []metrics.Provider) {
 	seen := map[string]int{}
 	for _, p := range health.Providers {
 		if seen[p.Name]++; seen[p.Name] > 1 {
@@ -43,7 +43,7 @@ func providers(health chain.Health) (named []metrics.Provider) {
 	return named
 }
 
-func sender(s actors.Status) metrics.Sender {
+func senderMetrics(s actors.Status) metrics.Sender {
 	sender := metrics.Sender{
 		Chain: s.Key.Chain, Wallet: s.IsWallet(), Backlog: s.Backlog, FirstUnresolvedNonce: s.FirstUnresolved,
 		PendingSince: s.PendingSince, UnfinalizedSince: s.UnfinalizedSince, Blocked: string(s.Blocked), Balance: s.Balance,

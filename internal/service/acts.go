@@ -1,0 +1,109 @@
+package service
+
+import (
+	"context"
+
+	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// CancelBody is client.CancelRequest with a wait_timeout of 0 told from none.
+type CancelBody struct {
+	ID          string           `json:"id"`
+	Nonce       *client.Wei      `json:"nonce"`
+	Wait        client.Wait      `json:"wait"`
+	WaitTimeout *client.Duration `json:"wait_timeout"`
+}
+
+// BumpBody is client.BumpRequest with a wait_timeout of 0 told from none.
+type BumpBody struct {
+	ID           string           `json:"id"`
+	MaxFeePerGas *client.Wei      `json:"max_fee_per_gas"`
+	Wait         client.Wait      `json:"wait"`
+	WaitTimeout  *client.Duration `json:"wait_timeout"`
+}
+
+// Cancel has a no-op take the nonce of an operation, or a nonce that no operation has.
+func (s *Service) Cancel(ctx context.Context, request Request[CancelBody]) (_ client.Operation, err error) {
+	defer classifyResult(&err)
+	key, err := request.authorize(ctx, s, toAct)
+	if err != nil {
+		return client.Operation{}, err
+	}
+	body := request.Body
+	act := actors.Act{Cancel: body.ID, Caller: request.Caller.Name()}
+	switch nonce := body.Nonce.Int(); {
+	case (body.ID == "") == (nonce == nil):
+		return client.Operation{}, Refusef(client.InvalidRequest, "id: give either id or nonce")
+	case nonce == nil:
+	case !nonce.IsUint64():
+		return client.Operation{}, Refusef(client.InvalidRequest, "nonce: %s is out of range", nonce)
+	default:
+		act.Fill = new(nonce.Uint64())
+	}
+	return s.act(ctx, key, act, body.Wait, body.WaitTimeout)
+}
+
+// Bump raises an operation's fees now.
+func (s *Service) Bump(ctx context.Context, request Request[BumpBody]) (_ client.Operation, err error) {
+	defer classifyResult(&err)
+	key, err := request.authorize(ctx, s, toAct)
+	if err != nil {
+		return client.Operation{}, err
+	}
+	body := request.Body
+	switch ceiling := body.MaxFeePerGas.Int(); {
+	case body.ID == "":
+		return client.Operation{}, Refusef(client.InvalidRequest, "id: is required")
+	case ceiling != nil && ceiling.Sign() == 0:
+		return client.Operation{}, Refusef(client.InvalidRequest, "max_fee_per_gas: must be above 0; leave it out to keep the ceiling")
+	}
+	// Whoever asks, the higher fees come out of the budgets of the caller who submitted the operation.
+	entry, err := s.config.Router.Get(ctx, key, body.ID, actors.Wait{})
+	if err != nil {
+		return client.Operation{}, err
+	}
+	submitter, held := s.permitFor(key, s.config.Directory.Named(entry.Caller))
+	if !held {
+		return client.Operation{}, Refusef(client.Unavailable, "sender: %s", KeyIsGone)
+	}
+	act := actors.Act{Bump: body.ID, MaxFeePerGas: body.MaxFeePerGas.Int(), Caller: request.Caller.Name(), Budgets: submitter.policy.Budgets()}
+	return s.act(ctx, key, act, body.Wait, body.WaitTimeout)
+}
+
+func (s *Service) act(ctx context.Context, key storage.Key, act actors.Act, stage client.Wait, timeout *client.Duration) (client.Operation, error) {
+	wait, err := parseWait(stage, timeout)
+	if err != nil {
+		return client.Operation{}, err
+	}
+	entry, err := s.config.Router.Act(ctx, key, act, wait)
+	if err != nil {
+		return client.Operation{}, err
+	}
+	return RenderOperation(key, entry), nil
+}
+
+// Pause has a sender refuse new ids.
+func (s *Service) Pause(ctx context.Context, request Request[NoBody]) (client.Status, error) {
+	return s.setPaused(ctx, request, true)
+}
+
+// Resume ends a pause, whether a caller or the sender itself began it.
+func (s *Service) Resume(ctx context.Context, request Request[NoBody]) (client.Status, error) {
+	return s.setPaused(ctx, request, false)
+}
+
+func (s *Service) setPaused(ctx context.Context, request Request[NoBody], paused bool) (_ client.Status, err error) {
+	defer classifyResult(&err)
+	key, err := request.authorize(ctx, s, toAct)
+	if err != nil {
+		return client.Status{}, err
+	}
+	status, err := s.config.Router.SetPaused(ctx, key, paused, request.Caller.Name())
+	if err != nil {
+		return client.Status{}, err
+	}
+	s.config.Logger.Info("a sender's pause was set", "chain", key.Chain, "sender", key.Address, "paused", paused, "caller", request.Caller.Name())
+	return s.renderStatus(status), nil
+}

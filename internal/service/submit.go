@@ -1,0 +1,133 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/big"
+	"strings"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/policy"
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// ownIDPrefix begins the ids that the dispatcher keeps for operations of its own.
+const ownIDPrefix = "dispatcher/"
+
+// SubmitBody is client.SubmitRequest with gas in any form that an amount may take.
+type SubmitBody struct {
+	ID           string           `json:"id"`
+	To           *client.Address  `json:"to"`
+	Value        *client.Wei      `json:"value"`
+	Data         *hexutil.Bytes   `json:"data"`
+	Gas          *client.Wei      `json:"gas"`
+	MaxFeePerGas *client.Wei      `json:"max_fee_per_gas"`
+	Deadline     *time.Time       `json:"deadline"`
+	RetryOf      *string          `json:"retry_of"`
+	Metadata     *json.RawMessage `json:"metadata"`
+	Wait         client.Wait      `json:"wait"`
+	WaitTimeout  *client.Duration `json:"wait_timeout"`
+}
+
+// Submit makes an operation, or returns the one that has the id.
+func (s *Service) Submit(ctx context.Context, request Request[SubmitBody]) (_ client.Operation, err error) {
+	defer classifyResult(&err)
+	key, err := request.authorize(ctx, s, toSubmit)
+	if err != nil {
+		return client.Operation{}, err
+	}
+	permit, held := s.permitFor(key, s.rightsOf(request.Caller))
+	if !held {
+		return client.Operation{}, Refusef(client.Unavailable, "sender: %s", KeyIsGone)
+	}
+	order, err := request.Body.order()
+	if err != nil {
+		return client.Operation{}, err
+	}
+	wait, err := parseWait(request.Body.Wait, request.Body.WaitTimeout)
+	if err != nil {
+		return client.Operation{}, err
+	}
+	entry, err := s.submit(ctx, permit, order, wait)
+	if err != nil {
+		return client.Operation{}, err
+	}
+	return RenderOperation(key, entry), nil
+}
+
+// permit is the terms on which one caller uses one configured sender.
+type permit struct {
+	key    storage.Key
+	caller *access.Caller
+	policy policy.Pair
+}
+
+// permitFor reports false for a sender whose key this member does not hold, and whose policy it therefore does not know.
+func (s *Service) permitFor(key storage.Key, caller *access.Caller) (_ permit, held bool) {
+	pair, held := s.config.Directory.Policy(key.Chain, key.Address, caller)
+	return permit{key: key, caller: caller, policy: pair}, held
+}
+
+// submit is the one place where an order leaves for a sender.
+//
+// It does not itself refuse what policy forbids, or an id of the dispatcher's own. The id may belong to an operation
+// from before that rule, and a refusal would tell the caller that a payment which was made was not. So the order
+// carries a denial, which the sender applies only once it has found the id to be new.
+func (s *Service) submit(ctx context.Context, p permit, order sender.Order, wait actors.Wait) (*storage.Entry, error) {
+	assert(p.caller.Role == access.Send, "an order's caller has the role send")
+	assert(p.caller.Sees(p.key.Address), "an order's caller has access to its sender")
+	order.Caller = p.caller.Name
+	p.policy.Apply(&order)
+	hasOwnID := strings.HasPrefix(order.ID, ownIDPrefix)
+	if hasOwnID {
+		order.Denial = fmt.Sprintf("id: those that begin with %q are the dispatcher's own", ownIDPrefix)
+	}
+	entry, err := s.config.Router.Submit(ctx, p.key, order, wait)
+	if hasOwnID && isRefusal(err, sender.PolicyDenied) {
+		return nil, &sender.Refusal{Code: sender.InvalidRequest, Message: order.Denial}
+	}
+	return entry, err
+}
+
+func (body SubmitBody) order() (sender.Order, error) {
+	order := sender.Order{
+		ID: body.ID, MaxFeePerGas: body.MaxFeePerGas.Int(),
+		Intent: storage.Intent{To: (*common.Address)(body.To), Value: cmp.Or(body.Value.Int(), new(big.Int))},
+	}
+	if body.Data != nil {
+		order.Intent.Data = *body.Data
+	}
+	if body.Metadata != nil {
+		order.Metadata = *body.Metadata
+	}
+	if body.Deadline != nil {
+		// The zero time stands for none, and the store keeps no year past 9999.
+		if order.Deadline = *body.Deadline; order.Deadline.IsZero() || order.Deadline.UTC().Year() > 9999 {
+			return order, Refusef(client.InvalidRequest, "deadline: is out of range; leave it out for none")
+		}
+	}
+	if body.RetryOf != nil {
+		if order.RetryOf = *body.RetryOf; order.RetryOf == "" {
+			return order, Refusef(client.InvalidRequest, "retry_of: is empty; leave it out unless this is a retry")
+		}
+	}
+	if gas := body.Gas.Int(); gas != nil {
+		if !gas.IsUint64() || gas.Sign() == 0 {
+			return order, Refusef(client.InvalidRequest, "gas: %s is out of range; leave it out to have it estimated", gas)
+		}
+		order.Gas = gas.Uint64()
+	}
+	if refusal := order.Validate(); refusal != nil {
+		return order, refusal
+	}
+	return order, nil
+}

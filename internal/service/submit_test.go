@@ -1,0 +1,124 @@
+package service_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/big"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ethereum/go-ethereum/params"
+
+	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/chain/evm"
+	"github.com/dispatcher/dispatcher/internal/devnet"
+	"github.com/dispatcher/dispatcher/internal/natsd"
+	"github.com/dispatcher/dispatcher/internal/service"
+	"github.com/dispatcher/dispatcher/internal/signer"
+	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/memory"
+)
+
+var (
+	from, to = devnet.Address(0), devnet.Address(1)
+	key      = storage.Key{Chain: devnet.EVMChainID, Address: from}
+	target   = service.Target{Chain: fmt.Sprint(key.Chain), Sender: from.Hex()}
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func directory(configured access.Sender) *access.Directory {
+	caller := &access.Caller{Name: "worker", Role: access.Send, AllSenders: true, Tokens: []access.Digest{access.Hash("token")}}
+	return access.NewDirectory([]*access.Caller{caller}, map[uint64][]access.Sender{key.Chain: {configured}})
+}
+
+func worker(s *service.Service) service.Caller { return s.Authenticate(service.NewToken("token")) }
+
+func payment(id string, wei int64) service.SubmitBody {
+	return service.SubmitBody{ID: id, To: (*client.Address)(&to), Value: client.NewWei(big.NewInt(wei))}
+}
+
+type noReaders struct{}
+
+func (noReaders) Publish(context.Context, storage.Key, []*storage.Entry) error { return nil }
+
+func startMember(t *testing.T) *actors.Router {
+	log := slog.New(slog.DiscardHandler)
+	node, err := devnet.StartEVM(devnet.EVMConfig{Listen: "127.0.0.1:0", BlockTime: 50 * time.Millisecond})
+	check(t, err)
+	t.Cleanup(func() { check(t, node.Close()) })
+	server, err := natsd.Start(natsd.Config{StoreDir: t.TempDir(), Directory: access.NewDirectory(nil, nil), Logger: log})
+	check(t, err)
+	t.Cleanup(server.Close)
+	conn, err := server.ConnectInternal()
+	check(t, err)
+	chain, err := evm.New(evm.Config{
+		ID: key.Chain, URLs: []string{node.URL()}, Confirmations: 1, MaxGas: params.MaxTxGas,
+		PollInterval: 20 * time.Millisecond, BatchSize: 100, Logger: log,
+		Bind: func(_ context.Context, seen storage.Chain) (storage.Chain, error) { return seen, nil },
+	})
+	check(t, err)
+	t.Cleanup(chain.Close)
+	member, err := actors.Start(t.Context(), actors.Config{
+		Name: "a", Conn: conn, Storage: memory.New(memory.Options{Shards: 1, Retention: time.Hour}), MaxRetained: 1000, Events: noReaders{}, Logger: log,
+		Chains: []actors.ChainConfig{{
+			ID: key.Chain, Chain: chain, Signers: []actors.Signer{signer.New(devnet.Key(0))},
+			Rules: sender.Config{Window: 16, MaxBacklog: 1000, MaxFeePerGas: big.NewInt(params.GWei), RebroadcastAfter: time.Second, BumpAfter: time.Hour},
+		}},
+	})
+	check(t, err)
+	t.Cleanup(member.Close)
+	return member.Router()
+}
+
+func TestAnIDOfTheDispatchersOwnIsAnsweredOnlyIfTheStoreHasIt(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	router := startMember(t)
+	s := service.New(service.Config{Router: router, Directory: directory(access.Sender{Address: from})})
+	submit := func(id string, wei int64) (client.Operation, error) {
+		return s.Submit(ctx, service.Request[service.SubmitBody]{Caller: worker(s), Target: target, Body: payment(id, wei)})
+	}
+	send := func(id string) service.SendRequest {
+		return service.SendRequest{Caller: worker(s), Chain: key.Chain, From: from, ID: &id, To: &to, Value: big.NewInt(1)}
+	}
+	// An earlier release took such an id.
+	old := sender.Order{ID: "dispatcher/old", Caller: "worker", Intent: storage.Intent{To: &to, Value: big.NewInt(1)}}
+	var stored *storage.Entry
+	for stored == nil || !stored.State.Final() {
+		check(t, ctx.Err())
+		stored, _ = router.Submit(ctx, key, old, actors.Wait{Stage: actors.StageFinal, Timeout: time.Minute})
+	}
+
+	if repeat, err := submit(old.ID, 1); err != nil || repeat.Verdict != client.VerdictPaid {
+		t.Errorf("a repeat got %+v, %v", repeat, err)
+	}
+	if hash, failure := s.Send(ctx, send(old.ID)); failure != nil || hash != stored.Attempts[0].Hash {
+		t.Errorf("a wallet's repeat got %s, %+v", hash, failure)
+	}
+	if _, err := submit(old.ID, 2); !errors.Is(err, client.IntentMismatch) {
+		t.Errorf("another intent got %v", err)
+	}
+	for _, id := range []string{"dispatcher/new", "dispatcher/", "dispatcher/fill-1"} {
+		if _, err := submit(id, 1); !errors.Is(err, client.InvalidRequest) || !strings.Contains(err.Error(), "the dispatcher's own") {
+			t.Errorf("%s got %v", id, err)
+		}
+		if _, failure := s.Send(ctx, send(id)); failure == nil || failure.Code != client.InvalidRequest || failure.MayBePaid() {
+			t.Errorf("%s from a wallet got %+v", id, failure)
+		}
+	}
+	if next, err := submit("dispatcher-1", 1); err != nil || *next.Nonce != stored.Nonce+1 {
+		t.Errorf("the next operation is %+v, %v", next, err)
+	}
+}
