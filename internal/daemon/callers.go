@@ -8,31 +8,28 @@ import (
 
 	"github.com/dispatcher/dispatcher/internal/access"
 	natsapi "github.com/dispatcher/dispatcher/internal/api/nats"
-	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/events"
 )
 
-// callerAccounts are the NATS accounts that callers use. Each has an event stream, and the API.
+// callerAccounts are the NATS accounts that callers use. Each has the API, and a stream that is fed from the event log.
 type callerAccounts struct {
 	*node
-	events *natsapi.Events
-	// conns is keyed by the caller's name. A caller that is removed keeps its own, which nobody can then reach.
-	conns    map[string]*nats.Conn
+	log *events.Log
+	// streams is keyed by the account's name. A caller that is removed keeps its account, which nobody can then reach.
+	streams map[string]*events.Stream
+	// unserved leads to the accounts that lack the API.
 	unserved []*nats.Conn
 }
 
-func newCallerAccounts(n *node) *callerAccounts {
-	store := n.settings.Storage
-	// An operation has two events unless a reorg adds more.
-	events := &natsapi.Events{Retention: store.Retention, MaxEvents: 3 * int64(store.MaxRetained), InMemory: store.Backend == config.Memory, Replicas: n.replicas()}
-	return &callerAccounts{node: n, events: events, conns: map[string]*nats.Conn{}}
-}
-
-// owners returns whose accounts these callers use. On the operator's own NATS they all share one.
-func (a *callerAccounts) owners(callers []*access.Caller) []*access.Caller {
+// accountNames names the accounts that these callers use. On the operator's own NATS they all share one.
+func (a *callerAccounts) accountNames(callers []*access.Caller) (names []string) {
 	if a.settings.External != nil {
-		return []*access.Caller{{Name: "*", AllSenders: true}}
+		return []string{events.AllCallers}
 	}
-	return callers
+	for _, caller := range callers {
+		names = append(names, caller.Name)
+	}
+	return names
 }
 
 // open gives each new caller its account and its stream. Nothing is published or served there yet.
@@ -42,19 +39,21 @@ func (a *callerAccounts) open(ctx context.Context, callers []*access.Caller) err
 			return err
 		}
 	}
-	for _, owner := range a.owners(callers) {
-		if a.conns[owner.Name] != nil {
+	for _, name := range a.accountNames(callers) {
+		if a.streams[name] != nil {
 			continue
 		}
-		conn, err := a.connect(owner.Name)
+		conn, err := a.connect(name)
 		if err != nil {
 			return err
 		}
-		if err := a.events.Open(ctx, owner.Name, conn); err != nil {
+		stream, err := a.log.OpenStream(ctx, name, conn)
+		if err != nil {
 			conn.Close()
 			return err
 		}
-		a.conns[owner.Name], a.unserved = conn, append(a.unserved, conn)
+		a.streams[name] = stream
+		a.unserved = append(a.unserved, conn)
 	}
 	return nil
 }
@@ -70,7 +69,15 @@ func (a *callerAccounts) connect(caller string) (*nats.Conn, error) {
 	return conn, nil
 }
 
-func (a *callerAccounts) publishTo(callers []*access.Caller) { a.events.PublishTo(a.owners(callers)) }
+// publishTo chooses who gets events from now on. Their accounts must be open.
+func (a *callerAccounts) publishTo(callers []*access.Caller) {
+	readers := map[string]events.Reader{}
+	for _, name := range a.accountNames(callers) {
+		readers[a.streams[name].Name()] = a.streams[name]
+	}
+	a.log.SetCallers(callers)
+	a.log.SetReaders(readers)
+}
 
 // serve adds the API to the accounts that lack it. Its requests end with ctx.
 func (a *callerAccounts) serve(ctx context.Context, api *natsapi.API) error {

@@ -97,7 +97,7 @@ func (n *node) checkStore(ctx context.Context, r *report) (store *storage.Inspec
 		return &storage.Inspection{}, config.Memory, nil
 	}
 	unopened, err := n.checkNATS(ctx, r)
-	if err != nil || unopened != "" && s.Storage.Backend == config.JetStream {
+	if err != nil || (unopened != "" && s.Storage.Backend == config.JetStream) {
 		if _, missing := os.Stat(s.DataDir); err == nil && missing != nil && !s.Clustered() {
 			store = &storage.Inspection{}
 		}
@@ -111,8 +111,8 @@ func (n *node) checkStore(ctx context.Context, r *report) (store *storage.Inspec
 			return nil, "", err
 		}
 	}
-	// Where there is no id yet, serve would make a new one.
-	if _, missing := os.Stat(s.DataDir); s.Storage.URL != "" && (n.conn != nil || missing != nil && !s.Clustered()) {
+	// Where NATS has no cluster id yet, serve would make a new one, which a store that is in use would refuse.
+	if _, missing := os.Stat(s.DataDir); s.Storage.URL != "" && (n.conn != nil || (missing != nil && !s.Clustered())) {
 		cluster = cmp.Or(cluster, "a new one")
 	}
 	found, err := n.inspectStore(ctx, configuredKeys(s)...)
@@ -120,7 +120,8 @@ func (n *node) checkStore(ctx context.Context, r *report) (store *storage.Inspec
 		store = &found
 	}
 	r.safety(n.assess(ctx, s, found))
-	if finding = s.Storage.Backend; n.server != nil && s.Storage.URL == "" {
+	finding = s.Storage.Backend
+	if n.server != nil && s.Storage.URL == "" {
 		finding += " in " + s.DataDir
 	}
 	return store, finding, cmp.Or(err, checkManifest(s, found.Manifest, cluster))
@@ -130,9 +131,11 @@ func (n *node) checkStore(ctx context.Context, r *report) (store *storage.Inspec
 func (n *node) checkNATS(ctx context.Context, r *report) (unopened string, err error) {
 	s := n.settings
 	if _, missing := os.Stat(s.DataDir); errors.Is(missing, fs.ErrNotExist) {
-		unopened, err = s.DataDir+" does not exist yet, and serve will create it", tryCreating(s.DataDir)
+		unopened = s.DataDir + " does not exist yet, and serve will create it"
+		err = tryCreating(s.DataDir)
 	} else if err = n.openFolder(); errors.Is(err, errFolderInUse) {
-		unopened, err = s.DataDir+" is in use by a running dispatcher, and was not opened", nil
+		unopened = s.DataDir + " is in use by a running dispatcher, and was not opened"
+		err = nil
 	}
 	switch {
 	case err != nil:

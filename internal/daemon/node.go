@@ -88,6 +88,7 @@ func (n *node) connectExternal(login natsd.Login) (*nats.Conn, error) {
 	return conn, err
 }
 
+// replicas is how many servers keep each of the dispatcher's streams.
 func (n *node) replicas() int {
 	replicas := 1
 	if cluster := n.settings.Cluster; cluster != nil {
@@ -98,7 +99,7 @@ func (n *node) replicas() int {
 	return cmp.Or(n.settings.Storage.Replicas, replicas)
 }
 
-// clusterID also waits until enough servers are up. It is empty for a store that lies within NATS, or within the process.
+// clusterID returns what ties a store to these NATS servers, once enough of them are up. It is empty for a store that lies within NATS, or within the process.
 func (n *node) clusterID(ctx context.Context) (id string, err error) {
 	if n.settings.Clustered() || n.settings.Storage.URL != "" {
 		id, err = natsd.ClusterID(ctx, n.conn, n.replicas(), slog.Default())

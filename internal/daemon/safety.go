@@ -29,11 +29,11 @@ func (n *node) assess(ctx context.Context, settings config.Config, store storage
 	}
 	switch settings.Storage.Backend {
 	case config.Memory:
-		if !settings.Dev { // its welcome says so
+		if !settings.Dev { // the dev command says so when it starts
 			note(config.VolatileStore, "the memory backend forgets every id at a restart: choose another storage.backend")
 		}
 	case config.JetStream:
-		// These are about the number of copies, each of which syncs.
+		// This backend warns only of too few copies. Each of those syncs, so that is no reason to refuse.
 		found.warnings = append(found.warnings, store.Warnings...)
 	default:
 		for _, warning := range store.Warnings {

@@ -24,7 +24,8 @@ const (
 
 func callerAccount(name string) string { return callerPrefix + name }
 
-// accountNames includes callers that only the folder knows: during a roll-out, a member keeps copies of their streams.
+// accountNames lists the accounts to declare at a start. In a cluster it includes callers that only the folder knows,
+// since during a roll-out a member keeps copies of the streams of callers that it has not been told of.
 func accountNames(config Config) []string {
 	names := []string{internalAccount}
 	for _, caller := range config.Directory.Callers() {
@@ -88,7 +89,7 @@ func (s *Server) serveAccounts() error {
 	return err
 }
 
-// openAccount does nothing for one that is open.
+// openAccount registers an account and gives it JetStream, unless it has both.
 func (s *Server) openAccount(name string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

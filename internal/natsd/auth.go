@@ -31,12 +31,13 @@ func callerPermissions() *server.Permissions {
 // authenticator replaces the server's user list, which has room for one password a user.
 type authenticator struct {
 	directory *access.Directory
-	// secret is made at each start and never leaves the process. With it, the user name is the account.
+	// secret is the password of this process's own connections, whose user name is the account to join.
+	// It is made at each start, and never leaves the process.
 	secret string
 	server *server.Server
 
 	mu sync.Mutex
-	// logins is keyed by connection, and may hold some that have closed.
+	// logins is keyed by connection, and may include some that have closed.
 	logins map[uint64]login
 }
 
@@ -50,14 +51,15 @@ func (l login) isValid(directory *access.Directory) bool {
 	return caller != nil && caller.Name == l.name
 }
 
-// admit checks and notes a login in one step, so that none slips past revoke.
+// admit checks and notes a login in one step, so that none slips past CloseRevoked.
 func (a *authenticator) admit(connection uint64, l login) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !l.isValid(a.directory) {
 		return false
 	}
-	if a.logins[connection] = l; len(a.logins) > 2*maxConnections {
+	a.logins[connection] = l
+	if len(a.logins) > 2*maxConnections {
 		maps.DeleteFunc(a.logins, func(id uint64, _ login) bool { return a.server.GetClient(id) == nil })
 	}
 	return true
@@ -79,12 +81,14 @@ func (s *Server) CloseRevoked() {
 // Check implements server.Authentication.
 func (a *authenticator) Check(c server.ClientAuthentication) bool {
 	name, password := c.GetOpts().Username, c.GetOpts().Password
-	user, accountName := &server.User{Username: name}, name
+	user := &server.User{Username: name}
+	accountName := name
 	if subtle.ConstantTimeCompare([]byte(password), []byte(a.secret)) != 1 {
 		if !a.admit(c.GetID(), login{name, access.Hash(password)}) {
 			return false
 		}
-		user.Permissions, accountName = callerPermissions(), callerAccount(name)
+		user.Permissions = callerPermissions()
+		accountName = callerAccount(name)
 	}
 	var err error
 	if user.Account, err = a.server.LookupAccount(accountName); err != nil {

@@ -25,7 +25,7 @@ const (
 	probeTimeout = 2 * time.Second
 )
 
-// Cluster joins embedded servers.
+// Cluster says how this member's embedded server is joined to the others. NATS calls such a connection a route.
 type Cluster struct {
 	Node   string
 	Listen string
@@ -71,10 +71,10 @@ type Peer struct {
 	Err error
 }
 
-// ErrWrongSecret is a peer's refusal.
+// ErrWrongSecret means that a peer has refused this member's secret.
 var ErrWrongSecret = errors.New("refuses this member's secret: give every member the same cluster.secret")
 
-// ErrWrongTLS is found before the secret is sent.
+// ErrWrongTLS means that only one of two members has TLS on its routes. That shows before the secret is sent.
 var ErrWrongTLS = errors.New("differs in whether its routes have TLS: give every member cluster.tls_cert, or none")
 
 // Probe greets each peer without joining it. The server itself would only log a refusal, and go on dialling.
@@ -91,8 +91,8 @@ func (c *Cluster) Probe(ctx context.Context) []Peer {
 	return peers
 }
 
-// Admit returns why the member must not join these peers. One that refuses the secret is
-// the odd one out if another accepts it.
+// Admit returns why the member must not join these peers. If one peer accepts this member,
+// then another that refuses it is the one that is set up wrongly, and is no reason.
 func (c *Cluster) Admit(peers []Peer) (refusal error) {
 	accepted := false
 	for _, peer := range peers {
@@ -148,7 +148,7 @@ func (c *Cluster) greet(ctx context.Context, address string) (node string, err e
 	// A route with TLS says nothing before the handshake.
 	if node == "" && c.TLS == nil {
 		again, err := dial(ctx, address, &certs.Pair{})
-		if _, secured := errors.AsType[*tls.CertificateVerificationError](err); secured || err == nil && again.Close() == nil {
+		if _, secured := errors.AsType[*tls.CertificateVerificationError](err); secured || (err == nil && again.Close() == nil) {
 			return "", fmt.Errorf("the member at %s %w", address, ErrWrongTLS)
 		}
 	}

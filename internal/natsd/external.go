@@ -16,7 +16,7 @@ const oldestVersion = "v2.12.0"
 
 // Login is a way into one account of the operator's own servers.
 type Login struct {
-	// URL may list several servers, and hold a user and password or a token.
+	// URL may list several servers, and contain a user and password or a token.
 	URL string
 	// Credentials is the path of a .creds file.
 	Credentials string

@@ -17,7 +17,7 @@ const (
 	maxNoted    = 256
 )
 
-// logger passes on warnings and errors. Traces, which hold message bodies, are never on.
+// logger passes on warnings and errors. Traces, which contain message bodies, are never on.
 type logger struct {
 	log   *slog.Logger
 	fatal chan error
@@ -39,14 +39,15 @@ func (l *logger) Warnf(format string, args ...any) {
 var lastingWriteError = regexp.MustCompile(`[Cc]ritical write error`)
 
 func (l *logger) Errorf(format string, args ...any) {
-	// The arguments can hold a client's words, so only the format counts.
+	// The arguments can contain a client's words, so only the format counts.
 	if lastingWriteError.MatchString(format) {
 		l.writeFailed.Store(true)
 	}
 	l.write(slog.LevelError, fmt.Sprintf(format, args...))
 }
 
-// A stranger can cause these lines at will, and a client that mixes up its settings sends its token as its name.
+// write removes these from a line. An anonymous client could otherwise fill the log with lines that differ only in its address,
+// and a client that mixes up its settings sends its token as its name.
 var (
 	clientAddress = regexp.MustCompile(`^\S+ - cid:\d+ - `)
 	loginName     = regexp.MustCompile(`(?s)(authentication error).*`)

@@ -1,8 +1,17 @@
 // Package natsd runs the embedded NATS server, or reaches the operator's own.
 //
-// Storage and forwarding live in one account that no caller can join. Each caller has an
-// account of its own, in which the dispatcher serves the API and keeps that caller's
-// events, so nothing is shared between callers.
+// The server is embedded so that the dispatcher needs nothing else installed. Callers connect to the same server
+// that stores signed bytes, and NATS accounts keep them apart: a subject of one account does not exist in another,
+// so privacy rests on no list of forbidden subjects.
+//
+// The laws of the embedded server:
+//
+//  1. Storage, forwarding and the event log live in the internal account, which no caller can join.
+//  2. Each caller has an account of its own, with the API and that caller's events.
+//  3. A write is synced to disk before it is acknowledged.
+//  4. A connection ends when its token is revoked.
+//
+// The operator's own NATS cannot be made to keep these, so External checks the first and the third.
 package natsd
 
 import (
@@ -25,7 +34,7 @@ import (
 )
 
 const (
-	// maxPayload holds the largest page of operations.
+	// maxPayload has room for the largest page of operations.
 	maxPayload     = 8 << 20
 	maxConnections = 10_000
 	// maxSubscriptions is for each connection.
@@ -49,7 +58,7 @@ type Config struct {
 	Logger    *slog.Logger
 }
 
-// Server is a running NATS server.
+// Server is the embedded NATS server, with the connections that this process has made to it.
 type Server struct {
 	server *server.Server
 	auth   *authenticator
@@ -88,17 +97,26 @@ func Start(config Config) (*Server, error) {
 func serverOptions(config Config, auth *authenticator) (*server.Options, error) {
 	options := &server.Options{}
 	err := declareAccounts(options, accountNames(config))
-	options.NoSigs, options.MaxPayload, options.MaxConn, options.CustomClientAuthentication = true, maxPayload, maxConnections, auth
-	options.JetStream, options.StoreDir, options.JetStreamMaxStore, options.DisableJetStreamBanner = true, config.StoreDir, maxStore, true
+	options.NoSigs = true
+	options.CustomClientAuthentication = auth
+	options.TLSConfig = config.TLS.Server()
+	options.MaxPayload = maxPayload
+	options.MaxConn = maxConnections
+	options.MaxSubs = maxSubscriptions
+	options.JetStream = true
+	options.DisableJetStreamBanner = true
+	options.StoreDir = config.StoreDir
+	options.JetStreamMaxStore = maxStore
 	// The default syncs every two minutes, and loses acknowledged writes with the power.
 	options.SyncAlways = true
-	options.MaxSubs, options.TLSConfig = maxSubscriptions, config.TLS.Server()
 	listen := config.Listen
 	if config.Cluster != nil {
-		// Routes wait for the listener of clients.
-		listen, err = cmp.Or(listen, "127.0.0.1:0"), errors.Join(err, config.Cluster.apply(options))
+		// The server opens its routes only once it listens for clients, so a member always has that listener.
+		listen = cmp.Or(listen, "127.0.0.1:0")
+		err = errors.Join(err, config.Cluster.apply(options))
 	}
-	if options.DontListen = listen == ""; err == nil && listen != "" {
+	options.DontListen = listen == ""
+	if err == nil && listen != "" {
 		options.Host, options.Port, err = splitAddress(listen)
 	}
 	return options, err
@@ -137,7 +155,7 @@ func (s *Server) Leads(stream string) bool {
 }
 
 // StoppedWriting reports whether a failed write has put a stream, or all of JetStream, out of
-// service. The server never tries again, so only a new one ends that.
+// service. The server never tries again, so it must be replaced by a new one.
 func (s *Server) StoppedWriting() bool {
 	return s.logger.writeFailed.Load() || !s.server.JetStreamEnabled()
 }

@@ -37,7 +37,8 @@ func AwaitQuorum(ctx context.Context, log *slog.Logger, request func(context.Con
 	}
 }
 
-// isPassing includes a stream that is not found, which is also the answer to one of two who create it at once.
+// isPassing reports whether a failure ends by itself once enough servers are up. "Stream not found" counts,
+// since one of two members that create a stream at once can get that answer.
 func isPassing(err error) bool {
 	const noPeers, noLeader, noResources, offline jetstream.ErrorCode = 10005, 10008, 10023, 10118
 	if api, refused := errors.AsType[*jetstream.APIError](err); refused {

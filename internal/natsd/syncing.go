@@ -43,14 +43,16 @@ type monitored struct {
 }
 
 // VerifySync returns the names of the servers that sync every write, or why one of them may not.
-// MonitorURLs must show the server of conn and each server that is joined to it, since any of those can hold the journal.
+// MonitorURLs must show the server of conn and each server that is joined to it, since any of those can store the journal.
 // One that does not answer is passed over if all of those are shown, so that a start does not need every server to be up.
 func (e *External) VerifySync(ctx context.Context, conn *nats.Conn) (syncing []string, err error) {
 	if len(e.MonitorURLs) == 0 {
 		return nil, fmt.Errorf("the NATS server at %s does not fsync unless it has `sync_interval: always`, and a client cannot see that: "+
 			"list every server's HTTP port in nats.monitor_urls", conn.ConnectedAddr())
 	}
-	needed, shown := map[string]string{conn.ConnectedServerId(): conn.ConnectedServerName()}, map[string]bool{}
+	// Both are keyed by a server's id, and needed gives its name.
+	needed := map[string]string{conn.ConnectedServerId(): conn.ConnectedServerName()}
+	shown := map[string]bool{}
 	var silences []error
 	for _, monitorURL := range e.MonitorURLs {
 		server, err := readMonitor(ctx, monitorURL)
@@ -90,7 +92,7 @@ func (e *External) VerifySync(ctx context.Context, conn *nats.Conn) (syncing []s
 	return nil, err
 }
 
-// readMonitor names only the host in its errors, since the URL may hold a password.
+// readMonitor names only the host in its errors, since the URL may contain a password.
 func readMonitor(ctx context.Context, monitorURL string) (server monitored, err error) {
 	base, err := url.Parse(monitorURL)
 	if err != nil {

@@ -1,0 +1,214 @@
+package events
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+const (
+	rebuildJob = "rebuild"
+	// rebuildStep is how many finished operations are read at once.
+	rebuildStep = 256
+	// storePatience is how long the store may show no progress.
+	storePatience = 30 * time.Second
+)
+
+// rebuild fills a new log from a store that has outlived the old one, as PostgreSQL outlives a lost data folder.
+//
+// The store has only the present state of an operation. So the rebuild publishes one event for each that is included
+// or final, to the callers that see its sender now, and none for one that has expired.
+//
+// Live operations come first, before this member's senders start, so that their events precede the senders' later ones.
+// Finished operations have no later event, and can be many, so one member publishes them in the background.
+// An operation only ever moves from the live to the finished, so this order misses none.
+//
+// Progress is stored after the events that it covers. A log without progress of its own is rebuilt from the beginning,
+// so a process that is killed at any point repeats events and loses none.
+type rebuild struct {
+	log      *Log
+	store    storage.Storage
+	progress progress
+	// version is that of the stored progress.
+	version uint64
+}
+
+type stage int
+
+// The stages of a rebuild, in their order. The numbers are stored.
+const (
+	stageLive stage = iota
+	stageFinished
+	stageDone
+)
+
+// progress is how far the rebuild of one log has come.
+type progress struct {
+	LogID string `cbor:"1,keyasint"`
+	Stage stage  `cbor:"2,keyasint,omitempty"`
+	// In stageFinished, all is published that comes before that nonce of that sender in that shard. Senders go by their names.
+	Shard  int    `cbor:"3,keyasint,omitempty"`
+	Sender string `cbor:"4,keyasint,omitempty"`
+	Nonce  uint64 `cbor:"5,keyasint,omitempty"`
+}
+
+// waiveRebuild is for the first log of callers whose streams already have their events.
+func (l *Log) waiveRebuild(ctx context.Context) error {
+	_, err := storeRecord(ctx, l, rebuildJob, progress{LogID: l.tail.look().logID, Stage: stageDone}, 0)
+	if errors.Is(err, errOvertaken) {
+		return nil
+	}
+	return err
+}
+
+func (r *rebuild) loadProgress(ctx context.Context) (err error) {
+	if err := r.log.refresh(ctx); err != nil {
+		return err
+	}
+	logID := r.log.tail.look().logID
+	if r.progress, r.version, err = loadRecord[progress](ctx, r.log, rebuildJob); r.progress.LogID != logID {
+		r.progress = progress{LogID: logID}
+	}
+	return err
+}
+
+func (r *rebuild) storeProgress(ctx context.Context) (err error) {
+	r.version, err = storeRecord(ctx, r.log, rebuildJob, r.progress, r.version)
+	return err
+}
+
+// run ends the rebuild, and then waits for the next era, in which the log may be new again.
+func (r *rebuild) run(ctx context.Context) error {
+	era := r.log.tail.look().era
+	if err := r.loadProgress(ctx); err != nil {
+		return err
+	}
+	if err := r.publishLive(ctx); err != nil {
+		return err
+	}
+	if err := r.publishFinished(ctx); err != nil {
+		return err
+	}
+	for r.log.tail.look().era == era {
+		if !sleep(ctx, watchInterval) {
+			break
+		}
+	}
+	return nil
+}
+
+func (r *rebuild) publishLive(ctx context.Context) error {
+	if r.progress.Stage != stageLive {
+		return nil
+	}
+	next := stageDone // for a new store
+	for shard := range r.store.Shards() {
+		senders, err := r.load(ctx, shard)
+		if err != nil {
+			return err
+		}
+		for _, sender := range senders {
+			next = stageFinished
+			// The sender itself publishes an operation that has an outbox, up to its present state.
+			announced := slices.DeleteFunc(slices.Clone(sender.Entries), func(e *storage.Entry) bool {
+				return !e.IsOperation() || len(e.Outbox) > 0 || (e.State != storage.Included && !e.State.Final())
+			})
+			if err := r.log.Publish(ctx, sender.Key, announced); err != nil {
+				return err
+			}
+		}
+	}
+	r.progress.Stage = next
+	return r.storeProgress(ctx)
+}
+
+func (r *rebuild) publishFinished(ctx context.Context) error {
+	if r.progress.Stage != stageFinished {
+		return nil
+	}
+	r.log.config.Logger.Warn("the event log is new and the store is not, so the last event of each operation is published again")
+	for r.progress.Shard < r.store.Shards() {
+		senders, err := r.load(ctx, r.progress.Shard)
+		if err != nil {
+			return err
+		}
+		for _, sender := range senders {
+			if err := r.publishSender(ctx, sender.Key); err != nil {
+				return err
+			}
+		}
+		r.progress = progress{LogID: r.progress.LogID, Stage: stageFinished, Shard: r.progress.Shard + 1}
+	}
+	r.progress.Stage = stageDone
+	if err := r.storeProgress(ctx); err != nil {
+		return err
+	}
+	r.log.config.Logger.Info("the events have been rebuilt from the store")
+	return nil
+}
+
+// publishSender publishes the oldest first, which is the order in which streams drop events.
+func (r *rebuild) publishSender(ctx context.Context, key storage.Key) error {
+	switch name := key.String(); {
+	case name < r.progress.Sender:
+		return nil
+	case name > r.progress.Sender:
+		r.progress.Sender = name
+		r.progress.Nonce = 0
+	}
+	// The store lists only from the newest down. So a first pass finds where each step ends.
+	var ends []uint64
+	err := r.list(ctx, key, nil, func(entries []*storage.Entry) { ends = append(ends, entries[0].Nonce+1) })
+	if err != nil {
+		return err
+	}
+	for _, end := range slices.Backward(ends) {
+		var step []*storage.Entry
+		if err := r.list(ctx, key, &end, func(entries []*storage.Entry) { step = append(step, entries...) }); err != nil {
+			return err
+		}
+		slices.Reverse(step)
+		if err := r.log.Publish(ctx, key, step); err != nil {
+			return err
+		}
+		r.progress.Nonce = end
+		if err := r.storeProgress(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// list visits the sender's finished operations from below a nonce down to the progress, some at a time.
+func (r *rebuild) list(ctx context.Context, key storage.Key, below *uint64, visit func([]*storage.Entry)) error {
+	for below == nil || *below > r.progress.Nonce {
+		var entries []*storage.Entry
+		err := storage.Patiently(ctx, storePatience, func(ctx context.Context) (err error) {
+			entries, err = r.store.List(ctx, key, storage.Query{Below: below, Limit: rebuildStep})
+			return err
+		})
+		if err != nil || len(entries) == 0 {
+			return err
+		}
+		below = new(entries[len(entries)-1].Nonce)
+		if entries = slices.DeleteFunc(entries, func(e *storage.Entry) bool { return e.Nonce < r.progress.Nonce }); len(entries) > 0 {
+			visit(entries)
+		}
+	}
+	return nil
+}
+
+// load returns those of the shard's senders that have had an operation, in the order of their names.
+func (r *rebuild) load(ctx context.Context, shard int) (senders []storage.Live, err error) {
+	err = storage.Patiently(ctx, storePatience, func(ctx context.Context) error {
+		senders, err = r.store.Load(ctx, shard)
+		return err
+	})
+	senders = slices.DeleteFunc(senders, func(s storage.Live) bool { return s.Sender.NextNonce == 0 })
+	slices.SortFunc(senders, func(a, b storage.Live) int { return strings.Compare(a.Key.String(), b.Key.String()) })
+	return senders, err
+}
