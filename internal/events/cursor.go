@@ -27,13 +27,21 @@ type cursor struct {
 	Accepted Position `cbor:"2,keyasint"`
 }
 
+func (l *Log) createCursors(ctx context.Context) (jetstream.Stream, error) {
+	config := jetstream.StreamConfig{Name: cursorStream, Subjects: []string{cursorSubjects}, MaxMsgsPerSubject: 1, Replicas: l.config.Replicas}
+	if l.config.InMemory {
+		config.Storage = jetstream.MemoryStorage
+	}
+	return l.js.CreateOrUpdateStream(ctx, config)
+}
+
 // loadRecord returns the zero record and version 0 if there is none of that name.
 func loadRecord[R cursor | progress](ctx context.Context, l *Log, name string) (record R, version uint64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	msg, err := l.cursors.GetLastMsgForSubject(ctx, cursorPrefix+name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		_, _, err = l.createStreams(ctx)
+		_, err = l.createCursors(ctx) // the server has come back empty
 		return record, 0, err
 	}
 	if errors.Is(err, jetstream.ErrMsgNotFound) {

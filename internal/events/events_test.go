@@ -79,7 +79,7 @@ func (w *world) open(changes ...func(*Config)) *Log {
 	config := Config{
 		Conn: conn, Retention: time.Hour, MaxEvents: 100_000, Replicas: 1, Logger: slog.New(slog.NewTextHandler(w, nil)),
 		Render: func(_ storage.Key, e *storage.Entry) client.Operation {
-			return client.Operation{ID: e.ID, Revision: e.Revision, Data: e.Intent.Data}
+			return client.Operation{ID: e.ID, Revision: e.Revision, Receipt: &client.Receipt{Logs: []client.Log{{Data: e.Intent.Data}}}}
 		},
 	}
 	for _, change := range changes {
@@ -287,6 +287,20 @@ func TestAClientCanKeepItsOwnCursor(t *testing.T) {
 		if _, _, err := l.Read(t.Context(), foreign); !errors.Is(err, ErrUnknownPosition) {
 			t.Errorf("%v gave %v", foreign, err)
 		}
+	}
+}
+
+func TestAnEventThatIsTooLargeForTheServerHoldsUpNoOther(t *testing.T) {
+	w := newWorld(t)
+	l := w.start()
+	s := w.stream(l, "a")
+	follow(l, s)
+	events := entries(0, 2)
+	events[0].Intent.Data = make([]byte, s.js.Conn().MaxPayload()/2)
+	check(t, l.Publish(t.Context(), alice, events))
+	w.expect(s, ids(0, 2))
+	if !w.logged("goes without its logs") {
+		t.Fatal("that was not logged")
 	}
 }
 

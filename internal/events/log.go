@@ -110,12 +110,10 @@ func Open(ctx context.Context, config Config) (*Log, error) {
 	}
 	l := &Log{config: config, js: js, tail: newTail(), refreshing: make(chan struct{}, 1), readers: map[string]context.CancelFunc{}}
 	l.writes = &gather.Queue[*write]{Flush: l.writePage, MaxSize: maxPageWeight, MaxRunning: 1}
-	err = natsd.AwaitQuorum(ctx, config.Logger, func(ctx context.Context) (err error) {
-		if l.pages, l.cursors, err = l.createStreams(ctx); err != nil {
-			return err
-		}
-		return l.refresh(ctx)
-	})
+	err = l.awaitQuorum(ctx,
+		func(ctx context.Context) (err error) { l.cursors, err = l.createCursors(ctx); return err },
+		func(ctx context.Context) (err error) { l.pages, err = l.createPages(ctx); return err },
+		l.refresh)
 	if err != nil {
 		return nil, fmt.Errorf("opening the streams %s and %s: %w", logStream, cursorStream, err)
 	}
@@ -125,34 +123,38 @@ func Open(ctx context.Context, config Config) (*Log, error) {
 	return l, nil
 }
 
-// createStreams gives a new log a random id, as its description. One that exists keeps its id, and gets the present limits.
-func (l *Log) createStreams(ctx context.Context) (pages, cursors jetstream.Stream, err error) {
-	cursorConfig := jetstream.StreamConfig{Name: cursorStream, Subjects: []string{cursorSubjects}, MaxMsgsPerSubject: 1, Replicas: l.config.Replicas}
-	pageConfig := jetstream.StreamConfig{
+// awaitQuorum takes the steps in order, and repeats each for as long as too few servers are up.
+func (l *Log) awaitQuorum(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
+		if err := natsd.AwaitQuorum(ctx, l.config.Logger, step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// createPages gives a new log a random id, as its description. One that exists keeps its id, and gets the present limits.
+func (l *Log) createPages(ctx context.Context) (jetstream.Stream, error) {
+	config := jetstream.StreamConfig{
 		Name: logStream, Description: rand.Text(), Subjects: []string{pageSubject},
 		MaxAge: l.config.Retention, MaxMsgs: l.config.MaxEvents, Replicas: l.config.Replicas,
 	}
 	if l.config.InMemory {
-		cursorConfig.Storage = jetstream.MemoryStorage
-		pageConfig.Storage = jetstream.MemoryStorage
-		pageConfig.MaxBytes = maxLogMemory
+		config.Storage = jetstream.MemoryStorage
+		config.MaxBytes = maxLogMemory
 	}
-	if cursors, err = l.js.CreateOrUpdateStream(ctx, cursorConfig); err != nil {
-		return nil, nil, err
-	}
-	pages, err = l.js.Stream(ctx, logStream)
+	pages, err := l.js.Stream(ctx, logStream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		if pages, err = l.js.CreateStream(ctx, pageConfig); !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-			return pages, cursors, err
+		if pages, err = l.js.CreateStream(ctx, config); !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			return pages, err
 		}
 		pages, err = l.js.Stream(ctx, logStream) // another member was first
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	pageConfig.Description = pages.CachedInfo().Config.Description
-	pages, err = l.js.UpdateStream(ctx, pageConfig)
-	return pages, cursors, err
+	config.Description = pages.CachedInfo().Config.Description
+	return l.js.UpdateStream(ctx, config)
 }
 
 // Start begins to watch the log, and to take turns with the other members. A log that is new gets
@@ -172,11 +174,12 @@ func (l *Log) Start(ctx context.Context, store storage.Storage) error {
 		return nil
 	}
 	r := &rebuild{log: l, store: store}
-	if err := natsd.AwaitQuorum(ctx, l.config.Logger, r.loadProgress); err != nil {
+	if err := l.awaitQuorum(ctx, r.loadProgress); err != nil {
 		return fmt.Errorf("reading the stream %s: %w", cursorStream, err)
 	}
 	if err := r.publishLive(ctx); err != nil && !errors.Is(err, errOvertaken) {
-		return fmt.Errorf("rebuilding the events from the store: %w", err)
+		// Payments need not wait for this: the job begins with it again.
+		l.config.Logger.Warn("events are held up, and will be tried again", "job", rebuildJob, "error", err)
 	}
 	l.running.Go(func() { l.perform(l.stopping, rebuildJob, r.run) })
 	return nil

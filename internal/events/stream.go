@@ -3,6 +3,7 @@ package events
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,7 +14,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/dispatcher/dispatcher/client"
-	"github.com/dispatcher/dispatcher/internal/natsd"
 )
 
 // AllCallers stands for a caller's name where all of them share one account, and so one stream.
@@ -27,6 +27,10 @@ const (
 	maxStreamMemory = 256 << 20
 	// One server syncs for each message, or a few times for an atomic batch, which can have 1,000.
 	leastAtomic, mostAtomic = 48, 1000
+	// maxUnanswered is few enough for a slow disk to store them one by one within requestTimeout.
+	maxUnanswered = 256
+	// headerRoom is more than the headers of an atomic batch take.
+	headerRoom = 256
 )
 
 // Stream is the Reader that copies a caller's events into the stream in that caller's account.
@@ -53,7 +57,7 @@ func (l *Log) OpenStream(ctx context.Context, caller string, conn *nats.Conn) (*
 		s.config.Storage = jetstream.MemoryStorage
 		s.config.MaxBytes = maxStreamMemory
 	}
-	if err := natsd.AwaitQuorum(ctx, l.config.Logger, s.createOrUpdate); err != nil {
+	if err := s.open(ctx); err != nil {
 		return nil, fmt.Errorf("creating the event stream of caller %q: %w", caller, err)
 	}
 	return s, nil
@@ -67,34 +71,35 @@ func (s *Stream) Name() string {
 	return "stream." + s.caller
 }
 
-func (s *Stream) createOrUpdate(ctx context.Context) error {
-	found, err := s.js.Stream(ctx, client.EventStream)
-	switch missing := errors.Is(err, jetstream.ErrStreamNotFound); {
-	case missing && s.caller == AllCallers: // the whole log is for this one
-		return s.create(ctx)
-	case missing:
-		if err := s.log.AddReader(ctx, s.Name()); err != nil {
-			return err
+func (s *Stream) open(ctx context.Context) error {
+	var found jetstream.Stream
+	err := s.log.awaitQuorum(ctx, func(ctx context.Context) (err error) {
+		if found, err = s.js.Stream(ctx, client.EventStream); errors.Is(err, jetstream.ErrStreamNotFound) {
+			return nil
 		}
-		return s.create(ctx)
+		return err
+	})
+	switch {
 	case err != nil:
 		return err
+	case found == nil && s.caller == AllCallers: // the whole log is for this one, so it needs no cursor to begin with
+		return s.log.awaitQuorum(ctx, s.rewind, s.configure)
+	case found == nil:
+		return s.log.awaitQuorum(ctx, s.addReader, s.rewind, s.configure)
+	case found.CachedInfo().Config.Description != streamDescription:
+		// The stream has its events from before the log. That is noted first, since configure erases the sign of it.
+		return s.log.awaitQuorum(ctx, s.log.waiveRebuild, s.configure)
 	}
-	if found.CachedInfo().Config.Description != streamDescription {
-		// The stream has its events from before the log. This is noted first, since the update erases the sign of it.
-		if err := s.log.waiveRebuild(ctx); err != nil {
-			return err
-		}
-	}
-	_, err = s.js.UpdateStream(ctx, s.config)
-	return err
+	return s.log.awaitQuorum(ctx, s.configure)
 }
 
-// create rewinds first, so that a stream which was lost is filled again even if the process dies between the two.
-func (s *Stream) create(ctx context.Context) error {
-	if err := s.log.Rewind(ctx, s.Name()); err != nil {
-		return err
-	}
+func (s *Stream) addReader(ctx context.Context) error { return s.log.AddReader(ctx, s.Name()) }
+
+// rewind comes before a stream is created, so that one which was lost is filled again even if the process dies between the two.
+func (s *Stream) rewind(ctx context.Context) error { return s.log.Rewind(ctx, s.Name()) }
+
+// configure creates the stream, or gives it the present limits.
+func (s *Stream) configure(ctx context.Context) error {
 	_, err := s.js.CreateOrUpdateStream(ctx, s.config)
 	return err
 }
@@ -103,11 +108,13 @@ func (s *Stream) create(ctx context.Context) error {
 func (s *Stream) Prepare(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	_, err := s.js.Stream(ctx, client.EventStream)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return s.create(ctx)
+	if _, err := s.js.Stream(ctx, client.EventStream); !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return err
 	}
-	return err
+	if err := s.rewind(ctx); err != nil {
+		return err
+	}
+	return s.configure(ctx)
 }
 
 // Wants implements Reader.
@@ -117,16 +124,41 @@ func (s *Stream) Wants(event Event) bool {
 
 // Accept implements Reader.
 func (s *Stream) Accept(ctx context.Context, events []Event) error {
+	for i := range events {
+		if err := s.fit(&events[i]); err != nil {
+			return err
+		}
+	}
 	for batch := range slices.Chunk(events, mostAtomic) {
 		// A server can refuse an atomic batch for limits of its own, and still take the messages one by one.
 		if s.config.AllowAtomicPublish && len(batch) >= leastAtomic && s.publishAtomic(ctx, batch) == nil {
 			continue
 		}
-		if err := s.publishEach(ctx, batch); err != nil {
-			return fmt.Errorf("writing to the stream %s: %w", client.EventStream, err)
+		for some := range slices.Chunk(batch, maxUnanswered) {
+			if err := s.publishEach(ctx, some); err != nil {
+				return fmt.Errorf("writing to the stream %s: %w", client.EventStream, err)
+			}
 		}
 	}
 	return nil
+}
+
+// fit leaves the receipt's logs out of an event that is too large for an operator's server. It would otherwise stop the events of every sender.
+func (s *Stream) fit(event *Event) (err error) {
+	limit := s.js.Conn().MaxPayload()
+	if int64(len(event.Body)+headerRoom) <= limit {
+		return nil
+	}
+	var operation client.Operation
+	if err := json.Unmarshal(event.Body, &operation); err != nil || operation.Receipt == nil {
+		return err
+	}
+	s.log.config.Logger.Warn("an event is larger than the NATS server's max_payload, and goes without its logs: set max_payload: 8MB",
+		"chain", event.Chain, "sender", event.Sender, "id", event.ID, "max_payload", limit)
+	operation.Receipt.Logs = []client.Log{}
+	operation.Receipt.LogsTruncated = true
+	event.Body, err = json.Marshal(operation)
+	return err
 }
 
 func subjectOf(event Event) string {

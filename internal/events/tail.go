@@ -128,7 +128,7 @@ func (l *Log) refresh(ctx context.Context) error {
 	reconnects := l.config.Conn.Stats().Reconnects
 	stream, err := l.js.Stream(ctx, logStream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, _, err = l.createStreams(ctx)
+		stream, err = l.createPages(ctx)
 	}
 	if err != nil {
 		return err

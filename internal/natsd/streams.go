@@ -44,7 +44,8 @@ func isPassing(err error) bool {
 	if api, refused := errors.AsType[*jetstream.APIError](err); refused {
 		return slices.Contains([]jetstream.ErrorCode{noPeers, noLeader, noResources, offline, jetstream.JSErrCodeStreamNotFound}, api.ErrorCode)
 	}
-	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders) || errors.Is(err, nats.ErrReconnectBufExceeded)
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders) ||
+		errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, nats.ErrReconnectBufExceeded)
 }
 
 // ClusterID returns what tells these servers' dispatchers from all others. It is kept as the
