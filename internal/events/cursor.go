@@ -37,7 +37,7 @@ func (l *Log) createCursors(ctx context.Context) (jetstream.Stream, error) {
 
 // loadRecord returns the zero record and version 0 if there is none of that name.
 func loadRecord[R cursor | progress](ctx context.Context, l *Log, name string) (record R, version uint64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	msg, err := l.cursors.GetLastMsgForSubject(ctx, cursorPrefix+name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -59,7 +59,7 @@ func storeRecord[R cursor | progress](ctx context.Context, l *Log, name string, 
 	if err != nil {
 		return 0, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	ack, err := l.js.Publish(ctx, cursorPrefix+name, data, jetstream.WithExpectLastSequencePerSubject(version))
 	// A replicated stream has a code of its own for a subject with another write under way.

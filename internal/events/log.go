@@ -47,7 +47,9 @@ const (
 	// storedSubject tells the other members the number of a new page. It is a hint: they also look for themselves.
 	storedSubject = "dispatcher.eventlog.stored"
 
-	requestTimeout = 5 * time.Second
+	writeTimeout = 5 * time.Second
+	// readTimeout is short, since a request that meets an election is never answered, and a read is harmless to repeat.
+	readTimeout = 2 * time.Second
 	// maxLogMemory bounds a log that is kept in memory.
 	maxLogMemory = 64 << 20
 	// closeTimeout is how long a stop waits for the readers to reach the end of the log.
@@ -255,7 +257,7 @@ func (l *Log) appendPage(p *page) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(l.life, requestTimeout)
+	ctx, cancel := context.WithTimeout(l.life, writeTimeout)
 	defer cancel()
 	era := l.tail.look().era
 	ack, err := l.js.Publish(ctx, pageSubject, data)

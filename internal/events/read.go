@@ -89,7 +89,7 @@ func (l *Log) page(ctx context.Context, number uint64) (*page, error) {
 	if p, ok := l.tail.cached(number); ok {
 		return p, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	// With a subject, the server answers with the first page that it has from that number on.
 	msg, err := l.pages.GetMsg(ctx, number, jetstream.WithGetMsgSubject(pageSubject))

@@ -169,6 +169,9 @@ func (l *Log) perform(ctx context.Context, job string, work func(context.Context
 				return
 			}
 		}
+		if l.config.Clustered {
+			l.config.Logger.Info("this member takes a job of the event log", "job", job)
+		}
 		began := time.Now()
 		err := work(turn)
 		failed := err != nil && turn.Err() == nil

@@ -27,7 +27,7 @@ const (
 	maxStreamMemory = 256 << 20
 	// One server syncs for each message, or a few times for an atomic batch, which can have 1,000.
 	leastAtomic, mostAtomic = 48, 1000
-	// maxUnanswered is few enough for a slow disk to store them one by one within requestTimeout.
+	// maxUnanswered is few enough for a slow disk to store them one by one within writeTimeout.
 	maxUnanswered = 256
 	// headerRoom is more than the headers of an atomic batch take.
 	headerRoom = 256
@@ -44,7 +44,7 @@ type Stream struct {
 
 // OpenStream creates the caller's stream in the connection's account, unless it exists. It comes before that caller is in any audience.
 func (l *Log) OpenStream(ctx context.Context, caller string, conn *nats.Conn) (*Stream, error) {
-	js, err := jetstream.New(conn, jetstream.WithPublishAsyncTimeout(requestTimeout))
+	js, err := jetstream.New(conn, jetstream.WithPublishAsyncTimeout(writeTimeout))
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +106,7 @@ func (s *Stream) configure(ctx context.Context) error {
 
 // Prepare implements Reader. It is for a server that has come back without the stream.
 func (s *Stream) Prepare(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	if _, err := s.js.Stream(ctx, client.EventStream); !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return err
@@ -167,7 +167,7 @@ func subjectOf(event Event) string {
 
 // publishAtomic is answered only for its last message, once all are stored.
 func (s *Stream) publishAtomic(ctx context.Context, events []Event) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	id := rand.Text()
 	for i, event := range events {
@@ -202,7 +202,7 @@ func (s *Stream) publishEach(ctx context.Context, events []Event) error {
 				return err
 			}
 		}
-		ack, err := s.js.PublishAsync(subjectOf(event), event.Body, jetstream.WithStallWait(requestTimeout))
+		ack, err := s.js.PublishAsync(subjectOf(event), event.Body, jetstream.WithStallWait(writeTimeout))
 		if err != nil {
 			return err
 		}

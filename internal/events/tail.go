@@ -116,7 +116,7 @@ func (l *Log) watch() {
 
 // refresh asks the server where the log begins and ends. It creates the log anew for a server that has come back empty.
 func (l *Log) refresh(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	select {
 	case l.refreshing <- struct{}{}:

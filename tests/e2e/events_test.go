@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -112,7 +113,7 @@ func TestALostFolderLosesNoEventOfAnotherStore(t *testing.T) {
 	}
 }
 
-func TestEventsOutliveEachMemberAndANewCallerGetsOnlyLaterOnes(t *testing.T) {
+func TestEventsOutliveTheirMemberAndANewCallerGetsOnlyLaterOnes(t *testing.T) {
 	t.Parallel()
 	const step = 5
 	c := h.ConfigureCluster(t, nil, false, h.On(h.Geth(t, fastBlocks))).Start()
@@ -121,17 +122,25 @@ func TestEventsOutliveEachMemberAndANewCallerGetsOnlyLaterOnes(t *testing.T) {
 	for _, d := range c.Members {
 		expectWords(t, d.With(callerTable("late", d.Secret("late", h.TokenOf("late")))).Reload(), reloaded)
 	}
-	// One of them copies the stream of the first caller, and nothing shows which.
+	h.Eventually(t, "a member has logged that it copies", func() bool {
+		return slices.ContainsFunc(c.Members, func(d *h.Dispatcher) bool { return strings.Contains(d.Output(), "job=reader.stream."+h.Caller) })
+	})
+	copier, latest := -1, ""
 	for i, d := range c.Members {
-		d.Kill()
-		other, paid, consumer := c.Members[(i+1)%len(c.Members)], (i+2)*step, fmt.Sprint("without-", i)
-		payAll(t, other.Sender(), paid-step, paid)
-		awaitConsumer(t, other, h.Caller, h.Token, consumer)
-		expectFinalEvents(t, other.Connect(), consumer, 0, paid)
-		awaitConsumer(t, other, "late", h.TokenOf("late"), consumer)
-		expectFinalEvents(t, client.New(connect(t, other, "late", h.TokenOf("late")), h.TokenOf("late")), consumer, step, paid)
-		c.Start()
+		for line := range strings.Lines(d.Output()) {
+			// A line begins with its time.
+			if strings.Contains(line, `takes a job of the event log" job=reader.stream.`+h.Caller) && line > latest {
+				copier, latest = i, line
+			}
+		}
 	}
+	c.Members[copier].Kill()
+	other := c.Members[(copier+1)%len(c.Members)]
+	payAll(t, other.Sender(), step, 2*step)
+	awaitConsumer(t, other, h.Caller, h.Token, "ledger")
+	expectFinalEvents(t, other.Connect(), "ledger", 0, 2*step)
+	awaitConsumer(t, other, "late", h.TokenOf("late"), "ledger")
+	expectFinalEvents(t, client.New(connect(t, other, "late", h.TokenOf("late")), h.TokenOf("late")), "ledger", step, 2*step)
 }
 
 func TestAnUpgradeKeepsTheEventsOfFormat1(t *testing.T) {
