@@ -98,7 +98,7 @@ func (f *follower) begin(ctx context.Context) (err error) {
 
 func (f *follower) follow(ctx context.Context) error {
 	for {
-		closing := f.log.stopping.Err() != nil // read first, so that view has every page that was written before the stop
+		closing := f.log.isClosing() // read first, so that view has every page that was written before the stop
 		view := f.log.tail.look()
 		switch {
 		case ctx.Err() != nil:

@@ -195,6 +195,8 @@ func (l *Log) Close() {
 	l.running.Wait()
 }
 
+func (l *Log) isClosing() bool { return l.stopping.Err() != nil }
+
 // SetCallers chooses who can be in the audience of events from now on.
 func (l *Log) SetCallers(callers []*access.Caller) { l.callers.Store(&callers) }
 

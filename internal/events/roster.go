@@ -161,7 +161,7 @@ func (l *Log) perform(ctx context.Context, job string, work func(context.Context
 	waiting, stopWaiting := context.WithCancel(ctx)
 	defer stopWaiting()
 	defer context.AfterFunc(l.stopping, stopWaiting)()
-	for failures := 0; ctx.Err() == nil && l.stopping.Err() == nil; {
+	for failures := 0; ctx.Err() == nil && !l.isClosing(); {
 		turn, end := context.WithCancel(ctx)
 		for freeSince := (time.Time{}); !l.roster.take(job, &freeSince, end); {
 			if !sleep(waiting, beat) {
