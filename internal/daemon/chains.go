@@ -19,7 +19,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/chain/evm"
 	"github.com/dispatcher/dispatcher/internal/chain/hedera"
 	"github.com/dispatcher/dispatcher/internal/config"
-	"github.com/dispatcher/dispatcher/rpcgate"
+	"github.com/dispatcher/dispatcher/internal/service"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -29,8 +29,7 @@ const startProbeTimeout = 3 * time.Second
 // connection is a chain of either kind.
 type connection interface {
 	actors.Chain
-	rpcgate.Upstream
-	GasPrice(ctx context.Context) (*big.Int, error)
+	service.Node
 	Probe(ctx context.Context) []chain.Probe
 	ProbeCount(ctx context.Context, address common.Address) (uint64, error)
 	Health() chain.Health

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/dispatcher/dispatcher/actors"
-	"github.com/dispatcher/dispatcher/internal/api/console"
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/sealed"
@@ -23,7 +22,7 @@ type process struct {
 	node
 
 	rpcURL, natsURL, adminURL string
-	admin                     *console.Handler
+	admin                     *adminHandler
 	member                    *actors.Member
 	accounts                  *callerAccounts
 	entrances
@@ -36,7 +35,7 @@ type process struct {
 }
 
 func startProcess(ctx context.Context, settings config.Config, resumed bool) (*process, error) {
-	s := &process{node: node{settings: settings}, admin: console.New(), failed: make(chan error, 1), resumed: resumed}
+	s := &process{node: node{settings: settings}, admin: newAdminHandler(), failed: make(chan error, 1), resumed: resumed}
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(err, s.close())
 	}

@@ -77,9 +77,6 @@ func TestNothingThatAnEntranceIsGivenLeadsBehindTheService(t *testing.T) {
 func TestNoEntranceImportsWhatIsBehindTheService(t *testing.T) {
 	for _, root := range []string{"../../rpcgate", "../api"} {
 		err := filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
-			if strings.HasSuffix(path, "nats/events.go") { // it publishes, and takes no request
-				return err
-			}
 			if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
 				return err
 			}

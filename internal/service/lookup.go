@@ -40,7 +40,7 @@ func (s *Service) TransactionByHash(ctx context.Context, caller Caller, chain ui
 			return Transaction{}, err
 		}
 		switch key := (storage.Key{Chain: chain, Address: seen.From}); {
-		case seen.BlockNumber != nil || !s.holdsKey(key):
+		case seen.BlockNumber != nil:
 			return Transaction{FromNode: tx}, nil
 		case s.hidesUnmined(caller, key):
 			return Transaction{}, nil
@@ -54,6 +54,9 @@ func (s *Service) TransactionByHash(ctx context.Context, caller Caller, chain ui
 	if mined, ok := s.minedInstead(ctx, chain, found.Entry, hash); ok {
 		return s.minedTransaction(ctx, chain, found.Entry, mined)
 	}
+	if s.hidesEntry(caller, found) {
+		return Transaction{}, unlessIndexing(readErr)
+	}
 	if bump, ok := askedBumpOf(found.Entry, hash); ok {
 		// An entry has the signed bytes only of the attempt that it was located by.
 		if later, err := s.locateBriefly(ctx, chain, bump); err == nil && later.Entry != nil {
@@ -62,10 +65,15 @@ func (s *Service) TransactionByHash(ctx context.Context, caller Caller, chain ui
 			tx = nil
 		}
 	}
-	if raw := found.Entry.Attempt(hash).Raw; tx == nil && raw != nil && !s.hidesUnmined(caller, found.Key) {
+	if raw := found.Entry.Attempt(hash).Raw; tx == nil && raw != nil {
 		return Transaction{Unmined: &Unmined{From: found.Key.Address, Raw: raw}}, nil
 	}
 	return Transaction{FromNode: tx}, unlessIndexing(readErr)
+}
+
+// hidesEntry is hidesUnmined for a stored entry. An operation stays hidden when its sender's key has left the configuration.
+func (s *Service) hidesEntry(caller Caller, found actors.Location) bool {
+	return s.hidesUnmined(caller, found.Key) || (found.Entry.IsOperation() && !s.rightsOf(caller).Sees(found.Key.Address))
 }
 
 // minedTransaction reads what was mined in place of the asked hash. Hardhat Ignition fails for good on a hash that it was
@@ -115,7 +123,7 @@ func (s *Service) TransactionStatus(ctx context.Context, caller Caller, chain ui
 		return TransactionStatus{}, err
 	}
 	if found.Entry != nil {
-		if status := statusOfAttempt(found.Entry, hash); status.Status != "pending" || !s.hidesUnmined(caller, found.Key) {
+		if status := statusOfAttempt(found.Entry, hash); status.Status != "pending" || !s.hidesEntry(caller, found) {
 			return status, nil
 		}
 	}

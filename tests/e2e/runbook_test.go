@@ -214,8 +214,10 @@ func putTheKeyBack(t *testing.T) {
 	i.pay("signed")
 	i.pay("unsigned")
 	i.chain.AwaitPending(h.Sender, 1)
+	signed := get(t, i.d.Sender(), "signed").Attempts[0].Hash
 	i.d.Keys[0] = devnet.Key(h.SenderIndex + 1)
 	i.reload()
+	expectWords(t, post(t, i.d.URL(), rpcBody("eth_getTransactionByHash", fmt.Sprintf("%q", signed))), `"result":null`)
 	i.chain.Mine(1)
 	i.awaitStatus(h.Sender.Hex() + ".*id unsigned +signer: ")
 

@@ -288,8 +288,8 @@ func buildPanicking(t *testing.T) string {
 	signing.Appended = "var panicked bool"
 	overlay := h.WriteOverlay(t, []h.Edit{
 		signing,
-		before("internal/api/nats/estimate.go", "ctx, cancel := context.WithTimeout(ctx, estimateTimeout)", "if err == nil { panic(string(c.body)) }"),
-		before("rpcgate/methods.go", "switch method {", `if method == "eth_sendRawTransaction" { panic(fmt.Errorf("%s", args)) }`),
+		before("internal/service/estimate.go", "ctx, cancel := context.WithTimeout(ctx, estimateTimeout)", "if err == nil { panic(request.Body.Data.String()) }"),
+		before("rpcgate/methods.go", "switch method {", `if method == "eth_sendRawTransaction" { panic(errorf(0, "%s", args)) }`),
 	})
 	binary := filepath.Join(t.TempDir(), "dispatcher")
 	runGo(t, h.Root(), "build", "-overlay", overlay, "-ldflags=-w", "-o", binary, "./cmd/dispatcher")

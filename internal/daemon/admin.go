@@ -1,4 +1,4 @@
-package console
+package daemon
 
 import (
 	"io"
@@ -13,9 +13,9 @@ import (
 
 const maxScrapes = 8
 
-// Handler serves /metrics, /healthz and /readyz. It can listen before the store is
+// adminHandler serves /metrics, /healthz and /readyz. It can listen before the store is
 // loaded, so that a long start does not look like a dead process.
-type Handler struct {
+type adminHandler struct {
 	*http.ServeMux
 	registry *prometheus.Registry
 	// ready is nil before the start and after the stop.
@@ -23,9 +23,9 @@ type Handler struct {
 	reloadFailed prometheus.Gauge
 }
 
-// New returns a handler that is not ready.
-func New() *Handler {
-	h := &Handler{ServeMux: http.NewServeMux(), registry: prometheus.NewRegistry()}
+// newAdminHandler returns a handler that is not ready.
+func newAdminHandler() *adminHandler {
+	h := &adminHandler{ServeMux: http.NewServeMux(), registry: prometheus.NewRegistry()}
 	h.reloadFailed = prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: "dispatcher_reload_failed", Help: "1 while the last reload of the configuration was refused, and the one before it is in use.",
 	})
@@ -43,13 +43,13 @@ func New() *Handler {
 }
 
 // Started is called once every listener is open.
-func (h *Handler) Started(ready func() bool, collector prometheus.Collector) {
+func (h *adminHandler) Started(ready func() bool, collector prometheus.Collector) {
 	h.registry.MustRegister(collector)
 	h.ready.Store(&ready)
 }
 
 // ShowJournalLeader adds the gauge of an embedded cluster.
-func (h *Handler) ShowJournalLeader(leads func() bool) {
+func (h *adminHandler) ShowJournalLeader(leads func() bool) {
 	h.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "dispatcher_journal_leader", Help: "1 on the member whose server leads the journal. Its loss pauses every shard for an election.",
 	}, func() float64 {
@@ -61,7 +61,7 @@ func (h *Handler) ShowJournalLeader(leads func() bool) {
 }
 
 // Reloaded records the result of a reload.
-func (h *Handler) Reloaded(ok bool) {
+func (h *adminHandler) Reloaded(ok bool) {
 	if ok {
 		h.reloadFailed.Set(0)
 	} else {
@@ -70,13 +70,13 @@ func (h *Handler) Reloaded(ok bool) {
 }
 
 // ShowProfiles adds Go's profiler under /debug/pprof/. It shows stacks, and not what memory holds.
-func (h *Handler) ShowProfiles() {
+func (h *adminHandler) ShowProfiles() {
 	h.HandleFunc("GET /debug/pprof/", pprof.Index)
 	h.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	h.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 }
 
 // Stopping makes the handler not ready, so that a load balancer turns to the other members.
-func (h *Handler) Stopping() { h.ready.Store(nil) }
+func (h *adminHandler) Stopping() { h.ready.Store(nil) }
 
 func answerOK(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }

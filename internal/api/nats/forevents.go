@@ -1,4 +1,0 @@
-package nats
-
-// Operation renders an entry as callers see it.
-var Operation = operation
