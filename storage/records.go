@@ -1,8 +1,6 @@
 package storage
 
 import (
-	"fmt"
-	"hash/fnv"
 	"math/big"
 	"slices"
 	"time"
@@ -11,22 +9,6 @@ import (
 )
 
 // The numbers in the cbor tags are the stored format: add new ones, never reuse one.
-
-// Key names a sender: one address on one chain.
-type Key struct {
-	Chain   uint64         `cbor:"1,keyasint"`
-	Address common.Address `cbor:"2,keyasint"`
-}
-
-func (k Key) String() string { return fmt.Sprintf("%d/%s", k.Chain, k.Address) }
-
-// Shard places the sender in one of count shards. Stored data depends on the result.
-func (k Key) Shard(count int) int {
-	hash := fnv.New64a()
-	_, _ = fmt.Fprintf(hash, "%d/%x", k.Chain, k.Address[:])
-	// FNV's low bits depend only on the low bits of its input.
-	return int(hash.Sum64() >> 32 % uint64(count))
-}
 
 // State is how far an entry has come.
 type State string
@@ -96,6 +78,15 @@ type AcceptedNonces struct {
 	Mined   uint64 `cbor:"1,keyasint,omitempty"`
 	Pending uint64 `cbor:"2,keyasint,omitempty"`
 }
+
+// PayerShare is what wallets' transactions have cost a chain's payer in one shard. The budget is divided among
+// the shards so that each can commit its share with its senders' changes, under its own fence.
+type PayerShare struct {
+	Spent Spending `cbor:"1,keyasint"`
+}
+
+// IsZero reports whether there is nothing to store.
+func (p PayerShare) IsZero() bool { return len(p.Spent.Slices) == 0 }
 
 // Spending is what has been spent of one asset lately.
 type Spending struct {

@@ -28,7 +28,7 @@ type RetryDigest [8]byte
 
 // DigestID is the key of the operation's short record.
 func (k Key) DigestID(id string) IDDigest {
-	sum := sha256.Sum256(slices.Concat(binary.BigEndian.AppendUint64(nil, k.Chain), k.Address[:], []byte(id)))
+	sum := sha256.Sum256(append(k.AppendBytes(nil), id...))
 	return IDDigest(sum[:])
 }
 

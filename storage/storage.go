@@ -72,29 +72,6 @@ type Claim interface {
 	Commits() uint64
 }
 
-// Live is a sender's unfinished state, with its entries in nonce order.
-type Live struct {
-	Key     Key
-	Sender  Sender
-	Entries []*Entry
-}
-
-// Change is one sender's part of a commit. A nonce appears in at most one of its lists.
-// The backend may keep the entries.
-type Change struct {
-	Key Key
-	// Sender replaces the sender's record.
-	Sender Sender
-	// Put adds or replaces live entries.
-	Put []*Entry
-	// Delete forgets live entries.
-	Delete []uint64
-	// Finish moves operations from the live entries to the finished ones, where they stay
-	// whole for the retention period after FinalAt. Each was final in an earlier commit, so a
-	// backend may let it be found even if this commit fails.
-	Finish []*Entry
-}
-
 // Query selects operations. Zero values select everything.
 type Query struct {
 	State State

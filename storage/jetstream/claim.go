@@ -102,7 +102,7 @@ func (c *claim) apply(kind recordKind, r record, size int) {
 		c.table, c.snapshotBytes, c.logBytes, c.logMessages = live.Table{}, size, 0, 0
 	}
 	for _, ch := range r.Changes {
-		c.table.Apply(storage.Change{Key: ch.Key, Sender: ch.Sender, Put: ch.Put, Delete: ch.Remove})
+		c.table.Apply(storage.Change{Key: ch.Key, Sender: ch.Sender, Put: ch.Put, Delete: ch.Remove, Payer: ch.Payer})
 	}
 	c.archived, c.commits = r.Archived, r.Commits
 }
@@ -117,6 +117,9 @@ func (c *claim) Commit(ctx context.Context, changes []storage.Change) error {
 }
 
 func (c *claim) commit(ctx context.Context, changes []storage.Change) error {
+	if err := storage.CheckChanges(changes...); err != nil {
+		return err
+	}
 	outgrown := c.logBytes+c.logMessages*leanMessageCost > 2*c.snapshotBytes || c.logMessages > max(maxReplayMessages, 2*c.snapshotBytes/messageCost)
 	if outgrown && c.logBytes+c.logMessages*messageCost > minReplayCost {
 		if err := c.snapshot(ctx); err != nil {
@@ -134,7 +137,7 @@ func (c *claim) commit(ctx context.Context, changes []storage.Change) error {
 		for _, entry := range ch.Finish {
 			remove = append(remove, entry.Nonce)
 		}
-		r.Changes = append(r.Changes, change{Key: ch.Key, Sender: ch.Sender, Put: ch.Put, Remove: remove})
+		r.Changes = append(r.Changes, change{Key: ch.Key, Sender: ch.Sender, Put: ch.Put, Remove: remove, Payer: ch.Payer})
 	}
 	return c.write(ctx, commitRecord, r)
 }
@@ -142,7 +145,7 @@ func (c *claim) commit(ctx context.Context, changes []storage.Change) error {
 func (c *claim) snapshot(ctx context.Context) error {
 	r := record{Archived: c.archived, Commits: c.commits}
 	for _, sender := range c.table.Senders() {
-		r.Changes = append(r.Changes, change{Key: sender.Key, Sender: sender.Sender, Put: sender.Entries})
+		r.Changes = append(r.Changes, change{Key: sender.Key, Sender: sender.Sender, Put: sender.Entries, Payer: sender.Payer})
 	}
 	if err := c.write(ctx, snapshotRecord, r); err != nil {
 		return err

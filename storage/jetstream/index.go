@@ -282,7 +282,7 @@ func (r archived) keys() [][]byte {
 }
 
 func senderPrefix(tag byte, key storage.Key) []byte {
-	return append(binary.BigEndian.AppendUint64([]byte{tag}, key.Chain), key.Address[:]...)
+	return key.AppendBytes([]byte{tag})
 }
 
 func idKey(key storage.Key, id string) []byte { return append(senderPrefix(idTag, key), id...) }

@@ -14,10 +14,11 @@ type record struct {
 }
 
 type change struct {
-	Key    storage.Key      `cbor:"1,keyasint"`
-	Sender storage.Sender   `cbor:"2,keyasint"`
-	Put    []*storage.Entry `cbor:"3,keyasint,omitempty"`
-	Remove []uint64         `cbor:"4,keyasint,omitempty"`
+	Key    storage.Key        `cbor:"1,keyasint"`
+	Sender storage.Sender     `cbor:"2,keyasint"`
+	Put    []*storage.Entry   `cbor:"3,keyasint,omitempty"`
+	Remove []uint64           `cbor:"4,keyasint,omitempty"`
+	Payer  storage.PayerShare `cbor:"5,keyasint,omitzero"`
 }
 
 // encode yields the bytes of codec.Encode(r) an entry at a time. Encoding a snapshot whole would take thrice its size in memory.

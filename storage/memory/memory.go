@@ -150,6 +150,9 @@ func (s *store) Load(_ context.Context, number int) ([]storage.Live, error) {
 func (c *claim) Commits() uint64 { return c.commits }
 
 func (c *claim) Commit(_ context.Context, changes []storage.Change) error {
+	if err := storage.CheckChanges(changes...); err != nil {
+		return err
+	}
 	c.store.lock()
 	defer c.store.mu.Unlock()
 	if c.shard.owner != c {

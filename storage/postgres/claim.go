@@ -5,11 +5,11 @@ import (
 	"crypto/rand"
 	"errors"
 
-	"github.com/ethereum/go-ethereum/common"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/internal/codec"
+	"github.com/dispatcher/dispatcher/storage/internal/keytext"
 )
 
 type claim struct {
@@ -53,14 +53,37 @@ func (c *claim) take(ctx context.Context) error {
 
 func (s *store) Load(ctx context.Context, shard int) (senders []storage.Live, err error) {
 	err = s.loading.Take(ctx, func() error {
-		senders, err = s.load(ctx, shard)
+		if senders, err = s.loadSenders(ctx, shard); err != nil {
+			return err
+		}
+		payers, err := s.loadPayers(ctx, shard)
+		senders = append(senders, payers...)
 		return err
 	})
 	return senders, err
 }
 
-// load is one statement, so it sees one snapshot. A sender's own row has no nonce, and comes before its entries.
-func (s *store) load(ctx context.Context, shard int) (senders []storage.Live, err error) {
+func (s *store) loadPayers(ctx context.Context, shard int) ([]storage.Live, error) {
+	rows, _ := s.pool.Query(ctx, `SELECT chain_id, record FROM dispatcher_payer_shares WHERE shard = $1`, shard)
+	payers, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (live storage.Live, err error) {
+		var data []byte
+		live.Key = storage.PayerKey(0, shard)
+		if err = row.Scan(&live.Key.Chain, &data); err == nil {
+			live.Payer, err = codec.Decode[storage.PayerShare](data, "the record of "+live.Key.String())
+		}
+		return live, err
+	})
+	if hasCode(err, undefinedTable) {
+		// A check or a backup reads a store of format 1 as it is. In any later one, the table must be there.
+		if version, versionErr := schemaVersion(ctx, s.pool); versionErr == nil && version == 1 {
+			return nil, nil
+		}
+	}
+	return payers, err
+}
+
+// loadSenders is one statement, so it sees one snapshot. A sender's own row has no nonce, and comes before its entries.
+func (s *store) loadSenders(ctx context.Context, shard int) (senders []storage.Live, err error) {
 	rows, _ := s.pool.Query(ctx, `
 		WITH senders AS (SELECT * FROM dispatcher_senders WHERE shard = $1)
 		SELECT chain_id, sender, nonce IS NULL, record FROM (
@@ -77,9 +100,10 @@ func (s *store) load(ctx context.Context, shard int) (senders []storage.Live, er
 	_, err = pgx.ForEachRow(rows, []any{&chain, &address, &isSender, &data}, func() error {
 		s.loading.Step(ctx)
 		if isSender {
+			key, keyErr := keytext.Parse(chain, address)
 			record, err := codec.Decode[storage.Sender](data, "the record of "+address)
-			senders = append(senders, storage.Live{Key: storage.Key{Chain: chain, Address: common.HexToAddress(address)}, Sender: record})
-			return err
+			senders = append(senders, storage.Live{Key: key, Sender: record})
+			return errors.Join(keyErr, err)
 		}
 		entry, err := codec.Decode[*storage.Entry](data, "an entry of "+address)
 		live := &senders[len(senders)-1]
@@ -108,10 +132,17 @@ func (c *claim) Commit(ctx context.Context, changes []storage.Change) (err error
 
 // write relies on a batch being one transaction.
 func (c *claim) write(ctx context.Context, changes []storage.Change) error {
+	if err := storage.CheckChanges(changes...); err != nil {
+		return err
+	}
 	w := writes{shard: c.shard}
 	w.Queue(`SELECT dispatcher_fence($1, $2, $3)`, c.shard, c.owner, c.commits)
 	for _, change := range changes {
-		w.change(change)
+		if change.Key.Kind == storage.KindPayer {
+			w.payer(change)
+		} else {
+			w.sender(change)
+		}
 	}
 	storage.Expect(ctx, w.bytes+w.Len()*statementCost)
 	if err := c.store.pool.SendBatch(ctx, &w.Batch).Close(); err != nil {

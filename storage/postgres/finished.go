@@ -14,6 +14,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/internal/codec"
+	"github.com/dispatcher/dispatcher/storage/internal/keytext"
 )
 
 func (s *store) Retained() int { return int(s.retained.Load()) }
@@ -43,7 +44,7 @@ func findEither[Digest []byte | int64](ctx context.Context, s *store, sql string
 		return nil, nil, storage.ErrNotFound // text cannot hold it, so no operation has it
 	}
 	var data []byte
-	switch err = s.pool.QueryRow(ctx, sql, key.Chain, hexText(key.Address[:]), id, digest).Scan(&data, &outcomes); {
+	switch err = s.pool.QueryRow(ctx, sql, key.Chain, keytext.Format(key), id, digest).Scan(&data, &outcomes); {
 	case err != nil:
 		return nil, nil, err
 	case data != nil:
@@ -101,7 +102,7 @@ func (s *store) List(ctx context.Context, key storage.Key, query storage.Query) 
 		WHERE chain_id = $1 AND sender = $2 AND finished AND nonce < $3 AND ($4 = '' OR state = $4)
 			AND created_at >= coalesce($5::timestamptz, '-infinity') AND created_at < coalesce($6::timestamptz, 'infinity')
 		ORDER BY nonce DESC LIMIT $7`,
-		key.Chain, hexText(key.Address[:]), whole(below), string(query.State), bound(query.Since), bound(query.Until), query.Limit)
+		key.Chain, keytext.Format(key), whole(below), string(query.State), bound(query.Since), bound(query.Until), query.Limit)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (*storage.Entry, error) {
 		var data []byte
 		err := row.Scan(&data)

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"time"
 
-	"github.com/ethereum/go-ethereum/common"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/internal/expiry"
+	"github.com/dispatcher/dispatcher/storage/internal/keytext"
 )
 
 // step is the most operations that are shrunk in one transaction, or short records that are read at once.
@@ -77,10 +77,14 @@ func (s *store) shrinkOldest(ctx context.Context, finalBefore time.Time) (int, e
 		var data []byte
 		err := row.Scan(&chain, &sender, &data)
 		entry, err := decodeFound(data, err)
-		if err == nil {
-			shorts = append(shorts, storage.Shrink(storage.Key{Chain: chain, Address: common.HexToAddress(sender)}, entry))
-			chains, senders, ids = append(chains, chain), append(senders, sender), append(ids, entry.ID)
+		if err != nil {
+			return nil, err
 		}
+		key, err := keytext.Parse(chain, sender)
+		shorts = append(shorts, storage.Shrink(key, entry))
+		chains = append(chains, chain)
+		senders = append(senders, sender)
+		ids = append(ids, entry.ID)
 		return entry, err
 	})
 	if err != nil || len(entries) == 0 {

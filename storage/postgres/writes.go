@@ -11,6 +11,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/internal/codec"
+	"github.com/dispatcher/dispatcher/storage/internal/keytext"
 )
 
 // statementCost is the time of a statement, in bytes of transfer.
@@ -38,8 +39,18 @@ func numeric(value *big.Int) pgtype.Numeric { return pgtype.Numeric{Int: value, 
 
 func whole(value uint64) pgtype.Numeric { return numeric(new(big.Int).SetUint64(value)) }
 
-func (w *writes) change(change storage.Change) {
-	chain, sender, record := change.Key.Chain, hexText(change.Key.Address[:]), change.Sender
+func (w *writes) payer(change storage.Change) {
+	if change.Payer.IsZero() {
+		w.Queue(`DELETE FROM dispatcher_payer_shares WHERE shard = $1 AND chain_id = $2`, w.shard, change.Key.Chain)
+		return
+	}
+	w.Queue(`INSERT INTO dispatcher_payer_shares (shard, chain_id, record) VALUES ($1, $2, $3)
+		ON CONFLICT (shard, chain_id) DO UPDATE SET record = $3`, w.shard, change.Key.Chain, codec.Encode(change.Payer))
+}
+
+// sender writes the change of a sender or of a group.
+func (w *writes) sender(change storage.Change) {
+	chain, sender, record := change.Key.Chain, keytext.Format(change.Key), change.Sender
 	w.Queue(`INSERT INTO dispatcher_senders (chain_id, sender, shard, next_nonce, paused, record) VALUES ($1, $2, $3, $4, $5, $6)
 		ON CONFLICT (chain_id, sender) DO UPDATE SET next_nonce = $4, paused = $5, record = $6`,
 		chain, sender, w.shard, whole(record.NextNonce), record.Paused, codec.Encode(record))

@@ -90,7 +90,10 @@ func (s *store) Load(ctx context.Context, shard int) ([]storage.Live, error) {
 	if err != nil {
 		return nil, err
 	}
-	var senders []storage.Live
+	senders, err := s.loadPayers(ctx, shard)
+	if err != nil {
+		return nil, err
+	}
 	for step := range slices.Chunk(names, loadStep) {
 		loaded, err := s.loadSenders(ctx, shard, step)
 		if err != nil {
@@ -100,6 +103,24 @@ func (s *store) Load(ctx context.Context, shard int) ([]storage.Live, error) {
 		storage.Progress(ctx)
 	}
 	return senders, nil
+}
+
+func (s *store) loadPayers(ctx context.Context, shard int) (payers []storage.Live, err error) {
+	records, err := s.client.HGetAll(ctx, payersKey(shard)).Result()
+	if err != nil {
+		return nil, err
+	}
+	for name, data := range records {
+		var live storage.Live
+		if live.Key, _, err = parseName(name); err != nil {
+			return nil, err
+		}
+		if live.Payer, err = codec.Decode[storage.PayerShare]([]byte(data), "the record of "+name); err != nil {
+			return nil, err
+		}
+		payers = append(payers, live)
+	}
+	return payers, nil
 }
 
 func (s *store) loadSenders(ctx context.Context, shard int, names []string) (senders []storage.Live, err error) {
@@ -147,9 +168,16 @@ func (s *store) loadSenders(ctx context.Context, shard int, names []string) (sen
 func (c *claim) Commits() uint64 { return c.commits }
 
 func (c *claim) Commit(ctx context.Context, changes []storage.Change) error {
+	if err := storage.CheckChanges(changes...); err != nil {
+		return err
+	}
 	args := commands{c.owner, c.commits}
 	for _, change := range changes {
-		c.write(&args, change)
+		if change.Key.Kind == storage.KindPayer {
+			c.writePayer(&args, change)
+		} else {
+			c.writeSender(&args, change)
+		}
 	}
 	retained, err := commitScript.Run(ctx, c.store.clientFor(ctx, args.size()), []string{shardKey(c.shard), expiryKey}, args...).Int64()
 	if err != nil {
@@ -165,7 +193,15 @@ func (c *claim) Commit(ctx context.Context, changes []storage.Change) error {
 	return nil
 }
 
-func (c *claim) write(args *commands, change storage.Change) {
+func (c *claim) writePayer(args *commands, change storage.Change) {
+	if change.Payer.IsZero() {
+		args.add("HDEL", payersKey(c.shard), senderName(change.Key))
+	} else {
+		args.add("HSET", payersKey(c.shard), senderName(change.Key), codec.Encode(change.Payer))
+	}
+}
+
+func (c *claim) writeSender(args *commands, change storage.Change) {
 	key := change.Key
 	args.add("HSET", sendersKey(c.shard), senderName(key), codec.Encode(change.Sender))
 	for _, entry := range change.Put {

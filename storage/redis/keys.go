@@ -9,13 +9,16 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/internal/keytext"
 )
 
 // The keys. A sender is written "<chain id>:<address>", and an operation "<sender>:<id>".
+// A group, "<chain id>:group/<name>", has the keys of a sender.
 //
 //	dispatcher:manifest           string
 //	dispatcher:owner:<n>          hash: owner, commits
 //	dispatcher:senders:<n>        hash: sender -> record
+//	dispatcher:payers:<n>         hash: "<chain id>:payer/<n>" -> the shard's share of that payer's budget
 //	dispatcher:pending:<sender>   hash: nonce -> live entry
 //	dispatcher:finished:<sender>  hash: id -> finished entry
 //	dispatcher:retries:<sender>   hash: id -> id of its retry
@@ -35,26 +38,31 @@ const (
 
 func shardKey(shard int) string   { return "dispatcher:owner:" + strconv.Itoa(shard) }
 func sendersKey(shard int) string { return "dispatcher:senders:" + strconv.Itoa(shard) }
+func payersKey(shard int) string  { return "dispatcher:payers:" + strconv.Itoa(shard) }
 
 func pendingKey(key storage.Key) string  { return "dispatcher:pending:" + senderName(key) }
 func finishedKey(key storage.Key) string { return "dispatcher:finished:" + senderName(key) }
 func retriesKey(key storage.Key) string  { return "dispatcher:retries:" + senderName(key) }
 func noncesKey(key storage.Key) string   { return "dispatcher:nonces:" + senderName(key) }
 
-func senderName(key storage.Key) string { return fmt.Sprintf("%d:0x%x", key.Chain, key.Address[:]) }
+func senderName(key storage.Key) string {
+	return strconv.FormatUint(key.Chain, 10) + ":" + keytext.Format(key)
+}
 
 func operationName(key storage.Key, id string) string { return senderName(key) + ":" + id }
 
 func hashName(chain uint64, hash common.Hash) string { return fmt.Sprintf("%d:%s", chain, hash) }
 
-// parseName reads the name of a sender or of an operation.
+// parseName reads the name of a key or of an operation.
 func parseName(name string) (key storage.Key, id string, err error) {
-	chain, rest, _ := strings.Cut(name, ":")
-	address, id, _ := strings.Cut(rest, ":")
-	if key.Chain, err = strconv.ParseUint(chain, 10, 64); err != nil || key.Address.UnmarshalText([]byte(address)) != nil {
-		return key, "", fmt.Errorf("%w: %q names no sender", storage.ErrDamaged, name)
+	chainText, rest, _ := strings.Cut(name, ":")
+	keyText, id, _ := strings.Cut(rest, ":")
+	chain, err := strconv.ParseUint(chainText, 10, 64)
+	if err != nil {
+		return key, "", fmt.Errorf("%w: %q names no chain", storage.ErrDamaged, name)
 	}
-	return key, id, nil
+	key, err = keytext.Parse(chain, keyText)
+	return key, id, err
 }
 
 // sortable pads a nonce, so that text order is number order.

@@ -2,6 +2,7 @@
 package storagetest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,6 +40,8 @@ func Run(t *testing.T, backend Backend) {
 	for name, test := range map[string]func(*fixture){
 		"entries come back whole":               entriesComeBackWhole,
 		"a sender with nothing is forgotten":    emptySendersAreForgotten,
+		"each kind of key has its record":       eachKindOfKeyHasItsRecord,
+		"an unlawful change is refused":         unlawfulChangesAreRefused,
 		"shards are independent":                shardsAreIndependent,
 		"a claim fences earlier ones":           claimsFence,
 		"racing owners lose no commit":          racingOwnersLoseNothing,
@@ -68,6 +71,7 @@ const retention = 10 * time.Second
 var (
 	alice          = storage.Key{Chain: 1, Address: common.Address{0xa}}
 	aliceElsewhere = storage.Key{Chain: 2, Address: alice.Address}
+	group          = storage.GroupKey(1, "pay: it's/ü%\x00")
 	epoch          = time.Date(2026, 1, 5, 10, 0, 0, 123456000, time.UTC)
 )
 
@@ -103,7 +107,9 @@ func (f *fixture) claim(shard int) (storage.Claim, []storage.Live) {
 	f.Helper()
 	claim, live, err := f.store.Claim(f.Context(), shard)
 	f.check(err)
-	slices.SortFunc(live, func(a, b storage.Live) int { return int(a.Key.Chain) - int(b.Key.Chain) })
+	slices.SortFunc(live, func(a, b storage.Live) int {
+		return cmp.Or(cmp.Compare(a.Key.Chain, b.Key.Chain), cmp.Compare(a.Key.Kind, b.Key.Kind))
+	})
 	return claim, live
 }
 

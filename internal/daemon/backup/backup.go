@@ -50,7 +50,13 @@ type record struct {
 	// Shorts come in records of their own, with no sender.
 	Shorts []storage.Short `cbor:"6,keyasint,omitempty"`
 	// WholeFrom is the manifest's. It comes at the end, since operations expire while a backup is written.
-	WholeFrom time.Time `cbor:"7,keyasint,omitzero"`
+	WholeFrom time.Time          `cbor:"7,keyasint,omitzero"`
+	Payer     storage.PayerShare `cbor:"8,keyasint,omitzero"`
+}
+
+// change is what a restore commits for the record.
+func (r record) change() storage.Change {
+	return storage.Change{Key: r.Key, Sender: r.Sender, Put: r.Live, Finish: r.Finished, Payer: r.Payer}
 }
 
 // Summary describes a backup.
@@ -127,6 +133,9 @@ func writeShorts(ctx context.Context, store storage.Storage, out *cbor.Encoder) 
 
 // writeSender leaves out what has finished since the live entries were read, so that no operation is in both or in neither.
 func writeSender(ctx context.Context, store storage.Storage, live storage.Live, out *cbor.Encoder) error {
+	if live.Key.Kind == storage.KindPayer {
+		return out.Encode(record{Key: live.Key, Payer: live.Payer})
+	}
 	isLive := map[uint64]bool{}
 	for entries := range slices.Chunk(live.Entries, step) {
 		for _, entry := range entries {
@@ -186,6 +195,9 @@ func read(r io.Reader, begin func(header) error, each func(record) error) error 
 		case slices.Contains(r.Live, nil) || slices.Contains(r.Finished, nil):
 			return errors.New("it is damaged: an entry is empty")
 		default:
+			if err := storage.CheckChanges(r.change()); err != nil {
+				return fmt.Errorf("it is damaged: %w", err)
+			}
 			ended = ended || r.End
 			if err := each(r); err != nil {
 				return err

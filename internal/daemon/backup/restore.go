@@ -31,10 +31,12 @@ func Restore(ctx context.Context, store storage.Storage, r io.Reader) error {
 			return nil
 		case len(r.Shorts) > 0:
 			return store.AddShorts(ctx, r.Shorts)
+		case int(r.Key.Share) >= len(claims):
+			return nil // this store has fewer shards, and none to hold that share of a payer's budget
 		case head.Format == 1:
 			census.Add(r.Key, r.Sender, r.Live, r.Finished)
 		}
-		return claims[r.Key.Shard(len(claims))].Commit(ctx, []storage.Change{{Key: r.Key, Sender: r.Sender, Put: r.Live, Finish: r.Finished}})
+		return claims[r.Key.Shard(len(claims))].Commit(ctx, []storage.Change{r.change()})
 	})
 	if err == nil {
 		_, err = store.Manifest(ctx, func(m *storage.Manifest) error {

@@ -16,6 +16,7 @@ type Table map[storage.Key]*sender
 type sender struct {
 	record  storage.Sender
 	entries map[uint64]*storage.Entry
+	payer   storage.PayerShare
 }
 
 // Apply makes the change, and removes a sender that is left with nothing.
@@ -26,6 +27,7 @@ func (t Table) Apply(change storage.Change) {
 		t[change.Key] = s
 	}
 	s.record = change.Sender
+	s.payer = change.Payer
 	for _, entry := range change.Put {
 		s.entries[entry.Nonce] = entry
 	}
@@ -35,7 +37,7 @@ func (t Table) Apply(change storage.Change) {
 	for _, entry := range change.Finish {
 		delete(s.entries, entry.Nonce)
 	}
-	if s.record.IsZero() && len(s.entries) == 0 {
+	if s.record.IsZero() && s.payer.IsZero() && len(s.entries) == 0 {
 		delete(t, change.Key)
 	}
 }
@@ -47,7 +49,7 @@ func (t Table) Senders() []storage.Live {
 		entries := slices.SortedFunc(maps.Values(s.entries), func(a, b *storage.Entry) int {
 			return cmp.Compare(a.Nonce, b.Nonce)
 		})
-		senders = append(senders, storage.Live{Key: key, Sender: s.record, Entries: entries})
+		senders = append(senders, storage.Live{Key: key, Sender: s.record, Entries: entries, Payer: s.payer})
 	}
 	return senders
 }

@@ -3,6 +3,14 @@ ALTER TABLE dispatcher_shards ADD COLUMN format integer;
 UPDATE dispatcher_shards SET owner = 'the migration', format = 2;
 ALTER TABLE dispatcher_shards ALTER COLUMN format SET NOT NULL;
 
+-- A shard's share of the budget of a chain's payer.
+CREATE TABLE dispatcher_payer_shares (
+    shard    integer NOT NULL,
+    chain_id bigint  NOT NULL,
+    record   bytea   NOT NULL,
+    PRIMARY KEY (shard, chain_id)
+);
+
 -- What is left of an operation after the retention. The id and retry_of are digests.
 CREATE TABLE dispatcher_short_records (
     retry_of bigint,
