@@ -24,7 +24,7 @@ func (m *Member) announceAttempts(changes []storage.Change) {
 				continue
 			}
 			for _, attempt := range entry.Attempts {
-				if _, known := m.view.holder(change.Key.Chain, attempt.Hash); !known && attempt.Raw != nil {
+				if _, known := m.view.Holder(change.Key.Chain, attempt.Hash); !known && attempt.Raw != nil {
 					(*note)(change.Key, attempt.Hash, attempt.Raw)
 				}
 			}

@@ -22,99 +22,96 @@ const effectTimeout = 20 * time.Second
 // signingTime ends a batch, so that what a slow signer has done so far is stored and sent.
 const signingTime = 500 * time.Millisecond
 
-func (a *senderActor) perform(effects sender.Effects) {
-	a.show(effects.Status)
+// Perform shows the status and replies at once, and starts the other effects. Each is answered by an event.
+func (d *driver) Perform(effects sender.Effects) {
+	d.show(effects.Status)
 	for _, reply := range effects.Replies {
-		a.replies[reply.Request] <- reply
-		delete(a.replies, reply.Request)
+		d.reply(reply)
 	}
-	chain := a.chain.Chain
+	chain := d.chain
 	if attempts := effects.Broadcast; len(attempts) > 0 {
-		a.start(func(ctx context.Context) sender.Event {
-			return sender.Broadcasted{Verdicts: a.broadcast(ctx, attempts)}
+		d.start(func(ctx context.Context) sender.Event {
+			return sender.Broadcasted{Verdicts: chain.Broadcast(ctx, attempts)}
 		})
 	}
-	a.performVetting(effects)
+	d.performVetting(effects)
 	if read := effects.ReadAccount; read != nil {
-		a.start(func(ctx context.Context) sender.Event {
-			account, err := a.account(ctx, *read)
+		d.start(func(ctx context.Context) sender.Event {
+			account, err := chain.Account(ctx, d.key.Address, *read)
 			return sender.AccountRead{Ticket: read.Ticket, Account: account, Fault: fault(err)}
 		})
 	}
 	if drafts := effects.Sign; len(drafts) > 0 {
-		a.start(func(ctx context.Context) sender.Event { return a.sign(ctx, drafts) })
+		d.start(func(ctx context.Context) sender.Event { return d.sign(ctx, drafts) })
 	}
 	if estimates := effects.Estimate; len(estimates) > 0 {
-		a.start(func(ctx context.Context) sender.Event { return a.estimate(ctx, estimates) })
+		d.start(func(ctx context.Context) sender.Event { return d.estimate(ctx, estimates) })
 	}
-	a.performInquiries(chain, effects)
+	d.performInquiries(chain, effects)
 	if enveloping, ok := chain.(Enveloping); ok {
-		a.performEnveloping(enveloping, effects)
+		d.performEnveloping(enveloping, effects)
 	}
 	if events := effects.Publish; len(events) > 0 {
-		a.start(func(ctx context.Context) sender.Event { return a.publish(ctx, events) })
+		d.start(func(ctx context.Context) sender.Event { return d.publish(ctx, events) })
 	}
 }
 
 // performInquiries asks what has become of attempts.
-func (a *senderActor) performInquiries(chain Chain, effects sender.Effects) {
+func (d *driver) performInquiries(chain Chain, effects sender.Effects) {
 	if hashes := effects.Peek; len(hashes) > 0 {
-		a.start(func(ctx context.Context) sender.Event {
+		d.start(func(ctx context.Context) sender.Event {
 			pooled, err := chain.(Pooling).Pooled(ctx, hashes)
 			return sender.Peeked{Hashes: hashes, Pooled: pooled, Fault: fault(err)}
 		})
 	}
 	if hashes := effects.Search; len(hashes) > 0 {
-		a.start(func(ctx context.Context) sender.Event {
+		d.start(func(ctx context.Context) sender.Event {
 			inclusions, err := chain.Receipts(ctx, hashes)
-			if p := a.purse(); p != nil {
-				p.settleMined(inclusions)
-			}
 			return sender.Searched{Hashes: hashes, Inclusions: inclusions, Fault: fault(err)}
 		})
 	}
 	if trace := effects.Trace; trace != nil {
-		a.start(func(ctx context.Context) sender.Event {
-			traced, err := chain.Trace(ctx, a.key.Address, *trace)
-			traced.Nonce, traced.Fault = trace.Nonce, fault(err)
+		d.start(func(ctx context.Context) sender.Event {
+			traced, err := chain.Trace(ctx, d.key.Address, *trace)
+			traced.Nonce = trace.Nonce
+			traced.Fault = fault(err)
 			return traced
 		})
 	}
 	for _, replay := range effects.Replay {
-		a.start(func(ctx context.Context) sender.Event { return a.replay(ctx, replay) })
+		d.start(func(ctx context.Context) sender.Event { return d.replay(ctx, replay) })
 	}
 	if blocks := effects.CheckBlocks; len(blocks) > 0 {
-		a.start(func(ctx context.Context) sender.Event {
+		d.start(func(ctx context.Context) sender.Event {
 			checked, err := chain.(Forking).Standings(ctx, blocks)
 			return sender.BlocksChecked{Blocks: checked, Fault: fault(err)}
 		})
 	}
 }
 
-func (a *senderActor) performEnveloping(chain Enveloping, effects sender.Effects) {
+func (d *driver) performEnveloping(chain Enveloping, effects sender.Effects) {
 	if wrap := effects.Wrap; wrap != nil {
-		a.start(func(ctx context.Context) sender.Event {
+		d.start(func(ctx context.Context) sender.Event {
 			envelopes, err := chain.Wrap(ctx, *wrap)
 			return sender.Wrapped{Wrap: *wrap, Envelopes: envelopes, Fault: fault(err)}
 		})
 	}
 	if attempts := effects.Follow; len(attempts) > 0 {
-		a.start(func(ctx context.Context) sender.Event {
-			return sender.Followed{Verdicts: a.follow(ctx, chain, attempts)}
+		d.start(func(ctx context.Context) sender.Event {
+			return sender.Followed{Verdicts: chain.Outcomes(ctx, attempts)}
 		})
 	}
 }
 
-// start runs an effect beside the actor, and sends the actor its result.
-func (a *senderActor) start(effect func(context.Context) sender.Event) {
-	a.tenure.member.tasks.Go(func() {
-		ctx, cancel := context.WithTimeout(a.tenure.ctx, effectTimeout)
+// start runs an effect beside the actor. A wallet's calls of the chain give way to those of configured senders.
+func (d *driver) start(effect func(context.Context) sender.Event) {
+	d.actor.Start(func(ctx context.Context) sender.Event {
+		ctx, cancel := context.WithTimeout(ctx, effectTimeout)
 		defer cancel()
-		defer a.endTenureOnPanic()
-		if a.wallet {
+		if d.wallet {
 			ctx = stranger.Mark(ctx)
 		}
-		a.send(effect(ctx))
+		return effect(ctx)
 	})
 }
 
@@ -125,27 +122,29 @@ func fault(err error) string {
 	return err.Error()
 }
 
-func (a *senderActor) estimate(ctx context.Context, estimates []sender.Estimate) sender.Estimated {
+func (d *driver) estimate(ctx context.Context, estimates []sender.Estimate) sender.Estimated {
 	var estimating sync.WaitGroup
 	answered := slices.Clone(estimates)
 	for i, estimate := range estimates {
 		estimating.Go(func() {
 			// A call may revert now and still run in its turn, so any failure leaves the old limit.
-			answered[i].Gas, _ = a.chain.Chain.Gas(ctx, a.key.Address, sender.Order{Intent: estimate.Intent})
+			answered[i].Gas, _ = d.chain.Gas(ctx, d.key.Address, sender.Order{Intent: estimate.Intent})
 		})
 	}
 	estimating.Wait()
 	return sender.Estimated{Estimates: answered}
 }
 
-func (a *senderActor) replay(ctx context.Context, replay sender.Replay) sender.Mined {
+func (d *driver) replay(ctx context.Context, replay sender.Replay) sender.Mined {
 	// The receipt waits meanwhile.
 	const replayTimeout = 5 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, replayTimeout)
 	defer cancel()
-	inclusion, receipt := replay.Inclusion, *replay.Inclusion.Receipt
-	receipt.ReturnedFalse = token.ReturnedFalse(ctx, a.chain.Chain, a.key.Address, replay.Intent, receipt.BlockNumber)
-	inclusion.Receipt, inclusion.Replayed = &receipt, true
+	inclusion := replay.Inclusion
+	receipt := *inclusion.Receipt
+	receipt.ReturnedFalse = token.ReturnedFalse(ctx, d.chain, d.key.Address, replay.Intent, receipt.BlockNumber)
+	inclusion.Receipt = &receipt
+	inclusion.Replayed = true
 	return sender.Mined{Inclusions: []sender.Inclusion{inclusion}}
 }
 
@@ -156,11 +155,11 @@ func asRefusal(err error) *sender.Refusal {
 	return &sender.Refusal{Code: sender.Unavailable, Message: err.Error()}
 }
 
-func (a *senderActor) sign(ctx context.Context, drafts []sender.Draft) sender.Signed {
+func (d *driver) sign(ctx context.Context, drafts []sender.Draft) sender.Signed {
 	var signed sender.Signed
-	chainID := new(big.Int).SetUint64(a.key.Chain)
-	// A reload can replace a sender's signer without ending the tenure.
-	signer := a.tenure.member.setup.Load().signer(a.key)
+	chainID := new(big.Int).SetUint64(d.key.Chain)
+	// A reload can replace a sender's signer without loading its shard anew.
+	signer := d.member.setup.Load().signer(d.key)
 	if signer == nil {
 		return sender.Signed{Fault: "the sender's key is not in the configuration"}
 	}
@@ -195,11 +194,11 @@ func unsigned(chainID *big.Int, d sender.Draft) *types.Transaction {
 	})
 }
 
-func (a *senderActor) publish(ctx context.Context, events []*storage.Entry) sender.Published {
-	config := a.tenure.member.config
-	err := config.Events.Publish(ctx, a.key, events)
-	if err != nil && a.tenure.ctx.Err() == nil {
-		config.Logger.Warn("events were not stored, and will be published again", "chain", a.key.Chain, "sender", a.key.Address, "error", err)
+func (d *driver) publish(ctx context.Context, events []*storage.Entry) sender.Published {
+	config := d.member.config
+	err := config.Events.Publish(ctx, d.key, events)
+	if err != nil && !d.shard.ownership.IsOver() {
+		config.Logger.Warn("events were not stored, and will be published again", "chain", d.key.Chain, "sender", d.key.Address, "error", err)
 	}
 	return sender.Published{Events: events, Fault: fault(err)}
 }

@@ -1,25 +1,55 @@
-// Package actors runs senders. Members find each other by heartbeats over NATS, and place shards
-// by rendezvous hashing. A Member claims and loads each of its shards, runs an actor for every active
-// sender in it, and commits their changes in groups. A Router is how entrances reach the owner, over
-// NATS unless it is their own member. Safety rests on the store's fence alone.
+// Package actors runs senders on a cluster, and is how the rest of the dispatcher reaches them.
+//
+// The work has four rooms, so that another kind of machine can be hosted without touching the first two:
+//
+//	internal/cluster   who is there, where each shard belongs, and whether the store may be used
+//	internal/host      any pure machine: shards, actors, the group commit, and forwarding
+//	internal/view      what reads are answered from
+//	this package       what is particular to a sender: its verbs, and performing its effects
+//
+// A request enters at a Router, which forwards it to the member that owns its sender's shard. There a verb
+// (verbs.go) reads the view or asks the sender's machine, whose driver (driver.go) performs the effects of
+// each commit through the ports (ports.go).
+//
+// Its laws, beside those of the host:
+//
+//   - Every verb may be repeated, and no repeat pays twice.
+//   - A *sender.Refusal and ErrNoOwner promise that the request changed nothing. When in doubt it is ErrUnknownOutcome.
+//   - A deposed owner does not answer out of its memory: a refusal, or word that something does not
+//     exist, is given only after the claim has been proved again.
 package actors
 
 import (
 	"context"
-	"crypto/rand"
 	"log/slog"
-	"slices"
-	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/asynkron/protoactor-go/actor"
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/nats-io/nats.go"
 
+	"github.com/dispatcher/dispatcher/actors/internal/cluster"
+	"github.com/dispatcher/dispatcher/actors/internal/host"
+	"github.com/dispatcher/dispatcher/actors/internal/view"
 	"github.com/dispatcher/dispatcher/internal/workers"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
+)
+
+// Level is the highest feature level that this release understands. Raise it with a feature that an older member
+// would get wrong, and give the requests that use the feature that level. Owners refuse them until the store has it.
+const Level = 0
+
+// The types of the inner rooms that users of this package need to name.
+type (
+	// Transport is the connection between members. A *nats.Conn is one.
+	Transport = cluster.Transport
+	// Setting is a part of a member's configuration, as a digest that others compare with their own.
+	Setting = cluster.Setting
+	// MemberStatus describes a member of the cluster.
+	MemberStatus = cluster.MemberStatus
+	// Location is where a transaction is held.
+	Location = view.Location
+	// Watchlist is the work that waits on a chain.
+	Watchlist = view.Watchlist
 )
 
 // Config is what a member runs with.
@@ -30,18 +60,18 @@ type Config struct {
 	Clustered bool
 	// Cluster is recorded in the store, which then refuses any other. See CheckManifest.
 	Cluster string
+	// Level is the feature level that the member announces. Outside tests it is the constant Level.
+	Level int
 	// Settings are compared with those of other members.
 	Settings []Setting
-	// WitnessFile, when set, lets a member see after a restart that the store has gone back.
-	WitnessFile string
-	// Retention is the store's.
-	Retention time.Duration
+	// HighWaterFile, when set, lets a member see after a restart that the store has gone back.
+	HighWaterFile string
 	// Conn carries heartbeats and forwarded requests. Callers must have no access to its account.
-	Conn    *nats.Conn
+	Conn    Transport
 	Storage storage.Storage
 	// MaxRetained is the most operations, live and finished, that the store may hold.
 	MaxRetained int
-	// MaxWallets bounds the actors that strangers can start on this member, and MaxPooled their transactions.
+	// MaxWallets bounds the actors that anonymous clients can start on this member, and MaxPooled their transactions.
 	MaxWallets, MaxPooled int
 	// ClearPool drops stored wallet transactions at the start.
 	ClearPool bool
@@ -50,6 +80,9 @@ type Config struct {
 	// Meter may be nil.
 	Meter  Meter
 	Logger *slog.Logger
+	// Go, when set, starts the member's goroutines. Without it they come from a pool that the
+	// process shares, and so would escape the clock of a testing/synctest bubble.
+	Go func(task func())
 }
 
 // ChainConfig is one chain and its configured senders.
@@ -63,170 +96,87 @@ type ChainConfig struct {
 	Rules sender.Config
 	// MaxWalletBacklog replaces Rules.MaxBacklog for wallets.
 	MaxWalletBacklog int
-	// PayerBudget is for an Enveloping chain.
-	PayerBudget PayerBudget
+	// Payer is set where the dispatcher pays for wallets' sends, to bound what they cost.
+	Payer Payer
 }
 
 // Member is one dispatcher process's share of the senders.
 type Member struct {
-	config Config
-	// instance is new at every start.
-	instance  string
-	system    *actor.ActorSystem
+	config    Config
+	host      *host.Host
+	forwarder *host.Forwarder[request, response]
+	view      *view.View
 	setup     atomic.Pointer[setup]
-	shards    []*shard
-	view      *view
-	roster    *roster
-	witness   *witness
-	requests  atomic.Uint64
-	wallets   atomic.Int64
-	onAttempt atomic.Pointer[AttemptNoter]
+	// loadedOnce is set for each shard that has been served since the start.
+	loadedOnce []atomic.Bool
+	// lastRequest numbers the requests to machines, and wallets counts the wallets' actors.
+	lastRequest atomic.Uint64
+	wallets     atomic.Int64
+	onAttempt   atomic.Pointer[AttemptNoter]
+}
 
-	subscriptions []*nats.Subscription
-	inFlight      atomic.Int64
-	startFailures chan error
-	// running ends with stop.
-	running context.Context
-	stop    context.CancelFunc
-	tasks   tasks
+// CheckManifest refuses a store that this release, as a member of that cluster, must not use. The
+// cluster is empty for a store that only one cluster can reach.
+func CheckManifest(m storage.Manifest, clusterID string) error {
+	return cluster.CheckManifest(m, clusterID, Level)
 }
 
 // Start joins the cluster, and returns once the member's shards are loaded and their unfinished work has resumed.
-func Start(ctx context.Context, config Config) (*Member, error) {
-	shards := config.Storage.Shards()
-	witness, err := openWitness(config.WitnessFile, shards)
+func Start(ctx context.Context, config Config) (_ *Member, err error) {
+	if config.Go == nil {
+		config.Go = workers.Go
+	}
+	m := &Member{config: config, view: view.New(), loadedOnce: make([]atomic.Bool, config.Storage.Shards())}
+	m.host, err = host.New(ctx, host.Config{
+		Config: cluster.Config{
+			Name: config.Name, Clustered: config.Clustered, ClusterID: config.Cluster, Level: config.Level, Settings: config.Settings,
+			HighWaterFile: config.HighWaterFile, Conn: config.Conn, Storage: config.Storage, Logger: config.Logger,
+		},
+		Loader: loader{m}, Go: config.Go, Meter: config.Meter,
+	})
 	if err != nil {
 		return nil, err
 	}
-	m := &Member{config: config, instance: rand.Text(), view: newView(), witness: witness, startFailures: make(chan error, 1)}
 	m.setup.Store(&setup{})
-	m.roster = newRoster(config.Conn, heartbeat{
-		Name: config.Name, Instance: m.instance, StartedAt: time.Now().Round(0), Standing: joining, StorageUp: true, Tenures: map[int]uint64{}, Settings: config.Settings,
-	}, shards, witness)
-	// Proto.Actor logs whole messages, and ours hold signed bytes.
-	m.system = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
-		return slog.New(slog.DiscardHandler)
-	}))
-	for number := range shards {
-		m.shards = append(m.shards, &shard{member: m, number: number})
-	}
-	m.running, m.stop = context.WithCancel(context.WithoutCancel(ctx))
 	m.adopt(config.Chains)
-	if err := m.start(ctx, m.running); err != nil {
+	if m.forwarder, err = host.NewForwarder(m.host, m.handle); err == nil {
+		err = m.host.Start(ctx)
+	}
+	if err != nil {
 		m.Close()
 		return nil, err
 	}
 	return m, nil
 }
 
-func (m *Member) start(ctx, running context.Context) error {
-	for subject, handler := range map[string]nats.MsgHandler{
-		heartbeatSubject: m.roster.hear, forwardSubject(m.instance): func(msg *nats.Msg) { m.accept(running, msg) },
-	} {
-		subscription, err := m.config.Conn.Subscribe(subject, handler)
-		if err != nil {
-			return err
-		}
-		m.subscriptions = append(m.subscriptions, subscription)
-	}
-	m.tasks.Go(func() { m.roster.beat(running) })
-	if err := m.join(ctx); err != nil {
-		return err
-	}
-	m.tasks.Go(func() { m.watchStorage(running) })
-	for _, shard := range m.shards {
-		m.tasks.Go(func() { shard.run(running) })
-	}
-	for layout := m.roster.layout.Load(); !m.Ready(); layout = m.roster.layout.Load() {
-		select {
-		case <-layout.outdated:
-		case err := <-m.startFailures:
-			return err
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return nil
-}
-
 // Router returns the way to every sender's owner. It works until Close.
-func (m *Member) Router() *Router { return &Router{m.config.Conn, m.roster, m} }
+func (m *Member) Router() *Router { return &Router{m} }
+
+// Reconfigure replaces Config.Chains and Config.Settings. A shard whose senders or chains have changed
+// is claimed and loaded again, as after a takeover. It returns once that is done, or ctx ends.
+// Calls must not overlap.
+func (m *Member) Reconfigure(ctx context.Context, chains []ChainConfig, settings []Setting) {
+	m.adopt(chains)
+	m.host.Cluster().AnnounceSettings(settings)
+	m.host.Reload(ctx)
+}
 
 // HandOver asks the other members to take this one's shards, and serves each until it has been taken or ctx ends.
-func (m *Member) HandOver(ctx context.Context) {
-	m.roster.update(func(self *heartbeat) { self.Standing = leaving })
-	for ctx.Err() == nil {
-		layout := m.roster.layout.Load()
-		if !slices.ContainsFunc(m.shards, func(s *shard) bool { return s.tenure.Load() != nil && layout.places[s.number].home != "" }) {
-			return
-		}
-		pause(ctx, tickInterval, layout.outdated)
-	}
-}
+func (m *Member) HandOver(ctx context.Context) { m.host.HandOver(ctx) }
 
 // Close stops all work and waits for it. Nothing needs saving: what was acknowledged is committed.
-func (m *Member) Close() {
-	m.stop()
-	m.tasks.closeAndWait()
-	m.roster.update(func(self *heartbeat) { self.Standing = gone })
-	for _, subscription := range m.subscriptions {
-		_ = subscription.Unsubscribe() // it fails only with the connection, which ends it too
-	}
-	_ = m.config.Conn.FlushTimeout(time.Second) // without the goodbye, the others merely wait longer
-	m.system.Shutdown()
-	if err := m.witness.close(); err != nil {
-		m.config.Logger.Warn("the witness file did not close cleanly", "error", err)
-	}
-}
+func (m *Member) Close() { m.host.Close() }
 
-// Ready reports whether every shard that belongs with this member is loaded.
-func (m *Member) Ready() bool {
-	places := m.roster.layout.Load().places
-	return !slices.ContainsFunc(m.shards, func(s *shard) bool { return places[s.number].mine && s.tenure.Load() == nil })
-}
+// Ready reports whether the member may use the store, and has loaded every shard that belongs with it.
+func (m *Member) Ready() bool { return m.host.Ready() }
 
 // Statuses describes the senders and active wallets that the member answers for, as last committed.
-func (m *Member) Statuses() []Status {
-	var hosted []int
-	for shard, p := range m.roster.layout.Load().places {
-		if p.instance == m.instance {
-			hosted = append(hosted, shard)
-		}
+func (m *Member) Statuses() []Status { return m.statuses(m.host.Answering()) }
+
+// owned returns the senders of a shard that this member owns, or nil.
+func (m *Member) owned(shard int) *shardSenders {
+	if o := m.host.Owned(shard); o != nil {
+		return sendersOf(o)
 	}
-	return m.statuses(hosted)
-}
-
-func (m *Member) shardOf(key storage.Key) *shard { return m.shards[key.Shard(len(m.shards))] }
-
-// tasks is a wait group that refuses new work once it is being waited for.
-type tasks struct {
-	mu      sync.RWMutex
-	closed  bool
-	running sync.WaitGroup
-}
-
-// enter reports whether work may begin. If so, running.Done must follow it.
-func (t *tasks) enter() bool {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	if !t.closed {
-		t.running.Add(1)
-	}
-	return !t.closed
-}
-
-func (t *tasks) Go(task func()) {
-	if t.enter() {
-		workers.Go(func() {
-			defer t.running.Done()
-			task()
-		})
-	}
-}
-
-func (t *tasks) closeAndWait() {
-	t.mu.Lock()
-	t.closed = true
-	t.mu.Unlock()
-	t.running.Wait()
+	return nil
 }

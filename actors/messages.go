@@ -1,14 +1,12 @@
 package actors
 
 import (
-	"cmp"
-	"errors"
 	"math/big"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/fxamacker/cbor/v2"
 
+	"github.com/dispatcher/dispatcher/actors/internal/host"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -16,9 +14,9 @@ import (
 // A request fails with a *sender.Refusal, which changed nothing, or with one of these.
 var (
 	// ErrNoOwner means that no owner took the request, so it changed nothing.
-	ErrNoOwner = errors.New("no member can commit for the sender: storage is down, or its shard is changing hands")
+	ErrNoOwner = host.ErrNoOwner
 	// ErrUnknownOutcome means that the request may have been carried out, or may yet be.
-	ErrUnknownOutcome = errors.New("the sender's owner did not answer in time, so the outcome is unknown")
+	ErrUnknownOutcome = host.ErrUnknownOutcome
 )
 
 // Stage is how far an operation must come before a request for it is answered.
@@ -62,13 +60,6 @@ type Status struct {
 
 // IsWallet is false also for a sender with operations whose owner lacks its key.
 func (s Status) IsWallet() bool { return !s.HoldsKey && s.BlockingID == "" }
-
-// Location is where a transaction is held: in an entry, or among a wallet's dropped transactions.
-type Location struct {
-	Key   storage.Key
-	Entry *storage.Entry
-	Drop  *storage.Drop
-}
 
 // Page is part of a sender's operations, highest nonce first.
 type Page struct {
@@ -114,6 +105,7 @@ type Act struct {
 	Caller string
 }
 
+// verb says what a request asks. Members of different releases exchange the numbers, so a new one goes last.
 type verb uint8
 
 const (
@@ -129,20 +121,16 @@ const (
 	verbAct
 	verbSetPaused
 	verbLocateFor
-	verbSponsor
+	verbEarmark
 	verbSettle
+	firstUnknownVerb
 )
 
-// request and response are what passes between a router and a member.
+// request is what a router asks of an owner. An owner refuses a field that it does not know,
+// so a new one, here or in a type below it, must be left out while it is unused.
 type request struct {
-	Verb verb
-	Key  storage.Key
-	// Tenure is the token of the claim that a request about one sender is meant for. One about many names Shards.
-	Tenure uint64 `cbor:",omitempty"`
-	Shards []int  `cbor:",omitempty"`
-	// Patience is the time left for the request, apart from its Wait.
-	Patience    time.Duration
-	Wait        Wait                `cbor:",omitzero"`
+	Verb        verb
+	Stage       Stage               `cbor:",omitempty"`
 	Order       *sender.Order       `cbor:",omitempty"`
 	Transaction *sender.Transaction `cbor:",omitempty"`
 	ID          string              `cbor:",omitempty"`
@@ -156,10 +144,9 @@ type request struct {
 	Wallets     bool                `cbor:",omitempty"`
 }
 
+// response has a Refusal, or what the verb asked for.
 type response struct {
-	Refusal        *sender.Refusal `cbor:",omitempty"`
-	NoOwner        bool            `cbor:",omitempty"`
-	UnknownOutcome bool            `cbor:",omitempty"`
+	Refusal *sender.Refusal `cbor:",omitempty"`
 
 	Location Location      `cbor:",omitzero"`
 	Page     Page          `cbor:",omitzero"`
@@ -168,18 +155,3 @@ type response struct {
 	Nonce    uint64        `cbor:",omitempty"`
 	Hold     time.Duration `cbor:",omitempty"`
 }
-
-// add merges in another member's part of the answer.
-func (r *response) add(part response) {
-	r.Refusal, r.NoOwner, r.UnknownOutcome = cmp.Or(r.Refusal, part.Refusal), r.NoOwner || part.NoOwner, r.UnknownOutcome || part.UnknownOutcome
-	r.Statuses = append(r.Statuses, part.Statuses...)
-	r.Pool = Pool{r.Pool.Pending + part.Pool.Pending, r.Pool.Queued + part.Pool.Queued, append(r.Pool.Transactions, part.Pool.Transactions...)}
-}
-
-func forwardSubject(instance string) string { return "dispatcher.forward." + instance }
-
-// The options are constants, so building the modes cannot fail.
-var (
-	encoding, _ = cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.EncMode()
-	decoding, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid}.DecMode()
-)

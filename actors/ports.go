@@ -48,8 +48,6 @@ type Forking interface {
 type Enveloping interface {
 	// Wrap returns a new envelope for each hash.
 	Wrap(ctx context.Context, wrap sender.Wrap) ([]storage.Envelope, error)
-	// Price says what the payer can lose on a wallet's attempt, in its envelope or else in a new one.
-	Price(ctx context.Context, attempt storage.Attempt) (Price, error)
 	// Outcomes says what consensus has made of the attempts' envelopes. It may stop at the first that is not handled.
 	Outcomes(ctx context.Context, attempts []storage.Attempt) []sender.Verdict
 }
@@ -63,18 +61,6 @@ type Observer interface {
 	// Observe reports the head, and the watched transactions mined since the last report.
 	Observe(head sender.Head, inclusions []sender.Inclusion)
 }
-
-// Watchlist is the work that waits on a chain.
-type Watchlist struct {
-	// Open counts the transactions that are signed and in no block.
-	Open int
-	// Included counts the blocks that some entry waits on to become final. They lie between Lowest and Highest.
-	Included        int
-	Lowest, Highest uint64
-}
-
-// IsEmpty reports that blocks may go unread.
-func (w Watchlist) IsEmpty() bool { return w.Open == 0 && w.Included == 0 }
 
 // Signer holds one key. What it returns is stored and sent, so one that relies on another program
 // must check that the transaction is the one that it was given, signed by its address.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/dispatcher/dispatcher/actors/internal/wire"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -22,19 +23,20 @@ const (
 	maxAnswerBytes = 2 << 20
 )
 
-func (m *Member) get(ctx context.Context, t *tenure, key storage.Key, id string, wait Wait) (*storage.Entry, error) {
+// get returns an operation once it has reached the stage, or as it stands when the wait is over.
+func (s *shardSenders) get(ctx context.Context, key storage.Key, id string, wait Wait) (*storage.Entry, error) {
 	timeout := time.NewTimer(wait.Timeout)
 	defer timeout.Stop()
 	for {
-		entry, changed := m.view.operation(key, id, wait.Stage)
+		entry, changed := s.member.view.Operation(key, id, wait.Stage.reachedBy)
 		if entry == nil {
-			return m.finished(ctx, key, id)
+			return s.member.finished(ctx, key, id)
 		}
 		if changed != nil {
 			select {
 			case <-changed:
 				continue
-			case <-t.ctx.Done():
+			case <-s.ownership.Context().Done():
 				return nil, ErrNoOwner
 			case <-timeout.C:
 			case <-ctx.Done():
@@ -53,7 +55,7 @@ func (m *Member) finished(ctx context.Context, key storage.Key, id string) (*sto
 }
 
 func (m *Member) locate(ctx context.Context, chain uint64, hash common.Hash) (Location, error) {
-	found, ok := m.view.locate(chain, hash)
+	found, ok := m.view.Locate(chain, hash)
 	if ok {
 		if found.Entry != nil {
 			found.Entry = withoutSignedBytes(found.Entry, &hash)
@@ -80,7 +82,7 @@ func withoutSignedBytes(entry *storage.Entry, except *common.Hash) *storage.Entr
 
 func (m *Member) list(ctx context.Context, key storage.Key, query storage.Query) (Page, error) {
 	var entries []*storage.Entry
-	for _, found := range m.view.entries(func(k storage.Key) bool { return k == key }) {
+	for _, found := range m.view.Entries(func(k storage.Key) bool { return k == key }) {
 		if entry := found.Entry; entry.IsOperation() && query.Matches(entry.Nonce, entry.State, entry.CreatedAt) {
 			entries = append(entries, entry)
 		}
@@ -108,7 +110,7 @@ func (m *Member) list(ctx context.Context, key storage.Key, query storage.Query)
 			break
 		}
 		bare := withoutSignedBytes(entry, nil)
-		encoded, err := encoding.Marshal(bare)
+		encoded, err := wire.Encode(bare)
 		if err != nil {
 			return Page{}, err
 		}
@@ -126,7 +128,8 @@ func (m *Member) list(ctx context.Context, key storage.Key, query storage.Query)
 func (m *Member) checkWhole(ctx context.Context, query storage.Query) error {
 	field, earliest := "since", query.Since
 	if earliest.IsZero() {
-		field, earliest = "until", query.Until
+		field = "until"
+		earliest = query.Until
 	}
 	if earliest.IsZero() {
 		return nil
@@ -142,14 +145,14 @@ func (m *Member) checkWhole(ctx context.Context, query storage.Query) error {
 func (m *Member) pool(query PoolQuery, shards []int) (Pool, error) {
 	var pool Pool
 	size := 0
-	for _, found := range m.view.entries(func(key storage.Key) bool {
-		return key.Chain == query.Chain && (query.From == nil || key.Address == *query.From) && slices.Contains(shards, m.shardOf(key).number)
+	for _, found := range m.view.Entries(func(key storage.Key) bool {
+		return key.Chain == query.Chain && (query.From == nil || key.Address == *query.From) && slices.Contains(shards, m.host.ShardOf(key))
 	}) {
 		entry := found.Entry
-		if entry.State != storage.Sent || entry.Executed || entry.IsOperation() && !slices.Contains(query.Senders, found.Key.Address) {
+		if entry.State != storage.Sent || entry.Executed || (entry.IsOperation() && !slices.Contains(query.Senders, found.Key.Address)) {
 			continue
 		}
-		status, _ := m.view.status(found.Key)
+		status, _ := m.view.Status(found.Key)
 		queued := !entry.IsOperation() && entry.Nonce > status.NextNonce
 		if queued {
 			pool.Queued++

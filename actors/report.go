@@ -25,7 +25,7 @@ func (m *Member) report(changes []storage.Change) {
 			if !entry.IsOperation() {
 				continue
 			}
-			before := cmp.Or(m.view.entry(change.Key, entry.Nonce), &storage.Entry{})
+			before := cmp.Or(m.view.Entry(change.Key, entry.Nonce), &storage.Entry{})
 			if m.config.Meter != nil {
 				count(m.config.Meter, change.Key.Chain, before, entry)
 			}
@@ -48,11 +48,15 @@ func count(meter Meter, chain uint64, before, after *storage.Entry) {
 
 // logChange keeps the usual course of an operation at the debug level.
 func (m *Member) logChange(key storage.Key, before, after *storage.Entry) {
-	level, signed := slog.LevelDebug, len(after.Attempts) > len(before.Attempts)
-	if signed && len(after.Attempts) > 1 || before.Receipt != nil && after.Receipt == nil || after.State.Final() && after.State != storage.Succeeded {
+	signed := len(after.Attempts) > len(before.Attempts)
+	replaced := signed && len(after.Attempts) > 1
+	reorged := before.Receipt != nil && after.Receipt == nil
+	failed := after.State.Final() && after.State != storage.Succeeded
+	level := slog.LevelDebug
+	if replaced || reorged || failed {
 		level = slog.LevelInfo
 	}
-	if after.State == before.State && !signed || !m.config.Logger.Enabled(context.Background(), level) {
+	if (after.State == before.State && !signed) || !m.config.Logger.Enabled(context.Background(), level) {
 		return
 	}
 	log := m.config.Logger.With("chain", key.Chain, "sender", key.Address, "id", after.ID, "nonce", after.Nonce, "state", after.State)
@@ -65,14 +69,14 @@ func (m *Member) logChange(key storage.Key, before, after *storage.Entry) {
 
 // Owned tells for each shard whether the member holds its claim.
 func (m *Member) Owned() []bool {
-	owned := make([]bool, len(m.shards))
-	for i, s := range m.shards {
-		owned[i] = s.serving() != nil
+	owned := make([]bool, m.host.Shards())
+	for shard := range owned {
+		owned[shard] = m.host.Serving(shard) != nil
 	}
 	return owned
 }
 
 // Retained returns the operations that count towards the store's limit, and that limit.
 func (m *Member) Retained() (count, limit int) {
-	return m.config.Storage.Retained() + m.view.operationCount(), m.config.MaxRetained
+	return m.config.Storage.Retained() + m.view.OperationCount(), m.config.MaxRetained
 }

@@ -6,27 +6,23 @@ import (
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
-	"github.com/nats-io/nats.go"
 
+	"github.com/dispatcher/dispatcher/actors/internal/host"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
 // Router forwards requests to the owner of their sender, and repeats them while there is none.
 // No repeat pays twice.
-type Router struct {
-	conn   *nats.Conn
-	roster *roster
-	member *Member
-}
+type Router struct{ member *Member }
 
 // Members describes the cluster as this member sees it.
-func (r *Router) Members() []MemberStatus { return r.roster.describe() }
+func (r *Router) Members() []MemberStatus { return r.member.host.Cluster().Members() }
 
 // Submit makes an operation, or returns the one that has the order's id.
 func (r *Router) Submit(ctx context.Context, key storage.Key, order sender.Order, wait Wait) (*storage.Entry, error) {
 	until := time.Now().Add(wait.Timeout)
-	answer, err := r.forward(ctx, request{Verb: verbSubmit, Key: key, Order: &order, Wait: wait})
+	answer, err := r.forward(ctx, key, request{Verb: verbSubmit, Order: &order}, wait)
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +31,7 @@ func (r *Router) Submit(ctx context.Context, key storage.Key, order sender.Order
 
 // Act cancels, bumps or fills, and returns the operation.
 func (r *Router) Act(ctx context.Context, key storage.Key, act Act, wait Wait) (*storage.Entry, error) {
-	answer, err := r.forward(ctx, request{Verb: verbAct, Key: key, Act: &act, Caller: act.Caller})
+	answer, err := r.forward(ctx, key, request{Verb: verbAct, Act: &act, Caller: act.Caller}, Wait{})
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +40,7 @@ func (r *Router) Act(ctx context.Context, key storage.Key, act Act, wait Wait) (
 
 // SetPaused pauses or resumes a configured sender, and returns its status.
 func (r *Router) SetPaused(ctx context.Context, key storage.Key, paused bool, caller string) (Status, error) {
-	answer, err := r.forward(ctx, request{Verb: verbSetPaused, Key: key, Paused: paused, Caller: caller})
+	answer, err := r.forward(ctx, key, request{Verb: verbSetPaused, Paused: paused, Caller: caller}, Wait{})
 	if err != nil {
 		return Status{}, err
 	}
@@ -53,32 +49,32 @@ func (r *Router) SetPaused(ctx context.Context, key storage.Key, paused bool, ca
 
 // Get returns the operation with that id.
 func (r *Router) Get(ctx context.Context, key storage.Key, id string, wait Wait) (*storage.Entry, error) {
-	answer, err := r.forward(ctx, request{Verb: verbGet, Key: key, ID: id, Wait: wait})
+	answer, err := r.forward(ctx, key, request{Verb: verbGet, ID: id}, wait)
 	return answer.Location.Entry, err
 }
 
 // Locate finds what holds a transaction, or returns the zero Location. Of the entry's
 // attempts, only that one keeps its signed bytes.
 func (r *Router) Locate(ctx context.Context, chain uint64, hash common.Hash) (Location, error) {
-	answer, err := r.gather(ctx, request{Verb: verbLocate, Key: storage.Key{Chain: chain}, Hash: hash})
+	answer, err := r.gather(ctx, chain, request{Verb: verbLocate, Hash: hash})
 	return answer.Location, err
 }
 
 // LocateFor is Locate for one sender's transaction. Its zero Location is proved by the store.
 func (r *Router) LocateFor(ctx context.Context, key storage.Key, hash common.Hash) (Location, error) {
-	answer, err := r.forward(ctx, request{Verb: verbLocateFor, Key: key, Hash: hash})
+	answer, err := r.forward(ctx, key, request{Verb: verbLocateFor, Hash: hash}, Wait{})
 	return answer.Location, err
 }
 
 // List returns a page of a sender's operations. Large operations make it shorter than the query's limit.
 func (r *Router) List(ctx context.Context, key storage.Key, query storage.Query) (Page, error) {
-	answer, err := r.forward(ctx, request{Verb: verbList, Key: key, Query: &query})
+	answer, err := r.forward(ctx, key, request{Verb: verbList, Query: &query}, Wait{})
 	return answer.Page, err
 }
 
 // Status describes a configured sender or an active wallet.
 func (r *Router) Status(ctx context.Context, key storage.Key) (Status, error) {
-	answer, err := r.forward(ctx, request{Verb: verbStatus, Key: key})
+	answer, err := r.forward(ctx, key, request{Verb: verbStatus}, Wait{})
 	if err != nil {
 		return Status{}, err
 	}
@@ -97,25 +93,25 @@ func (r *Router) MayHaveOperations(ctx context.Context, key storage.Key) bool {
 // Statuses describes the configured senders, oldest backlog first. With wallets it adds
 // the 1,000 wallets that have the oldest backlogs.
 func (r *Router) Statuses(ctx context.Context, wallets bool) ([]Status, error) {
-	answer, err := r.gather(ctx, request{Verb: verbStatuses, Wallets: wallets})
+	answer, err := r.gather(ctx, 0, request{Verb: verbStatuses, Wallets: wallets})
 	return oldestFirst(answer.Statuses, wallets), err
 }
 
 // Relay records and sends a wallet transaction, and returns how long to keep the answer from the wallet.
 func (r *Router) Relay(ctx context.Context, key storage.Key, tx sender.Transaction) (hold time.Duration, err error) {
-	answer, err := r.forward(ctx, request{Verb: verbRelay, Key: key, Transaction: &tx})
+	answer, err := r.forward(ctx, key, request{Verb: verbRelay, Transaction: &tx}, Wait{})
 	return answer.Hold, err
 }
 
 // CountPending returns the sender's next usable nonce.
 func (r *Router) CountPending(ctx context.Context, key storage.Key) (uint64, error) {
-	answer, err := r.forward(ctx, request{Verb: verbCountPending, Key: key})
+	answer, err := r.forward(ctx, key, request{Verb: verbCountPending}, Wait{})
 	return answer.Nonce, err
 }
 
 // Pool lists or counts the transactions that wait for inclusion.
 func (r *Router) Pool(ctx context.Context, query PoolQuery) (Pool, error) {
-	answer, err := r.gather(ctx, request{Verb: verbPool, Pool: &query})
+	answer, err := r.gather(ctx, query.Chain, request{Verb: verbPool, Pool: &query})
 	return answer.Pool, err
 }
 
@@ -127,4 +123,49 @@ func (r *Router) await(ctx context.Context, key storage.Key, entry *storage.Entr
 		}
 	}
 	return entry
+}
+
+// forward asks the sender's owner.
+func (r *Router) forward(ctx context.Context, key storage.Key, req request, wait Wait) (response, error) {
+	req.Stage = wait.Stage
+	answer, repeated, err := r.member.forwarder.Forward(ctx, host.Request[request]{Key: key, Wait: wait.Timeout, EvenUnowned: req.Verb == verbStatus, Body: req})
+	switch {
+	case err != nil:
+		return response{}, asFailure(err)
+	case answer.Refusal == nil:
+		return answer, nil
+	// This try changed nothing, but an earlier one may have. A submit's other refusals come
+	// after its id was looked up, and so speak for every try. An act has no id of its own.
+	case repeated && (answer.Refusal.Code == sender.Unavailable || req.Verb == verbAct):
+		return response{}, ErrUnknownOutcome
+	}
+	return response{}, answer.Refusal
+}
+
+// gather asks every member about its shards, and merges the answers. A location ends it early.
+func (r *Router) gather(ctx context.Context, chain uint64, req request) (merged response, err error) {
+	located := func(part response) bool { return part.Location != Location{} }
+	parts, err := r.member.forwarder.Gather(ctx, host.Request[request]{Key: storage.Key{Chain: chain}, Body: req}, located)
+	if err != nil {
+		return response{}, asFailure(err)
+	}
+	for _, part := range parts {
+		if part.Refusal != nil {
+			return response{}, part.Refusal
+		}
+		merged.Location = part.Location
+		merged.Statuses = append(merged.Statuses, part.Statuses...)
+		merged.Pool.Pending += part.Pool.Pending
+		merged.Pool.Queued += part.Pool.Queued
+		merged.Pool.Transactions = append(merged.Pool.Transactions, part.Pool.Transactions...)
+	}
+	return merged, nil
+}
+
+// asFailure makes a refusal of a request that its owner has declined.
+func asFailure(err error) error {
+	if _, declined := errors.AsType[host.DeclinedError](err); declined {
+		return asRefusal(err)
+	}
+	return err
 }

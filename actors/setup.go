@@ -1,8 +1,6 @@
 package actors
 
 import (
-	"context"
-	"errors"
 	"reflect"
 	"slices"
 
@@ -11,8 +9,6 @@ import (
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
-
-var errReconfigured = errors.New("the shard is loaded anew, under another configuration")
 
 // setup is the part of a member's configuration that can be replaced while it runs. It never changes.
 type setup struct {
@@ -25,43 +21,56 @@ type setup struct {
 
 type chainSetup struct {
 	ChainConfig
-	*watcher
+	feed    *chainFeed
 	signers map[common.Address]Signer
-	// spare is for unrecorded sends whose shard has no owner.
-	spare *purse
+	// spare is the Payer's share for unrecorded sends whose shard has no owner, or nil without a Payer.
+	spare PayerShare
 }
 
-// newSetup keeps the watchers of those chains in old that are still reached through the same connection.
 func (m *Member) newSetup(chains []ChainConfig, old *setup) *setup {
-	shards := len(m.shards)
+	shards := m.host.Shards()
 	next := &setup{chains: map[uint64]*chainSetup{}, configured: make([][]storage.Key, shards), versions: make([]uint64, shards)}
 	sameChains := len(chains) == len(old.chains)
 	for _, config := range chains {
-		c, was := &chainSetup{ChainConfig: config, signers: map[common.Address]Signer{}}, old.chains[config.ID]
-		if was != nil && was.Chain == config.Chain {
-			c.watcher = was.watcher
-		} else {
-			c.watcher = newWatcher(m, config.ID)
-		}
-		sameBudget := was != nil && reflect.DeepEqual(c.PayerBudget, was.PayerBudget)
-		if c.spare = newPurse(c, 0, shards); sameBudget {
-			c.spare = was.spare
-		}
-		sameChains = sameChains && sameBudget && c.watcher == was.watcher && reflect.DeepEqual(c.Rules, was.Rules) && c.MaxWalletBacklog == was.MaxWalletBacklog
+		chain, same := m.newChainSetup(config, old.chains[config.ID])
+		next.chains[config.ID] = chain
+		sameChains = sameChains && same
 		for _, signer := range config.Signers {
 			key := storage.Key{Chain: config.ID, Address: signer.Address()}
-			c.signers[key.Address] = signer
-			next.configured[key.Shard(shards)] = append(next.configured[key.Shard(shards)], key)
-			sameChains = sameChains && c.Terms[key.Address] == was.Terms[key.Address]
+			shard := m.host.ShardOf(key)
+			next.configured[shard] = append(next.configured[shard], key)
 		}
-		next.chains[config.ID] = c
 	}
-	for shard, version := range old.versions {
-		if next.versions[shard] = version; !sameChains || !slices.Equal(next.configured[shard], old.configured[shard]) {
+	copy(next.versions, old.versions)
+	for shard := range old.versions {
+		if !sameChains || !slices.Equal(next.configured[shard], old.configured[shard]) {
 			next.versions[shard]++
 		}
 	}
 	return next
+}
+
+// newChainSetup keeps the feed of a chain that is still reached through the same connection, and reports
+// whether its senders' machines would behave as before. was is nil for a new chain.
+func (m *Member) newChainSetup(config ChainConfig, was *chainSetup) (c *chainSetup, same bool) {
+	if was == nil {
+		was = &chainSetup{}
+	}
+	c = &chainSetup{ChainConfig: config, feed: was.feed, signers: map[common.Address]Signer{}}
+	if c.Chain != was.Chain {
+		c.feed = newChainFeed(m, config.ID)
+	}
+	sameBudget := was.Payer == nil
+	if c.Payer != nil {
+		c.spare, sameBudget = c.Payer.Spare(m.host.Shards(), was.spare)
+	}
+	same = sameBudget && c.feed == was.feed && reflect.DeepEqual(c.Rules, was.Rules) && c.MaxWalletBacklog == was.MaxWalletBacklog
+	for _, signer := range config.Signers {
+		address := signer.Address()
+		c.signers[address] = signer
+		same = same && c.Terms[address] == was.Terms[address]
+	}
+	return c, same
 }
 
 // signer is nil for a wallet.
@@ -78,53 +87,27 @@ func (c *chainSetup) rulesFor(address common.Address) sender.Config {
 	rules := c.Rules
 	rules.Key = storage.Key{Chain: c.ID, Address: address}
 	_, rules.Envelopes = c.Chain.(Enveloping)
-	rules.HoldsKey, rules.Terms = c.signers[address] != nil, c.Terms[address]
+	rules.HoldsKey = c.signers[address] != nil
+	rules.Terms = c.Terms[address]
 	if !rules.HoldsKey {
 		rules.MaxBacklog = c.MaxWalletBacklog
 	}
 	return rules
 }
 
-// adopt swaps the setup, and the watchers that differ.
+// adopt swaps the setup, and the feeds that differ.
 func (m *Member) adopt(chains []ChainConfig) {
 	old := m.setup.Load()
 	next := m.newSetup(chains, old)
 	for id, was := range old.chains {
-		if c := next.chains[id]; c == nil || c.watcher != was.watcher {
-			was.stop()
+		if c := next.chains[id]; c == nil || c.feed != was.feed {
+			was.feed.stop()
 		}
 	}
 	m.setup.Store(next)
 	for id, c := range next.chains {
-		if was := old.chains[id]; was == nil || c.watcher != was.watcher {
-			c.follow(c.Chain)
+		if was := old.chains[id]; was == nil || c.feed != was.feed {
+			c.feed.start(c.Chain)
 		}
 	}
-}
-
-// Reconfigure replaces Config.Chains and Config.Settings. A shard whose senders or chains have changed
-// is claimed and loaded again, as after a takeover. It returns once that is done, or ctx ends.
-// Calls must not overlap.
-func (m *Member) Reconfigure(ctx context.Context, chains []ChainConfig, settings []Setting) {
-	m.adopt(chains)
-	m.roster.update(func(self *heartbeat) { self.Settings = settings })
-	outdated := func(s *shard) bool {
-		t := s.tenure.Load()
-		if t == nil || !t.isOutdated() {
-			return false
-		}
-		t.end(errReconfigured)
-		return true
-	}
-	for ctx.Err() == nil {
-		layout := m.roster.layout.Load()
-		if !slices.ContainsFunc(m.shards, outdated) && m.Ready() {
-			return
-		}
-		pause(ctx, tickInterval, layout.outdated)
-	}
-}
-
-func (t *tenure) isOutdated() bool {
-	return t.setup.versions[t.shard] != t.member.setup.Load().versions[t.shard]
 }

@@ -1,174 +1,94 @@
 package actors
 
 import (
-	"context"
-	"errors"
-	"maps"
-	"math/rand/v2"
-	"sync/atomic"
-	"time"
+	"fmt"
 
-	"github.com/dispatcher/dispatcher/internal/retry"
+	"github.com/dispatcher/dispatcher/actors/internal/host"
+	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-const (
-	// stalledAfter is how long a commit may take before the shard turns requests away.
-	stalledAfter = 2 * time.Second
-	damagePause  = 10 * time.Second
-	// An owner proves its claim this often, so that it learns of a successor, an outage or a rollback unasked.
-	busyProofInterval = time.Second
-	idleProofInterval = 5 * time.Second
-)
-
-var (
-	reclaimPauses = retry.Schedule{First: 50 * time.Millisecond, Longest: time.Second}
-	// A member that hears no majority may be the one that is cut off, and would only depose the others.
-	minorityPauses = retry.Schedule{First: 5 * time.Second, Longest: time.Minute}
-)
-
-var errMoved = errors.New("the shard has moved to another member")
-
-// shard holds one tenure after another, for as long as its home is this member. When a commit fails
-// its outcome is unknown, so everything in memory is dropped, and a new claim learns the truth from the store.
-type shard struct {
-	member *Member
-	number int
-	tenure atomic.Pointer[tenure]
-	// failing is set while the store refuses its claims.
-	failing atomic.Bool
-
-	loadedOnce bool
-	failure    error
-	failedAt   time.Time
-	failures   int
+// shardSenders is what runs in a shard during one ownership: an actor for each configured sender and each
+// active wallet. It is the host's Contents, and the Factory of those actors.
+type shardSenders struct {
+	member    *Member
+	ownership *host.Ownership
+	// setup is the one under which the shard was loaded.
+	setup  *setup
+	actors *host.Actors[sender.Event, sender.Effects]
+	// shares has one for each chain with a Payer.
+	shares map[uint64]PayerShare
+	// loaded is kept from the claim until Start.
+	loaded []storage.Live
 }
 
-// serving returns the current tenure, or nil while there is none or its storage is failing.
-func (s *shard) serving() *tenure {
-	t := s.tenure.Load()
-	if t == nil {
-		return nil
-	}
-	if started := t.committingSince.Load(); started != nil && time.Since(*started) > stalledAfter {
-		return nil
-	}
-	return t
-}
+func sendersOf(o *host.Ownership) *shardSenders { return o.Contents().(*shardSenders) }
 
-func (s *shard) holds(key storage.Key) bool { return s.member.shardOf(key) == s }
-
-func (s *shard) run(running context.Context) {
-	for running.Err() == nil {
-		layout := s.member.roster.layout.Load()
-		if !layout.places[s.number].mine {
-			s.member.view.replace(s.holds, nil)
-			s.failing.Store(false)
-			s.failure, s.failures = nil, 0
-			pause(running, time.Hour, layout.outdated)
-		} else if wait := time.Until(s.claimAt(layout)); wait > 0 {
-			pause(running, wait, layout.outdated)
-		} else {
-			s.own(running)
+// Start implements host.Contents. A sender whose chain this member lacks is only shown.
+func (s *shardSenders) Start() {
+	m := s.member
+	m.replaceInView(s.ownership.Shard(), s.loaded)
+	for _, live := range s.loaded {
+		if s.setup.chains[live.Key.Chain] != nil {
+			s.actors.Spawn(live)
+		} else if len(live.Entries) > 0 {
+			_, status := sender.New(sender.Config{Key: live.Key, HoldsKey: live.Sender.NextNonce > 0}, live)
+			status.Blocked = sender.BlockedByProvider
+			status.BlockedDetail = "its owner's configuration lacks the chain"
+			m.view.SetStatus(status)
 		}
 	}
+	s.loaded = nil
+	m.loadedOnce[s.ownership.Shard()].Store(true)
 }
 
-func (s *shard) claimAt(layout *layout) time.Time {
-	switch {
-	case s.failure == nil:
-		return layout.minoritySince.Add(minorityPauses.First)
-	case errors.Is(s.failure, storage.ErrDamaged):
-		return s.failedAt.Add(damagePause)
-	case errors.Is(s.failure, storage.ErrFenced) && !layout.majority:
-		return s.failedAt.Add(minorityPauses.After(s.failures))
-	default:
-		return s.failedAt.Add(reclaimPauses.After(s.failures))
-	}
+// Outdated implements host.Contents.
+func (s *shardSenders) Outdated() bool {
+	shard := s.ownership.Shard()
+	return s.setup.versions[shard] != s.member.setup.Load().versions[shard]
 }
 
-// own claims the shard, and serves it until it moves or a commit fails.
-func (s *shard) own(running context.Context) {
-	ctx, end := context.WithCancelCause(running)
-	defer end(nil)
-	s.member.tasks.Go(func() { s.supervise(ctx, end) })
-	t, err := s.claim(ctx, end)
-	s.failing.Store(err != nil && ctx.Err() == nil && !isContention(err) && !errors.Is(err, storage.ErrDamaged))
-	if err == nil {
-		began := time.Now()
-		s.install(t)
-		err = t.run()
-		s.setTenure(nil)
-		if time.Since(began) > minorityPauses.Longest {
-			s.failures = 0
+// ExtraChanges implements host.Contents.
+func (s *shardSenders) ExtraChanges() (changes []storage.Change) {
+	for _, share := range s.shares {
+		if change, changed := share.Change(); changed {
+			changes = append(changes, change)
 		}
 	}
-	if cause := context.Cause(ctx); running.Err() == nil && !errors.Is(cause, errMoved) && !errors.Is(cause, errReconfigured) {
-		s.noteFailure(err)
-	}
+	return changes
 }
 
-func isContention(err error) bool {
-	return errors.Is(err, storage.ErrFenced) || errors.Is(err, errNewEpoch)
+// Committed implements host.Contents. The view has an attempt before its machine may broadcast it, so the chain's watcher cannot miss it.
+func (s *shardSenders) Committed(changes []storage.Change) {
+	s.member.report(changes)
+	s.member.announceAttempts(changes)
+	s.member.view.Apply(changes)
 }
 
-func (s *shard) noteFailure(err error) {
-	switch log := s.member.config.Logger.With("shard", s.number, "error", err); {
-	case isContention(err):
-		log.Debug("the shard's claim has ended")
-	case s.failure == nil || isContention(s.failure):
-		log.Error("the shard is out of service until it can be claimed again")
+// Admit implements host.Factory. Configured senders have been started, so the key is a wallet's.
+func (s *shardSenders) Admit(storage.Key) error {
+	if limit := s.member.config.MaxWallets; s.member.wallets.Load() >= int64(limit) {
+		return &sender.Refusal{Code: sender.BacklogFull, Message: fmt.Sprintf("txpool is full: the pool is at its limit of %d wallets (pool.max_wallets)", limit)}
 	}
-	s.failure, s.failedAt, s.failures = err, time.Now(), s.failures+1
-	if !isContention(err) && (!s.member.config.Clustered || errors.Is(err, storage.ErrDamaged)) {
-		select {
-		case s.member.startFailures <- err:
-		default:
-		}
-	}
+	return nil
 }
 
-// supervise ends a tenure that is no longer wanted. One whose home has changed goes on until
-// the new home has claimed the shard, so a handover is out of service only for that claim.
-func (s *shard) supervise(ctx context.Context, end context.CancelCauseFunc) {
-	for ctx.Err() == nil {
-		layout, t := s.member.roster.layout.Load(), s.tenure.Load()
-		switch place := layout.places[s.number]; {
-		case !place.mine && (t.isOver() || place.token != 0 && place.instance == place.home || s.serving() == nil && place.home != ""):
-			end(errMoved)
-		case t.isOver():
-		case !t.epoch.Equal(s.member.witness.seen().Epoch):
-			end(errNewEpoch)
-		case t.isOutdated():
-			end(errReconfigured)
-		case place.contested:
-			t.proveIfOlder(tickInterval)
-		}
-		pause(ctx, tickInterval, layout.outdated)
+// Open implements host.Factory.
+func (s *shardSenders) Open(self *host.Actor[sender.Event, sender.Effects], stored storage.Live) host.Driver[sender.Event, sender.Effects] {
+	d := newDriver(s, self, stored)
+	if d.wallet {
+		s.member.wallets.Add(1)
 	}
+	s.member.view.SetStatus(d.status)
+	return d
 }
 
-// install starts an actor for every stored sender and every configured one, and opens the shard to requests.
-func (s *shard) install(t *tenure) {
-	s.member.view.replace(s.holds, t.loaded)
-	t.start()
-	s.setTenure(t)
-	t.tick(func(*senderActor) bool { return true })
-	if s.failure != nil && !isContention(s.failure) {
-		s.member.config.Logger.Info("the shard is back in service", "shard", s.number)
+// Closed implements host.Factory.
+func (s *shardSenders) Closed(key storage.Key, disposed bool) {
+	if !s.setup.holdsKey(key) {
+		s.member.wallets.Add(-1)
 	}
-	s.failure, s.loadedOnce = nil, true
-}
-
-func (s *shard) setTenure(t *tenure) {
-	if t != nil {
-		t.token = rand.Uint64() | 1
+	if disposed {
+		s.member.view.Forget(key)
 	}
-	s.tenure.Store(t)
-	s.member.roster.update(func(self *heartbeat) {
-		self.Tenures = maps.Clone(self.Tenures)
-		if delete(self.Tenures, s.number); t != nil {
-			self.Tenures[s.number] = t.token
-		}
-	})
 }

@@ -14,38 +14,39 @@ const maxListedWallets = 1000
 // Statuses are answered with or without a claim, so that an outage of the store can be seen.
 
 func (m *Member) describe(status sender.Status) Status {
-	if m.shardOf(status.Key).serving() == nil {
-		status.Blocked, status.BlockedDetail = sender.BlockedByStorage, ErrNoOwner.Error()
+	if m.host.Serving(m.host.ShardOf(status.Key)) == nil {
+		status.Blocked = sender.BlockedByStorage
+		status.BlockedDetail = ErrNoOwner.Error()
 	}
 	return Status{Status: status, Owner: m.config.Name}
 }
 
 func (m *Member) status(key storage.Key) ([]Status, error) {
-	status, ok := m.view.status(key)
+	status, ok := m.view.Status(key)
 	switch {
 	case ok:
 	case m.setup.Load().holdsKey(key):
 		status = sender.Status{Key: key, HoldsKey: true}
-	case m.shardOf(key).tenure.Load() == nil:
+	case m.host.Owned(m.host.ShardOf(key)) == nil:
 		return nil, ErrNoOwner
 	default:
 		return nil, &sender.Refusal{Code: sender.UnknownSender, Message: fmt.Sprintf(
 			"sender: %s has nothing stored, and is not configured on chain %d at its owner, member %q", key.Address, key.Chain, m.config.Name)}
 	}
 	described := m.describe(status)
-	described.Pauses = m.view.pauses(key)
+	described.Pauses = m.view.Pauses(key)
 	return []Status{described}, nil
 }
 
 func (m *Member) statuses(shards []int) (statuses []Status) {
-	for _, status := range m.view.statuses() {
-		if slices.Contains(shards, m.shardOf(status.Key).number) {
+	for _, status := range m.view.Statuses() {
+		if slices.Contains(shards, m.host.ShardOf(status.Key)) {
 			statuses = append(statuses, m.describe(status))
 		}
 	}
 	for _, shard := range shards {
 		for _, key := range m.setup.Load().configured[shard] {
-			if _, loaded := m.view.status(key); !loaded {
+			if _, loaded := m.view.Status(key); !loaded {
 				statuses = append(statuses, m.describe(sender.Status{Key: key, HoldsKey: true}))
 			}
 		}

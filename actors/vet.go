@@ -12,51 +12,53 @@ import (
 )
 
 // performVetting asks the store and the chain what admissions wait to know.
-func (a *senderActor) performVetting(effects sender.Effects) {
+func (d *driver) performVetting(effects sender.Effects) {
 	for _, vet := range effects.Vet {
-		a.start(func(ctx context.Context) sender.Event { return a.vet(ctx, vet) })
+		d.start(func(ctx context.Context) sender.Event { return d.vet(ctx, vet) })
 	}
 	if read := effects.ReadFunds; read != nil {
-		a.start(func(ctx context.Context) sender.Event {
-			funds, err := a.chain.Chain.Funds(ctx, a.key.Address, read.Tokens)
+		d.start(func(ctx context.Context) sender.Event {
+			funds, err := d.chain.Funds(ctx, d.key.Address, read.Tokens)
 			return sender.FundsRead{Ticket: read.Ticket, Funds: funds, Fault: fault(err)}
 		})
 	}
 	if effects.CountFinal {
-		a.start(func(ctx context.Context) sender.Event {
-			counted, err := a.chain.Chain.FinalCount(ctx, a.key.Address)
+		d.start(func(ctx context.Context) sender.Event {
+			counted, err := d.chain.FinalCount(ctx, d.key.Address)
 			counted.Fault = fault(err)
 			return counted
 		})
 	}
 	if recall := effects.Recall; recall != nil {
-		a.start(func(ctx context.Context) sender.Event {
-			recents, err := a.recall(ctx, *recall)
+		d.start(func(ctx context.Context) sender.Event {
+			recents, err := d.recall(ctx, *recall)
 			return sender.Recalled{Ticket: recall.Ticket, Recents: recents, Fault: fault(err)}
 		})
 	}
 }
 
-func (a *senderActor) vet(ctx context.Context, vet sender.Vet) sender.Vetted {
+func (d *driver) vet(ctx context.Context, vet sender.Vet) sender.Vetted {
 	vetted := sender.Vetted{Ticket: vet.Ticket, ID: vet.Order.ID}
-	if vetted.Fault = fault(a.lookUp(ctx, vet, &vetted)); vetted.Fault != "" || vetted.Finished != nil {
+	vetted.Fault = fault(d.lookUp(ctx, vet, &vetted))
+	if vetted.Fault != "" || vetted.Finished != nil {
 		return vetted
 	}
 	var err error
-	if vetted.Gas, err = a.vetNew(ctx, vet); err != nil {
+	if vetted.Gas, err = d.vetNew(ctx, vet); err != nil {
 		vetted.Refusal = asRefusal(err)
 	}
 	return vetted
 }
 
 // lookUp finds the finished operations that bear on an order.
-func (a *senderActor) lookUp(ctx context.Context, vet sender.Vet, vetted *sender.Vetted) (err error) {
-	store, order := a.tenure.member.config.Storage, vet.Order
-	if vetted.Finished, err = ifFound(store.FindByID(ctx, a.key, order.ID)); err != nil || vetted.Finished != nil {
+func (d *driver) lookUp(ctx context.Context, vet sender.Vet, vetted *sender.Vetted) (err error) {
+	store := d.member.config.Storage
+	order := vet.Order
+	if vetted.Finished, err = ifFound(store.FindByID(ctx, d.key, order.ID)); err != nil || vetted.Finished != nil {
 		return err
 	}
 	if vet.AtNonce {
-		found, err := store.List(ctx, a.key, storage.Query{Below: new(*order.Nonce + 1), Limit: 1})
+		found, err := store.List(ctx, d.key, storage.Query{Below: new(*order.Nonce + 1), Limit: 1})
 		if err != nil {
 			return err
 		}
@@ -67,8 +69,8 @@ func (a *senderActor) lookUp(ctx context.Context, vet sender.Vet, vetted *sender
 	if order.RetryOf == "" {
 		return nil
 	}
-	if vetted.Original, err = ifFound(store.FindByID(ctx, a.key, order.RetryOf)); err == nil {
-		vetted.Retry, err = ifFound(store.FindRetry(ctx, a.key, order.RetryOf))
+	if vetted.Original, err = ifFound(store.FindByID(ctx, d.key, order.RetryOf)); err == nil {
+		vetted.Retry, err = ifFound(store.FindRetry(ctx, d.key, order.RetryOf))
 	}
 	return err
 }
@@ -80,24 +82,25 @@ func ifFound(entry *storage.Entry, err error) (*storage.Entry, error) {
 	return entry, err
 }
 
-func (a *senderActor) vetNew(ctx context.Context, vet sender.Vet) (uint64, error) {
-	order, chain := vet.Order, a.chain.Chain
+func (d *driver) vetNew(ctx context.Context, vet sender.Vet) (uint64, error) {
+	order := vet.Order
+	chain := d.chain
 	if order.Denial != "" {
 		return 0, &sender.Refusal{Code: sender.PolicyDenied, Message: order.Denial}
 	}
-	if count, limit := a.tenure.member.Retained(); count >= limit {
+	if count, limit := d.member.Retained(); count >= limit {
 		return 0, &sender.Refusal{Code: sender.BacklogFull, Message: fmt.Sprintf(
 			"the store is at its limit of %d operations: raise storage.max_retained or shorten storage.retention", limit)}
 	}
 	if order.Gas == 0 || vet.Token {
-		a.send(sender.Estimating{Ticket: vet.Ticket, ID: order.ID})
+		d.actor.Send(sender.Estimating{Ticket: vet.Ticket, ID: order.ID})
 	}
 	if !vet.Token {
-		return chain.Gas(ctx, a.key.Address, order)
+		return chain.Gas(ctx, d.key.Address, order)
 	}
 	checked := make(chan error, 1)
-	a.tenure.member.tasks.Go(func() { checked <- token.Check(ctx, chain, a.key.Address, order.Intent) })
-	gas, err := chain.Gas(ctx, a.key.Address, order)
+	d.member.host.Go(func() { checked <- token.Check(ctx, chain, d.key.Address, order.Intent) })
+	gas, err := chain.Gas(ctx, d.key.Address, order)
 	select {
 	case failure := <-checked:
 		return gas, cmp.Or(err, failure)
@@ -107,10 +110,10 @@ func (a *senderActor) vetNew(ctx context.Context, vet sender.Vet) (uint64, error
 }
 
 // recall pages by itself, since a query by time would read on through all of history. Nonces rise with time, apart from fillers'.
-func (a *senderActor) recall(ctx context.Context, recall sender.Recall) (recents []sender.Recent, err error) {
+func (d *driver) recall(ctx context.Context, recall sender.Recall) (recents []sender.Recent, err error) {
 	const firstPage, largestPage = 16, 1024
 	for query := (storage.Query{Limit: firstPage}); ; query.Limit = min(4*query.Limit, largestPage) {
-		page, err := a.tenure.member.config.Storage.List(ctx, a.key, query)
+		page, err := d.member.config.Storage.List(ctx, d.key, query)
 		if err != nil || len(page) == 0 {
 			return recents, err
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/chain/evm"
 	"github.com/dispatcher/dispatcher/internal/chain/hedera"
+	"github.com/dispatcher/dispatcher/internal/chain/hedera/budget"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/rpcgate"
 	"github.com/dispatcher/dispatcher/sender"
@@ -150,8 +151,11 @@ func actorChains(settings config.Config, chains []connection) []actors.ChainConf
 	configs := make([]actors.ChainConfig, len(chains))
 	for i, c := range settings.Chains {
 		configs[i] = actors.ChainConfig{
-			ID: c.ID, Chain: chains[i], MaxWalletBacklog: settings.Pool.MaxPerWallet, PayerBudget: c.PayerBudget,
+			ID: c.ID, Chain: chains[i], MaxWalletBacklog: settings.Pool.MaxPerWallet,
 			Rules: rulesOf(c, settings.Pool), Terms: map[common.Address]sender.Terms{},
+		}
+		if paid, hasPayer := chains[i].(*hedera.Chain); hasPayer {
+			configs[i].Payer = budget.Budget{Chain: paid, Limits: budget.Limits(c.PayerBudget)}
 		}
 		for _, s := range c.Senders {
 			configs[i].Signers = append(configs[i].Signers, s.Signer)

@@ -15,10 +15,10 @@ func (s *process) startMember(ctx context.Context, cluster string, store storage
 		return err
 	}
 	s.member, err = actors.Start(ctx, actors.Config{
-		Name: s.settings.Node, Clustered: s.settings.Clustered(), Cluster: cluster, Settings: s.settings.Settings(),
-		WitnessFile: filepath.Join(s.folder.path, "acknowledged"), Conn: conn, Storage: store,
-		Retention: s.settings.Storage.Retention, MaxRetained: s.settings.Storage.MaxRetained,
-		MaxWallets: s.settings.Pool.MaxWallets, MaxPooled: s.settings.Pool.MaxTotal, ClearPool: s.settings.Pool.ClearOnRestart && !s.resumed,
+		Name: s.settings.Node, Clustered: s.settings.Clustered(), Cluster: cluster, Level: actors.Level, Settings: s.settings.Settings(),
+		HighWaterFile: filepath.Join(s.folder.path, "acknowledged"), Conn: conn, Storage: store,
+		MaxRetained: s.settings.Storage.MaxRetained,
+		MaxWallets:  s.settings.Pool.MaxWallets, MaxPooled: s.settings.Pool.MaxTotal, ClearPool: s.settings.Pool.ClearOnRestart && !s.resumed,
 		Chains: actorChains(s.settings, *s.chains.Load()), Events: events, Meter: meter, Logger: slog.Default(),
 	})
 	if err == nil {

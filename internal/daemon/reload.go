@@ -25,7 +25,8 @@ func (s *process) reload(ctx context.Context, load func() (config.Config, error)
 	if err == nil {
 		err = s.apply(ctx, next)
 	}
-	if s.admin.Reloaded(err == nil); err != nil {
+	s.admin.Reloaded(err == nil)
+	if err != nil {
 		slog.Error("the configuration was not reloaded, and nothing has changed", "error", err)
 		return
 	}
@@ -57,7 +58,8 @@ func (s *process) apply(ctx context.Context, next config.Config) error {
 	var places []int
 	for i, table := range next.Chains {
 		if !table.SameConnection(s.settings.Chains[i]) {
-			changed, places = append(changed, table), append(places, i)
+			changed = append(changed, table)
+			places = append(places, i)
 		}
 	}
 	fresh, err := connectChains(ctx, changed, s.bind, false)
@@ -67,7 +69,8 @@ func (s *process) apply(ctx context.Context, next config.Config) error {
 	chains := slices.Clone(*s.chains.Load())
 	var replaced []connection
 	for i, place := range places {
-		replaced, chains[place] = append(replaced, chains[place]), fresh[i]
+		replaced = append(replaced, chains[place])
+		chains[place] = fresh[i]
 	}
 
 	// Events come first, so that a new caller misses none of what it submits.
@@ -78,7 +81,9 @@ func (s *process) apply(ctx context.Context, next config.Config) error {
 	}
 	s.member.Reconfigure(ctx, actorChains(next, chains), next.Settings())
 	s.chains.Store(&chains)
-	s.settings.Chains, s.settings.Callers, s.settings.Unsafe = next.Chains, next.Callers, next.Unsafe
+	s.settings.Chains = next.Chains
+	s.settings.Callers = next.Callers
+	s.settings.Unsafe = next.Unsafe
 	// Wallets' calls may still be using them.
 	time.AfterFunc(httpWriteTimeout, func() { closeChains(replaced) })
 	return nil

@@ -7,7 +7,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/params"
 
-	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/internal/chain/hedera/budget"
 	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -83,11 +83,11 @@ func (c *Chain) newEnvelope(ctx context.Context, node string, raw []byte) (stora
 	return envelope, nil
 }
 
-// Price implements actors.Enveloping.
-func (c *Chain) Price(ctx context.Context, attempt storage.Attempt) (actors.Price, error) {
+// Price implements budget.Chain.
+func (c *Chain) Price(ctx context.Context, attempt storage.Attempt) (budget.Price, error) {
 	price, err := c.lastPrice(ctx)
 	if err != nil {
-		return actors.Price{}, err
+		return budget.Price{}, err
 	}
 	tx := decoded(attempt.Raw)
 	_, allowance := c.subsidy(tx, price)
@@ -102,5 +102,5 @@ func (c *Chain) Price(ctx context.Context, attempt storage.Attempt) (actors.Pric
 	// An envelope is throttled or it runs, so it never costs both.
 	gas := max(allowance, min(tinybar(gasAt(intrinsic, withMargin(price))), maxThrottledTinybar))
 	fee := failureFee(attempt.Raw, price)
-	return actors.Price{Fee: fee, Allowance: wei(allowance), Query: failureFee(nil, price), Most: new(big.Int).Add(fee, wei(gas))}, nil
+	return budget.Price{Fee: fee, Allowance: wei(allowance), Query: failureFee(nil, price), Most: new(big.Int).Add(fee, wei(gas))}, nil
 }

@@ -1,4 +1,4 @@
-package actors
+package cluster
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/dispatcher/dispatcher/actors/internal/wire"
 )
 
 const (
@@ -19,8 +21,8 @@ const (
 	missedUntilSilent = 8
 	// joinBeats is how long a new member listens before it takes shards.
 	joinBeats = 3
-	// silentMemory is how long a member that went without a goodbye still counts towards a majority.
-	silentMemory = time.Hour
+	// absenceMemory is how long a member that is no longer heard is expected back.
+	absenceMemory = time.Hour
 )
 
 // standing is a member's readiness to own shards. Placement takes the highest that any member has.
@@ -35,18 +37,20 @@ const (
 	serving
 )
 
-// heartbeat is all that a member says of itself.
+// heartbeat is all that a member says of itself. Unknown fields are ignored, so that releases can differ.
 type heartbeat struct {
 	Name string
 	// Instance is new at every start, and names the member's subject.
 	Instance  string
 	StartedAt time.Time
+	// Level is the highest feature level that it understands.
+	Level     int
 	Standing  standing
 	StorageUp bool
 	// StoreEpoch is the one that it last read from its own store. It tells members on different stores apart.
 	StoreEpoch time.Time
-	// Tenures holds a token for each shard that it owns.
-	Tenures map[int]uint64
+	// Claims holds a token for each shard that it owns.
+	Claims map[int]uint64
 	// Periodic is set on the timer's beats. Only they carry the rest.
 	Periodic bool
 	Settings []Setting `cbor:",omitempty"`
@@ -55,45 +59,60 @@ type heartbeat struct {
 
 type peer struct {
 	heartbeat
+	// missed counts this member's own heartbeats that have come back since the peer was last heard.
 	missed int
 	// upSince is when it began to report a working store, or zero.
 	upSince time.Time
 }
 
+// absence is a member that is no longer heard.
+type absence struct {
+	since time.Time
+	level int
+	// silent is set if it went without a goodbye. It then still counts towards a majority.
+	silent bool
+}
+
 // roster is one member's view of the cluster. A wrong view costs time and nothing else.
 type roster struct {
-	conn    *nats.Conn
-	witness *witness
-	shards  int
-	layout  atomic.Pointer[layout]
+	conn      Transport
+	highWater *highWater
+	shards    int
+	layout    atomic.Pointer[Layout]
 
 	mu    sync.Mutex
 	self  heartbeat
 	peers map[string]*peer
-	// silent holds, by name, when each member was last heard that has not said goodbye.
-	silent map[string]time.Time
+	// absent is by name, and peers by instance.
+	absent map[string]absence
+	// echoes counts this member's own heartbeats that have come back.
 	echoes int
 	// listened is closed after joinBeats.
 	listened chan struct{}
+	// storeLevel is the manifest's. common is the level that all members have had since commonSince.
+	storeLevel, common int
+	commonSince        time.Time
 }
 
-func newRoster(conn *nats.Conn, self heartbeat, shards int, witness *witness) *roster {
+func newRoster(conn Transport, self heartbeat, shards int, highWater *highWater) *roster {
 	r := &roster{
-		conn: conn, witness: witness, shards: shards, self: self,
-		peers: map[string]*peer{}, silent: map[string]time.Time{}, listened: make(chan struct{}),
+		conn: conn, highWater: highWater, shards: shards, self: self,
+		peers: map[string]*peer{}, absent: map[string]absence{}, listened: make(chan struct{}),
 	}
 	r.replan()
 	return r
 }
 
-// beat runs until ctx ends.
-func (r *roster) beat(ctx context.Context) {
+// Beat sends heartbeats until ctx ends.
+func (m *Membership) Beat(ctx context.Context) {
+	r := m.roster
 	ticker := time.NewTicker(heartbeatInterval)
 	defer ticker.Stop()
 	for {
 		r.mu.Lock()
 		beat := r.self
-		beat.Periodic, beat.Seen = true, r.witness.seen()
+		beat.Periodic = true
+		beat.Seen = r.highWater.seen()
 		r.publish(beat)
 		r.mu.Unlock()
 		select {
@@ -107,7 +126,7 @@ func (r *roster) beat(ctx context.Context) {
 // publish needs r.mu, which keeps beats in order. One that is lost is made up for by the next.
 func (r *roster) publish(beat heartbeat) {
 	// Beats that were kept for a reconnect would come back all at once.
-	if data, err := encoding.Marshal(beat); err == nil && r.conn.IsConnected() {
+	if data, err := wire.Encode(beat); err == nil && r.conn.IsConnected() {
 		_ = r.conn.Publish(heartbeatSubject, data)
 	}
 }
@@ -125,7 +144,7 @@ func (r *roster) update(change func(self *heartbeat)) {
 
 func (r *roster) hear(msg *nats.Msg) {
 	var beat heartbeat
-	if decoding.Unmarshal(msg.Data, &beat) != nil {
+	if wire.Decode(msg.Data, &beat) != nil {
 		return
 	}
 	r.mu.Lock()
@@ -140,46 +159,52 @@ func (r *roster) hear(msg *nats.Msg) {
 }
 
 func (r *roster) notePeer(beat heartbeat) {
-	delete(r.silent, beat.Name)
 	if beat.Standing == gone {
 		delete(r.peers, beat.Instance)
+		r.absent[beat.Name] = absence{since: time.Now(), level: beat.Level}
 		return
 	}
+	delete(r.absent, beat.Name)
 	p := r.peers[beat.Instance]
 	if p == nil {
 		p = &peer{}
 		r.peers[beat.Instance] = p
 	}
 	if !beat.Periodic {
-		beat.Settings, beat.Seen = p.Settings, p.Seen
+		beat.Settings = p.Settings
+		beat.Seen = p.Seen
 	} else if beat.Standing > joining && r.self.Standing > joining {
-		r.witness.hear(beat.Seen)
+		r.highWater.hear(beat.Seen)
 	}
 	if !beat.StorageUp {
 		p.upSince = time.Time{}
 	} else if p.upSince.IsZero() {
 		p.upSince = time.Now()
 	}
-	p.heartbeat, p.missed = beat, 0
+	p.heartbeat = beat
+	p.missed = 0
 }
 
 func (r *roster) noteEcho() {
-	if r.echoes++; r.echoes == joinBeats {
+	r.echoes++
+	if r.echoes == joinBeats {
 		close(r.listened)
 	}
 	for instance, p := range r.peers {
-		if p.missed++; p.missed > missedUntilSilent {
+		p.missed++
+		if p.missed > missedUntilSilent {
 			delete(r.peers, instance)
-			r.silent[p.Name] = time.Now()
+			r.absent[p.Name] = absence{since: time.Now(), level: p.Level, silent: true}
 		}
 	}
-	maps.DeleteFunc(r.silent, func(_ string, since time.Time) bool { return time.Since(since) > silentMemory })
+	maps.DeleteFunc(r.absent, func(_ string, a absence) bool { return time.Since(a.since) > absenceMemory })
 }
 
 // listen learns who is there, and refuses a name that is taken.
 func (r *roster) listen(ctx context.Context) error {
 	r.mu.Lock()
-	r.echoes, r.listened = 0, make(chan struct{})
+	r.echoes = 0
+	r.listened = make(chan struct{})
 	listened := r.listened
 	r.mu.Unlock()
 	select {
@@ -213,13 +238,13 @@ func (r *roster) seniorOnAnotherStore() string {
 	})
 }
 
-// hearAgain gives the witness what peers said while this member was joining.
-func (r *roster) hearAgain() {
+// replayPeers raises the high-water marks to what peers said while this member was joining.
+func (r *roster) replayPeers() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, p := range r.peers {
 		if p.Standing > joining {
-			r.witness.hear(p.Seen)
+			r.highWater.hear(p.Seen)
 		}
 	}
 }
@@ -229,4 +254,14 @@ func (r *roster) peerHasStorage(atLeast time.Duration) bool {
 	return r.findPeer(func(p *peer) bool {
 		return p.Standing == serving && !p.upSince.IsZero() && time.Since(p.upSince) >= atLeast
 	}) != ""
+}
+
+// silent names the members that went without a goodbye. It needs r.mu.
+func (r *roster) silent() (names []string) {
+	for name, a := range r.absent {
+		if a.silent {
+			names = append(names, name)
+		}
+	}
+	return names
 }

@@ -1,4 +1,4 @@
-package actors
+package cluster
 
 import (
 	"encoding/binary"
@@ -25,21 +25,23 @@ type seen struct {
 
 // contradicts reports whether the manifest is of an earlier epoch, or of a new store that knows of no loss.
 func (s seen) contradicts(m storage.Manifest) bool {
-	return !s.Epoch.IsZero() && (m.Epoch.Before(s.Epoch) || m.Epoch.After(s.Epoch) && !m.RolledBack)
+	return !s.Epoch.IsZero() && (m.Epoch.Before(s.Epoch) || (m.Epoch.After(s.Epoch) && !m.RolledBack))
 }
 
-// witness remembers what this member and its peers have seen acknowledged, outside the store,
-// because a store that has gone back looks whole. Its file holds the epoch in microseconds
-// and then each shard's count. It is synced only for a new epoch: a count that lags is merely weaker.
-type witness struct {
+// highWater remembers how many commits this member and its peers have seen acknowledged. It is kept outside
+// the store, because a store that has gone back looks whole. The epoch only rises, and within it so does each count.
+//
+// Its file holds the epoch in microseconds, and then each shard's count. The file is synced only for a new
+// epoch: a count that lags can miss a small loss, but cannot raise a false alarm.
+type highWater struct {
 	mu    sync.Mutex
 	state seen
 	file  *os.File
 }
 
-// openWitness keeps nothing across a restart when path is empty.
-func openWitness(path string, shards int) (w *witness, err error) {
-	w = &witness{state: seen{Commits: make([]uint64, shards)}}
+// openHighWater keeps nothing across a restart when path is empty.
+func openHighWater(path string, shards int) (w *highWater, err error) {
+	w = &highWater{state: seen{Commits: make([]uint64, shards)}}
 	if path == "" {
 		return w, nil
 	}
@@ -60,14 +62,14 @@ func openWitness(path string, shards int) (w *witness, err error) {
 	return w, nil
 }
 
-func (w *witness) close() error {
+func (w *highWater) close() error {
 	if w.file == nil {
 		return nil
 	}
 	return w.file.Close()
 }
 
-func (w *witness) seen() seen {
+func (w *highWater) seen() seen {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	state := w.state
@@ -76,7 +78,7 @@ func (w *witness) seen() seen {
 }
 
 // adopt moves on to a later epoch.
-func (w *witness) adopt(epoch time.Time, rolledBack bool) error {
+func (w *highWater) adopt(epoch time.Time, rolledBack bool) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if epoch.Equal(w.state.Epoch) {
@@ -95,13 +97,15 @@ func (w *witness) adopt(epoch time.Time, rolledBack bool) error {
 	return errors.Join(err, w.file.Sync())
 }
 
-func (w *witness) note(epoch time.Time, shard int, commits uint64) error {
+// note ignores a count of another epoch.
+func (w *highWater) note(epoch time.Time, shard int, commits uint64) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !epoch.Equal(w.state.Epoch) || shard >= len(w.state.Commits) || commits <= w.state.Commits[shard] {
 		return nil
 	}
-	if w.state.Commits[shard] = commits; w.file == nil {
+	w.state.Commits[shard] = commits
+	if w.file == nil {
 		return nil
 	}
 	if _, err := w.file.WriteAt(binary.BigEndian.AppendUint64(nil, commits), int64(wordBytes*(1+shard))); err != nil {
@@ -111,7 +115,7 @@ func (w *witness) note(epoch time.Time, shard int, commits uint64) error {
 }
 
 // hear takes in what a peer has seen. A file that fails here fails the next commit too, which reports it.
-func (w *witness) hear(peer seen) {
+func (w *highWater) hear(peer seen) {
 	// A peer that began with an empty store must not talk us out of what we saw before.
 	if peer.RolledBack {
 		_ = w.adopt(peer.Epoch, true)

@@ -1,4 +1,16 @@
-package actors
+// Package view is a member's read model: its senders' live entries as they were last committed.
+//
+// Reads are answered from here and not by a sender's actor, so they never wait in a mailbox, and cannot
+// show a change that is not stored. The view also indexes what spans senders: transactions by hash, what
+// each chain's watcher must look for, and the size of the wallets' pool.
+//
+// Its laws:
+//
+//   - Entries come only from Apply, after their commit, and from Replace, after a claim.
+//   - An operation leaves the view only after the store can find it. A reader that looks here first,
+//     and then in the store, cannot miss one that finishes meanwhile.
+//   - Entries are shared with their machine and the store, so nobody modifies one.
+package view
 
 import (
 	"maps"
@@ -11,13 +23,19 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// view is the member's live state as last committed. Reads are answered from it, so they
-// neither wait for an actor nor show a change that is not stored.
-type view struct {
+// Location is where a transaction is held: in an entry, or among a wallet's dropped transactions.
+type Location struct {
+	Key   storage.Key
+	Entry *storage.Entry
+	Drop  *storage.Drop
+}
+
+// View is safe for concurrent use.
+type View struct {
 	mu      sync.RWMutex
 	senders map[storage.Key]*senderView
 	// attempts and drops find a sender by hash, on each chain.
-	attempts   map[uint64]map[common.Hash]holding
+	attempts   map[uint64]map[common.Hash]slotAddress
 	drops      map[chainHash]storage.Key
 	operations int
 	awaited    map[uint64]*awaited
@@ -29,7 +47,7 @@ type chainHash struct {
 	hash  common.Hash
 }
 
-type holding struct {
+type slotAddress struct {
 	address common.Address
 	nonce   uint64
 }
@@ -44,14 +62,15 @@ type senderView struct {
 	changed map[string]chan struct{}
 }
 
-func newView() *view {
-	return &view{
-		senders: map[storage.Key]*senderView{}, attempts: map[uint64]map[common.Hash]holding{}, drops: map[chainHash]storage.Key{},
+// New returns an empty view.
+func New() *View {
+	return &View{
+		senders: map[storage.Key]*senderView{}, attempts: map[uint64]map[common.Hash]slotAddress{}, drops: map[chainHash]storage.Key{},
 		awaited: map[uint64]*awaited{}, pool: poolSize{expected: map[common.Hash]int{}},
 	}
 }
 
-func (v *view) sender(key storage.Key) *senderView {
+func (v *View) sender(key storage.Key) *senderView {
 	s := v.senders[key]
 	if s == nil {
 		s = &senderView{
@@ -60,14 +79,15 @@ func (v *view) sender(key storage.Key) *senderView {
 		}
 		v.senders[key] = s
 		if v.attempts[key.Chain] == nil {
-			v.attempts[key.Chain] = map[common.Hash]holding{}
+			v.attempts[key.Chain] = map[common.Hash]slotAddress{}
 			v.awaited[key.Chain] = newAwaited()
 		}
 	}
 	return s
 }
 
-func (v *view) apply(changes []storage.Change) {
+// Apply takes in changes that have been committed.
+func (v *View) Apply(changes []storage.Change) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for _, change := range changes {
@@ -75,12 +95,14 @@ func (v *view) apply(changes []storage.Change) {
 	}
 }
 
-func (v *view) applyChange(change storage.Change) {
-	key, s := change.Key, v.sender(change.Key)
+func (v *View) applyChange(change storage.Change) {
+	key := change.Key
+	s := v.sender(key)
 	for _, drop := range s.dropped {
 		delete(v.drops, chainHash{key.Chain, drop.Hash})
 	}
-	s.dropped, s.pauses = change.Sender.Dropped, change.Sender.Pauses
+	s.dropped = change.Sender.Dropped
+	s.pauses = change.Sender.Pauses
 	for _, drop := range s.dropped {
 		v.drops[chainHash{key.Chain, drop.Hash}] = key
 	}
@@ -100,12 +122,12 @@ func (v *view) applyChange(change storage.Change) {
 			v.operations++
 		}
 		for _, attempt := range entry.Attempts {
-			v.attempts[key.Chain][attempt.Hash] = holding{key.Address, entry.Nonce}
+			v.attempts[key.Chain][attempt.Hash] = slotAddress{key.Address, entry.Nonce}
 		}
 	}
 }
 
-func (v *view) remove(key storage.Key, s *senderView, nonce uint64) {
+func (v *View) remove(key storage.Key, s *senderView, nonce uint64) {
 	entry := s.entries[nonce]
 	if entry == nil {
 		return
@@ -126,8 +148,8 @@ func (v *view) remove(key storage.Key, s *senderView, nonce uint64) {
 	}
 }
 
-// replace swaps the selected senders for what a new claim has loaded.
-func (v *view) replace(selected func(storage.Key) bool, loaded []storage.Live) {
+// Replace swaps the selected senders for what a new claim has loaded.
+func (v *View) Replace(selected func(storage.Key) bool, loaded []storage.Live) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for key, s := range v.senders {
@@ -141,20 +163,22 @@ func (v *view) replace(selected func(storage.Key) bool, loaded []storage.Live) {
 	}
 }
 
-// forget removes a sender that has nothing stored.
-func (v *view) forget(key storage.Key) {
+// Forget removes a sender that has nothing stored.
+func (v *View) Forget(key storage.Key) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	delete(v.senders, key)
 }
 
-func (v *view) setStatus(status sender.Status) {
+// SetStatus shows a sender's status, as of its last commit.
+func (v *View) SetStatus(status sender.Status) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.sender(status.Key).status = status
 }
 
-func (v *view) status(key storage.Key) (sender.Status, bool) {
+// Status reports false for a sender that is not loaded.
+func (v *View) Status(key storage.Key) (sender.Status, bool) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	if s := v.senders[key]; s != nil {
@@ -163,7 +187,8 @@ func (v *view) status(key storage.Key) (sender.Status, bool) {
 	return sender.Status{}, false
 }
 
-func (v *view) pauses(key storage.Key) []storage.Act {
+// Pauses returns a sender's latest pauses and resumes.
+func (v *View) Pauses(key storage.Key) []storage.Act {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	if s := v.senders[key]; s != nil {
@@ -172,7 +197,8 @@ func (v *view) pauses(key storage.Key) []storage.Act {
 	return nil
 }
 
-func (v *view) statuses() []sender.Status {
+// Statuses returns those of all loaded senders, in no order.
+func (v *View) Statuses() []sender.Status {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	statuses := make([]sender.Status, 0, len(v.senders))
@@ -182,7 +208,8 @@ func (v *view) statuses() []sender.Status {
 	return statuses
 }
 
-func (v *view) entry(key storage.Key, nonce uint64) *storage.Entry {
+// Entry returns the live entry at that nonce, or nil.
+func (v *View) Entry(key storage.Key, nonce uint64) *storage.Entry {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	if s := v.senders[key]; s != nil {
@@ -191,20 +218,23 @@ func (v *view) entry(key storage.Key, nonce uint64) *storage.Entry {
 	return nil
 }
 
-func (v *view) operationCount() int {
+// OperationCount counts the live operations of all senders.
+func (v *View) OperationCount() int {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return v.operations
 }
 
-func (v *view) holder(chain uint64, hash common.Hash) (storage.Key, bool) {
+// Holder returns the sender that has a live attempt with that hash.
+func (v *View) Holder(chain uint64, hash common.Hash) (storage.Key, bool) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	at, ok := v.attempts[chain][hash]
 	return storage.Key{Chain: chain, Address: at.address}, ok
 }
 
-func (v *view) locate(chain uint64, hash common.Hash) (Location, bool) {
+// Locate finds a live attempt, or a transaction that was dropped lately.
+func (v *View) Locate(chain uint64, hash common.Hash) (Location, bool) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	if at, ok := v.attempts[chain][hash]; ok {
@@ -218,16 +248,16 @@ func (v *view) locate(chain uint64, hash common.Hash) (Location, bool) {
 	return Location{}, false
 }
 
-// operation returns a live operation or nil. Unless it has reached the stage, it also
+// Operation returns a live operation or nil. Unless it has arrived where the caller wants it, it also
 // returns a channel that closes when the operation changes.
-func (v *view) operation(key storage.Key, id string, stage Stage) (*storage.Entry, <-chan struct{}) {
+func (v *View) Operation(key storage.Key, id string, arrived func(*storage.Entry) bool) (*storage.Entry, <-chan struct{}) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	s := v.senders[key]
 	if s == nil || s.byID[id] == nil {
 		return nil, nil
 	}
-	if stage.reachedBy(s.byID[id]) {
+	if arrived(s.byID[id]) {
 		return s.byID[id], nil
 	}
 	if s.changed[id] == nil {
@@ -236,8 +266,8 @@ func (v *view) operation(key storage.Key, id string, stage Stage) (*storage.Entr
 	return s.byID[id], s.changed[id]
 }
 
-// entries returns the live entries of the selected senders, in no order.
-func (v *view) entries(selected func(storage.Key) bool) []Location {
+// Entries returns the live entries of the selected senders, in no order.
+func (v *View) Entries(selected func(storage.Key) bool) []Location {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	var found []Location

@@ -1,4 +1,4 @@
-package actors
+package view
 
 import (
 	"math"
@@ -7,6 +7,18 @@ import (
 
 	"github.com/dispatcher/dispatcher/storage"
 )
+
+// Watchlist is the work that waits on a chain.
+type Watchlist struct {
+	// Open counts the transactions that are signed and in no block.
+	Open int
+	// Included counts the blocks that some entry waits on to become final. They lie between Lowest and Highest.
+	Included        int
+	Lowest, Highest uint64
+}
+
+// IsEmpty reports that blocks may go unread.
+func (w Watchlist) IsEmpty() bool { return w.Open == 0 && w.Included == 0 }
 
 // awaited is what a view's entries wait for on one chain. The view's lock guards it.
 type awaited struct {
@@ -29,7 +41,8 @@ func (a *awaited) count(entry *storage.Entry, sign int) {
 		a.countBlock(entry.Taker.BlockNumber, sign)
 	default:
 		for _, attempt := range entry.Attempts {
-			if delete(a.open, attempt.Hash); sign > 0 {
+			delete(a.open, attempt.Hash)
+			if sign > 0 {
 				a.open[attempt.Hash] = struct{}{}
 			}
 		}
@@ -37,12 +50,14 @@ func (a *awaited) count(entry *storage.Entry, sign int) {
 }
 
 func (a *awaited) countBlock(number uint64, sign int) {
-	if a.blocks[number] += sign; a.blocks[number] == 0 {
+	a.blocks[number] += sign
+	if a.blocks[number] == 0 {
 		delete(a.blocks, number)
 	}
 }
 
-func (v *view) watching(chain uint64) Watchlist {
+// Watchlist sums up what waits on the chain.
+func (v *View) Watchlist(chain uint64) Watchlist {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	a := v.awaited[chain]
@@ -51,13 +66,15 @@ func (v *view) watching(chain uint64) Watchlist {
 	}
 	watch := Watchlist{Open: len(a.open), Included: len(a.blocks), Lowest: math.MaxUint64}
 	for number := range a.blocks {
-		watch.Lowest, watch.Highest = min(watch.Lowest, number), max(watch.Highest, number)
+		watch.Lowest = min(watch.Lowest, number)
+		watch.Highest = max(watch.Highest, number)
 	}
 	watch.Lowest = min(watch.Lowest, watch.Highest)
 	return watch
 }
 
-func (v *view) openHashes(chain uint64, most int) (hashes []common.Hash) {
+// OpenHashes returns at most that many of the chain's attempts that are in no block.
+func (v *View) OpenHashes(chain uint64, most int) (hashes []common.Hash) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	if a := v.awaited[chain]; a != nil {

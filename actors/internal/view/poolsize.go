@@ -1,4 +1,4 @@
-package actors
+package view
 
 import (
 	"fmt"
@@ -15,7 +15,7 @@ const maxPooledBytes = 64 << 20
 // poolSize counts the wallet transactions in a view, and those on their way to a commit. The view's lock guards it.
 type poolSize struct {
 	entries, bytes int
-	// expected holds their sizes.
+	// expected holds the size of each transaction that is on its way.
 	expected map[common.Hash]int
 }
 
@@ -36,12 +36,14 @@ func (p *poolSize) forget(hash common.Hash) {
 	delete(p.expected, hash)
 }
 
-// expect makes room for a transaction until it is committed or forgotten. A replacement needs room only for its bytes.
-func (v *view) expect(key storage.Key, tx sender.Transaction, limit int) error {
+// Expect makes room for a transaction until it is committed or forgotten. A replacement needs room only for its bytes.
+func (v *View) Expect(key storage.Key, tx sender.Transaction, limit int) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	s, full := v.senders[key], ""
-	switch v.pool.forget(tx.Hash); {
+	v.pool.forget(tx.Hash)
+	s := v.senders[key]
+	var full string
+	switch {
 	case v.pool.bytes+len(tx.Raw) > maxPooledBytes:
 		full = fmt.Sprintf("%d MiB", maxPooledBytes>>20)
 	case v.pool.entries+len(v.pool.expected) >= limit && (s == nil || s.entries[tx.Nonce] == nil):
@@ -54,7 +56,8 @@ func (v *view) expect(key storage.Key, tx sender.Transaction, limit int) error {
 	return &sender.Refusal{Code: sender.BacklogFull, Message: "txpool is full: the pool is at its limit of " + full}
 }
 
-func (v *view) forgetExpected(hash common.Hash) {
+// ForgetExpected gives back the room that Expect made, unless the transaction has been committed.
+func (v *View) ForgetExpected(hash common.Hash) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.pool.forget(hash)
