@@ -44,8 +44,11 @@ fuzz:
 
 SEED ?= 1
 SEEDS ?= 100000
+# A run of two whole members costs far more than one of the core alone.
+MEMBER_SEEDS ?= 2000
 simulate:
 	cd tests/simulation && go test -v -run='^TestSimulation$$' -timeout=0 -seed=$(SEED) -seeds=$(SEEDS)
+	cd tests/members && go test -v -run='^TestSimulation$$' -timeout=0 -seed=$(SEED) -seeds=$(MEMBER_SEEDS)
 
 FAULTS ?= 200
 chaos:
