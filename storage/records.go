@@ -36,7 +36,7 @@ func (s State) Final() bool {
 	return s == Succeeded || s == Reverted || s == Cancelled || s == Displaced || s == NoTransfer
 }
 
-// Sender is what is stored about a sender besides its entries. The zero value is not stored.
+// Sender is what is stored about a sender, or a group, besides its operations and slots. The zero value is not stored.
 type Sender struct {
 	// NextNonce is one past the highest nonce given to an operation.
 	NextNonce uint64 `cbor:"1,keyasint,omitempty"`
@@ -50,7 +50,7 @@ type Sender struct {
 	// Settled is one past the highest nonce of a final operation. Unlike Mark, it never falls.
 	Settled uint64 `cbor:"6,keyasint,omitempty"`
 	Paused  bool   `cbor:"7,keyasint,omitempty"`
-	// OutsideNonces counts the nonces below CountedBelow that another user of the key took.
+	// OutsideNonces counts the nonces below CountedBelow that an outsider took.
 	OutsideNonces uint64   `cbor:"8,keyasint,omitempty"`
 	CountedBelow  uint64   `cbor:"9,keyasint,omitempty"`
 	Rollback      Rollback `cbor:"10,keyasint,omitzero"`
@@ -61,6 +61,9 @@ type Sender struct {
 	// Unknown pauses the sender, and Accepted is how far an operator has accepted such nonces.
 	Unknown  UnknownNonces  `cbor:"13,keyasint,omitzero"`
 	Accepted AcceptedNonces `cbor:"14,keyasint,omitzero"`
+	// HadSlotless is set with the key's first slotless operation, and never cleared. It does for those what NextNonce
+	// does for the others: it keeps the record from being forgotten, so that a backup finds the key's finished operations.
+	HadSlotless bool `cbor:"15,keyasint,omitempty"`
 }
 
 // UnknownNonces are those from From up to Below, which the chain shows in use by transactions that the store does not know.
@@ -154,7 +157,7 @@ type Rollback struct {
 // IsZero reports whether there is nothing to store.
 func (s Sender) IsZero() bool {
 	return s.NextNonce == 0 && s.Mark == 0 && len(s.Dropped) == 0 && s.WrongCount == 0 && !s.Paused && s.CountedBelow == 0 && s.Rollback.Epoch.IsZero() &&
-		len(s.Spending)+len(s.Pauses) == 0 && s.Unknown == UnknownNonces{} && s.Accepted == AcceptedNonces{}
+		len(s.Spending)+len(s.Pauses) == 0 && s.Unknown == UnknownNonces{} && s.Accepted == AcceptedNonces{} && !s.HadSlotless
 }
 
 // Drop records why an acknowledged wallet transaction is no longer sent.
@@ -167,6 +170,7 @@ type Drop struct {
 }
 
 // Entry is an operation together with the slot that it runs in. A wallet's transaction is a slot with the zero Operation.
+// The two are encoded as one map, so their cbor numbers must not meet.
 // An entry that has been shared must not be modified; modify a Clone.
 type Entry struct {
 	Operation
@@ -215,6 +219,9 @@ type Operation struct {
 	// Expired is set for an operation that was read from its short record. It then has only ID, Nonce, State,
 	// FinalAt and Cancellation.Reason, and of its Receipt or Taker the hash and what the verdict rests on.
 	Expired *IntentDigests `cbor:"23,keyasint,omitempty"`
+
+	// Slotless is set while the operation has no slot, and stays set if it finishes without one.
+	Slotless *Slotless `cbor:"24,keyasint,omitempty"`
 }
 
 // CancelReason says why an operation's nonce is to be filled by a no-op.

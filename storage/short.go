@@ -20,7 +20,7 @@ type Short struct {
 	Outcome []byte `cbor:"3,keyasint"`
 }
 
-// IDDigest stands for a sender and an id. Among a billion, the odds that any two agree are below one in 10^11.
+// IDDigest stands for a key and an id. Among a billion, the odds that any two agree are below one in 10^11.
 type IDDigest [12]byte
 
 // RetryDigest stands for the id of an operation that was retried. It can be shorter, since a false match only refuses a retry.
@@ -39,7 +39,7 @@ func (k Key) DigestRetry(id string) RetryDigest {
 }
 
 // The flags of an outcome. Its stored form is: the flags, the intent's digests, the nonce, FinalAt, the state,
-// and then what the flags call for, in their order. A later field goes at the end, under a new flag.
+// and then what the flags call for, in their order. The byte of flags is full, so a later field goes at the end, where its presence is its flag.
 const (
 	hasCancellation = 1 << iota
 	hasTaker
@@ -48,6 +48,7 @@ const (
 	returnedFalse
 	sameIntent
 	byAuthorization
+	neverHadSlot
 
 	// A record has a receipt or a taker, so their flags can share bits.
 	unlogged, doubted = sameIntent, returnedFalse
@@ -78,7 +79,7 @@ func flagIf(set bool, flag byte) byte {
 // Shrink returns the short record of a finished operation.
 func Shrink(key Key, e *Entry) Short {
 	digests := e.Intent.digests()
-	data := slices.Concat([]byte{0}, digests.To[:], digests.Value[:], digests.Data[:])
+	data := slices.Concat([]byte{flagIf(!e.HasSlot(), neverHadSlot)}, digests.To[:], digests.Value[:], digests.Data[:])
 	data = binary.AppendVarint(binary.AppendUvarint(data, e.Nonce), e.FinalAt.UnixMicro())
 	data = appendWord(data, string(e.State))
 	if e.Cancellation != nil {
@@ -106,7 +107,12 @@ func ExpiredEntry(id string, outcome []byte) (*Entry, error) {
 	e := &Entry{Operation: Operation{ID: id, Expired: &IntentDigests{To: r.digest(), Value: r.digest(), Data: r.digest()}}}
 	nonce, nonceErr := binary.ReadUvarint(r.rest)
 	finalAt, timeErr := binary.ReadVarint(r.rest)
-	e.Nonce, e.FinalAt, e.State = nonce, time.UnixMicro(finalAt).UTC(), State(r.word())
+	e.Nonce = nonce
+	e.FinalAt = time.UnixMicro(finalAt).UTC()
+	e.State = State(r.word())
+	if flags&neverHadSlot != 0 {
+		e.Slotless = &Slotless{State: e.State}
+	}
 	if flags&hasCancellation != 0 {
 		e.Cancellation = &Cancellation{Reason: CancelReason(r.word())}
 	}

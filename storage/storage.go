@@ -1,13 +1,26 @@
 // Package storage defines what the dispatcher stores and what it asks of a backend.
 //
-// Senders are spread over a fixed number of shards. A shard has one writer: whoever
-// claimed it last. Package storagetest checks a backend against this contract.
+// There are two main records. An Operation is what a caller asked for, and is known by its id. A Slot is one nonce
+// of a sender and all that was signed for it. Either can exist alone: a wallet's transaction is a slot with no
+// operation, and an operation is slotless until it is given a nonce. While they belong together they are written
+// together, as an Entry, since nearly every change to one changes the other.
+//
+// Records lie under a Key, and keys are spread over a fixed number of shards. An operation is first live, and then
+// loaded with its shard. Once it is final and its events are published it is finished, and only looked up. After the
+// retention period it shrinks to a Short record, which is kept for good.
+//
+// The laws, which package storagetest checks a backend against:
+//
+//   - A shard has one writer: whoever claimed it last. That fence is all that safety rests on.
+//   - A commit is stored whole or not at all, whichever keys of the shard it changes.
+//   - An id is always live, finished or short, and never missing between two of those.
+//   - An operation is live with a slot or without one, and never both.
+//   - A change that CheckChanges refuses is not stored.
 package storage
 
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 )
@@ -29,22 +42,23 @@ type Storage interface {
 	// Migrate brings the store to the current format, and must come before a claim. It first takes every shard from the
 	// members of an earlier format, for good. It can be interrupted and repeated. Until it has ended, nothing expires.
 	Migrate(ctx context.Context) error
-	// Claim fences every earlier owner of the shard and returns its live senders.
+	// Claim fences every earlier owner of the shard and returns what is live under each of its keys.
 	Claim(ctx context.Context, shard int) (Claim, []Live, error)
-	// Load returns the shard's live senders and fences nobody. Each sender is as of one commit.
+	// Load returns the same and fences nobody. Each key is as of one commit.
 	Load(ctx context.Context, shard int) ([]Live, error)
 
 	// FindByID returns a finished operation, or ErrNotFound. It sees everything finished
 	// under this process's claims, and in a shard, everything finished before it was claimed or loaded.
 	// After the retention period the entry is Expired. At no moment is it in neither form.
+	// An operation that finished without a slot comes as Operation.AsEntry gives it.
 	FindByID(ctx context.Context, key Key, id string) (*Entry, error)
 	// FindByHash is FindByID for the hash of any of an operation's attempts, until it expires.
 	FindByHash(ctx context.Context, chain uint64, hash common.Hash) (Key, *Entry, error)
 	// FindRetry is FindByID for the newest finished operation whose RetryOf is that id. One that has expired may lack its ID.
 	FindRetry(ctx context.Context, key Key, id string) (*Entry, error)
-	// List returns a sender's finished operations that have not expired, highest nonce first.
+	// List returns a key's finished operations that have not expired: highest nonce first, or for slotless ones, newest first.
 	List(ctx context.Context, key Key, query Query) ([]*Entry, error)
-	// Retained counts those of all senders. It does no I/O, and may be a minute behind other processes.
+	// Retained counts those of all keys. It does no I/O, and may be a minute behind other processes.
 	Retained() int
 
 	// Shorts visits, some at a time, the short record of every operation that had expired when it began. One may come twice.
@@ -70,23 +84,4 @@ type Claim interface {
 	// Commits counts the shard's commits that had changes, under every claim. A store that
 	// has lost some shows a lower count, and fails the next commit of a claim that made them.
 	Commits() uint64
-}
-
-// Query selects operations. Zero values select everything.
-type Query struct {
-	State State
-	// Since is the earliest creation time, and Until the first one excluded.
-	Since, Until time.Time
-	// Below, when set, excludes that nonce and all higher ones.
-	Below *uint64
-	// Limit is the most operations to return. It must be positive.
-	Limit int
-}
-
-// Matches reports whether the query selects an operation with these properties.
-func (q Query) Matches(nonce uint64, state State, createdAt time.Time) bool {
-	return (q.Below == nil || nonce < *q.Below) &&
-		(q.State == "" || q.State == state) &&
-		!createdAt.Before(q.Since) &&
-		(q.Until.IsZero() || createdAt.Before(q.Until))
 }

@@ -79,7 +79,7 @@ func (s *store) openArchive(ctx context.Context, index *index, m storage.Manifes
 func (a *archive) add(ctx context.Context, changes []storage.Change) (last uint64, err error) {
 	var messages [][]byte
 	for _, change := range changes {
-		for _, entry := range change.Finish {
+		for _, entry := range change.Finished() {
 			data := codec.Encode(archived{change.Key, entry})
 			storage.Progress(ctx)
 			if last := len(messages) - 1; last >= 0 && len(messages[last])+len(data) <= maxMessageBytes {

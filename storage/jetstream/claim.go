@@ -3,7 +3,6 @@ package jetstream
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/internal/codec"
@@ -97,14 +96,19 @@ func replayShard(ctx context.Context, log stream, shard int, seek func(*journal,
 func (c *claim) Commits() uint64 { return c.commits }
 
 func (c *claim) apply(kind recordKind, r record, size int) {
-	c.logBytes, c.logMessages = c.logBytes+size, c.logMessages+1
+	c.logBytes += size
+	c.logMessages++
 	if kind == snapshotRecord {
-		c.table, c.snapshotBytes, c.logBytes, c.logMessages = live.Table{}, size, 0, 0
+		c.table = live.Table{}
+		c.snapshotBytes = size
+		c.logBytes = 0
+		c.logMessages = 0
 	}
 	for _, ch := range r.Changes {
-		c.table.Apply(storage.Change{Key: ch.Key, Sender: ch.Sender, Put: ch.Put, Delete: ch.Remove, Payer: ch.Payer})
+		c.table.Apply(ch.replayed())
 	}
-	c.archived, c.commits = r.Archived, r.Commits
+	c.archived = r.Archived
+	c.commits = r.Commits
 }
 
 func (c *claim) Commit(ctx context.Context, changes []storage.Change) error {
@@ -133,11 +137,7 @@ func (c *claim) commit(ctx context.Context, changes []storage.Change) error {
 	}
 	r := record{Archived: max(archived, c.archived), Commits: c.commits + uint64(min(len(changes), 1))}
 	for _, ch := range changes {
-		remove := slices.Clone(ch.Delete)
-		for _, entry := range ch.Finish {
-			remove = append(remove, entry.Nonce)
-		}
-		r.Changes = append(r.Changes, change{Key: ch.Key, Sender: ch.Sender, Put: ch.Put, Remove: remove, Payer: ch.Payer})
+		r.Changes = append(r.Changes, journalled(ch))
 	}
 	return c.write(ctx, commitRecord, r)
 }
@@ -145,7 +145,7 @@ func (c *claim) commit(ctx context.Context, changes []storage.Change) error {
 func (c *claim) snapshot(ctx context.Context) error {
 	r := record{Archived: c.archived, Commits: c.commits}
 	for _, sender := range c.table.Senders() {
-		r.Changes = append(r.Changes, change{Key: sender.Key, Sender: sender.Sender, Put: sender.Entries, Payer: sender.Payer})
+		r.Changes = append(r.Changes, change{Key: sender.Key, Sender: sender.Sender, Put: sender.Entries, Payer: sender.Payer, PutSlotless: sender.Slotless})
 	}
 	if err := c.write(ctx, snapshotRecord, r); err != nil {
 		return err

@@ -21,7 +21,7 @@ import (
 )
 
 // The index's keys. A place is an archive sequence and an offset in that message, so
-// records lie in the order in which they expire.
+// records lie in the order in which they expire. A group has a digest in place of the address.
 //
 //	p                       progress
 //	r place                 the archived record
@@ -29,6 +29,7 @@ import (
 //	t chain address id      place of that operation's retry
 //	h chain hash            place
 //	n chain address nonce   place, creation time, state
+//	o chain address position the same, for an operation that never had a slot
 //	x digest of an id       outcome. Reading it from the stream would have the server cache 8 MiB for each.
 //	y digest of an id       sequence of the message that holds the short record of that operation's retry
 const (
@@ -38,6 +39,7 @@ const (
 	retryTag    = 't'
 	hashTag     = 'h'
 	nonceTag    = 'n'
+	slotlessTag = 'o'
 	// These sort last, so that their tables lie apart from those that expiry rewrites.
 	shortTag      = 'x'
 	shortRetryTag = 'y'
@@ -161,7 +163,7 @@ func (x *index) apply(sequence uint64, message []byte) error {
 		offset += len(data)
 
 		known, err := x.find(idKey(record.Key, record.Entry.ID))
-		if err == nil && known.Entry.Nonce == record.Entry.Nonce {
+		if err == nil && known.Entry.Nonce == record.Entry.Nonce && known.Entry.HasSlot() == record.Entry.HasSlot() {
 			continue
 		}
 		if err != nil && !errors.Is(err, storage.ErrNotFound) {
@@ -170,7 +172,7 @@ func (x *index) apply(sequence uint64, message []byte) error {
 		err = batch.Set(append([]byte{recordTag}, place...), data, nil)
 		for _, key := range record.keys() {
 			value := place
-			if key[0] == nonceTag {
+			if key[0] == nonceTag || key[0] == slotlessTag {
 				value = binary.BigEndian.AppendUint64(bytes.Clone(place), uint64(record.Entry.CreatedAt.UnixNano()))
 				value = append(value, record.Entry.State...)
 			}
@@ -227,10 +229,11 @@ func (x *index) oldest(finalBefore time.Time, purged uint64) (due []placed, keep
 			return nil, 0, err
 		}
 		sequence := binary.BigEndian.Uint64(records.Key()[1:])
-		if len(due) == expiryStep || size > expiryStepBytes || sequence >= purged && !record.Entry.FinalAt.Before(finalBefore) {
+		if len(due) == expiryStep || size > expiryStepBytes || (sequence >= purged && !record.Entry.FinalAt.Before(finalBefore)) {
 			return due, sequence, nil
 		}
-		due, size = append(due, placed{record, bytes.Clone(records.Key())}), size+len(records.Value())
+		due = append(due, placed{record, bytes.Clone(records.Key())})
+		size += len(records.Value())
 	}
 	return due, x.progress.Applied + 1, nil
 }
@@ -271,7 +274,7 @@ func (x *index) remove(batch *pebble.Batch, recordKey []byte, record archived) e
 }
 
 func (r archived) keys() [][]byte {
-	keys := [][]byte{idKey(r.Key, r.Entry.ID), nonceKey(r.Key, r.Entry.Nonce)}
+	keys := [][]byte{idKey(r.Key, r.Entry.ID), r.listingKey()}
 	for _, attempt := range r.Entry.Attempts {
 		keys = append(keys, hashKey(r.Key.Chain, attempt.Hash))
 	}
@@ -279,6 +282,13 @@ func (r archived) keys() [][]byte {
 		keys = append(keys, retryKey(r.Key, r.Entry.RetryOf))
 	}
 	return keys
+}
+
+func (r archived) listingKey() []byte {
+	if r.Entry.HasSlot() {
+		return nonceKey(r.Key, r.Entry.Nonce)
+	}
+	return slotlessKey(r.Key, r.Entry.Position())
 }
 
 func senderPrefix(tag byte, key storage.Key) []byte {
@@ -295,6 +305,10 @@ func shortRetryKey(id storage.RetryDigest) []byte { return append([]byte{shortRe
 
 func nonceKey(key storage.Key, nonce uint64) []byte {
 	return binary.BigEndian.AppendUint64(senderPrefix(nonceTag, key), nonce)
+}
+
+func slotlessKey(key storage.Key, position storage.Position) []byte {
+	return position.AppendBytes(senderPrefix(slotlessTag, key))
 }
 
 func hashKey(chain uint64, hash common.Hash) []byte {

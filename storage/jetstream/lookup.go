@@ -2,6 +2,7 @@ package jetstream
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -75,21 +76,26 @@ func (a *archive) List(ctx context.Context, key storage.Key, query storage.Query
 	return whole(a, func() ([]*storage.Entry, error) { return a.index.list(ctx, key, query) })
 }
 
-func (x *index) list(ctx context.Context, key storage.Key, query storage.Query) (entries []*storage.Entry, err error) {
-	below := uint64(math.MaxUint64)
-	if query.Below != nil {
-		below = *query.Below
+// listingBounds hold the keys of the query's page and of all that follow it.
+func listingBounds(key storage.Key, query storage.Query) *pebble.IterOptions {
+	if !query.Slotless {
+		below := cmp.Or(query.Below, new(uint64(math.MaxUint64)))
+		return &pebble.IterOptions{LowerBound: nonceKey(key, 0), UpperBound: nonceKey(key, *below)}
 	}
-	nonces, err := x.db.NewIter(&pebble.IterOptions{LowerBound: nonceKey(key, 0), UpperBound: nonceKey(key, below)})
+	before := cmp.Or(query.Before, &storage.Position{CreatedAt: time.UnixMicro(math.MaxInt64)})
+	return &pebble.IterOptions{LowerBound: senderPrefix(slotlessTag, key), UpperBound: slotlessKey(key, *before)}
+}
+
+func (x *index) list(ctx context.Context, key storage.Key, query storage.Query) (entries []*storage.Entry, err error) {
+	listing, err := x.db.NewIter(listingBounds(key, query))
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, nonces.Close()) }()
+	defer func() { err = errors.Join(err, listing.Close()) }()
 
-	for nonces.Last(); nonces.Valid() && len(entries) < query.Limit && ctx.Err() == nil; nonces.Prev() {
-		nonce := binary.BigEndian.Uint64(nonces.Key()[len(nonces.Key())-8:])
-		place, summary := nonces.Value()[:placeBytes], nonces.Value()[placeBytes:]
-		if !query.Matches(nonce, storage.State(summary[8:]), time.Unix(0, int64(binary.BigEndian.Uint64(summary)))) {
+	for listing.Last(); listing.Valid() && len(entries) < query.Limit && ctx.Err() == nil; listing.Prev() {
+		place, summary := listing.Value()[:placeBytes], listing.Value()[placeBytes:]
+		if !query.MatchesFilters(storage.State(summary[8:]), time.Unix(0, int64(binary.BigEndian.Uint64(summary)))) {
 			continue
 		}
 		record, err := x.recordAt(place)

@@ -162,7 +162,7 @@ func (c *claim) Commit(_ context.Context, changes []storage.Change) error {
 	c.shard.commits = c.commits
 	for _, change := range changes {
 		c.shard.table.Apply(change)
-		for _, entry := range change.Finish {
+		for _, entry := range change.Finished() {
 			c.store.retain(finished{change.Key, entry})
 		}
 	}
@@ -224,9 +224,17 @@ func (s *store) List(_ context.Context, key storage.Key, query storage.Query) ([
 	entries := slices.Collect(maps.Values(s.byID[key]))
 	s.mu.Unlock()
 	entries = slices.DeleteFunc(entries, func(e *storage.Entry) bool {
-		return !query.Matches(e.Nonce, e.State, e.CreatedAt)
+		if e.HasSlot() {
+			return !query.Matches(e.Nonce, e.State, e.CreatedAt)
+		}
+		return !query.MatchesSlotless(&e.Operation)
 	})
-	slices.SortFunc(entries, func(a, b *storage.Entry) int { return cmp.Compare(b.Nonce, a.Nonce) })
+	slices.SortFunc(entries, func(a, b *storage.Entry) int {
+		if query.Slotless {
+			return storage.CompareAge(&b.Operation, &a.Operation)
+		}
+		return cmp.Compare(b.Nonce, a.Nonce)
+	})
 	return entries[:min(len(entries), query.Limit)], nil
 }
 

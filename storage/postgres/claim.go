@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -82,15 +83,15 @@ func (s *store) loadPayers(ctx context.Context, shard int) ([]storage.Live, erro
 	return payers, err
 }
 
-// loadSenders is one statement, so it sees one snapshot. A sender's own row has no nonce, and comes before its entries.
+// loadSenders is one statement, so it sees one snapshot. A sender's own row comes before its operations and slots.
 func (s *store) loadSenders(ctx context.Context, shard int) (senders []storage.Live, err error) {
 	rows, _ := s.pool.Query(ctx, `
 		WITH senders AS (SELECT * FROM dispatcher_senders WHERE shard = $1)
-		SELECT chain_id, sender, nonce IS NULL, record FROM (
-			SELECT chain_id, sender, NULL::numeric AS nonce, record FROM senders
-			UNION ALL SELECT chain_id, sender, nonce, o.record FROM senders JOIN dispatcher_operations o USING (chain_id, sender) WHERE NOT finished
-			UNION ALL SELECT chain_id, sender, nonce, w.record FROM senders JOIN dispatcher_wallet_transactions w USING (chain_id, sender)
-		) AS live ORDER BY chain_id, sender, nonce NULLS FIRST`, shard)
+		SELECT chain_id, sender, is_sender, record FROM (
+			SELECT chain_id, sender, true AS is_sender, NULL::numeric AS nonce, record FROM senders
+			UNION ALL SELECT chain_id, sender, false, nonce, o.record FROM senders JOIN dispatcher_operations o USING (chain_id, sender) WHERE NOT finished
+			UNION ALL SELECT chain_id, sender, false, nonce, w.record FROM senders JOIN dispatcher_wallet_transactions w USING (chain_id, sender)
+		) AS live ORDER BY chain_id, sender, is_sender DESC, nonce`, shard)
 	var (
 		chain    uint64
 		address  string
@@ -106,10 +107,19 @@ func (s *store) loadSenders(ctx context.Context, shard int) (senders []storage.L
 			return errors.Join(keyErr, err)
 		}
 		entry, err := codec.Decode[*storage.Entry](data, "an entry of "+address)
-		live := &senders[len(senders)-1]
-		live.Entries = append(live.Entries, entry)
-		return err
+		if err != nil {
+			return err
+		}
+		if live := &senders[len(senders)-1]; entry.HasSlot() {
+			live.Entries = append(live.Entries, entry)
+		} else {
+			live.Slotless = append(live.Slotless, &entry.Operation)
+		}
+		return nil
 	})
+	for _, live := range senders {
+		slices.SortFunc(live.Slotless, storage.CompareAge)
+	}
 	return senders, err
 }
 

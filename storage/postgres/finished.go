@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -68,6 +69,7 @@ func (s *store) FindByID(ctx context.Context, key storage.Key, id string) (*stor
 }
 
 func (s *store) FindRetry(ctx context.Context, key storage.Key, id string) (*storage.Entry, error) {
+	// Only format 1, which let an id be used again, left several retries of one id. So one with no nonce is the newest.
 	// The sum keeps the planner from walking the sender's nonces in search of one.
 	newest, outcomes, err := findEither(ctx, s, `SELECT
 		(SELECT record FROM dispatcher_operations WHERE chain_id = $1 AND sender = $2 AND retry_of = $3 AND finished ORDER BY nonce + 0 DESC LIMIT 1),
@@ -77,7 +79,7 @@ func (s *store) FindRetry(ctx context.Context, key storage.Key, id string) (*sto
 		if err != nil {
 			return nil, err
 		}
-		if newest == nil || retry.Nonce > newest.Nonce {
+		if newest == nil || !retry.HasSlot() || (newest.HasSlot() && retry.Nonce > newest.Nonce) {
 			newest = retry
 		}
 	}
@@ -93,16 +95,23 @@ func (s *store) FindByHash(ctx context.Context, chain uint64, hash common.Hash) 
 	return storage.Key{Chain: chain, Address: common.HexToAddress(address)}, entry, err
 }
 
+// listFinished applies a query's filters, and is followed by the choice of a page.
+const listFinished = `SELECT record FROM dispatcher_operations
+	WHERE chain_id = $1 AND sender = $2 AND finished AND ($3 = '' OR state = $3)
+		AND created_at >= coalesce($4::timestamptz, '-infinity') AND created_at < coalesce($5::timestamptz, 'infinity') AND `
+
 func (s *store) List(ctx context.Context, key storage.Key, query storage.Query) ([]*storage.Entry, error) {
-	below := uint64(math.MaxUint64)
-	if query.Below != nil {
-		below = *query.Below
+	chain, sender, state, since, until := key.Chain, keytext.Format(key), string(query.State), bound(query.Since), bound(query.Until)
+	var rows pgx.Rows
+	if query.Slotless {
+		before := cmp.Or(query.Before, &storage.Position{})
+		rows, _ = s.pool.Query(ctx, listFinished+`nonce IS NULL AND (created_at, id COLLATE "C") < (coalesce($7::timestamptz, 'infinity'), $8)
+			ORDER BY created_at DESC, id COLLATE "C" DESC LIMIT $6`,
+			chain, sender, state, since, until, query.Limit, pgtype.Timestamptz{Time: before.CreatedAt, Valid: query.Before != nil}, before.ID)
+	} else {
+		below := cmp.Or(query.Below, new(uint64(math.MaxUint64)))
+		rows, _ = s.pool.Query(ctx, listFinished+`nonce < $7 ORDER BY nonce DESC LIMIT $6`, chain, sender, state, since, until, query.Limit, whole(*below))
 	}
-	rows, _ := s.pool.Query(ctx, `SELECT record FROM dispatcher_operations
-		WHERE chain_id = $1 AND sender = $2 AND finished AND nonce < $3 AND ($4 = '' OR state = $4)
-			AND created_at >= coalesce($5::timestamptz, '-infinity') AND created_at < coalesce($6::timestamptz, 'infinity')
-		ORDER BY nonce DESC LIMIT $7`,
-		key.Chain, keytext.Format(key), whole(below), string(query.State), bound(query.Since), bound(query.Until), query.Limit)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (*storage.Entry, error) {
 		var data []byte
 		err := row.Scan(&data)

@@ -76,7 +76,10 @@ func (w *writes) sender(change storage.Change) {
 	if gone := slices.Concat(deleted, operations); len(gone) > 0 {
 		w.Queue(`DELETE FROM dispatcher_wallet_transactions WHERE chain_id = $1 AND sender = $2 AND nonce = ANY ($3)`, chain, sender, gone)
 	}
-	for _, entry := range change.Finish {
+	for _, operation := range change.PutSlotless {
+		w.operation(chain, sender, operation.AsEntry(), false)
+	}
+	for _, entry := range change.Finished() {
 		w.operation(chain, sender, entry, true)
 	}
 	if record.IsZero() {
@@ -86,24 +89,30 @@ func (w *writes) sender(change storage.Change) {
 	}
 }
 
-// operation goes by the id, so a second operation for a nonce breaks the unique constraint. A
-// second nonce for an id is made to break NOT NULL. Either fails the commit.
+// operation goes by the id, so a second operation for a nonce breaks the unique constraint. An id's nonce changes
+// only from none to one, while it is live: any other change is made to break the state's NOT NULL. Either fails the commit.
 func (w *writes) operation(chain uint64, sender string, e *storage.Entry, finished bool) {
 	var recipient, mined *string
 	var fee *big.Int
+	var nonce pgtype.Numeric
+	if e.HasSlot() {
+		nonce = whole(e.Nonce)
+	}
 	if e.Intent.To != nil {
 		recipient = new(hexText(e.Intent.To[:]))
 	}
 	if e.Receipt != nil {
-		mined, fee = new(e.Receipt.Hash.Hex()), e.Receipt.Fee
+		mined = new(e.Receipt.Hash.Hex())
+		fee = e.Receipt.Fee
 	}
 	w.Queue(`INSERT INTO dispatcher_operations AS o
 			(chain_id, sender, nonce, id, state, caller, recipient, value, retry_of, mined_hash, fee, created_at, final_at, finished, record)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, ''), $10, $11, $12, $13, $14, $15)
-		ON CONFLICT (chain_id, sender, id) DO UPDATE SET nonce = CASE WHEN o.nonce = $3 THEN o.nonce END,
-			state = $5, mined_hash = $10, fee = $11, final_at = $13, finished = $14, record = $15
-		WHERE NOT o.finished OR o.nonce <> $3`,
-		chain, sender, whole(e.Nonce), e.ID, string(e.State), e.Caller, recipient, numeric(e.Intent.Value), e.RetryOf, mined, numeric(fee),
+		ON CONFLICT (chain_id, sender, id) DO UPDATE SET nonce = $3,
+			state = CASE WHEN o.nonce = $3 OR (o.nonce IS NULL AND NOT o.finished) THEN $5 END,
+			mined_hash = $10, fee = $11, final_at = $13, finished = $14, record = $15
+		WHERE NOT o.finished OR o.nonce IS DISTINCT FROM $3`,
+		chain, sender, nonce, e.ID, string(e.State), e.Caller, recipient, numeric(e.Intent.Value), e.RetryOf, mined, numeric(fee),
 		e.CreatedAt, pgtype.Timestamptz{Time: e.FinalAt, Valid: !e.FinalAt.IsZero()}, finished, w.encode(e),
 	).Exec(func(done pgconn.CommandTag) error {
 		if finished {
@@ -114,6 +123,6 @@ func (w *writes) operation(chain uint64, sender string, e *storage.Entry, finish
 	for _, attempt := range e.Attempts {
 		w.Queue(`INSERT INTO dispatcher_attempts (chain_id, sender, nonce, hash, kind, max_fee_per_gas, max_priority_fee_per_gas, created_at)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING`,
-			chain, sender, whole(e.Nonce), attempt.Hash.Hex(), string(attempt.Kind), numeric(attempt.Fees.Cap), numeric(attempt.Fees.Tip), attempt.CreatedAt)
+			chain, sender, nonce, attempt.Hash.Hex(), string(attempt.Kind), numeric(attempt.Fees.Cap), numeric(attempt.Fees.Tip), attempt.CreatedAt)
 	}
 }

@@ -22,6 +22,7 @@ const (
 )
 
 // commitScript takes the owner, the count of commits, and then commands, each led by its length.
+// FORGET is a command of our own: it removes a sender's record if both of its hashes of live records are empty.
 // Redis checks its memory only at a script's first write, so the count goes first: that write can be refused.
 var commitScript = goredis.NewScript(`
 local shard = redis.call('HMGET', KEYS[1], 'owner', 'commits')
@@ -32,8 +33,8 @@ while at <= #ARGV do
 	local last = at + tonumber(ARGV[at])
 	if ARGV[at + 1] ~= 'FORGET' then
 		redis.call(unpack(ARGV, at + 1, last))
-	elseif redis.call('EXISTS', ARGV[at + 2]) == 0 then
-		redis.call('HDEL', ARGV[at + 3], ARGV[at + 4])
+	elseif redis.call('EXISTS', ARGV[at + 2], ARGV[at + 3]) == 0 then
+		redis.call('HDEL', ARGV[at + 4], ARGV[at + 5])
 	end
 	at = last + 1
 end
@@ -123,14 +124,21 @@ func (s *store) loadPayers(ctx context.Context, shard int) (payers []storage.Liv
 	return payers, nil
 }
 
+// senderReplies are the parts of one sender or group, which are read in one transaction.
+type senderReplies struct {
+	key               storage.Key
+	record            *goredis.StringCmd
+	entries, slotless *goredis.StringSliceCmd
+}
+
 func (s *store) loadSenders(ctx context.Context, shard int, names []string) (senders []storage.Live, err error) {
-	keys, records, entries := make([]storage.Key, len(names)), make([]*goredis.StringCmd, len(names)), make([]*goredis.StringSliceCmd, len(names))
-	hashes := make([]string, len(names))
+	replies := make([]senderReplies, len(names))
+	var hashes []string
 	for i, name := range names {
-		if keys[i], _, err = parseName(name); err != nil {
+		if replies[i].key, _, err = parseName(name); err != nil {
 			return nil, err
 		}
-		hashes[i] = pendingKey(keys[i])
+		hashes = append(hashes, pendingKey(replies[i].key), slotlessKey(replies[i].key))
 	}
 	size, err := sizeScript.Run(ctx, s.client, hashes).Int()
 	if err != nil {
@@ -138,31 +146,53 @@ func (s *store) loadSenders(ctx context.Context, shard int, names []string) (sen
 	}
 	tx := s.clientFor(ctx, size).TxPipeline()
 	for i, name := range names {
-		records[i], entries[i] = tx.HGet(ctx, sendersKey(shard), name), tx.HVals(ctx, hashes[i])
+		replies[i].record = tx.HGet(ctx, sendersKey(shard), name)
+		replies[i].entries = tx.HVals(ctx, pendingKey(replies[i].key))
+		replies[i].slotless = tx.HVals(ctx, slotlessKey(replies[i].key))
 	}
 	_, _ = tx.Exec(ctx) // each command has its own error, and a sender that has gone since is none
-	for i, key := range keys {
-		if errors.Is(records[i].Err(), goredis.Nil) {
+	for _, reply := range replies {
+		if errors.Is(reply.record.Err(), goredis.Nil) {
 			continue
 		}
-		if err := cmp.Or(records[i].Err(), entries[i].Err()); err != nil {
+		live, err := reply.decode()
+		if err != nil {
 			return nil, err
 		}
-		live := storage.Live{Key: key}
-		if live.Sender, err = codec.Decode[storage.Sender]([]byte(records[i].Val()), "the record of "+names[i]); err != nil {
-			return nil, err
-		}
-		for _, data := range entries[i].Val() {
-			entry, err := codec.Decode[*storage.Entry]([]byte(data), "an entry of "+names[i])
-			if err != nil {
-				return nil, err
-			}
-			live.Entries = append(live.Entries, entry)
-		}
-		slices.SortFunc(live.Entries, func(a, b *storage.Entry) int { return cmp.Compare(a.Nonce, b.Nonce) })
 		senders = append(senders, live)
 	}
 	return senders, nil
+}
+
+func (r senderReplies) decode() (live storage.Live, err error) {
+	live.Key = r.key
+	name := senderName(r.key)
+	if err := r.record.Err(); err != nil {
+		return live, err
+	}
+	if live.Sender, err = codec.Decode[storage.Sender]([]byte(r.record.Val()), "the record of "+name); err != nil {
+		return live, err
+	}
+	if live.Entries, err = decodeAll[storage.Entry](r.entries, "an entry of "+name); err != nil {
+		return live, err
+	}
+	if live.Slotless, err = decodeAll[storage.Operation](r.slotless, "an operation of "+name); err != nil {
+		return live, err
+	}
+	slices.SortFunc(live.Entries, func(a, b *storage.Entry) int { return cmp.Compare(a.Nonce, b.Nonce) })
+	slices.SortFunc(live.Slotless, storage.CompareAge)
+	return live, nil
+}
+
+func decodeAll[T storage.Entry | storage.Operation](reply *goredis.StringSliceCmd, what string) (records []*T, err error) {
+	for _, data := range reply.Val() {
+		record, err := codec.Decode[*T]([]byte(data), what)
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, record)
+	}
+	return records, reply.Err()
 }
 
 func (c *claim) Commits() uint64 { return c.commits }
@@ -210,10 +240,25 @@ func (c *claim) writeSender(args *commands, change storage.Change) {
 	for _, nonce := range change.Delete {
 		args.add("HDEL", pendingKey(key), nonce)
 	}
-	for _, entry := range change.Finish {
-		args.add("HDEL", pendingKey(key), entry.Nonce)
+	for entries := range slices.Chunk(change.Put, step) {
+		// Any of them may have been slotless until now.
+		removal := commands{"HDEL", slotlessKey(key)}
+		for _, entry := range entries {
+			removal = append(removal, entry.ID)
+		}
+		args.add(removal...)
+	}
+	for _, operation := range change.PutSlotless {
+		args.add("HSET", slotlessKey(key), operation.ID, codec.Encode(operation))
+	}
+	for _, entry := range change.Finished() {
+		if entry.HasSlot() {
+			args.add("HDEL", pendingKey(key), entry.Nonce)
+		} else {
+			args.add("HDEL", slotlessKey(key), entry.ID)
+		}
 		args.add("HSET", finishedKey(key), entry.ID, codec.Encode(entry))
-		args.add("ZADD", noncesKey(key), 0, summary(entry))
+		args.add("ZADD", listingKey(key, entry.HasSlot()), 0, summary(entry))
 		args.add("ZADD", expiryKey, entry.FinalAt.UnixMicro(), operationName(key, entry.ID))
 		for _, attempt := range entry.Attempts {
 			args.add("HSET", hashesKey, hashName(key.Chain, attempt.Hash), operationName(key, entry.ID))
@@ -223,6 +268,6 @@ func (c *claim) writeSender(args *commands, change storage.Change) {
 		}
 	}
 	if change.Sender.IsZero() {
-		args.add("FORGET", pendingKey(key), sendersKey(c.shard), senderName(key))
+		args.add("FORGET", pendingKey(key), slotlessKey(key), sendersKey(c.shard), senderName(key))
 	}
 }

@@ -97,13 +97,10 @@ func (s *store) findAll(ctx context.Context, names []string) ([]*storage.Entry, 
 }
 
 func (s *store) List(ctx context.Context, key storage.Key, query storage.Query) ([]*storage.Entry, error) {
-	below := "+"
-	if query.Below != nil {
-		below = "(" + sortable(*query.Below)
-	}
+	below := pageStart(query)
 	var names []string
 	for more := true; more && len(names) < query.Limit; {
-		summaries, err := s.client.ZRangeArgs(ctx, goredis.ZRangeArgs{Key: noncesKey(key), Start: below, Stop: "-", ByLex: true, Rev: true, Count: step}).Result()
+		summaries, err := s.client.ZRangeArgs(ctx, goredis.ZRangeArgs{Key: listingKey(key, !query.Slotless), Start: below, Stop: "-", ByLex: true, Rev: true, Count: step}).Result()
 		if err != nil {
 			return nil, err
 		}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 
@@ -20,9 +19,11 @@ import (
 //	dispatcher:senders:<n>        hash: sender -> record
 //	dispatcher:payers:<n>         hash: "<chain id>:payer/<n>" -> the shard's share of that payer's budget
 //	dispatcher:pending:<sender>   hash: nonce -> live entry
+//	dispatcher:slotless:<sender>  hash: id -> live operation that has no slot
 //	dispatcher:finished:<sender>  hash: id -> finished entry
 //	dispatcher:retries:<sender>   hash: id -> id of its retry
 //	dispatcher:nonces:<sender>    sorted set of summaries, in the order of their text
+//	dispatcher:created:<sender>   the same, for the finished operations that never had a slot
 //	dispatcher:hashes             hash: "<chain id>:<hash>" -> operation
 //	dispatcher:final              sorted set of operations, by the microsecond at which they became final
 //	dispatcher:short              hash: digest of an id -> digest of the id that it retries, if any, and its outcome
@@ -43,7 +44,15 @@ func payersKey(shard int) string  { return "dispatcher:payers:" + strconv.Itoa(s
 func pendingKey(key storage.Key) string  { return "dispatcher:pending:" + senderName(key) }
 func finishedKey(key storage.Key) string { return "dispatcher:finished:" + senderName(key) }
 func retriesKey(key storage.Key) string  { return "dispatcher:retries:" + senderName(key) }
-func noncesKey(key storage.Key) string   { return "dispatcher:nonces:" + senderName(key) }
+func slotlessKey(key storage.Key) string { return "dispatcher:slotless:" + senderName(key) }
+
+// listingKey holds the summaries of the finished operations that had a slot, or of those that had none.
+func listingKey(key storage.Key, hadSlot bool) string {
+	if hadSlot {
+		return "dispatcher:nonces:" + senderName(key)
+	}
+	return "dispatcher:created:" + senderName(key)
+}
 
 func senderName(key storage.Key) string {
 	return strconv.FormatUint(key.Chain, 10) + ":" + keytext.Format(key)
@@ -63,24 +72,4 @@ func parseName(name string) (key storage.Key, id string, err error) {
 	}
 	key, err = keytext.Parse(chain, keyText)
 	return key, id, err
-}
-
-// sortable pads a nonce, so that text order is number order.
-func sortable(nonce uint64) string { return fmt.Sprintf("%020d", nonce) }
-
-// summary lets a listing choose operations without reading them.
-func summary(entry *storage.Entry) string {
-	return fmt.Sprintf("%s %s %d %s", sortable(entry.Nonce), entry.State, entry.CreatedAt.UnixNano(), entry.ID)
-}
-
-// matchSummary returns the operation's id, and whether the query selects it.
-func matchSummary(text string, query storage.Query) (id string, matches bool, err error) {
-	var nonce uint64
-	var state storage.State
-	var createdAt int64
-	parts := strings.SplitN(text, " ", 4)
-	if _, err := fmt.Sscanf(text, "%d %s %d", &nonce, &state, &createdAt); err != nil || len(parts) < 4 {
-		return "", false, fmt.Errorf("%w: %q is no summary of an operation", storage.ErrDamaged, text)
-	}
-	return parts[3], query.Matches(nonce, state, time.Unix(0, createdAt)), nil
 }

@@ -90,13 +90,13 @@ func (s *store) AddShorts(ctx context.Context, shorts []storage.Short) error {
 
 // shrinkScript is atomic. A removal comes first, since a full server refuses a script that begins by adding, and shrinking is what frees it.
 var shrinkScript = goredis.NewScript(`
-local expiry, finished, nonces, retries, hashes, shorts, shortRetries = unpack(KEYS)
+local expiry, finished, listing, retries, hashes, shorts, shortRetries = unpack(KEYS)
 local name, id, summary, retryOf, digest, short, retryDigest = unpack(ARGV, 1, 7)
 if redis.call('ZREM', expiry, name) == 0 then return 0 end
 redis.call('HSET', shorts, digest, short)
 if retryDigest ~= '' then redis.call('HSET', shortRetries, retryDigest, digest) end
 redis.call('HDEL', finished, id)
-redis.call('ZREM', nonces, summary)
+redis.call('ZREM', listing, summary)
 if redis.call('HGET', retries, retryOf) == id then redis.call('HDEL', retries, retryOf) end
 for i = 8, #ARGV do redis.call('HDEL', hashes, ARGV[i]) end
 return 1`)
@@ -135,7 +135,7 @@ func (s *store) shrink(ctx context.Context, names []string) error {
 		for _, attempt := range entry.Attempts {
 			args = append(args, hashName(key.Chain, attempt.Hash))
 		}
-		shrinkScript.Eval(ctx, pipe, []string{expiryKey, finishedKey(key), noncesKey(key), retriesKey(key), hashesKey, shortsKey, shortRetriesKey}, args...)
+		shrinkScript.Eval(ctx, pipe, []string{expiryKey, finishedKey(key), listingKey(key, entry.HasSlot()), retriesKey(key), hashesKey, shortsKey, shortRetriesKey}, args...)
 	}
 	if err := expiry.Announce(ctx, s, slices.DeleteFunc(entries, func(entry *storage.Entry) bool { return entry == nil })); err != nil {
 		return err

@@ -38,12 +38,18 @@ func eachKindOfKeyHasItsRecord(f *fixture) {
 }
 
 func unlawfulChangesAreRefused(f *fixture) {
+	open, done := slotless(1, unfinished), slotless(1, storage.Cancelled)
 	for name, change := range map[string]storage.Change{
-		"an unknown kind":       {Key: storage.Key{Kind: 9}, Sender: storage.Sender{Mark: 1}},
-		"a sender with a name":  {Key: storage.Key{Name: "a"}, Sender: storage.Sender{Mark: 1}},
-		"a group with a slot":   {Key: group, Put: []*storage.Entry{operation(0)}},
-		"a sender with a share": {Key: aliceElsewhere, Payer: spent(1)},
-		"a payer with nonces":   {Key: storage.PayerKey(1, 0), Sender: storage.Sender{NextNonce: 1}},
+		"an unknown kind":               {Key: storage.Key{Kind: 9}, Sender: storage.Sender{Mark: 1}},
+		"a sender with a name":          {Key: storage.Key{Name: "a"}, Sender: storage.Sender{Mark: 1}},
+		"a group with a slot":           {Key: group, Put: []*storage.Entry{operation(0)}},
+		"a sender with a share":         {Key: aliceElsewhere, Payer: spent(1)},
+		"an entry with no slot":         {Key: aliceElsewhere, Sender: hadSlotless, Put: []*storage.Entry{open.AsEntry()}},
+		"a key that may be forgotten":   {Key: group, FinishSlotless: []*storage.Operation{done}},
+		"a finish that is not final":    {Key: group, Sender: hadSlotless, FinishSlotless: []*storage.Operation{open}},
+		"a success with no slot":        {Key: group, Sender: hadSlotless, PutSlotless: []*storage.Operation{slotless(1, storage.Succeeded)}},
+		"an id with a slot and without": {Key: aliceElsewhere, Sender: hadSlotless, Put: []*storage.Entry{open.InSlot(0)}, FinishSlotless: []*storage.Operation{done}},
+		"a payer with nonces":           {Key: storage.PayerKey(1, 0), Sender: storage.Sender{NextNonce: 1}},
 	} {
 		claim, _ := f.claim(0)
 		if claim.Commit(f.Context(), []storage.Change{{Key: alice, Sender: storage.Sender{Mark: 1}}, change}) == nil {

@@ -50,6 +50,10 @@ func Run(t *testing.T, backend Backend) {
 		"finished operations are listed":        finishedOperationsAreListed,
 		"finished operations expire, not early": finishedOperationsExpire,
 		"an id is found while it shrinks":       idsAreFoundThroughout,
+		"an operation is given a slot later":    anOperationIsGivenASlotLater,
+		"an operation finishes without a slot":  anOperationFinishesWithoutASlot,
+		"slotless operations are paged":         slotlessOperationsArePaged,
+		"slotless operations expire":            slotlessOperationsExpire,
 		"short records are copied":              shortRecordsAreCopied,
 		"a successor sees all":                  aSuccessorSeesAllThatWasCommitted,
 		"a lost reply loses nothing":            aLostReplyLosesNothing,
@@ -107,10 +111,14 @@ func (f *fixture) claim(shard int) (storage.Claim, []storage.Live) {
 	f.Helper()
 	claim, live, err := f.store.Claim(f.Context(), shard)
 	f.check(err)
+	return claim, sorted(live)
+}
+
+func sorted(live []storage.Live) []storage.Live {
 	slices.SortFunc(live, func(a, b storage.Live) int {
 		return cmp.Or(cmp.Compare(a.Key.Chain, b.Key.Chain), cmp.Compare(a.Key.Kind, b.Key.Kind))
 	})
-	return claim, live
+	return live
 }
 
 func (f *fixture) commit(claim storage.Claim, changes ...storage.Change) {

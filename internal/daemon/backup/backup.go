@@ -1,6 +1,11 @@
 // Package backup copies a store of any backend to a file, and that file into an empty store of any other.
 //
 // The file is gzip around a sequence of CBOR items: a header, records, and a record that marks the end.
+// It holds the records of package storage and nothing of a backend's layout, which is why any backend can take it.
+//
+// The store may be in use while it is read. Each key is then as of one commit, though not all as of the same one,
+// and every id that the key had at that commit is in the file as live, finished or short. A restored store has
+// forgotten what came later, so it is marked as rolled back, which pauses its senders.
 package backup
 
 import (
@@ -50,13 +55,19 @@ type record struct {
 	// Shorts come in records of their own, with no sender.
 	Shorts []storage.Short `cbor:"6,keyasint,omitempty"`
 	// WholeFrom is the manifest's. It comes at the end, since operations expire while a backup is written.
-	WholeFrom time.Time          `cbor:"7,keyasint,omitzero"`
-	Payer     storage.PayerShare `cbor:"8,keyasint,omitzero"`
+	WholeFrom        time.Time            `cbor:"7,keyasint,omitzero"`
+	Payer            storage.PayerShare   `cbor:"8,keyasint,omitzero"`
+	LiveSlotless     []*storage.Operation `cbor:"9,keyasint,omitempty"`
+	FinishedSlotless []*storage.Operation `cbor:"10,keyasint,omitempty"`
+	// Level is the manifest's. It comes at the end too, since it may rise meanwhile.
+	Level int `cbor:"11,keyasint,omitempty"`
 }
 
 // change is what a restore commits for the record.
 func (r record) change() storage.Change {
-	return storage.Change{Key: r.Key, Sender: r.Sender, Put: r.Live, Finish: r.Finished, Payer: r.Payer}
+	return storage.Change{
+		Key: r.Key, Sender: r.Sender, Put: r.Live, Finish: r.Finished, PutSlotless: r.LiveSlotless, FinishSlotless: r.FinishedSlotless, Payer: r.Payer,
+	}
 }
 
 // Summary describes a backup.
@@ -86,7 +97,10 @@ func Write(ctx context.Context, store storage.Storage, w io.Writer) error {
 			return err
 		}
 		for _, live := range senders {
-			if err := writeSender(ctx, store, live, out); err != nil {
+			if live.Key.Kind == storage.KindPayer && formatOf(manifest) == 1 {
+				live = storage.PayerToFormat1(live, store.Shards())
+			}
+			if err := writeKey(ctx, store, live, out); err != nil {
 				return err
 			}
 		}
@@ -104,10 +118,10 @@ func Write(ctx context.Context, store storage.Storage, w io.Writer) error {
 	if formatOf(after) != formatOf(manifest) {
 		return errors.New("the store was migrated meanwhile: take the backup again")
 	}
-	return errors.Join(out.Encode(record{End: true, WholeFrom: after.WholeFrom}), zipped.Close())
+	return errors.Join(out.Encode(record{End: true, WholeFrom: after.WholeFrom, Level: after.Level}), zipped.Close())
 }
 
-// formatOf is 1 until a migration has ended, since only its end changes what a backup holds.
+// formatOf is 1 until a migration has ended, so that the dispatcher of format 1 can restore a store whose migration failed.
 func formatOf(manifest storage.Manifest) int {
 	if manifest.Current() {
 		return storage.Format
@@ -131,30 +145,54 @@ func writeShorts(ctx context.Context, store storage.Storage, out *cbor.Encoder) 
 	return out.Encode(record{Shorts: unwritten})
 }
 
-// writeSender leaves out what has finished since the live entries were read, so that no operation is in both or in neither.
-func writeSender(ctx context.Context, store storage.Storage, live storage.Live, out *cbor.Encoder) error {
-	if live.Key.Kind == storage.KindPayer {
-		return out.Encode(record{Key: live.Key, Payer: live.Payer})
+func writeKey(ctx context.Context, store storage.Storage, live storage.Live, out *cbor.Encoder) error {
+	if err := out.Encode(record{Key: live.Key, Sender: live.Sender, Payer: live.Payer}); err != nil {
+		return err
 	}
-	isLive := map[uint64]bool{}
 	for entries := range slices.Chunk(live.Entries, step) {
-		for _, entry := range entries {
-			isLive[entry.Nonce] = entry.IsOperation()
-		}
 		if err := out.Encode(record{Key: live.Key, Sender: live.Sender, Live: entries}); err != nil {
 			return err
 		}
 	}
-	for below := live.Sender.NextNonce; ; {
-		page, err := store.List(ctx, live.Key, storage.Query{Below: &below, Limit: step})
-		if err != nil {
+	for operations := range slices.Chunk(live.Slotless, step) {
+		if err := out.Encode(record{Key: live.Key, Sender: live.Sender, LiveSlotless: operations}); err != nil {
 			return err
 		}
-		finished := slices.DeleteFunc(slices.Clone(page), func(entry *storage.Entry) bool { return isLive[entry.Nonce] })
-		if err := out.Encode(record{Key: live.Key, Sender: live.Sender, Finished: finished}); err != nil || len(page) == 0 {
+	}
+	if err := writeFinished(ctx, store, live, storage.Query{Below: &live.Sender.NextNonce, Limit: step}, out); err != nil || !live.Sender.HadSlotless {
+		return err
+	}
+	return writeFinished(ctx, store, live, storage.Query{Slotless: true, Limit: step}, out)
+}
+
+// writeFinished leaves out what has finished since the live state was read, so that no operation is in both or in neither.
+func writeFinished(ctx context.Context, store storage.Storage, live storage.Live, query storage.Query, out *cbor.Encoder) error {
+	liveNonces, liveSlotless := map[uint64]bool{}, map[string]bool{}
+	for _, entry := range live.Entries {
+		liveNonces[entry.Nonce] = entry.IsOperation()
+	}
+	for _, operation := range live.Slotless {
+		liveSlotless[operation.ID] = true
+	}
+	for {
+		page, err := store.List(ctx, live.Key, query)
+		if err != nil || len(page) == 0 {
 			return err
 		}
-		below = page[len(page)-1].Nonce
+		r := record{Key: live.Key, Sender: live.Sender}
+		for _, entry := range page {
+			switch {
+			case liveSlotless[entry.ID]:
+			case !entry.HasSlot():
+				r.FinishedSlotless = append(r.FinishedSlotless, &entry.Operation)
+			case !liveNonces[entry.Nonce]:
+				r.Finished = append(r.Finished, entry)
+			}
+		}
+		if err := out.Encode(r); err != nil {
+			return err
+		}
+		query = query.After(page[len(page)-1])
 	}
 }
 
@@ -164,7 +202,8 @@ func Verify(r io.Reader) (summary Summary, err error) {
 		summary.TakenAt = h.TakenAt
 		return nil
 	}, func(r record) error {
-		summary.Live, summary.Finished = summary.Live+len(r.Live), summary.Finished+len(r.Finished)
+		summary.Live += len(r.Live) + len(r.LiveSlotless)
+		summary.Finished += len(r.Finished) + len(r.FinishedSlotless)
 		summary.Short += len(r.Shorts)
 		return nil
 	})
@@ -192,8 +231,6 @@ func read(r io.Reader, begin func(header) error, each func(record) error) error 
 			return nil
 		case err != nil:
 			return fmt.Errorf("it is damaged or cut short: %w", err)
-		case slices.Contains(r.Live, nil) || slices.Contains(r.Finished, nil):
-			return errors.New("it is damaged: an entry is empty")
 		default:
 			if err := storage.CheckChanges(r.change()); err != nil {
 				return fmt.Errorf("it is damaged: %w", err)

@@ -13,36 +13,44 @@ import (
 // store until it has ended, and after an interruption it can be run again with the same backup.
 func Restore(ctx context.Context, store storage.Storage, r io.Reader) error {
 	var (
-		claims    = make([]storage.Claim, store.Shards())
-		head      header
-		census    storage.Census
-		wholeFrom time.Time
+		claims = make([]storage.Claim, store.Shards())
+		head   header
+		census storage.Census
+		end    record
 	)
 	err := read(r, func(h header) (err error) {
-		head, err = h, begin(ctx, store, h)
+		head = h
+		err = begin(ctx, store, h)
 		for shard := 0; err == nil && shard < len(claims); shard++ {
 			claims[shard], _, err = store.Claim(ctx, shard)
 		}
 		return err
 	}, func(r record) error {
+		change := r.change()
 		switch {
 		case r.End:
-			wholeFrom = r.WholeFrom
+			end = r
 			return nil
 		case len(r.Shorts) > 0:
 			return store.AddShorts(ctx, r.Shorts)
-		case int(r.Key.Share) >= len(claims):
+		case r.Key.Share >= uint32(len(claims)):
 			return nil // this store has fewer shards, and none to hold that share of a payer's budget
+		case head.Format == 1 && r.Key.IsFormat1Payer():
+			var inUse bool
+			if change, inUse = storage.PayerFromFormat1(r.Key, r.Sender, len(claims)); !inUse {
+				return nil
+			}
 		case head.Format == 1:
 			census.Add(r.Key, r.Sender, r.Live, r.Finished)
 		}
-		return claims[r.Key.Shard(len(claims))].Commit(ctx, []storage.Change{r.change()})
+		return claims[change.Key.Shard(len(claims))].Commit(ctx, []storage.Change{change})
 	})
 	if err == nil {
 		_, err = store.Manifest(ctx, func(m *storage.Manifest) error {
-			if wholeFrom.After(m.WholeFrom) {
-				m.WholeFrom = wholeFrom
+			if end.WholeFrom.After(m.WholeFrom) {
+				m.WholeFrom = end.WholeFrom
 			}
+			m.Level = max(m.Level, end.Level)
 			census.Note(m, head.TakenAt)
 			m.Restoring = time.Time{}
 			return nil
@@ -72,7 +80,9 @@ func begin(ctx context.Context, store storage.Storage, h header) error {
 		return err
 	}
 	_, err = store.Manifest(ctx, func(m *storage.Manifest) error {
-		m.Restoring, m.Chains, m.SealedWith = h.TakenAt, h.Chains, h.SealedWith
+		m.Restoring = h.TakenAt
+		m.Chains = h.Chains
+		m.SealedWith = h.SealedWith
 		m.MarkRolledBack(time.Time{})
 		return nil
 	})

@@ -14,12 +14,13 @@ import (
 type Table map[storage.Key]*sender
 
 type sender struct {
-	record  storage.Sender
-	entries map[uint64]*storage.Entry
-	payer   storage.PayerShare
+	record   storage.Sender
+	entries  map[uint64]*storage.Entry
+	slotless map[string]*storage.Operation
+	payer    storage.PayerShare
 }
 
-// Apply makes the change, and removes a sender that is left with nothing.
+// Apply makes the change, and removes a key that is left with nothing.
 func (t Table) Apply(change storage.Change) {
 	s := t[change.Key]
 	if s == nil {
@@ -30,6 +31,7 @@ func (t Table) Apply(change storage.Change) {
 	s.payer = change.Payer
 	for _, entry := range change.Put {
 		s.entries[entry.Nonce] = entry
+		delete(s.slotless, entry.ID)
 	}
 	for _, nonce := range change.Delete {
 		delete(s.entries, nonce)
@@ -37,7 +39,16 @@ func (t Table) Apply(change storage.Change) {
 	for _, entry := range change.Finish {
 		delete(s.entries, entry.Nonce)
 	}
-	if s.record.IsZero() && s.payer.IsZero() && len(s.entries) == 0 {
+	if s.slotless == nil && len(change.PutSlotless) > 0 {
+		s.slotless = map[string]*storage.Operation{}
+	}
+	for _, operation := range change.PutSlotless {
+		s.slotless[operation.ID] = operation
+	}
+	for _, operation := range change.FinishSlotless {
+		delete(s.slotless, operation.ID)
+	}
+	if s.record.IsZero() && s.payer.IsZero() && len(s.entries)+len(s.slotless) == 0 {
 		delete(t, change.Key)
 	}
 }
@@ -49,7 +60,8 @@ func (t Table) Senders() []storage.Live {
 		entries := slices.SortedFunc(maps.Values(s.entries), func(a, b *storage.Entry) int {
 			return cmp.Compare(a.Nonce, b.Nonce)
 		})
-		senders = append(senders, storage.Live{Key: key, Sender: s.record, Entries: entries, Payer: s.payer})
+		slotless := slices.SortedFunc(maps.Values(s.slotless), storage.CompareAge)
+		senders = append(senders, storage.Live{Key: key, Sender: s.record, Entries: entries, Slotless: slotless, Payer: s.payer})
 	}
 	return senders
 }

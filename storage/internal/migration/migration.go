@@ -1,11 +1,21 @@
 // Package migration brings a store of format 1, on any backend, to the current format.
+//
+// Format 2 reads format 1's operations and slots as they are, so none of them is rewritten. The steps are:
+//
+//  1. Fence the members of format 1, for good.
+//  2. Mark the manifest as Migrating.
+//  3. Move each share of a payer's budget to a record of its own, in one commit for each shard.
+//  4. Find from when history is whole, and record that as the mark is cleared.
+//
+// Each step is atomic or safe to repeat, so a migration that was killed simply runs again, and several
+// members may run it at once. Nobody serves from the store, and nothing expires, until the mark is cleared.
 package migration
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"slices"
 	"time"
 
@@ -18,11 +28,11 @@ const pageSize = 1000
 type Steps struct {
 	// Fence takes every shard in a way that format 1 cannot undo. Its members claim again when they are deposed. It is safe to repeat.
 	Fence func(context.Context) error
-	// DeletedNothing, if it is set, tells whether the manifest proves that.
+	// DeletedNothing, if it is set, tells whether the manifest proves that format 1 never deleted an operation.
 	DeletedNothing func(storage.Manifest) bool
 }
 
-// Run is Storage.Migrate. Members that start together may all run it.
+// Run is Storage.Migrate.
 func Run(ctx context.Context, store storage.Storage, log *slog.Logger, steps Steps) error {
 	m, err := store.Manifest(ctx, nil)
 	if err != nil || m.Current() {
@@ -42,22 +52,26 @@ func run(ctx context.Context, store storage.Storage, steps Steps) error {
 	}
 	m, err := store.Manifest(ctx, func(m *storage.Manifest) error {
 		if m.Format < storage.Format {
-			m.Format, m.Migrating = storage.Format, true
+			m.Format = storage.Format
+			m.Migrating = true
 		}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	var census storage.Census
+	var census *storage.Census
 	if steps.DeletedNothing == nil || !steps.DeletedNothing(m) {
-		if err := count(ctx, store, &census); err != nil {
+		census = new(storage.Census)
+	}
+	for shard := range store.Shards() {
+		if err := migrateShard(ctx, store, shard, census); err != nil {
 			return err
 		}
 	}
 	_, err = store.Manifest(ctx, func(m *storage.Manifest) error {
-		// Once another member has ended it, the store has moved on under our count.
-		if m.Migrating {
+		// Once another member has ended the migration, the store has moved on under our count.
+		if m.Migrating && census != nil {
 			census.Note(m, time.Now())
 		}
 		m.Migrating = false
@@ -66,19 +80,49 @@ func run(ctx context.Context, store storage.Storage, steps Steps) error {
 	return err
 }
 
-func count(ctx context.Context, store storage.Storage, census *storage.Census) error {
-	for shard := range store.Shards() {
-		senders, err := store.Load(ctx, shard)
+// migrateShard takes a nil census where none is needed.
+func migrateShard(ctx context.Context, store storage.Storage, shard int, census *storage.Census) error {
+	senders, err := store.Load(ctx, shard)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(senders, func(live storage.Live) bool { return live.Key.IsFormat1Payer() }) {
+		err := movePayers(ctx, store, shard)
+		if errors.Is(err, storage.ErrFenced) { // another member is at the same step, and may yet be killed
+			return migrateShard(ctx, store, shard, census)
+		}
 		if err != nil {
 			return err
 		}
-		for _, live := range senders {
-			if err := countSender(ctx, store, live, census); err != nil {
-				return err
-			}
+	}
+	for _, live := range senders {
+		if census == nil || live.Sender.NextNonce == 0 {
+			continue
+		}
+		if err := countSender(ctx, store, live, census); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// movePayers goes by what its own claim has read, so it never puts an old share over one that a serving member has since written.
+func movePayers(ctx context.Context, store storage.Storage, shard int) error {
+	claim, senders, err := store.Claim(ctx, shard)
+	if err != nil {
+		return err
+	}
+	var changes []storage.Change
+	for _, live := range senders {
+		if !live.Key.IsFormat1Payer() {
+			continue
+		}
+		changes = append(changes, storage.Change{Key: live.Key})
+		if moved, inUse := storage.PayerFromFormat1(live.Key, live.Sender, store.Shards()); inUse {
+			changes = append(changes, moved)
+		}
+	}
+	return claim.Commit(ctx, changes)
 }
 
 func countSender(ctx context.Context, store storage.Storage, live storage.Live, census *storage.Census) error {
@@ -87,13 +131,13 @@ func countSender(ctx context.Context, store storage.Storage, live storage.Live, 
 	for _, entry := range live.Entries {
 		isLive[entry.Nonce] = entry.IsOperation()
 	}
-	for below := uint64(math.MaxUint64); live.Sender.NextNonce > 0; {
-		page, err := store.List(ctx, live.Key, storage.Query{Below: &below, Limit: pageSize})
+	query := storage.Query{Limit: pageSize}
+	for {
+		page, err := store.List(ctx, live.Key, query)
 		if err != nil || len(page) == 0 {
 			return err
 		}
-		below = page[len(page)-1].Nonce
+		query = query.After(page[len(page)-1])
 		census.Add(live.Key, live.Sender, nil, slices.DeleteFunc(page, func(entry *storage.Entry) bool { return isLive[entry.Nonce] }))
 	}
-	return nil
 }

@@ -3,6 +3,10 @@ ALTER TABLE dispatcher_shards ADD COLUMN format integer;
 UPDATE dispatcher_shards SET owner = 'the migration', format = 2;
 ALTER TABLE dispatcher_shards ALTER COLUMN format SET NOT NULL;
 
+-- An operation has no nonce until it is given a slot. Those that finish without one are listed by their creation.
+ALTER TABLE dispatcher_operations ALTER COLUMN nonce DROP NOT NULL;
+CREATE INDEX dispatcher_operations_slotless ON dispatcher_operations (chain_id, sender, created_at, id COLLATE "C") WHERE nonce IS NULL;
+
 -- A shard's share of the budget of a chain's payer.
 CREATE TABLE dispatcher_payer_shares (
     shard    integer NOT NULL,
