@@ -39,7 +39,7 @@ func (c *Census) Add(key Key, record Sender, live, finished []*Entry) {
 }
 
 func (t *tally) count(entry *Entry) {
-	t.hasFirst = t.hasFirst || entry.IsOperation() && entry.Nonce == 0
+	t.hasFirst = t.hasFirst || (entry.IsOperation() && entry.Nonce == 0)
 	if entry.IsOperation() && entry.State != Displaced {
 		t.own++
 	}

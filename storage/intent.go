@@ -18,7 +18,7 @@ type Intent struct {
 // DifferingField names the first field in which the intents differ, or is empty.
 func (i Intent) DifferingField(other Intent) string {
 	switch {
-	case (i.To == nil) != (other.To == nil) || i.To != nil && *i.To != *other.To:
+	case (i.To == nil) != (other.To == nil) || (i.To != nil && *i.To != *other.To):
 		return "to"
 	case i.Value.Cmp(other.Value) != 0:
 		return "value"

@@ -60,7 +60,8 @@ func (m *Manifest) noteMissing(at time.Time) {
 // MarkRolledBack begins an epoch that is later than its own and than seen, whatever the clock says.
 func (m *Manifest) MarkRolledBack(seen time.Time) {
 	latest := slices.MaxFunc([]time.Time{time.Now(), m.Epoch, seen}, time.Time.Compare)
-	m.Epoch, m.RolledBack = latest.UTC().Truncate(time.Microsecond).Add(time.Microsecond), true
+	m.Epoch = latest.UTC().Truncate(time.Microsecond).Add(time.Microsecond)
+	m.RolledBack = true
 }
 
 // Chain identifies a chain that the store holds data for.
@@ -81,7 +82,8 @@ func BindChain(ctx context.Context, store Storage, chain Chain) (bound Chain, er
 			m.Chains[i].UsualPrice = cmp.Or(m.Chains[i].UsualPrice, chain.UsualPrice)
 			bound = m.Chains[i]
 		} else {
-			bound, m.Chains = chain, append(m.Chains, chain)
+			bound = chain
+			m.Chains = append(m.Chains, chain)
 		}
 		return nil
 	})

@@ -1,4 +1,10 @@
 // Package sealed encrypts signed transactions on their way into a store of any backend.
+//
+// A signed transaction can be broadcast by anyone who reads it, so it is the one secret that a store holds. This
+// package wraps a store rather than living in each backend, so that backends and backups only ever see sealed bytes.
+//
+// Its laws: with a current key, no commit has signed bytes in the clear; a claim returns them opened; and the
+// caller's entries are never modified. Only a live slot has signed bytes, so every other record passes as it is.
 package sealed
 
 import (
@@ -65,7 +71,7 @@ func (s store) open(ctx context.Context, live *storage.Live) (outdated []*storag
 				}
 				opened.Sealed = nil
 			}
-			stale = stale || len(attempt.Raw)+len(attempt.Sealed) > 0 && id != s.keys.currentID()
+			stale = stale || (len(attempt.Raw)+len(attempt.Sealed) > 0 && id != s.keys.currentID())
 		}
 		if stale {
 			outdated = append(outdated, live.Entries[i])
@@ -110,7 +116,8 @@ func (c *claim) seal(entry *storage.Entry) *storage.Entry {
 	entry = entry.Clone()
 	for i, attempt := range entry.Attempts {
 		if attempt.Raw != nil {
-			entry.Attempts[i].Raw, entry.Attempts[i].Sealed = nil, c.key.seal(attempt)
+			entry.Attempts[i].Sealed = c.key.seal(attempt)
+			entry.Attempts[i].Raw = nil
 		}
 	}
 	return entry

@@ -60,7 +60,7 @@ func (s *store) openArchive(ctx context.Context, index *index, m storage.Manifes
 	if err != nil {
 		return nil, err
 	}
-	if index.progress.Applied > last || index.progress.Shorts > lastShorts || !index.progress.isOf(m) {
+	if index.progress.Applied > last || index.progress.Shorts > lastShorts || !index.progress.Epoch.Equal(m.Epoch) || index.progress.format() > m.Format {
 		err = a.rebuild(ctx, m)
 	}
 	if err == nil {
@@ -116,11 +116,15 @@ func (a *archive) add(ctx context.Context, changes []storage.Change) (last uint6
 }
 
 // catchUp brings the index up to the given message. In another epoch, the same sequences hold other messages.
-// A member of format 1 goes on removing operations from its own index after it is fenced, so that one is not kept.
 func (a *archive) catchUp(ctx context.Context, m storage.Manifest, through uint64) error {
 	return a.writing.Take(ctx, func() error {
-		if a.rebuilds.Load()%2 == 1 || m.Epoch.After(a.index.progress.Epoch) || m.Format > a.index.progress.format() {
+		if a.rebuilds.Load()%2 == 1 || m.Epoch.After(a.index.progress.Epoch) {
 			if err := a.rebuild(ctx, m); err != nil {
+				return err
+			}
+		}
+		if m.Format > a.index.progress.format() {
+			if err := a.adoptIndex(ctx, m); err != nil {
 				return err
 			}
 		}
@@ -161,7 +165,8 @@ func (a *archive) follow(ctx context.Context, through uint64) error {
 		case errors.Is(err, natsjs.ErrMsgNotFound), err == nil && msg.Sequence != wanted:
 			// A leader that has just been cut off answers from what it had.
 			if err = a.skipFront(ctx, wanted); errors.Is(err, storage.ErrDamaged) && misses < maxStaleReads {
-				misses, err = misses+1, nil
+				misses++
+				err = nil
 				time.Sleep(firstTry)
 			}
 		case err == nil:
@@ -199,7 +204,7 @@ func (a *archive) skipFront(ctx context.Context, missing uint64) error {
 func (a *archive) reportLoss(ctx context.Context, first uint64) error {
 	lost := false
 	_, err := a.manifest(ctx, func(m *storage.Manifest) error {
-		if lost = first > m.ExpiredBelow || first == 0 && m.Epoch.Equal(a.index.progress.Epoch); lost {
+		if lost = first > m.ExpiredBelow || (first == 0 && m.Epoch.Equal(a.index.progress.Epoch)); lost {
 			m.MarkRolledBack(time.Time{})
 			m.ExpiredBelow = max(m.ExpiredBelow, first)
 		}

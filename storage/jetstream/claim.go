@@ -24,6 +24,8 @@ const (
 
 var errClaimSpent = errors.New("an earlier commit under this claim failed")
 
+// claim keeps the shard's live state in memory, so that it can write a snapshot without reading the log.
+// That table is always the result of replaying the log up to the journal's position.
 type claim struct {
 	store    *store
 	journal  journal

@@ -33,7 +33,9 @@ func (a *archive) expire(ctx context.Context, finalBefore time.Time) error {
 			if err := a.shrink(ctx, due); err != nil {
 				return err
 			}
-			more, keepFrom, a.removed = true, next, a.removed+len(due)
+			more = true
+			keepFrom = next
+			a.removed += len(due)
 			a.writing.Step(ctx)
 			return nil
 		})

@@ -147,11 +147,8 @@ func (x *index) commit(batch *pebble.Batch, next progress) error {
 	return nil
 }
 
-// apply indexes one archive message.
-func (x *index) apply(sequence uint64, message []byte) error {
-	batch := x.db.NewBatch()
-	next := x.progress
-	next.Applied = sequence
+// eachArchived visits the operations of an archive message, each with its place and its bytes.
+func eachArchived(sequence uint64, message []byte, visit func(record archived, place, data []byte) error) error {
 	for offset := 0; offset < len(message); {
 		var record archived
 		rest, err := codec.Decoding.UnmarshalFirst(message[offset:], &record)
@@ -161,27 +158,35 @@ func (x *index) apply(sequence uint64, message []byte) error {
 		place := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, sequence), uint32(offset))
 		data := message[offset : len(message)-len(rest)]
 		offset += len(data)
+		if err := visit(record, place, data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
+// apply indexes the next archive message. It skips an operation that an earlier message had.
+func (x *index) apply(sequence uint64, message []byte) error {
+	batch := x.db.NewBatch()
+	next := x.progress
+	next.Applied = sequence
+	err := eachArchived(sequence, message, func(record archived, place, data []byte) error {
 		known, err := x.find(idKey(record.Key, record.Entry.ID))
 		if err == nil && known.Entry.Nonce == record.Entry.Nonce && known.Entry.HasSlot() == record.Entry.HasSlot() {
-			continue
+			return nil
 		}
 		if err != nil && !errors.Is(err, storage.ErrNotFound) {
 			return err
 		}
-		err = batch.Set(append([]byte{recordTag}, place...), data, nil)
-		for _, key := range record.keys() {
-			value := place
-			if key[0] == nonceTag || key[0] == slotlessTag {
-				value = binary.BigEndian.AppendUint64(bytes.Clone(place), uint64(record.Entry.CreatedAt.UnixNano()))
-				value = append(value, record.Entry.State...)
-			}
-			err = errors.Join(err, batch.Set(key, value, nil))
-		}
-		if err != nil {
-			return err
-		}
 		next.Retained++
+		err = batch.Set(recordKey(place), data, nil)
+		for _, key := range record.keys() {
+			err = errors.Join(err, batch.Set(key, record.valueOf(key, place), nil))
+		}
+		return err
+	})
+	if err != nil {
+		return errors.Join(err, batch.Close())
 	}
 	return x.commit(batch, next)
 }
@@ -250,7 +255,7 @@ func (x *index) isLatest(record placed) (bool, error) {
 func (x *index) removeAll(records []placed) error {
 	batch := x.db.NewBatch()
 	for _, record := range records {
-		if err := x.remove(batch, record.key, record.archived); err != nil {
+		if err := x.remove(batch, record); err != nil {
 			return errors.Join(err, batch.Close())
 		}
 	}
@@ -259,18 +264,18 @@ func (x *index) removeAll(records []placed) error {
 	return x.commit(batch, next)
 }
 
-func (x *index) remove(batch *pebble.Batch, recordKey []byte, record archived) error {
+func (x *index) remove(batch *pebble.Batch, record placed) error {
 	for _, key := range record.keys() {
 		value, err := x.get(key)
 		// An id that format 1 let be used again points at the newer record.
-		if err == nil && bytes.HasPrefix(value, recordKey[1:]) {
+		if err == nil && bytes.HasPrefix(value, record.key[1:]) {
 			err = batch.Delete(key, nil)
 		}
 		if err != nil && !errors.Is(err, storage.ErrNotFound) {
 			return err
 		}
 	}
-	return batch.Delete(recordKey, nil)
+	return batch.Delete(record.key, nil)
 }
 
 func (r archived) keys() [][]byte {
@@ -284,12 +289,22 @@ func (r archived) keys() [][]byte {
 	return keys
 }
 
+// valueOf is the value of one of the record's keys.
+func (r archived) valueOf(key, place []byte) []byte {
+	if key[0] != nonceTag && key[0] != slotlessTag {
+		return place
+	}
+	return append(binary.BigEndian.AppendUint64(bytes.Clone(place), uint64(r.Entry.CreatedAt.UnixNano())), r.Entry.State...)
+}
+
 func (r archived) listingKey() []byte {
 	if r.Entry.HasSlot() {
 		return nonceKey(r.Key, r.Entry.Nonce)
 	}
 	return slotlessKey(r.Key, r.Entry.Position())
 }
+
+func recordKey(place []byte) []byte { return append([]byte{recordTag}, place...) }
 
 func senderPrefix(tag byte, key storage.Key) []byte {
 	return key.AppendBytes([]byte{tag})

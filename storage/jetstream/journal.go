@@ -65,7 +65,8 @@ func newJournal(log stream, shard int) journal {
 func shardSubject(shard int) string { return journalPrefix + "shard." + strconv.Itoa(shard) }
 
 func (j *journal) advance(p part, sequence uint64) {
-	j.last, j.base = sequence, p.Base
+	j.last = sequence
+	j.base = p.Base
 	if p.Kind == snapshotRecord && !p.More {
 		j.base = p.First
 		if p.First == 0 {
@@ -78,7 +79,8 @@ func (j *journal) advance(p part, sequence uint64) {
 func (j *journal) seekEnd(ctx context.Context) error {
 	msg, err := j.stream.last(ctx, j.subject)
 	if errors.Is(err, natsjs.ErrMsgNotFound) {
-		j.last, j.base = 0, 0
+		j.last = 0
+		j.base = 0
 		return nil
 	}
 	if err != nil {

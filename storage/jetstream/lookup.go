@@ -119,7 +119,7 @@ func (x *index) find(key []byte) (archived, error) {
 }
 
 func (x *index) recordAt(place []byte) (archived, error) {
-	data, err := x.get(append([]byte{recordTag}, place...))
+	data, err := x.get(recordKey(place))
 	if err != nil {
 		return archived{}, err
 	}

@@ -36,7 +36,8 @@ func decodeShorts(message []byte) (shorts []storage.Short, err error) {
 		if read <= 0 || size/2 > uint64(len(message)) {
 			return nil, fmt.Errorf("%w: a message of %s cannot be read", storage.ErrDamaged, shortsStream)
 		}
-		short.Outcome, message = message[:size/2], message[size/2:]
+		short.Outcome = message[:size/2]
+		message = message[size/2:]
 		shorts = append(shorts, short)
 	}
 	return shorts, nil

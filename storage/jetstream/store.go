@@ -6,6 +6,10 @@
 // So memory does not grow with history. It is rebuilt from the streams when it is missing or behind.
 //
 // A commit is as durable as the server's acknowledgement, so the server must sync every write.
+//
+// Streams cannot be written together, so the laws are about order. An operation is in the archive before it leaves
+// the journal, and its short record is stored before it leaves the archive. The index only ever repeats the
+// streams, and answers nothing while it is being rebuilt, since a missed id would pay again.
 package jetstream
 
 import (
@@ -131,7 +135,8 @@ func (s *store) readManifest(ctx context.Context) ([]byte, manifest.Swap, error)
 	switch {
 	case errors.Is(err, natsjs.ErrStreamNotFound):
 		// The server has come back empty. The new epoch tells the members so.
-		msg, err = &natsjs.RawStreamMsg{}, s.createStreams(ctx)
+		msg = &natsjs.RawStreamMsg{}
+		err = s.createStreams(ctx)
 	case errors.Is(err, natsjs.ErrMsgNotFound):
 		msg, err = s.explainMissingManifest(ctx)
 	}

@@ -19,6 +19,9 @@ var migrations embed.FS
 // migrationLock is the advisory lock under which members that start together take turns.
 const migrationLock = 0x6469737061746368
 
+// triesBeforeWarning is about five seconds of waiting for a lock.
+const triesBeforeWarning = 10
+
 func latestVersion() int {
 	names, _ := fs.Glob(migrations, "migrations/*.sql") // the pattern is sound
 	return len(names)
@@ -64,9 +67,12 @@ func (s *store) Migrate(ctx context.Context) error {
 
 // updateSchema ends the session of a member that hangs in mid-commit, which holds its locks until then. It waits for readers, such as pg_dump.
 func (s *store) updateSchema(ctx context.Context) error {
-	for {
+	for tries := 1; ; tries++ {
 		if err := s.runMigrations(ctx); !hasCode(err, lockNotAvailable) {
 			return err
+		}
+		if tries == triesBeforeWarning {
+			s.log.Warn("the migration waits for other sessions to release the dispatcher's tables: pg_locks names them")
 		}
 		_, err := s.pool.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
 			WHERE datname = current_database() AND relation IN (to_regclass('dispatcher_shards'), to_regclass('dispatcher_operations'))

@@ -47,7 +47,9 @@ func retryNumber(digest storage.RetryDigest) int64 { return int64(binary.BigEndi
 func queueShorts(batch *pgx.Batch, shorts []storage.Short) {
 	ids, retries, outcomes := make([][]byte, len(shorts)), make([]int64, len(shorts)), make([][]byte, len(shorts))
 	for i, short := range shorts {
-		ids[i], retries[i], outcomes[i] = short.ID[:], retryNumber(short.RetryOf), short.Outcome
+		ids[i] = short.ID[:]
+		retries[i] = retryNumber(short.RetryOf)
+		outcomes[i] = short.Outcome
 	}
 	// In one order, two members that shrink the same operations cannot deadlock.
 	batch.Queue(`INSERT INTO dispatcher_short_records (id, retry_of, outcome)

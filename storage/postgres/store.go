@@ -1,6 +1,8 @@
 // Package postgres keeps the store in PostgreSQL, as rows that people can read.
 //
 // A commit is one transaction, sent in one round trip. Its first statement is the fence.
+// No lock is held between round trips, where a frozen member would keep it. Only the "record" column is read back:
+// the others repeat it for people, for indexes, and for the constraints that refuse a nonce or an id used twice.
 package postgres
 
 import (
@@ -75,7 +77,8 @@ func connect(ctx context.Context, options Options) (*store, error) {
 	if !strings.Contains(options.URL, "default_query_exec_mode") {
 		config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	}
-	config.ConnConfig.ConnectTimeout, config.PingTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout), time.Second
+	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
+	config.PingTimeout = time.Second
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	return &store{pool: pool, loading: turns.New(max(1, int(config.MaxConns)/2)), shards: options.Shards, log: cmp.Or(options.Logger, slog.Default())}, err
 }

@@ -57,7 +57,9 @@ func connect(options Options) (*store, error) {
 		return nil, errors.New("the URL is not one of Redis, such as redis://127.0.0.1:6379/0")
 	}
 	// A script that is sent again after a lost reply would only fail its fence.
-	parsed.MaxRetries, parsed.DialerRetries, parsed.ContextTimeoutEnabled = -1, 1, true
+	parsed.MaxRetries = -1
+	parsed.DialerRetries = 1
+	parsed.ContextTimeoutEnabled = true
 	parsed.DialTimeout = cmp.Or(parsed.DialTimeout, dialTimeout)
 	// A cancelled context does not end a call, so the URL cannot turn these off.
 	parsed.ReadTimeout = cmp.Or(max(parsed.ReadTimeout, 0), callTimeout)
@@ -145,7 +147,8 @@ return 1`)
 func (s *store) readManifest(ctx context.Context) ([]byte, manifest.Swap, error) {
 	before, err := s.client.Get(ctx, manifestKey).Bytes()
 	if errors.Is(err, goredis.Nil) {
-		before, err = nil, nil
+		before = nil
+		err = nil
 	}
 	return before, func(after []byte) (bool, error) {
 		return swapScript.Run(ctx, s.client, []string{manifestKey}, before, after).Bool()

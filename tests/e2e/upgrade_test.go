@@ -2,6 +2,9 @@ package e2e
 
 import (
 	"encoding/json"
+	"flag"
+	"math/rand/v2"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,6 +26,8 @@ import (
 const fixtureRecord, fixtureBackup, fixtureDump = "record.json", "store.backup", "dump.sql"
 
 var (
+	killSeed = flag.Uint64("kill-seed", 1, "chooses how long into a migration each kill comes")
+
 	fixtureRecipient = common.Address{19: 0xf1, 0: 0xf1}
 	pausedKey        = devnet.Key(11)
 )
@@ -135,13 +140,68 @@ func TestAStoreOfFormat1OpensWhole(t *testing.T) {
 	}
 }
 
+// killWhileMigrating starts the dispatcher until it has ended the migration, and kills each start a little later into it than the last.
+// It returns how many of those kills came in time.
+func killWhileMigrating(t *testing.T, d *h.Dispatcher, random *rand.Rand) (kills int) {
+	for delay := time.Duration(0); ; delay += time.Duration(random.Int64N(int64(delay + 2*time.Millisecond))) {
+		process := d.Spawn("serve")
+		logged := func(words string) bool { return strings.Contains(process.Output(), words) }
+		// The whole migration takes milliseconds, which is less than the harness waits between two looks.
+		for polls := 0; !logged("migrating the store") && !logged("updating the tables"); polls++ {
+			if process.Exited() {
+				t.Fatal("the dispatcher did not start after a kill")
+			}
+			if polls%500 == 499 {
+				if status, _ := d.Get("/readyz"); status == http.StatusOK {
+					process.Kill() // the last kill came between the migration's end and its log line
+					return kills
+				}
+			}
+			time.Sleep(100 * time.Microsecond)
+		}
+		time.Sleep(delay)
+		if process.Kill(); logged("the store is migrated") {
+			return kills
+		}
+		kills++
+	}
+}
+
+func TestAStoreOfFormat1OpensWholeAfterItsMigrationWasKilled(t *testing.T) {
+	t.Parallel()
+	for _, backend := range h.Backends {
+		t.Run(backend, func(t *testing.T) {
+			t.Parallel()
+			random := rand.New(rand.NewPCG(*killSeed, 0))
+			for range 10 { // on a busy machine, even the first kill can come too late
+				folder, state, chain := unpack(t, backend)
+				store := h.Store(t, backend)
+				d := asFixture(h.Configure(t, h.On(chain)), store)
+				loadFixture(t, folder, d, store)
+				if kills := killWhileMigrating(t, d, random); kills > 0 {
+					t.Logf("the migration was killed %d times", kills)
+					expectWhole(t, d.Start(), chain, state)
+					return
+				}
+			}
+			t.Fatal("no kill came before the migration's end")
+		})
+	}
+}
+
+// Each backend restores the backup of another.
 func TestABackupOfFormat1IsRestoredWhole(t *testing.T) {
 	t.Parallel()
-	folder, state, chain := unpack(t, "redis")
-	d := asFixture(h.Configure(t, h.On(chain)), nil)
-	expectExit(t, d.Spawn("restore", filepath.Join(folder, fixtureBackup)), 0)
-	h.Must(d.Start().Sender().Resume(patient(t)))(t)
-	expectWhole(t, d, chain, state)
+	for i, backend := range h.Backends {
+		t.Run(backend, func(t *testing.T) {
+			t.Parallel()
+			folder, state, chain := unpack(t, h.Backends[(i+1)%len(h.Backends)])
+			d := asFixture(h.Configure(t, h.On(chain)), h.Store(t, backend))
+			expectExit(t, d.Spawn("restore", filepath.Join(folder, fixtureBackup)), 0)
+			h.Must(d.Start().Sender().Resume(patient(t)))(t)
+			expectWhole(t, d, chain, state)
+		})
+	}
 }
 
 // startTogether does not wait for every member to own a shard, since these stores have too few.
