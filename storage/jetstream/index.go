@@ -21,7 +21,7 @@ import (
 )
 
 // The index's keys. A place is an archive sequence and an offset in that message, so
-// records lie in the order in which they expire.
+// records lie in the order in which they expire. A group has a digest in place of the address.
 //
 //	p                       progress
 //	r place                 the archived record
@@ -29,6 +29,7 @@ import (
 //	t chain address id      place of that operation's retry
 //	h chain hash            place
 //	n chain address nonce   place, creation time, state
+//	o chain address position the same, for an operation that never had a slot
 //	x digest of an id       outcome. Reading it from the stream would have the server cache 8 MiB for each.
 //	y digest of an id       sequence of the message that holds the short record of that operation's retry
 const (
@@ -38,6 +39,7 @@ const (
 	retryTag    = 't'
 	hashTag     = 'h'
 	nonceTag    = 'n'
+	slotlessTag = 'o'
 	// These sort last, so that their tables lie apart from those that expiry rewrites.
 	shortTag      = 'x'
 	shortRetryTag = 'y'
@@ -145,11 +147,8 @@ func (x *index) commit(batch *pebble.Batch, next progress) error {
 	return nil
 }
 
-// apply indexes one archive message.
-func (x *index) apply(sequence uint64, message []byte) error {
-	batch := x.db.NewBatch()
-	next := x.progress
-	next.Applied = sequence
+// eachArchived visits the operations of an archive message, each with its place and its bytes.
+func eachArchived(sequence uint64, message []byte, visit func(record archived, place, data []byte) error) error {
 	for offset := 0; offset < len(message); {
 		var record archived
 		rest, err := codec.Decoding.UnmarshalFirst(message[offset:], &record)
@@ -159,27 +158,35 @@ func (x *index) apply(sequence uint64, message []byte) error {
 		place := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, sequence), uint32(offset))
 		data := message[offset : len(message)-len(rest)]
 		offset += len(data)
+		if err := visit(record, place, data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
+// apply indexes the next archive message. It skips an operation that an earlier message had.
+func (x *index) apply(sequence uint64, message []byte) error {
+	batch := x.db.NewBatch()
+	next := x.progress
+	next.Applied = sequence
+	err := eachArchived(sequence, message, func(record archived, place, data []byte) error {
 		known, err := x.find(idKey(record.Key, record.Entry.ID))
-		if err == nil && known.Entry.Nonce == record.Entry.Nonce {
-			continue
+		if err == nil && known.Entry.Nonce == record.Entry.Nonce && known.Entry.HasSlot() == record.Entry.HasSlot() {
+			return nil
 		}
 		if err != nil && !errors.Is(err, storage.ErrNotFound) {
 			return err
 		}
-		err = batch.Set(append([]byte{recordTag}, place...), data, nil)
-		for _, key := range record.keys() {
-			value := place
-			if key[0] == nonceTag {
-				value = binary.BigEndian.AppendUint64(bytes.Clone(place), uint64(record.Entry.CreatedAt.UnixNano()))
-				value = append(value, record.Entry.State...)
-			}
-			err = errors.Join(err, batch.Set(key, value, nil))
-		}
-		if err != nil {
-			return err
-		}
 		next.Retained++
+		err = batch.Set(recordKey(place), data, nil)
+		for _, key := range record.keys() {
+			err = errors.Join(err, batch.Set(key, record.valueOf(key, place), nil))
+		}
+		return err
+	})
+	if err != nil {
+		return errors.Join(err, batch.Close())
 	}
 	return x.commit(batch, next)
 }
@@ -227,10 +234,11 @@ func (x *index) oldest(finalBefore time.Time, purged uint64) (due []placed, keep
 			return nil, 0, err
 		}
 		sequence := binary.BigEndian.Uint64(records.Key()[1:])
-		if len(due) == expiryStep || size > expiryStepBytes || sequence >= purged && !record.Entry.FinalAt.Before(finalBefore) {
+		if len(due) == expiryStep || size > expiryStepBytes || (sequence >= purged && !record.Entry.FinalAt.Before(finalBefore)) {
 			return due, sequence, nil
 		}
-		due, size = append(due, placed{record, bytes.Clone(records.Key())}), size+len(records.Value())
+		due = append(due, placed{record, bytes.Clone(records.Key())})
+		size += len(records.Value())
 	}
 	return due, x.progress.Applied + 1, nil
 }
@@ -247,7 +255,7 @@ func (x *index) isLatest(record placed) (bool, error) {
 func (x *index) removeAll(records []placed) error {
 	batch := x.db.NewBatch()
 	for _, record := range records {
-		if err := x.remove(batch, record.key, record.archived); err != nil {
+		if err := x.remove(batch, record); err != nil {
 			return errors.Join(err, batch.Close())
 		}
 	}
@@ -256,22 +264,22 @@ func (x *index) removeAll(records []placed) error {
 	return x.commit(batch, next)
 }
 
-func (x *index) remove(batch *pebble.Batch, recordKey []byte, record archived) error {
+func (x *index) remove(batch *pebble.Batch, record placed) error {
 	for _, key := range record.keys() {
 		value, err := x.get(key)
 		// An id that format 1 let be used again points at the newer record.
-		if err == nil && bytes.HasPrefix(value, recordKey[1:]) {
+		if err == nil && bytes.HasPrefix(value, record.key[1:]) {
 			err = batch.Delete(key, nil)
 		}
 		if err != nil && !errors.Is(err, storage.ErrNotFound) {
 			return err
 		}
 	}
-	return batch.Delete(recordKey, nil)
+	return batch.Delete(record.key, nil)
 }
 
 func (r archived) keys() [][]byte {
-	keys := [][]byte{idKey(r.Key, r.Entry.ID), nonceKey(r.Key, r.Entry.Nonce)}
+	keys := [][]byte{idKey(r.Key, r.Entry.ID), r.listingKey()}
 	for _, attempt := range r.Entry.Attempts {
 		keys = append(keys, hashKey(r.Key.Chain, attempt.Hash))
 	}
@@ -280,6 +288,23 @@ func (r archived) keys() [][]byte {
 	}
 	return keys
 }
+
+// valueOf is the value of one of the record's keys.
+func (r archived) valueOf(key, place []byte) []byte {
+	if key[0] != nonceTag && key[0] != slotlessTag {
+		return place
+	}
+	return append(binary.BigEndian.AppendUint64(bytes.Clone(place), uint64(r.Entry.CreatedAt.UnixNano())), r.Entry.State...)
+}
+
+func (r archived) listingKey() []byte {
+	if r.Entry.HasSlot() {
+		return nonceKey(r.Key, r.Entry.Nonce)
+	}
+	return slotlessKey(r.Key, r.Entry.Position())
+}
+
+func recordKey(place []byte) []byte { return append([]byte{recordTag}, place...) }
 
 func senderPrefix(tag byte, key storage.Key) []byte {
 	return key.AppendBytes([]byte{tag})
@@ -295,6 +320,10 @@ func shortRetryKey(id storage.RetryDigest) []byte { return append([]byte{shortRe
 
 func nonceKey(key storage.Key, nonce uint64) []byte {
 	return binary.BigEndian.AppendUint64(senderPrefix(nonceTag, key), nonce)
+}
+
+func slotlessKey(key storage.Key, position storage.Position) []byte {
+	return position.AppendBytes(senderPrefix(slotlessTag, key))
 }
 
 func hashKey(chain uint64, hash common.Hash) []byte {
