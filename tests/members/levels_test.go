@@ -182,7 +182,12 @@ func TestAnOlderMemberThatWakesBelowTheLevelClaimsNothing(t *testing.T) {
 
 func TestALevelThatRisesDuringAClaimKeepsAnOlderMemberFromServing(t *testing.T) {
 	inWorld(t, []int{0}, func(t *testing.T, w *world) {
-		w.nodes[0].beforeClaim = func() { w.setStoreLevel(1) }
+		// By the last claim, every read that comes before a claim has passed.
+		w.nodes[0].beforeClaim = func() {
+			if w.nodes[0].claims.Load() == shardCount-1 {
+				w.setStoreLevel(1)
+			}
+		}
 		if err := w.nodes[0].start(); err == nil || !strings.Contains(err.Error(), "too old for the store") {
 			t.Fatalf("the start gave %v", err)
 		}
