@@ -36,7 +36,7 @@ func (w *world) expect(what string, within time.Duration, condition func() bool)
 	}
 }
 
-func (w *world) storeLevel() int { return h.Must(w.store.Storage.Manifest(w.ctx, nil))(w.t).Level }
+func (w *world) storeLevel() int { return h.Must(w.store.Manifest(w.ctx, nil))(w.t).Level }
 
 func (w *world) expectLevelStays(level int, why string) {
 	w.t.Helper()
@@ -46,7 +46,7 @@ func (w *world) expectLevelStays(level int, why string) {
 }
 
 func (w *world) setStoreLevel(level int) {
-	_, _ = w.store.Storage.Manifest(w.ctx, func(m *storage.Manifest) error {
+	_, _ = w.store.Manifest(w.ctx, func(m *storage.Manifest) error {
 		m.Level = level
 		return nil
 	})
@@ -56,7 +56,7 @@ func (w *world) setStoreLevel(level int) {
 type fields = map[any]any
 
 // submitAltered has the first member forward a payment to the second, with its request altered on the way.
-func (w *world) submitAltered(number int, alter func(request fields)) error {
+func (w *world) submitAltered(alter func(request fields)) error {
 	decoding := h.Must(cbor.DecOptions{DefaultMapType: reflect.TypeFor[fields]()}.DecMode())(w.t)
 	w.network.mu.Lock()
 	w.network.rewrite = func(data []byte) []byte {
@@ -68,7 +68,7 @@ func (w *world) submitAltered(number int, alter func(request fields)) error {
 	w.network.mu.Unlock()
 	owned := w.nodes[1].process.Load().member.Owned()
 	for i := range senderCount {
-		if p := newPayment(number, i); owned[p.sender.Shard(shardCount)] {
+		if p := newPayment(0, i); owned[p.sender.Shard(shardCount)] {
 			_, err := w.nodes[0].process.Load().member.Router().Submit(w.ctx, p.sender, p.order(), actors.Wait{})
 			return err
 		}
@@ -109,9 +109,9 @@ func TestARequestThatIsNotUnderstoodIsRefusedAndChangesNothing(t *testing.T) {
 			"unknown verb 200":                     func(r fields) { body(r)["Verb"] = 200 },
 			"is no sender":                         func(r fields) { r["Key"].(fields)[3] = storage.KindGroup },
 		} {
-			w.expectRefusedUnchanged(w.submitAltered(0, alter), words, `member "b"`, "older release")
+			w.expectRefusedUnchanged(w.submitAltered(alter), words, `member "b"`, "older release")
 		}
-		h.Check(t, w.submitAltered(0, func(fields) {}))
+		h.Check(t, w.submitAltered(func(fields) {}))
 	})
 }
 
@@ -123,14 +123,14 @@ func TestAFeatureIsOnOnlyOnceEveryMemberHasIt(t *testing.T) {
 		w.expect("the store has the level that both have", longEnough, func() bool { return w.storeLevel() == 1 })
 		w.expectLevelStays(1, "beside an older member")
 		// The owner understands the feature, and that is not enough.
-		w.expectRefusedUnchanged(w.submitAltered(0, needsLevel2), "needs feature level 2", "at level 1")
+		w.expectRefusedUnchanged(w.submitAltered(needsLevel2), "needs feature level 2", "at level 1")
 
 		older.stop()
 		older.level = 2
 		h.Check(t, older.start())
 		w.expect("the store's level has risen", longEnough, func() bool { return w.storeLevel() == 2 })
 		time.Sleep(2 * time.Second) // each member reads the manifest every second
-		h.Check(t, w.submitAltered(0, needsLevel2))
+		h.Check(t, w.submitAltered(needsLevel2))
 
 		older.stop()
 		older.level = 1
