@@ -140,6 +140,10 @@ func Restore(ctx context.Context, settings config.Config, path string) (err erro
 		}
 		n.closers = append(n.closers, file.Close)
 		summary, err := backup.Verify(file)
+		if err == nil {
+			// A dispatcher below the backup's level would restore it without the fields that it does not know.
+			err = actors.CheckManifest(storage.Manifest{Level: summary.Level}, "")
+		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}

@@ -259,7 +259,9 @@ func TestABackupHoldsEveryKindOfRecord(t *testing.T) {
 		h.Check(t, claim.Commit(t.Context(), []storage.Change{change}))
 	}
 	file, all := backUp(t, source), storage.Query{Slotless: true, Limit: 999}
-	expectWords(t, h.Must(backup.Verify(bytes.NewReader(file)))(t).String(), "250 finished operations and 1 unfinished")
+	summary := h.Must(backup.Verify(bytes.NewReader(file)))(t)
+	expectWords(t, summary.String(), "250 finished operations and 1 unfinished")
+	expectJSON(t, summary.Level, 1)
 	if _, kept := contents(t, restored(t, file, 4))[share.String()]; kept {
 		t.Fatal("a store of 4 shards has the share of shard 7")
 	}

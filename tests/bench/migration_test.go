@@ -106,6 +106,7 @@ func BenchmarkMigration(b *testing.B) {
 			}
 			next := fillFormat1(b, d, server)
 
+			h.Command(b) // builds the program, which is not to be timed
 			start := time.Now()
 			for d.Process = d.Spawn("serve"); !d.Exited(); time.Sleep(100 * time.Millisecond) {
 				if status, _ := d.Get("/readyz"); status == http.StatusOK { // this can outlast the harness's patience

@@ -74,6 +74,8 @@ func (r record) change() storage.Change {
 type Summary struct {
 	TakenAt               time.Time
 	Live, Finished, Short int
+	// Level is the feature level of the store that was copied.
+	Level int
 }
 
 func (s Summary) String() string {
@@ -205,6 +207,7 @@ func Verify(r io.Reader) (summary Summary, err error) {
 		summary.Live += len(r.Live) + len(r.LiveSlotless)
 		summary.Finished += len(r.Finished) + len(r.FinishedSlotless)
 		summary.Short += len(r.Shorts)
+		summary.Level = max(summary.Level, r.Level)
 		return nil
 	})
 	return summary, err
