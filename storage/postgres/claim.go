@@ -4,12 +4,13 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 
-	"github.com/ethereum/go-ethereum/common"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/internal/codec"
+	"github.com/dispatcher/dispatcher/storage/internal/keytext"
 )
 
 type claim struct {
@@ -53,21 +54,44 @@ func (c *claim) take(ctx context.Context) error {
 
 func (s *store) Load(ctx context.Context, shard int) (senders []storage.Live, err error) {
 	err = s.loading.Take(ctx, func() error {
-		senders, err = s.load(ctx, shard)
+		if senders, err = s.loadSenders(ctx, shard); err != nil {
+			return err
+		}
+		payers, err := s.loadPayers(ctx, shard)
+		senders = append(senders, payers...)
 		return err
 	})
 	return senders, err
 }
 
-// load is one statement, so it sees one snapshot. A sender's own row has no nonce, and comes before its entries.
-func (s *store) load(ctx context.Context, shard int) (senders []storage.Live, err error) {
+func (s *store) loadPayers(ctx context.Context, shard int) ([]storage.Live, error) {
+	rows, _ := s.pool.Query(ctx, `SELECT chain_id, record FROM dispatcher_payer_shares WHERE shard = $1`, shard)
+	payers, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (live storage.Live, err error) {
+		var data []byte
+		live.Key = storage.PayerKey(0, shard)
+		if err = row.Scan(&live.Key.Chain, &data); err == nil {
+			live.Payer, err = codec.Decode[storage.PayerShare](data, "the record of "+live.Key.String())
+		}
+		return live, err
+	})
+	if hasCode(err, undefinedTable) {
+		// A check or a backup reads a store of format 1 as it is. In any later one, the table must be there.
+		if version, versionErr := schemaVersion(ctx, s.pool); versionErr == nil && version == 1 {
+			return nil, nil
+		}
+	}
+	return payers, err
+}
+
+// loadSenders is one statement, so it sees one snapshot. A sender's own row comes before its operations and slots.
+func (s *store) loadSenders(ctx context.Context, shard int) (senders []storage.Live, err error) {
 	rows, _ := s.pool.Query(ctx, `
 		WITH senders AS (SELECT * FROM dispatcher_senders WHERE shard = $1)
-		SELECT chain_id, sender, nonce IS NULL, record FROM (
-			SELECT chain_id, sender, NULL::numeric AS nonce, record FROM senders
-			UNION ALL SELECT chain_id, sender, nonce, o.record FROM senders JOIN dispatcher_operations o USING (chain_id, sender) WHERE NOT finished
-			UNION ALL SELECT chain_id, sender, nonce, w.record FROM senders JOIN dispatcher_wallet_transactions w USING (chain_id, sender)
-		) AS live ORDER BY chain_id, sender, nonce NULLS FIRST`, shard)
+		SELECT chain_id, sender, is_sender, record FROM (
+			SELECT chain_id, sender, true AS is_sender, NULL::numeric AS nonce, record FROM senders
+			UNION ALL SELECT chain_id, sender, false, nonce, o.record FROM senders JOIN dispatcher_operations o USING (chain_id, sender) WHERE NOT finished
+			UNION ALL SELECT chain_id, sender, false, nonce, w.record FROM senders JOIN dispatcher_wallet_transactions w USING (chain_id, sender)
+		) AS live ORDER BY chain_id, sender, is_sender DESC, nonce`, shard)
 	var (
 		chain    uint64
 		address  string
@@ -77,15 +101,25 @@ func (s *store) load(ctx context.Context, shard int) (senders []storage.Live, er
 	_, err = pgx.ForEachRow(rows, []any{&chain, &address, &isSender, &data}, func() error {
 		s.loading.Step(ctx)
 		if isSender {
+			key, keyErr := keytext.Parse(chain, address)
 			record, err := codec.Decode[storage.Sender](data, "the record of "+address)
-			senders = append(senders, storage.Live{Key: storage.Key{Chain: chain, Address: common.HexToAddress(address)}, Sender: record})
-			return err
+			senders = append(senders, storage.Live{Key: key, Sender: record})
+			return errors.Join(keyErr, err)
 		}
 		entry, err := codec.Decode[*storage.Entry](data, "an entry of "+address)
-		live := &senders[len(senders)-1]
-		live.Entries = append(live.Entries, entry)
-		return err
+		if err != nil {
+			return err
+		}
+		if live := &senders[len(senders)-1]; entry.HasSlot() {
+			live.Entries = append(live.Entries, entry)
+		} else {
+			live.Slotless = append(live.Slotless, &entry.Operation)
+		}
+		return nil
 	})
+	for _, live := range senders {
+		slices.SortFunc(live.Slotless, storage.CompareAge)
+	}
 	return senders, err
 }
 
@@ -108,10 +142,17 @@ func (c *claim) Commit(ctx context.Context, changes []storage.Change) (err error
 
 // write relies on a batch being one transaction.
 func (c *claim) write(ctx context.Context, changes []storage.Change) error {
+	if err := storage.CheckChanges(changes...); err != nil {
+		return err
+	}
 	w := writes{shard: c.shard}
 	w.Queue(`SELECT dispatcher_fence($1, $2, $3)`, c.shard, c.owner, c.commits)
 	for _, change := range changes {
-		w.change(change)
+		if change.Key.Kind == storage.KindPayer {
+			w.payer(change)
+		} else {
+			w.sender(change)
+		}
 	}
 	storage.Expect(ctx, w.bytes+w.Len()*statementCost)
 	if err := c.store.pool.SendBatch(ctx, &w.Batch).Close(); err != nil {

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"time"
 
-	"github.com/ethereum/go-ethereum/common"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/internal/expiry"
+	"github.com/dispatcher/dispatcher/storage/internal/keytext"
 )
 
 // step is the most operations that are shrunk in one transaction, or short records that are read at once.
@@ -47,7 +47,9 @@ func retryNumber(digest storage.RetryDigest) int64 { return int64(binary.BigEndi
 func queueShorts(batch *pgx.Batch, shorts []storage.Short) {
 	ids, retries, outcomes := make([][]byte, len(shorts)), make([]int64, len(shorts)), make([][]byte, len(shorts))
 	for i, short := range shorts {
-		ids[i], retries[i], outcomes[i] = short.ID[:], retryNumber(short.RetryOf), short.Outcome
+		ids[i] = short.ID[:]
+		retries[i] = retryNumber(short.RetryOf)
+		outcomes[i] = short.Outcome
 	}
 	// In one order, two members that shrink the same operations cannot deadlock.
 	batch.Queue(`INSERT INTO dispatcher_short_records (id, retry_of, outcome)
@@ -77,10 +79,14 @@ func (s *store) shrinkOldest(ctx context.Context, finalBefore time.Time) (int, e
 		var data []byte
 		err := row.Scan(&chain, &sender, &data)
 		entry, err := decodeFound(data, err)
-		if err == nil {
-			shorts = append(shorts, storage.Shrink(storage.Key{Chain: chain, Address: common.HexToAddress(sender)}, entry))
-			chains, senders, ids = append(chains, chain), append(senders, sender), append(ids, entry.ID)
+		if err != nil {
+			return nil, err
 		}
+		key, err := keytext.Parse(chain, sender)
+		shorts = append(shorts, storage.Shrink(key, entry))
+		chains = append(chains, chain)
+		senders = append(senders, sender)
+		ids = append(ids, entry.ID)
 		return entry, err
 	})
 	if err != nil || len(entries) == 0 {

@@ -4,22 +4,26 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/internal/keytext"
 )
 
 // The keys. A sender is written "<chain id>:<address>", and an operation "<sender>:<id>".
+// A group, "<chain id>:group/<name>", has the keys of a sender.
 //
 //	dispatcher:manifest           string
 //	dispatcher:owner:<n>          hash: owner, commits
 //	dispatcher:senders:<n>        hash: sender -> record
+//	dispatcher:payers:<n>         hash: "<chain id>:payer/<n>" -> the shard's share of that payer's budget
 //	dispatcher:pending:<sender>   hash: nonce -> live entry
+//	dispatcher:slotless:<sender>  hash: id -> live operation that has no slot
 //	dispatcher:finished:<sender>  hash: id -> finished entry
 //	dispatcher:retries:<sender>   hash: id -> id of its retry
 //	dispatcher:nonces:<sender>    sorted set of summaries, in the order of their text
+//	dispatcher:created:<sender>   the same, for the finished operations that never had a slot
 //	dispatcher:hashes             hash: "<chain id>:<hash>" -> operation
 //	dispatcher:final              sorted set of operations, by the microsecond at which they became final
 //	dispatcher:short              hash: digest of an id -> digest of the id that it retries, if any, and its outcome
@@ -35,44 +39,37 @@ const (
 
 func shardKey(shard int) string   { return "dispatcher:owner:" + strconv.Itoa(shard) }
 func sendersKey(shard int) string { return "dispatcher:senders:" + strconv.Itoa(shard) }
+func payersKey(shard int) string  { return "dispatcher:payers:" + strconv.Itoa(shard) }
 
 func pendingKey(key storage.Key) string  { return "dispatcher:pending:" + senderName(key) }
 func finishedKey(key storage.Key) string { return "dispatcher:finished:" + senderName(key) }
 func retriesKey(key storage.Key) string  { return "dispatcher:retries:" + senderName(key) }
-func noncesKey(key storage.Key) string   { return "dispatcher:nonces:" + senderName(key) }
+func slotlessKey(key storage.Key) string { return "dispatcher:slotless:" + senderName(key) }
 
-func senderName(key storage.Key) string { return fmt.Sprintf("%d:0x%x", key.Chain, key.Address[:]) }
+// listingKey holds the summaries of the finished operations that had a slot, or of those that had none.
+func listingKey(key storage.Key, hadSlot bool) string {
+	if hadSlot {
+		return "dispatcher:nonces:" + senderName(key)
+	}
+	return "dispatcher:created:" + senderName(key)
+}
+
+func senderName(key storage.Key) string {
+	return strconv.FormatUint(key.Chain, 10) + ":" + keytext.Format(key)
+}
 
 func operationName(key storage.Key, id string) string { return senderName(key) + ":" + id }
 
 func hashName(chain uint64, hash common.Hash) string { return fmt.Sprintf("%d:%s", chain, hash) }
 
-// parseName reads the name of a sender or of an operation.
+// parseName reads the name of a key or of an operation.
 func parseName(name string) (key storage.Key, id string, err error) {
-	chain, rest, _ := strings.Cut(name, ":")
-	address, id, _ := strings.Cut(rest, ":")
-	if key.Chain, err = strconv.ParseUint(chain, 10, 64); err != nil || key.Address.UnmarshalText([]byte(address)) != nil {
-		return key, "", fmt.Errorf("%w: %q names no sender", storage.ErrDamaged, name)
+	chainText, rest, _ := strings.Cut(name, ":")
+	keyText, id, _ := strings.Cut(rest, ":")
+	chain, err := strconv.ParseUint(chainText, 10, 64)
+	if err != nil {
+		return key, "", fmt.Errorf("%w: %q names no chain", storage.ErrDamaged, name)
 	}
-	return key, id, nil
-}
-
-// sortable pads a nonce, so that text order is number order.
-func sortable(nonce uint64) string { return fmt.Sprintf("%020d", nonce) }
-
-// summary lets a listing choose operations without reading them.
-func summary(entry *storage.Entry) string {
-	return fmt.Sprintf("%s %s %d %s", sortable(entry.Nonce), entry.State, entry.CreatedAt.UnixNano(), entry.ID)
-}
-
-// matchSummary returns the operation's id, and whether the query selects it.
-func matchSummary(text string, query storage.Query) (id string, matches bool, err error) {
-	var nonce uint64
-	var state storage.State
-	var createdAt int64
-	parts := strings.SplitN(text, " ", 4)
-	if _, err := fmt.Sscanf(text, "%d %s %d", &nonce, &state, &createdAt); err != nil || len(parts) < 4 {
-		return "", false, fmt.Errorf("%w: %q is no summary of an operation", storage.ErrDamaged, text)
-	}
-	return parts[3], query.Matches(nonce, state, time.Unix(0, createdAt)), nil
+	key, err = keytext.Parse(chain, keyText)
+	return key, id, err
 }
