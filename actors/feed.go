@@ -29,7 +29,7 @@ func newChainFeed(member *Member, chain uint64) *chainFeed {
 func (f *chainFeed) start(chain Chain) {
 	ctx, stop := context.WithCancel(f.member.host.Running())
 	f.stop = stop
-	f.member.host.Go(func() { chain.Follow(ctx, f) })
+	f.member.host.Go(func() { chain.Watch(ctx, f) })
 }
 
 func (f *chainFeed) Watching() Watchlist { return f.member.view.Watchlist(f.chain) }

@@ -15,8 +15,8 @@ import (
 // Chain is a connection to one chain. Its errors are shown to callers, so they must hold no secret.
 type Chain interface {
 	token.Caller
-	// Follow watches the chain for all its senders until ctx ends.
-	Follow(ctx context.Context, observer Observer)
+	// Watch reads the chain for all its senders until ctx ends.
+	Watch(ctx context.Context, observer Observer)
 	// Gas returns the order's gas limit, estimated unless given. An order that could
 	// never be mined, or that would revert, gets a *sender.Refusal.
 	Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error)

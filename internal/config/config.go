@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/internal/chain"
@@ -116,7 +115,7 @@ type Chain struct {
 	// Learns names the settings above that hold only until the chain has shown better ones.
 	Learns      chain.Learnable
 	Senders     []Sender
-	PayerBudget actors.PayerBudget
+	PayerBudget PayerBudget
 }
 
 // The kinds of chain.

@@ -13,7 +13,6 @@ import (
 
 	"github.com/ethereum/go-ethereum/params"
 
-	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/internal/chain/hedera"
 	"github.com/dispatcher/dispatcher/mirror"
@@ -62,7 +61,7 @@ func DefaultHederaChain() Chain {
 	chain.Hedera, chain.MaxInFlight, chain.MaxGas, chain.PollInterval = &Hedera{}, 128, 15_000_000, 500*time.Millisecond
 	chain.MaxFeePerGas, chain.MaxFee = big.NewInt(10_000*params.GWei), nil
 	hbar := func(count int64) *big.Int { return new(big.Int).Mul(big.NewInt(count), big.NewInt(params.Ether)) }
-	chain.PayerBudget = actors.PayerBudget{Total: hbar(250), PerWallet: hbar(3), Per: 24 * time.Hour}
+	chain.PayerBudget = PayerBudget{Total: hbar(250), PerWallet: hbar(3), Per: 24 * time.Hour}
 	return chain
 }
 
@@ -126,7 +125,7 @@ const budgetVariable, windowVariable = "HBAR_RATE_LIMIT_TINYBAR", "HBAR_RATE_LIM
 
 const walletVariable = "HBAR_RATE_LIMIT_BASIC"
 
-func (c *checker) payerBudget(at string, t hederaKeys, budget *actors.PayerBudget) {
+func (c *checker) payerBudget(at string, t hederaKeys, budget *PayerBudget) {
 	// The relay takes 0 for no limit.
 	if tinybar, given := c.count(budgetVariable); given && t.PayerBudget == nil {
 		if t.PayerBudget = new(fmt.Sprint(tinybar, "tinybar")); tinybar == 0 {

@@ -89,7 +89,7 @@ func drive(t *testing.T, model *h.Model, providers hosts, edits ...func(*config.
 		MaxFeePerGas: table.MaxFeePerGas, MaxCancelFeePerGas: table.CancelCeiling(), MaxFee: table.MaxFee,
 		RebroadcastAfter: table.RebroadcastAfter, BumpAfter: table.BumpAfter, BumpPercent: table.BumpPercent, GapFillAfter: table.GapFillAfter,
 	}, storage.Live{})
-	d.tasks.Go(func() { chain.Follow(d.ctx, d) })
+	d.tasks.Go(func() { chain.Watch(d.ctx, d) })
 	d.tasks.Go(func() {
 		for ; d.ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
 			d.step(sender.Tick{})

@@ -27,8 +27,8 @@ type news struct {
 	linkTrouble, tagTrouble string
 }
 
-// Follow implements actors.Chain.
-func (c *Chain) Follow(ctx context.Context, observer actors.Observer) {
+// Watch implements actors.Chain.
+func (c *Chain) Watch(ctx context.Context, observer actors.Observer) {
 	w := &watcher{Chain: c, observer: observer}
 	settler := &settler{watcher: w}
 	scanner := &scanner{watcher: w, wake: newSignal()}

@@ -129,8 +129,8 @@ type watcher struct {
 	bookAt, payerAt time.Time
 }
 
-// Follow implements actors.Chain.
-func (c *Chain) Follow(ctx context.Context, observer actors.Observer) {
+// Watch implements actors.Chain.
+func (c *Chain) Watch(ctx context.Context, observer actors.Observer) {
 	w := &watcher{Chain: c}
 	for polledAt := (time.Time{}); ; {
 		if !observer.Watching().IsEmpty() || w.failures > 0 || time.Since(polledAt) >= idleInterval {
