@@ -4,69 +4,91 @@ import (
 	"cmp"
 	"maps"
 	"math/big"
+	"reflect"
 	"slices"
 
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/dispatcher/dispatcher/internal/book"
+	"github.com/dispatcher/dispatcher/sender/internal/slots"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// checkTable checks that the machine's indexes agree with its slots.
+// private reads a field that a room keeps to itself.
+func private(room any, name string) reflect.Value {
+	return reflect.ValueOf(room).Elem().FieldByName(name)
+}
+
+// checkTable checks that the rooms' indexes agree with the slots.
 func checkTable(t failer, m *Machine) {
+	var all []*slots.Slot
 	operations, attempts, bytes := 0, 0, 0
-	for nonce, s := range m.slots {
-		if s.Nonce != nonce || (s.State == storage.Reserved) != (len(s.Attempts) == 0) || s.isOpen() != (s.Receipt == nil) {
+	// A second book is given the operations as they stand, so its sums have no history.
+	recount := book.New(&book.Turn{}, book.Config{Address: m.env.Config.Key.Address}, nil)
+	for _, key := range private(m.slots, "byNonce").MapKeys() {
+		nonce := key.Uint()
+		s := m.slots.At(nonce)
+		all = append(all, s)
+		if s.Nonce != nonce || (s.State == storage.Reserved) != (len(s.Attempts) == 0) || s.IsOpen() != (s.Receipt == nil) {
 			t.Fatalf("slot %d is %+v", nonce, s.Entry)
 		}
 		if s.IsOperation() {
-			if operations++; m.byID[s.ID] != s || nonce >= m.record.NextNonce {
-				t.Fatalf("operation %s is not indexed, or lies beyond the next nonce", s.ID)
+			if operations++; m.book.Find(s.ID) != s.Live || nonce >= m.counts.View().Given {
+				t.Fatalf("operation %s is not in the book, or lies beyond the next nonce", s.ID)
 			}
+			recount.Add(book.NewLive(s.Entry))
 		}
 		for _, attempt := range s.Attempts {
-			if attempts++; m.byHash[attempt.Hash] != s {
+			if attempts++; m.slots.WithHash(attempt.Hash) != s {
 				t.Fatalf("an attempt of nonce %d is not indexed", nonce)
 			}
 		}
-		bytes += s.weight()
+		bytes += int(private(s, "weighed").Int())
 	}
-	if operations != len(m.byID) || attempts != len(m.byHash) || bytes != m.heldBytes {
+	if operations != m.book.Len() || attempts != private(m.slots, "byHash").Len() || bytes != int(private(m.slots, "bytes").Int()) {
 		t.Fatalf("the indexes hold more than the slots")
 	}
-	open := newOwed(m.config.Key.Address)
-	for s := range m.open.all {
-		open.count(s.Entry, true)
+	if owed, summed := recount.Balances().Needed(big.NewInt(1)), m.book.Balances().Needed(big.NewInt(1)); owed.Cmp(summed) != 0 {
+		t.Fatalf("the open operations owe %s, and the sums say %s", owed, summed)
 	}
-	if price := big.NewInt(1); open.of(coin, price).Cmp(m.owed.of(coin, price)) != 0 {
-		t.Fatalf("the open operations owe %+v, and the sums say %+v", open, m.owed)
+	unpublished := func(b *book.Book) int64 { return private(b, "unpublished").Elem().FieldByName("length").Int() }
+	if unpublished(recount) != unpublished(m.book) {
+		t.Fatalf("%d operations have events to publish, and the book counts %d", unpublished(recount), unpublished(m.book))
 	}
+	checkQueues(t, m.slots, all)
+	awaited := 0
+	for _, s := range all {
+		if s.State == storage.Sent && m.wallets.Awaits(s.Newest().Hash) {
+			awaited++
+		}
+	}
+	if awaited != private(m.wallets, "relays").Len() {
+		t.Fatalf("a wallet waits on a transaction that will not be broadcast")
+	}
+}
+
+func checkQueues(t failer, table *slots.Table, all []*slots.Slot) {
 	for _, index := range []struct {
 		name     string
-		queue    queue
-		belongs  func(*slot) bool
+		queue    slots.Queue
+		belongs  func(*slots.Slot) bool
 		complete bool
 	}{
-		{"open", m.open, (*slot).isOpen, true},
-		{"unsigned", m.unsigned, func(s *slot) bool { return s.State == storage.Reserved }, true},
-		{"included", m.included, func(s *slot) bool { return s.State == storage.Included }, true},
-		{"unpublished", m.unpublished, func(s *slot) bool { return len(s.Outbox) > 0 }, true},
-		{"toSend", m.toSend, func(s *slot) bool { return s.State == storage.Sent }, false},
-		{"toSign", m.toSign, (*slot).isOpen, false},
+		{"Open", table.Open, (*slots.Slot).IsOpen, true},
+		{"Unsigned", table.Unsigned, func(s *slots.Slot) bool { return s.State == storage.Reserved }, true},
+		{"Included", table.Included, func(s *slots.Slot) bool { return s.State == storage.Included }, true},
+		{"ToSend", table.ToSend.Queue, func(s *slots.Slot) bool { return s.State == storage.Sent }, false},
+		{"ToSign", table.ToSign.Queue, (*slots.Slot).IsOpen, false},
 	} {
-		for s := range index.queue.all {
-			if m.slots[s.Nonce] != s || !index.belongs(s) {
+		for s := range index.queue.All {
+			if table.At(s.Nonce) != s || !index.belongs(s) {
 				t.Fatalf("queue %s holds nonce %d", index.name, s.Nonce)
 			}
 		}
-		for _, s := range m.slots {
-			if index.complete && index.belongs(s) && !index.queue.tree.Has(s) {
+		for _, s := range all {
+			if index.complete && index.belongs(s) && !index.queue.Has(s) {
 				t.Fatalf("queue %s lacks nonce %d", index.name, s.Nonce)
 			}
-		}
-	}
-	for hash := range m.relays {
-		if s := m.byHash[hash]; s == nil || s.State != storage.Sent || s.newest().Hash != hash {
-			t.Fatalf("a wallet waits on a transaction that will not be broadcast")
 		}
 	}
 }

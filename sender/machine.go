@@ -1,5 +1,5 @@
 // Package sender holds the rules for one (chain, sender), as a state machine with no I/O,
-// goroutines, clocks or randomness.
+// goroutines, clocks or randomness. So one seed can replay any run of it.
 //
 // A driver feeds it with Step, and then runs this cycle:
 //
@@ -7,295 +7,207 @@
 //	// if mustCommit: store change under the shard's claim; Step may be called meanwhile
 //	effects := m.Committed()
 //
-// Replies, signed bytes and events exist only in what Committed returns, so none can leave
-// before the change behind it is stored. If a commit fails, the machine must be discarded
-// and a new one made from what the store holds.
+// The laws:
+//   - Replies, signed bytes and events exist only in what Committed returns, so none can leave before the change behind it is stored.
+//   - The book and the slots change in one commit.
+//   - If a commit fails or a step panics, the machine must be discarded, and a new one made from what the store holds.
+//   - Each effect is answered by an event. Work is derived from state, so an answer that is lost, repeated or late costs a delay and nothing else.
 //
-// Each effect is answered by an event. Work is derived from state, so an answer that is
-// lost, repeated or late costs a delay and nothing else.
+// The machine has no rules of its own. It hands each event to the room whose matter that is, and asks each room in
+// turn for its effects. A room is a package that alone writes its state, and opens with its laws. One uses only those above it here:
+//
+//	book      ids, retries, repeats, budgets, funds and the outbox (internal/book)
+//	slots     the entries by nonce, and the only way to change one
+//	count     the nonce counters
+//	account   when to read the account, and who waits for that
+//	reorder   requests whose nonce comes too early
+//	pause     an operator's pause, a rollback, and unknown nonces
+//	lookup    questions about a nonce that seems used
+//	gas       gas limits that we chose
+//	gaps      fillers for skipped nonces
+//	signing   drafts and attempts
+//	wallet    the pending pool of transactions that wallets have signed
+//	mempool, envelope   the two deliveries, which the other rooms see only as an interface
+//	settle    receipts, takers, reorgs and finality
+//	intake    nonces for new operations
+//	acts      cancel, fill, bump, pause and resume
+//	status    why the sender cannot move
 package sender
 
 import (
-	"cmp"
-	"maps"
-	"math/big"
-	"slices"
 	"time"
 
-	"github.com/ethereum/go-ethereum/common"
-
-	"github.com/dispatcher/dispatcher/internal/amount"
+	"github.com/dispatcher/dispatcher/internal/book"
+	"github.com/dispatcher/dispatcher/sender/internal/account"
+	"github.com/dispatcher/dispatcher/sender/internal/acts"
+	"github.com/dispatcher/dispatcher/sender/internal/count"
+	"github.com/dispatcher/dispatcher/sender/internal/env"
+	"github.com/dispatcher/dispatcher/sender/internal/gaps"
+	"github.com/dispatcher/dispatcher/sender/internal/gas"
+	"github.com/dispatcher/dispatcher/sender/internal/intake"
+	"github.com/dispatcher/dispatcher/sender/internal/lookup"
+	"github.com/dispatcher/dispatcher/sender/internal/pause"
+	"github.com/dispatcher/dispatcher/sender/internal/reorder"
+	"github.com/dispatcher/dispatcher/sender/internal/settle"
+	"github.com/dispatcher/dispatcher/sender/internal/signing"
+	"github.com/dispatcher/dispatcher/sender/internal/slots"
+	"github.com/dispatcher/dispatcher/sender/internal/status"
+	"github.com/dispatcher/dispatcher/sender/internal/wallet"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// Terms are the risks that a configured sender's operator has accepted.
-type Terms struct {
-	// SharedKey lets the sender go on past nonces that others have used.
-	SharedKey bool
-	// QueueUnfunded admits more than the balance covers.
-	QueueUnfunded bool
-}
-
-// Config is what a machine knows about its chain and its sender.
-type Config struct {
-	Key storage.Key
-	// Coin names amounts in messages.
-	Coin amount.Coin
-	// HoldsKey is true for a configured sender, and false for a wallet.
-	HoldsKey bool
-	Terms
-	// Envelopes is true for Hedera: no mempool, no replacement, and a count that lags consensus.
-	Envelopes bool
-	// NoMempool is true for an EVM chain that runs a transaction as it arrives, and refuses an early nonce.
-	NoMempool bool
-	// Window is the most nonces in flight: broadcast, and not yet included.
-	Window int
-	// MaxBacklog is the most entries that may wait for inclusion.
-	MaxBacklog int
-	// MaxFeePerGas is the chain's ceiling.
-	MaxFeePerGas *big.Int
-	// MaxCancelFeePerGas is the only ceiling of a no-op.
-	MaxCancelFeePerGas *big.Int
-	// MaxFee, when set, bounds gas times the fee cap. Nodes refuse a transaction above theirs for good.
-	MaxFee           *big.Int
-	RebroadcastAfter time.Duration
-	BumpAfter        time.Duration
-	// BumpPercent is how far a replacement raises the fees, until a node refuses that as too little.
-	BumpPercent int
-	// GapFillAfter is how long a skipped nonce stays unused before a no-op fills it.
-	GapFillAfter time.Duration
-	// MaxAge is how long a wallet transaction stays pending.
-	MaxAge time.Duration
-	// ReplyHold is the least time between a pending count and the reply to a wallet's send.
-	ReplyHold time.Duration
-	// ReorderWindow is how long a request with too high a nonce waits for those before it.
-	ReorderWindow time.Duration
-}
-
-func (c Config) hasMempool() bool { return !c.Envelopes && !c.NoMempool }
-
-// With fills in what the chain has shown.
-func (c Config) With(learned Learned) Config {
-	c.NoMempool = c.NoMempool || learned.NoMempool
-	c.BumpAfter = cmp.Or(learned.BumpAfter, c.BumpAfter)
-	c.RebroadcastAfter = cmp.Or(learned.RebroadcastAfter, c.RebroadcastAfter)
-	c.MaxFee = cmp.Or(learned.MaxFee, c.MaxFee)
-	if learned.MaxFeePerGas != nil {
-		c.MaxFeePerGas = learned.MaxFeePerGas
-		c.MaxCancelFeePerGas = new(big.Int).Lsh(learned.MaxFeePerGas, 1)
-	}
-	return c
-}
-
 // Machine is one sender's state. It is not safe for concurrent use.
 type Machine struct {
-	// config is given, with what the head has learned.
-	given, config Config
-	now           time.Time
-	// head has the market as the node has shown it in refusals too: see floor.
-	head  Head
-	floor floor
-	// headMovedAt is when the head's number last changed.
-	headMovedAt time.Time
-	table
+	env      *env.Env
+	book     *book.Book
+	slots    *slots.Table
+	counts   *count.Counts
+	account  *account.Reader
+	early    *reorder.Queue
+	unknown  *pause.Unknown
+	pause    *pause.Pause
+	lookups  *lookup.Finder
+	gas      *gas.Estimator
+	gaps     *gaps.Filler
+	signer   *signing.Signer
+	wallets  *wallet.Pool
+	delivery delivery
+	settler  *settle.Settler
+	intake   *intake.Intake
+	acts     *acts.Desk
+	reporter *status.Reporter
+
+	// record is the sender's as of the last Ready.
 	record storage.Sender
-	counts
-	run
-	gap
-	countedGap countedGap
-	inquiry    inquiry
-	solvency   solvency
-	recents    recents
-	lastNeeded *big.Int
-	// strangers holds the intents that have taken operations' nonces, while any operation is open.
-	strangers map[uint64]intentDigest
-
-	tickets    Ticket
-	admissions map[string]*admission
-	// waiting holds, in arrival order, the requests that need a read of the account.
-	waiting []waiter
-	// stalled holds the admissions that wait for a balance, or for the end of an inquiry.
-	stalled []*admission
-	// hurried holds the operations that were given a signBy, oldest first.
-	hurried []*slot
-	// early is in nonce order.
-	early []early
-	// relays holds the wallets that wait for the node's verdict on a transaction.
-	relays map[common.Hash][]Request
-	// parked holds replacements that wait for the verdict on the attempt before them.
-	parked        []Relay
-	lastPendingAt time.Time
-
-	// askers wait to be shown the attempt that they asked for.
-	askers []asker
-	room   room
-	// escalation is that of the last replacement that a node took.
-	escalation int
-	// batch is the last broadcast, whose answer may end early.
-	batch   []common.Hash
-	batchAt time.Time
-
-	estimating, signing, broadcasting, peeking, searching, tracing, checking, publishing call
-	signerError, searchFault, traceFault, checkFault                                     string
-	// recheck is set when any included block may have been orphaned.
-	recheck bool
-	// doubtedBlock, when it is Doubted, joins the next check.
-	doubtedBlock Block
-	// These spare a scan of the window until the next tick.
-	nothingToSearch, nothingToTrace bool
-
-	// What the next Ready will hold.
-	dirty       map[uint64]struct{}
-	finished    []*storage.Entry
-	recordDirty bool
-	fence       bool
-	effects     Effects
-	// held are the effects of the change that is being committed.
-	held       Effects
+	// withheld are the effects of the change that is being committed.
+	withheld   Effects
 	committing bool
 }
 
 // New returns a machine that goes on from stored state, and the status that this state shows.
 func New(config Config, stored storage.Live) (*Machine, Status) {
-	m := &Machine{
-		given:      config,
-		config:     config,
-		table:      newTable(config.Key.Address),
-		solvency:   newSolvency(),
-		record:     stored.Sender,
-		strangers:  map[uint64]intentDigest{},
-		admissions: map[string]*admission{},
-		relays:     map[common.Hash][]Request{},
-		dirty:      map[uint64]struct{}{},
-		recheck:    true,
-	}
-	for _, entry := range stored.Entries {
-		m.insert(&slot{Entry: entry, shared: true})
-	}
-	return m, m.status()
-}
-
-// Step applies an event.
-func (m *Machine) Step(now time.Time, event Event) {
-	m.now = now
-	event.apply(m)
+	e, record := env.New(config), stored.Sender
+	m := &Machine{env: e, record: record}
+	m.book = book.New(&e.Turn, book.Config{Address: config.Key.Address, Coin: config.Coin}, record.Spending)
+	m.slots = slots.New(e, m.book, stored.Entries)
+	m.counts = count.New(e, m.slots, record)
+	m.account = account.New(e, m.slots, m.counts, m.book.Balances())
+	m.early = reorder.New(e, m.counts)
+	m.unknown = pause.NewUnknown(e, m.slots, m.counts, record)
+	m.pause = pause.New(e, m.counts, m.unknown, record)
+	m.lookups = lookup.New(e, m.slots, m.counts, m.account)
+	m.gas = gas.New(e, m.slots, m.account)
+	m.gaps = gaps.New(e, m.slots, m.counts, m.account, m.pause)
+	m.signer = signing.New(signing.Rooms{Env: e, Slots: m.slots, Counts: m.counts, Account: m.account, Pause: m.pause, Lookups: m.lookups, Gas: m.gas})
+	m.wallets = wallet.New(e, m.slots, m.counts, m.account, m.lookups, m.early, record.Dropped)
+	m.delivery = m.newDelivery()
+	m.wallets.SetDelivery(m.delivery)
+	e.SetTraits(m.delivery.Traits())
+	m.settler = settle.New(settle.Rooms{
+		Env: e, Book: m.book, Slots: m.slots, Counts: m.counts, Account: m.account, Pause: m.pause, Delivery: m.delivery,
+		Unknown: m.unknown, Lookups: m.lookups, Signer: m.signer, Wallets: m.wallets,
+	})
+	m.intake = intake.New(intake.Rooms{
+		Env: e, Book: m.book, Slots: m.slots, Counts: m.counts, Account: m.account, Pause: m.pause, Delivery: m.delivery,
+		Unknown: m.unknown, Early: m.early,
+	})
+	m.acts = acts.New(acts.Rooms{
+		Env: e, Book: m.book, Slots: m.slots, Counts: m.counts, Account: m.account, Pause: m.pause, Delivery: m.delivery,
+		Gaps: m.gaps,
+	})
+	m.reporter = status.New(status.Rooms{
+		Env: e, Book: m.book, Slots: m.slots, Counts: m.counts, Account: m.account, Pause: m.pause, Delivery: m.delivery,
+		Lookups: m.lookups, Gaps: m.gaps, Signer: m.signer, Settler: m.settler,
+	})
+	return m, m.reporter.Status()
 }
 
 // Ready closes the current batch of steps and returns what they changed. The change must be
 // committed if mustCommit is set, even when it is empty: a reply may rest on the claim still
 // standing. Committed must be called before Ready is called again.
 func (m *Machine) Ready(now time.Time) (change storage.Change, mustCommit bool) {
-	if m.committing {
-		panic("sender: Ready was called twice without Committed")
-	}
-	m.now = now
-	m.cancelOverdue()
-	m.cancelUnsigned()
-	m.planRecall()
-	m.planAccountRead()
-	m.planFundsRead()
-	m.planFinalCount()
-	m.planSigning()
-	m.planEstimates()
-	if m.config.Envelopes {
-		m.planRun()
-	} else {
-		m.planBroadcast()
-	}
-	m.planSearch()
-	m.planTrace()
-	m.planBlockCheck()
-	m.planPublish()
-	m.answerAskers()
+	book.Assert(!m.committing, "Committed comes between two calls of Ready")
+	m.env.Begin(now)
+	m.plan()
 
-	change = storage.Change{Key: m.config.Key, Sender: m.record, Finish: m.finished}
-	for _, nonce := range slices.Sorted(maps.Keys(m.dirty)) {
-		if s := m.slots[nonce]; s != nil {
-			change.Put = append(change.Put, s.share())
-		} else {
-			change.Delete = append(change.Delete, nonce)
-		}
-	}
-	mustCommit = len(m.dirty) > 0 || len(m.finished) > 0 || m.recordDirty || m.fence
+	m.record = m.currentRecord()
+	change = storage.Change{Key: m.env.Config.Key, Sender: m.record}
+	entriesChanged := m.slots.TakeChanges(&change)
 
-	m.effects.Status = m.status()
-	m.held, m.effects, m.committing = m.effects, Effects{}, true
-	if len(m.dirty) > 0 {
-		m.dirty = map[uint64]struct{}{}
+	m.withheld = m.env.TakeEffects()
+	m.withheld.Status = m.reporter.Status()
+	m.withheld.Replies, mustCommit = m.env.End()
+	m.committing = true
+	return change, mustCommit || entriesChanged
+}
+
+// plan asks each room for the effects that its state calls for.
+func (m *Machine) plan() {
+	out, admissions := &m.env.Out, m.intake.Admissions()
+	m.intake.CancelLate()
+	out.Vet = admissions.PlanVets()
+	out.Recall = admissions.PlanRecall()
+	m.account.Plan(m.readNeeds())
+	if m.env.Head.Up {
+		out.ReadFunds = m.book.Balances().PlanRead(m.counts.Included())
 	}
-	m.finished, m.recordDirty, m.fence = nil, false, false
-	return change, mustCommit
+	m.unknown.PlanFinalCount()
+	m.signer.Plan(m.delivery)
+	m.gas.Plan()
+	m.delivery.Plan()
+	m.lookups.PlanSearch(m.delivery)
+	m.lookups.PlanTrace(m.unknown)
+	m.settler.Plan()
+	out.Publish = m.book.PlanPublish()
+	m.acts.Answer()
+}
+
+// currentRecord has each room write its part.
+func (m *Machine) currentRecord() storage.Sender {
+	record := m.record
+	m.counts.Save(&record)
+	m.unknown.Save(&record)
+	m.pause.Save(&record)
+	m.wallets.Save(&record)
+	record.Spending = m.book.Spending()
+	return record
+}
+
+func (m *Machine) readNeeds() account.Needs {
+	exact, node := m.delivery.WantsCount()
+	return account.Needs{Exact: exact, Node: node, Unknown: m.unknown.Exist(), Inquiring: m.unknown.IsInquiring()}
 }
 
 // Committed reports that the change from Ready is stored, and returns what may now be done.
 func (m *Machine) Committed() Effects {
-	if !m.committing {
-		panic("sender: Committed was called without Ready")
-	}
-	effects := m.held
-	m.held, m.committing = Effects{}, false
+	book.Assert(m.committing, "Ready comes before Committed")
+	effects := m.withheld
+	m.withheld = Effects{}
+	m.committing = false
 	return effects
 }
 
 // Busy reports whether the machine has entries or requests, and so needs frequent ticks and every new head.
 func (m *Machine) Busy() bool {
-	return len(m.slots) > 0 || len(m.admissions) > 0 || len(m.waiting) > 0 || len(m.early) > 0 || m.readDue() || m.isInquiring()
+	return m.slots.Len()+m.intake.Admissions().Len()+m.early.Len() > 0 || m.account.IsDue(m.readNeeds()) || m.unknown.IsInquiring()
 }
 
 // Waiting reports whether a busy machine can do with a tick every few seconds. That is so for a wallet
-// with no request in hand and nothing on its way, of which strangers can make very many.
+// with no request in hand and nothing on its way, of which anonymous clients can make very many.
 func (m *Machine) Waiting() bool {
-	return !m.config.HoldsKey && m.activated && len(m.waiting)+len(m.early)+len(m.relays)+len(m.parked) == 0 &&
-		(!m.config.Envelopes || m.obstacle != Verdict{} && !m.hasInFlight())
+	return !m.env.Config.HoldsKey && m.counts.Known() && m.account.Waiters()+m.early.Len() == 0 && !m.wallets.HasRequests() && m.delivery.IsResting()
 }
 
 // Disposable reports whether a new machine with no stored state would behave as this one does.
 func (m *Machine) Disposable() bool {
-	return !m.config.HoldsKey && !m.Busy() && m.record.IsZero() && !m.committing &&
-		m.now.Sub(m.lastPendingAt) >= m.config.ReplyHold
+	return !m.env.Config.HoldsKey && !m.Busy() && m.currentRecord().IsZero() && !m.committing && m.wallets.ReplyDelay() == 0
 }
 
-// edit makes the slot's entry safe to modify and includes it in the next commit.
-func (m *Machine) edit(s *slot) {
-	s.own()
-	m.dirty[s.Nonce] = struct{}{}
+// ExplainedBelow is the highest count that a sender's stored state accounts for.
+func ExplainedBelow(stored storage.Live) uint64 {
+	m, _ := New(Config{HoldsKey: true}, stored)
+	return m.unknown.ExplainedBelow()
 }
 
-// stamp is the current time as it is stored, at a precision that every backend keeps.
-func (m *Machine) stamp() time.Time { return m.now.UTC().Truncate(time.Microsecond) }
-
-func (m *Machine) newTicket() Ticket {
-	m.tickets++
-	return m.tickets
-}
-
-func (m *Machine) reply(reply Reply) { m.effects.Replies = append(m.effects.Replies, reply) }
-
-func (m *Machine) refuse(request RequestID, refusal *Refusal) {
-	m.reply(Reply{Request: request, Refusal: refusal})
-}
-
-// call allows one effect of a kind at a time. It lapses, so a lost answer cannot jam the sender.
-type call struct {
-	blockedUntil time.Time
-	// failures counts those in a row.
-	failures int
-}
-
-func (c *call) free(now time.Time) bool { return !now.Before(c.blockedUntil) }
-
-func (c *call) start(now time.Time) { c.blockedUntil = now.Add(answerTimeout) }
-
-func (c *call) finish(now time.Time, failed bool) {
-	if c.failures++; !failed {
-		c.failures = 0
-	}
-	c.blockedUntil = now.Add(effectPause.After(c.failures))
-}
-
-// forgive ends the pause after a failure whose cause is gone.
-func (c *call) forgive(now time.Time) {
-	if c.failures > 0 && c.blockedUntil.Sub(now) <= effectPause.Longest {
-		c.finish(now, false)
-	}
-}
+// DescribeUnknown says why nonces pause a sender, and what to do.
+func DescribeUnknown(from, below uint64) string { return pause.DescribeUnknown(from, below) }

@@ -110,7 +110,7 @@ func (w *world) heal() {
 		w.wait(4 * time.Second)
 		w.settle()
 	}
-	if m := w.machine; len(m.admissions)+len(m.waiting)+len(m.relays)+len(m.parked)+len(m.early) > 0 {
+	if m := w.machine; m.intake.Admissions().Len()+m.account.Waiters()+m.early.Len() > 0 || m.wallets.HasRequests() {
 		w.t.Fatalf("requests were never answered")
 	}
 }

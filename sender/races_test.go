@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/book"
+	"github.com/dispatcher/dispatcher/sender/internal/slots"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -16,11 +18,11 @@ func TestAFillerDuringAPauseExplainsNoNonceBeforeIt(t *testing.T) {
 	w.chain.accept(w.chain.sign(1, 8, 11))
 	w.loseStore()
 	w.settle()
-	w.machine.noOpGas = 21000 // which the model chain does not tell
+	w.noOpGas = 21000
 	request := w.request()
 	expect(t, "the filler's code", w.codeOf(w.ask(request, Fill{request, 1})), "")
 	w.run(5 * time.Minute)
-	expect(t, "the filler's state", w.stored(fillerPrefix+"1").State, storage.Cancelled)
+	expect(t, "the filler's state", w.stored(book.FillerPrefix+"1").State, storage.Cancelled)
 	expect(t, "the repeat's code", w.codeOf(w.submit("pay", 2)), Paused)
 }
 
@@ -30,7 +32,7 @@ func TestAResumeAcceptsNoNonceThatTheStatusHasNotNamed(t *testing.T) {
 	w.answer(w.submit("second", 4))
 	clear(w.chain.pool)
 	trace := func(nonce uint64) {
-		w.step(Traced{Nonce: nonce, Uses: []Use{{Nonce: nonce, Intent: w.machine.noOp()}}})
+		w.step(Traced{Nonce: nonce, Uses: []Use{{Nonce: nonce, Intent: slots.NoOp(w.config.Key.Address)}}})
 		w.commit()
 		w.work = nil // the taker is in no block that the model could check
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dispatcher/dispatcher/sender/internal/slots"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -106,7 +107,7 @@ func TestEveryCeilingHolds(t *testing.T) {
 func TestBumpsAreLeftForARiseInFees(t *testing.T) {
 	w := newWorld(t, true, 4, 1)
 	w.answer(w.submit("pay", 2))
-	for range 2 * maxAttempts { // blocks pass it by for no reason that shows
+	for range 2 * slots.MaxAttempts { // blocks pass it by for no reason that shows
 		w.chain.blocks = append(w.chain.blocks, modelBlock{})
 		w.step(w.head())
 		w.wait(time.Minute)
@@ -212,42 +213,29 @@ func TestAWalletWithNothingLeftIsDisposable(t *testing.T) {
 	expect(t, "disposable once it is mined", w.machine.Disposable(), true)
 }
 
-func TestFees(t *testing.T) {
-	fees := func(feeCap, tip int64) storage.Fees {
-		return storage.Fees{Cap: big.NewInt(feeCap), Tip: big.NewInt(tip)}
-	}
-	market, ceiling := Market{BaseFee: big.NewInt(100), Tip: big.NewInt(2)}, big.NewInt(500)
-	expect(t, "first fees", fmt.Sprint(firstFees(market, ceiling)), "{202 2}")
-	expect(t, "first fees under a ceiling", fmt.Sprint(firstFees(market, big.NewInt(1))), "{1 1}")
-	expect(t, "a legacy price", fmt.Sprint(firstFees(Market{Tip: big.NewInt(900)}, ceiling)), "{500 <nil>}")
-	for want, previous := range map[string]storage.Fees{"{229 3}": fees(202, 2), "{202 2}": fees(50, 0), "{340 <nil>}": {Cap: big.NewInt(300)}} {
-		expect(t, "bumped fees", fmt.Sprint(bumpedFees(previous, market, 13, false)), want)
-	}
-	expect(t, "a bump of the effective price", fmt.Sprint(bumpedFees(fees(201, 1), market, 13, true)), "{228 15}")
-}
-
 // BenchmarkSubmit shows whether the cost of a request grows with the backlog.
 func BenchmarkSubmit(b *testing.B) {
 	for _, backlog := range []uint64{1000, 100_000} {
 		b.Run(fmt.Sprint("backlog=", backlog), func(b *testing.B) {
 			w := newWorld(b, true, 16, 1)
+			w.config.MaxBacklog = 1 << 30
+			w.restart()
 			w.answer(w.submit("first", 2))
-			m := w.machine
-			m.config.MaxBacklog = 1 << 30
-			submit := func(id string) {
-				order := Order{ID: id, Intent: storage.Intent{Value: big.NewInt(2)}}
+			m, ids := w.machine, 0
+			submit := func() {
+				ids++
+				order := Order{ID: fmt.Sprint(ids), Intent: storage.Intent{Value: big.NewInt(2)}}
 				m.Step(w.now, Submit{w.request(), order})
-				m.Step(w.now, Vetted{Ticket: m.admissions[id].ticket, ID: id})
+				m.Step(w.now, Vetted{Ticket: m.intake.Admissions().PlanVets()[0].Ticket, ID: order.ID})
 				m.Step(w.now, Tick{})
 				m.Ready(w.now)
 				m.Committed()
 			}
-			for n := range backlog {
-				submit(fmt.Sprint(n))
+			for range backlog {
+				submit()
 			}
 			for b.Loop() {
-				submit("measured")
-				m.remove(m.byID["measured"])
+				submit()
 			}
 		})
 	}

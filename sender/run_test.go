@@ -48,7 +48,8 @@ func TestEnvelopesThatKeepFailingCostLittle(t *testing.T) {
 		l.settle()
 	}
 	// One whole run, and then one envelope for each back-off.
-	if most := 50 + 10 + int(time.Hour/breakPause.Longest); l.fees > most {
+	const longestPause = 30 * time.Second
+	if most := 50 + 10 + int(time.Hour/longestPause); l.fees > most {
 		t.Fatalf("%d envelopes failed in an hour, want at most %d", l.fees, most)
 	}
 	expect(t, "the reason", l.status.Blocked, BlockedByProvider)
@@ -122,7 +123,7 @@ func TestANodeThatStaysBusyIsLeft(t *testing.T) {
 	l := newLedgerWorld(t, true, 4)
 	l.refusal = PoolFull
 	l.answer(l.submit("pay", 2))
-	l.idle(obstacleGrace - time.Second)
+	l.idle(3*time.Second - time.Second)
 	expect(t, "choices of a node at first", l.unpinned, 1)
 	l.idle(2 * time.Second)
 	expect(t, "choices of a node", l.unpinned, 2)

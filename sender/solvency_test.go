@@ -3,7 +3,6 @@ package sender
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"pgregory.net/rapid"
 )
@@ -43,7 +42,7 @@ func TestARichSenderNeverReadsItsFunds(t *testing.T) {
 	w := newWorld(t, true, 4, 1)
 	for i := range 20 {
 		w.answer(w.submit(fmt.Sprint(i), 2))
-		expect(t, "the last read of funds", w.machine.solvency.askedAt, time.Time{})
+		expect(t, "whether funds were never read", private(w.machine.book.Balances(), "askedAt").IsZero(), true)
 		w.mine()
 	}
 }

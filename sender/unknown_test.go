@@ -107,7 +107,7 @@ func TestNothingIsCalledUnpaidWhileAnotherNodeMayBePayingIt(t *testing.T) {
 	w.commit()
 	w.work = nil // the signer is slow
 	w.chain.accept(w.chain.sign(0, 2, 20))
-	w.machine.readSoon = true
+	w.machine.account.ReadSoon()
 	w.wait(2 * time.Second)
 	w.settle()
 	w.wait(SignPatience)

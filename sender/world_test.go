@@ -27,6 +27,8 @@ type world struct {
 	machine            *Machine
 	chain              modelChain
 	down, searchesFail bool
+	// noOpGas is told to a read that asks for it.
+	noOpGas uint64
 
 	// ledger is set when the chain takes envelopes.
 	ledger *modelLedger
@@ -215,7 +217,11 @@ func (w *world) releaseVetting(effects Effects, later func(bool, func() Event)) 
 		})
 	}
 	later(effects.ReadAccount != nil, func() Event {
-		return AccountRead{Ticket: effects.ReadAccount.Ticket, Account: w.chain.account(), Fault: w.fault()}
+		read := w.chain.account()
+		if effects.ReadAccount.NoOpGas {
+			read.NoOpGas = w.noOpGas
+		}
+		return AccountRead{Ticket: effects.ReadAccount.Ticket, Account: read, Fault: w.fault()}
 	})
 	later(effects.ReadFunds != nil, func() Event {
 		funds := w.chain.funds(len(w.chain.blocks) - w.chain.fundsLag)

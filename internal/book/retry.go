@@ -1,0 +1,75 @@
+package book
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// An operation has at most one retry. Another retry is live when an admission begins, becomes live
+// during it, or has finished before it, in which case the store finds it.
+
+func (d *Admissions) noteLiveRetry(a *Admission) {
+	id := a.Order().RetryOf
+	if id == "" {
+		return
+	}
+	if op := d.book.byID[id]; op != nil {
+		a.original = op.Share()
+	}
+	if op := d.book.retries[id]; op != nil {
+		a.otherRetry = op.ID
+	}
+}
+
+func (d *Admissions) noteNewRetry(op *Live) {
+	if op.RetryOf == "" {
+		return
+	}
+	for _, a := range d.byID {
+		if a.Order().RetryOf == op.RetryOf {
+			a.otherRetry = op.ID
+		}
+	}
+}
+
+func (a *Admission) checkRetry(vetted Vetted) *Refusal {
+	id, original := a.Order().RetryOf, cmp.Or(a.original, vetted.Original)
+	switch {
+	case id == "":
+		return nil
+	case original == nil || strings.HasPrefix(id, FillerPrefix):
+		return Refusef(NotFound, "retry_of: no operation %q is known for this sender", id)
+	case !original.State.Final():
+		return Refusef(Conflict, "retry_of: operation %q is %s, not final, and may still run", id, original.State)
+	case original.State == storage.Succeeded:
+		return Refusef(Conflict, "retry_of: operation %q has succeeded", id)
+	case original.PaidBy() != nil:
+		return Refusef(Conflict, "retry_of: operation %q was paid by transaction %s, which took its nonce with its intent", id, original.PaidBy())
+	case original.State == storage.Displaced && original.Verdict() != storage.Never:
+		return Refusef(Conflict, "retry_of: operation %q may have been paid by a transaction at another nonce, which this store did not sign", id)
+	case original.Verdict() != storage.Never:
+		return Refusef(Conflict, "retry_of: operation %q ran, and although its token logged no Transfer, it may have moved money", id)
+	// Format 1 let an id be used again after its retention, so an older retry can be another operation's.
+	case vetted.Retry != nil && (vetted.Retry.ID == "" || vetted.Retry.Nonce > original.Nonce):
+		return alreadyRetried(id, vetted.Retry.ID)
+	}
+	return a.CheckOtherRetry()
+}
+
+// CheckOtherRetry refuses a retry of an operation that has got another since the admission began.
+func (a *Admission) CheckOtherRetry() *Refusal {
+	if a.otherRetry == "" {
+		return nil
+	}
+	return alreadyRetried(a.Order().RetryOf, a.otherRetry)
+}
+
+// alreadyRetried takes no name for a retry of which only a short record is left.
+func alreadyRetried(id, retry string) *Refusal {
+	if retry == "" {
+		return Refusef(Conflict, "retry_of: operation %q already has a retry", id)
+	}
+	return Refusef(Conflict, "retry_of: operation %q already has the retry %q", id, retry)
+}

@@ -1,0 +1,115 @@
+package mempool
+
+import (
+	"math/big"
+	"time"
+
+	"github.com/dispatcher/dispatcher/internal/book"
+	"github.com/dispatcher/dispatcher/sender/internal/fees"
+	"github.com/dispatcher/dispatcher/sender/internal/msg"
+	"github.com/dispatcher/dispatcher/sender/internal/slots"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// A minimum that a node has stated counts for longer than one that we have only inferred.
+const (
+	statedFloorLife   = 10 * time.Minute
+	inferredFloorLife = 2 * time.Minute
+)
+
+// floor is the least that the node has shown it takes, where that is more than it suggests.
+// What one operation has found out spares the others their refusals.
+type floor struct {
+	// Either of these may be nil. For legacy transactions both are the whole price.
+	tip, price *big.Int
+	stated     bool
+	until      time.Time
+}
+
+// raise lifts a suggested market to the floor.
+func (f *floor) raise(market msg.Market) msg.Market {
+	if market.Tip == nil {
+		return market
+	}
+	if f.tip != nil {
+		market.Tip = fees.Greater(market.Tip, f.tip)
+	}
+	if f.price != nil {
+		if lacking := new(big.Int).Sub(f.price, market.Price()); lacking.Sign() > 0 {
+			market.Tip = lacking.Add(lacking, market.Tip)
+		}
+	}
+	return market
+}
+
+// excludes reports whether the node has stated that it takes no such offer.
+func (f *floor) excludes(offer storage.Fees) bool {
+	return f.stated && ((f.tip != nil && fees.OfferedTip(offer).Cmp(f.tip) < 0) || (f.price != nil && offer.Cap.Cmp(f.price) < 0))
+}
+
+func statesMinimum(v msg.Verdict) bool { return v.LeastTip != nil || v.LeastPrice != nil }
+
+// mayBeTooCheap reports whether the price may be why the node refused.
+func mayBeTooCheap(v msg.Verdict) bool {
+	return v.Outcome == msg.Underpriced || v.Outcome == msg.Unrecognised
+}
+
+func (p *pricer) applyFloor() { p.in.Env.SetMarket(p.floor.raise(p.in.Env.Suggested)) }
+
+// withoutFalseMinimum drops a number that is more likely a whole fee than a price, or that no attempt could offer.
+// A jump to it would pay the ceiling. The node's words stay, as the reason.
+func (p *pricer) withoutFalseMinimum(s *slots.Slot, verdict msg.Verdict) msg.Verdict {
+	if !statesMinimum(verdict) {
+		return verdict
+	}
+	ceiling, halfFee := p.ceiling(s), book.GasCost(s.Newest().Gas/2, p.in.Env.Suggested.Price())
+	if least := verdict.LeastTip; least != nil && least.Cmp(ceiling) > 0 {
+		verdict.LeastTip = nil
+	}
+	if least := verdict.LeastPrice; least != nil && (least.Cmp(ceiling) > 0 || (halfFee.Sign() > 0 && least.Cmp(halfFee) >= 0)) {
+		verdict.LeastPrice = nil
+	}
+	return verdict
+}
+
+// learn takes a minimum that the node states, or an offer that it took after refusing lower ones.
+func (p *pricer) learn(s *slots.Slot, verdict msg.Verdict) {
+	now, n := p.in.Env.Now(), p.notes.Of(s)
+	if statesMinimum(verdict) {
+		p.floor = floor{tip: verdict.LeastTip, price: verdict.LeastPrice, stated: true, until: now.Add(statedFloorLife)}
+	}
+	if mayBeTooCheap(verdict) {
+		if n.lastRefusal == "" {
+			n.refusedSince = now
+		}
+		n.lastRefusal = verdict.Message
+		n.refusedHash = verdict.Hash
+		return
+	}
+	// If the node takes what it had refused, the price was not its reason.
+	if verdict.Pooled() && n.lastRefusal != "" && verdict.Hash != n.refusedHash {
+		p.inferFloor(s, s.Newest())
+	}
+	n.lastRefusal = ""
+}
+
+// inferFloor leaves out an offer that someone asked for, which says nothing of what the chain wants.
+func (p *pricer) inferFloor(s *slots.Slot, taken *storage.Attempt) {
+	offered := fees.OfferedTip(taken.Fees)
+	if !p.floor.stated && taken.Kind == storage.Bump && len(s.Acts) == 0 && offered.Cmp(p.in.Env.Head.Market.Tip) > 0 {
+		p.floor.tip = offered
+		p.floor.until = p.in.Env.Now().Add(inferredFloorLife)
+	}
+}
+
+// forget drops a floor that is old, and what was only inferred for a backlog which is gone.
+func (p *pricer) forget() {
+	drained := p.in.Slots.Open.Len() == 0
+	if drained {
+		p.escalation = 0
+	}
+	if !p.floor.until.IsZero() && (p.in.Env.Reached(p.floor.until) || (!p.floor.stated && drained)) {
+		p.floor = floor{}
+		p.applyFloor()
+	}
+}

@@ -1,0 +1,60 @@
+package msg
+
+import (
+	"math/big"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// Reason says why a sender cannot move.
+type Reason string
+
+// The reasons for which a sender is blocked.
+const (
+	BlockedByFunds            Reason = "insufficient_funds"
+	BlockedByFeeCeiling       Reason = "fee_ceiling"
+	BlockedBySigner           Reason = "signer"
+	BlockedByProvider         Reason = "provider"
+	BlockedByStorage          Reason = "storage"
+	BlockedByPayerFunds       Reason = "payer_funds"
+	BlockedByThrottle         Reason = "throttled"
+	BlockedByForeignPending   Reason = "foreign_pending"
+	BlockedByNonceGap         Reason = "nonce_gap"
+	BlockedByUnexplainedNonce Reason = "nonce_unexplained"
+	BlockedByPause            Reason = "paused"
+)
+
+// Status is a sender at a glance. Its times are stored ones, so ages survive a restart.
+type Status struct {
+	Key      storage.Key
+	HoldsKey bool
+	// ChainNonce is the lowest nonce not known to be used.
+	ChainNonce uint64
+	NextNonce  uint64
+	// Balance is nil for a wallet, and until it has been read.
+	Balance *big.Int
+	// Needed is the coin that the open operations can cost at the going price. It is nil for a wallet.
+	Needed *big.Int
+
+	// Backlog counts the entries that are not included. The next four describe the first of them.
+	Backlog         int
+	FirstUnresolved uint64
+	PendingSince    time.Time
+	BlockingID      string
+	BlockingHash    common.Hash
+	// UnfinalizedSince is the creation of the first entry that is not final, or zero.
+	UnfinalizedSince time.Time
+
+	// OutsideNonces counts the nonces that another user of the key has taken.
+	OutsideNonces uint64
+
+	// The chain has used the nonces from UnknownFrom up to UnknownBelow, and the store does not know them.
+	UnknownFrom, UnknownBelow uint64
+
+	Paused        bool
+	Blocked       Reason
+	BlockedDetail string
+}

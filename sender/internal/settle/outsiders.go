@@ -1,0 +1,116 @@
+package settle
+
+import (
+	"slices"
+
+	"github.com/dispatcher/dispatcher/internal/book"
+	"github.com/dispatcher/dispatcher/sender/internal/msg"
+	"github.com/dispatcher/dispatcher/sender/internal/slots"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// A store that was put back, or a second node, gives an id another nonce than the one under which it was paid.
+// So losing its nonce to another intent proves that an operation is unpaid only if no other outsider's transaction may be it.
+
+// patientTraces is how many traces wait for a taker's receipt, and for what took other nonces, since those tell whether it has paid.
+const patientTraces = 3
+
+// Traced takes what was found to have used nonces.
+func (t *Settler) Traced(traced msg.Traced) {
+	t.Include(traced.Inclusions)
+	t.in.Unknown.Explain(traced.Uses)
+	for _, use := range traced.Uses {
+		if t.victimOf(use) != nil && !t.in.Env.Config.SharedKey {
+			t.outsiders[use.Nonce] = book.DigestOf("", use.Intent)
+		}
+	}
+	for _, use := range traced.Uses {
+		switch s := t.victimOf(use); {
+		case s == nil:
+		case t.in.Unknown.MayBeForgottenAttempt(s, use):
+			t.adopt(s, use, traced.Inclusions)
+		default:
+			t.noteTaker(s, use, traced.Inclusions)
+		}
+	}
+}
+
+// ForgetOutsiders is for ticks. An outsider matters only to the operations that were open with it.
+func (t *Settler) ForgetOutsiders() {
+	if t.in.Slots.Open.Len() == 0 {
+		clear(t.outsiders)
+	}
+}
+
+// victimOf returns the open operation whose nonce the use has taken, or nil.
+func (t *Settler) victimOf(use msg.Use) *slots.Slot {
+	if s := t.in.Slots.At(use.Nonce); s != nil && s.IsOperation() && s.IsOpen() && s.Attempt(use.Taker.Hash) == nil {
+		return s
+	}
+	return nil
+}
+
+func (t *Settler) noteTaker(s *slots.Slot, use msg.Use, inclusions []msg.Inclusion) {
+	t.in.Unknown.NoteOutsider(s, use)
+	taker := use.Taker
+	taker.SameIntent = !taker.Authorization && s.Intent.DifferingField(use.Intent) == ""
+	i := slices.IndexFunc(inclusions, func(found msg.Inclusion) bool {
+		return found.Receipt.Hash == taker.Hash && found.Receipt.BlockHash == taker.BlockHash
+	})
+	if taker.SameIntent && i >= 0 {
+		taker.Outcome = s.Intent.OutcomeOf(inclusions[i].Receipt)
+	}
+	elsewhere, untraced := t.mayBePaidElsewhere(s)
+	unclear := (taker.SameIntent && i < 0) || (!taker.SameIntent && !elsewhere && untraced)
+	if unclear && t.in.Lookups.Traces(s) < patientTraces {
+		return
+	}
+	taker.Doubted = elsewhere || untraced
+	t.in.Lookups.SetTaker(s, &taker)
+	if use.Final {
+		t.displace(s)
+	}
+}
+
+// mayBePaidElsewhere reports whether an outsider at another nonce has the slot's intent, or cannot be looked at,
+// and whether one has yet to be traced.
+func (t *Settler) mayBePaidElsewhere(s *slots.Slot) (elsewhere, untraced bool) {
+	if t.in.Env.Config.SharedKey || s.IsFiller() {
+		return false, false
+	}
+	own := book.DigestOf("", s.Intent)
+	for nonce, digest := range t.outsiders {
+		// One that has the intent of the operation at its own nonce has paid that one.
+		if other := t.in.Slots.At(nonce); nonce != s.Nonce && digest == own && (other == nil || other.DifferingField(s.Intent) != "") {
+			return true, false
+		}
+	}
+	if view := t.in.Counts.View(); max(view.Pending, view.Mark, t.in.Unknown.Below()) > view.Given {
+		return true, false
+	}
+	for _, other := range t.in.Slots.Open.Below(t.in.Delivery.WindowEnd()) {
+		_, traced := t.outsiders[other.Nonce]
+		isTaken := t.in.Lookups.IsUnexplained(other) || t.in.Delivery.FacesOutsider(other) || (len(other.Attempts) == 0 && other.Nonce < t.in.Counts.Free())
+		untraced = untraced || (isTaken && !traced && other.Taker == nil)
+	}
+	return false, untraced
+}
+
+// adopt takes a use that the store may have forgotten as an attempt, since "displaced" would invite a second payment.
+// Its signed bytes are gone, so it waits for a final receipt.
+func (t *Settler) adopt(s *slots.Slot, use msg.Use, inclusions []msg.Inclusion) {
+	i := slices.IndexFunc(inclusions, func(found msg.Inclusion) bool { return found.Final && found.Receipt.Hash == use.Taker.Hash })
+	if i < 0 {
+		return
+	}
+	inclusion := inclusions[i]
+	attempt := storage.Attempt{Hash: use.Taker.Hash, Kind: storage.Original, CreatedAt: t.in.Env.Stamp(), Fees: storage.Fees{Cap: inclusion.Receipt.EffectiveGasPrice}}
+	if s.IsFiller() {
+		attempt.Kind = storage.Cancel
+	} else if len(s.Attempts) > 0 {
+		attempt.Kind = storage.Bump
+	}
+	t.in.Signer.AddAttempt(t.in.Delivery, s, attempt)
+	inclusion.Replayed = true // the attempt has no bytes to be sent meanwhile
+	t.include(s, inclusion)
+}

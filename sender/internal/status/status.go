@@ -1,0 +1,193 @@
+// Package status describes a sender, and names the true reason when it cannot move. It changes nothing in other rooms.
+//
+// Several reasons often hold at once. They are tried in the order in which they would have to be mended, and the first is shown.
+package status
+
+import (
+	"fmt"
+	"math/big"
+
+	"github.com/dispatcher/dispatcher/internal/book"
+	"github.com/dispatcher/dispatcher/sender/internal/account"
+	"github.com/dispatcher/dispatcher/sender/internal/count"
+	"github.com/dispatcher/dispatcher/sender/internal/env"
+	"github.com/dispatcher/dispatcher/sender/internal/fees"
+	"github.com/dispatcher/dispatcher/sender/internal/gaps"
+	"github.com/dispatcher/dispatcher/sender/internal/lookup"
+	"github.com/dispatcher/dispatcher/sender/internal/msg"
+	"github.com/dispatcher/dispatcher/sender/internal/pause"
+	"github.com/dispatcher/dispatcher/sender/internal/settle"
+	"github.com/dispatcher/dispatcher/sender/internal/signing"
+	"github.com/dispatcher/dispatcher/sender/internal/slots"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// Delivery is what the status needs to know of sending.
+type Delivery interface {
+	// WhyStopped explains what keeps every nonce from being sent.
+	WhyStopped() (msg.Reason, string)
+	// WhyReceiptLags reports whether the slot has run and only its receipt is awaited. detail is set once that takes too long.
+	WhyReceiptLags(s *slots.Slot) (detail string, lags bool)
+	// WhyNotMined explains why a sent slot does not move although nothing before it is missing.
+	WhyNotMined(s *slots.Slot) (msg.Reason, string)
+}
+
+// Rooms are the parts of a sender that the status reads.
+type Rooms struct {
+	Env      *env.Env
+	Book     *book.Book
+	Slots    *slots.Table
+	Counts   *count.Counts
+	Account  *account.Reader
+	Pause    *pause.Pause
+	Lookups  *lookup.Finder
+	Gaps     *gaps.Filler
+	Signer   *signing.Signer
+	Settler  *settle.Settler
+	Delivery Delivery
+}
+
+// Reporter is one sender's status.
+type Reporter struct {
+	in Rooms
+	// needed keeps its pointer while the amount stays, so that statuses compare equal.
+	needed *big.Int
+}
+
+// New returns a reporter.
+func New(in Rooms) *Reporter { return &Reporter{in: in} }
+
+// Status describes the sender as it stands.
+func (r *Reporter) Status() msg.Status {
+	e, table, counts := r.in.Env, r.in.Slots, r.in.Counts
+	if e.Config.HoldsKey {
+		if needed := r.in.Book.Balances().Needed(e.Head.Market.Price()); r.needed == nil || needed.Cmp(r.needed) != 0 {
+			r.needed = needed
+		}
+	}
+	shown := msg.Status{
+		Key: e.Config.Key, HoldsKey: e.Config.HoldsKey, ChainNonce: counts.Chain(), NextNonce: counts.Usable(),
+		Balance: r.in.Account.Balance(), Needed: r.needed, Backlog: table.Open.Len(), OutsideNonces: counts.View().Outside,
+	}
+	first := table.Open.First()
+	if first != nil {
+		shown.FirstUnresolved = first.Nonce
+		shown.BlockingID = first.ID
+		shown.PendingSince = first.CreatedAt
+		shown.UnfinalizedSince = first.CreatedAt
+		if first.State == storage.Sent {
+			shown.BlockingHash = first.Newest().Hash
+		}
+	}
+	if s := table.Included.First(); s != nil && (first == nil || s.CreatedAt.Before(first.CreatedAt)) {
+		shown.UnfinalizedSince = s.CreatedAt
+	}
+	r.in.Pause.Describe(&shown)
+	if !shown.Paused {
+		shown.Blocked, shown.BlockedDetail = r.whyBlocked(first)
+	}
+	return shown
+}
+
+func (r *Reporter) whyBlocked(first *slots.Slot) (msg.Reason, string) {
+	head, known := &r.in.Env.Head, r.in.Counts.Known()
+	readFault, readFailures := r.in.Account.Fault()
+	switch {
+	case head.Fault != "":
+		return msg.BlockedByProvider, head.Fault
+	case !known && readFault != "":
+		return msg.BlockedByProvider, readFault
+	case first != nil && known:
+		if reason, detail := r.whyBacklogIsStuck(first); reason != "" {
+			return reason, detail
+		}
+	}
+	switch s, checkFault := r.in.Slots.Included.First(), r.in.Settler.Fault(); {
+	case s != nil && checkFault != "" && s.Receipt.BlockNumber < head.FinalBelow:
+		return msg.BlockedByProvider, "a block cannot be checked: " + checkFault
+	case readFailures > 1:
+		return msg.BlockedByProvider, readFault
+	case head.Trouble != "":
+		return msg.BlockedByProvider, head.Trouble
+	}
+	return "", ""
+}
+
+// whyBacklogIsStuck explains why the first open slot does not move, if it is known not to. One whose
+// nonce is used holds up nothing, so it must not hide what stops the others.
+func (r *Reporter) whyBacklogIsStuck(first *slots.Slot) (msg.Reason, string) {
+	if front := r.in.Counts.Front(); r.in.Lookups.IsUnexplained(first) && front != nil && front != first {
+		if reason, detail := r.whyStuck(front); reason != "" {
+			return reason, fmt.Sprintf("nonce %d is used but not settled, and nonce %d is stuck: %s", first.Nonce, front.Nonce, detail)
+		}
+	}
+	return r.whyStuck(first)
+}
+
+type why func(*Reporter, *slots.Slot) (msg.Reason, string)
+
+var (
+	whysOfReserved = []why{(*Reporter).whyNotSettled, (*Reporter).whyNotSigned, (*Reporter).whyNotNext}
+	whysOfSent     = []why{(*Reporter).whyNotSigned, (*Reporter).whyNotSent, (*Reporter).whyNotSettled, (*Reporter).whyNotNext, (*Reporter).whyNotMined}
+)
+
+func (r *Reporter) whyStuck(s *slots.Slot) (msg.Reason, string) {
+	whys := whysOfSent
+	if s.State == storage.Reserved {
+		whys = whysOfReserved
+	}
+	for _, why := range whys {
+		if reason, detail := why(r, s); reason != "" {
+			return reason, detail
+		}
+	}
+	return "", ""
+}
+
+func (r *Reporter) whyNotSigned(s *slots.Slot) (msg.Reason, string) {
+	e, signerFault := r.in.Env, r.in.Signer.Fault()
+	readFault, _ := r.in.Account.Fault()
+	switch signed := s.State == storage.Sent && !s.AwaitsNoOp(); {
+	// Without the key, nothing that would mend a low price can be signed.
+	case !e.Config.HoldsKey && (!signed || (s.IsOperation() && fees.BelowMarket(s.Newest().Fees, e.Head.Market))):
+		return msg.BlockedBySigner, "the sender's key is not in the configuration"
+	case signed && (signerFault == "" || !r.in.Slots.ToSign.Has(s)):
+	case r.in.Account.AwaitsNoOpGas() && readFault != "":
+		return msg.BlockedByProvider, readFault
+	case signerFault != "":
+		return msg.BlockedBySigner, signerFault
+	}
+	return "", ""
+}
+
+func (r *Reporter) whyNotSent(*slots.Slot) (msg.Reason, string) { return r.in.Delivery.WhyStopped() }
+
+// whyNotSettled is for a nonce that seems used.
+func (r *Reporter) whyNotSettled(s *slots.Slot) (msg.Reason, string) {
+	searchFault, traceFault := r.in.Lookups.Faults()
+	switch lag, lags := r.in.Delivery.WhyReceiptLags(s); {
+	case s.Taker != nil && r.in.Settler.Fault() != "":
+		return msg.BlockedByProvider, "a block cannot be checked: " + r.in.Settler.Fault()
+	case s.Taker != nil:
+		return msg.BlockedByForeignPending, fmt.Sprintf("nonce %d was taken by transaction %s, whose block %d is not final yet", s.Nonce, s.Taker.Hash, s.Taker.BlockNumber)
+	case searchFault != "" && r.in.Lookups.SeemsUsed(s):
+		return msg.BlockedByProvider, "a receipt cannot be read: " + searchFault
+	case lag != "":
+		return msg.BlockedByProvider, lag
+	case !lags && r.in.Lookups.IsUnexplained(s):
+		detail := fmt.Sprintf("the chain counts nonce %d as used, but shows neither a receipt for any attempt nor what else took it", s.Nonce)
+		if traceFault != "" {
+			detail += ": " + traceFault
+		}
+		return msg.BlockedByUnexplainedNonce, detail
+	}
+	return "", ""
+}
+
+func (r *Reporter) whyNotNext(s *slots.Slot) (msg.Reason, string) {
+	return r.in.Gaps.WhyEarlierNonceIsMissing(s)
+}
+
+func (r *Reporter) whyNotMined(s *slots.Slot) (msg.Reason, string) {
+	return r.in.Delivery.WhyNotMined(s)
+}
