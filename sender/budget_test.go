@@ -9,24 +9,25 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"pgregory.net/rapid"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
 // mostGas is a transfer at the world's ceiling.
 const mostGas = 21000 * 1000
 
-func (w *world) spend(id, caller string, value int64, budgets ...Budget) RequestID {
+func (w *world) spend(id, caller string, value int64, budgets ...Budget) book.RequestID {
 	request := w.request()
-	return w.ask(request, Submit{request, Order{ID: id, Caller: caller, Budgets: budgets, Intent: storage.Intent{To: &common.Address{1}, Value: big.NewInt(value)}}})
+	return w.ask(request, book.Submit{Request: request, Order: book.Order{ID: id, Caller: caller, Budgets: budgets, Intent: storage.Intent{To: &common.Address{1}, Value: big.NewInt(value)}}})
 }
 
-func budget(caller string, limit int64, per time.Duration) Budget {
-	return Budget{Pot: storage.Pot{Caller: caller}, Limit: big.NewInt(limit), Per: per}
+func budget(caller string, limit int64, per time.Duration) book.Budget {
+	return book.Budget{Pot: storage.Pot{Caller: caller}, Limit: big.NewInt(limit), Per: per}
 }
 
-func (w *world) isDenied(request RequestID) bool {
+func (w *world) isDenied(request book.RequestID) bool {
 	refusal := w.answer(request).Refusal
-	return refusal != nil && refusal.Code == PolicyDenied
+	return refusal != nil && refusal.Code == book.PolicyDenied
 }
 
 func TestNoFaultLetsABudgetBeExceeded(t *testing.T) {

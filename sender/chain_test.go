@@ -8,6 +8,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/crypto"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -61,14 +62,14 @@ func (c *modelChain) nonce() (nonce uint64) {
 }
 
 // funds is the account after that many blocks.
-func (c *modelChain) funds(blocks int) Funds {
+func (c *modelChain) funds(blocks int) book.Funds {
 	count, balance := uint64(0), c.endowment
 	for _, block := range c.blocks[:min(max(blocks, 0), len(c.blocks))] {
 		for _, tx := range block.txs {
 			count, balance = count+1, balance-modelFee-tx.value*(1-tx.value%2)
 		}
 	}
-	return Funds{Count: count, Coin: big.NewInt(balance)}
+	return book.Funds{Count: count, Coin: big.NewInt(balance)}
 }
 
 func (c *modelChain) account() Account {

@@ -141,10 +141,10 @@ func (w *world) checkEffects(effects Effects) {
 			w.t.Fatalf("request %d was answered twice", reply.Request)
 		}
 		switch request := w.requests[reply.Request].(type) {
-		case Submit:
+		case book.Submit:
 			stored := w.stored(request.Order.ID)
 			sameIntent := stored != nil && stored.Intent.Value.Cmp(request.Order.Intent.Value) == 0
-			if reply.Refusal == nil && !sameIntent || reply.Refusal != nil && reply.Refusal.Code == IntentMismatch && (stored == nil || sameIntent) {
+			if reply.Refusal == nil && !sameIntent || reply.Refusal != nil && reply.Refusal.Code == book.IntentMismatch && (stored == nil || sameIntent) {
 				w.t.Fatalf("%+v got %+v while the store holds %+v", request.Order, reply, stored)
 			}
 			if reply.Entry != nil {

@@ -20,10 +20,10 @@ func TestAFillerDuringAPauseExplainsNoNonceBeforeIt(t *testing.T) {
 	w.settle()
 	w.noOpGas = 21000
 	request := w.request()
-	expect(t, "the filler's code", w.codeOf(w.ask(request, Fill{request, 1})), "")
+	expect(t, "the filler's code", w.codeOf(w.ask(request, Fill{Request: request, Nonce: 1})), "")
 	w.run(5 * time.Minute)
 	expect(t, "the filler's state", w.stored(book.FillerPrefix+"1").State, storage.Cancelled)
-	expect(t, "the repeat's code", w.codeOf(w.submit("pay", 2)), Paused)
+	expect(t, "the repeat's code", w.codeOf(w.submit("pay", 2)), book.Paused)
 }
 
 func TestAResumeAcceptsNoNonceThatTheStatusHasNotNamed(t *testing.T) {
@@ -56,7 +56,7 @@ func TestARepeatedNonceIsKnownThoughItsOperationLeftMeanwhile(t *testing.T) {
 	w.mine()
 	w.settle()
 	w.step(slowVet)
-	vetted := take(&w.work, 0)().(Vetted)
+	vetted := take(&w.work, 0)().(book.Vetted)
 	vetted.AtNonce = w.finished["first"]
 	w.step(vetted)
 	expect(t, "what it repeats", w.answer(repeat).Refusal.Repeats, "first")

@@ -7,11 +7,12 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-func unnamed(id, caller string, value int64) Order {
-	return Order{ID: id, Caller: caller, Unnamed: true, SignNow: true, RepeatWindow: 2 * time.Minute, Intent: storage.Intent{To: &common.Address{1}, Value: big.NewInt(value)}}
+func unnamed(id, caller string, value int64) book.Order {
+	return book.Order{ID: id, Caller: caller, Unnamed: true, SignNow: true, RepeatWindow: 2 * time.Minute, Intent: storage.Intent{To: &common.Address{1}, Value: big.NewInt(value)}}
 }
 
 func TestARepeatIsKnownAtOnceAndAfterATakeover(t *testing.T) {
@@ -37,12 +38,12 @@ func TestWhatWillNeverBePaidMayBeRepeated(t *testing.T) {
 
 func TestOnlyItsCreatorAloneCancelsWhatIsNotSignedInTime(t *testing.T) {
 	for name, c := range map[string]struct {
-		meanwhile func(*world, Order)
+		meanwhile func(*world, book.Order)
 		want      storage.Verdict
 	}{
-		"nothing":        {func(*world, Order) {}, storage.Never},
-		"another submit": {func(w *world, order Order) { w.order(order) }, storage.Open},
-		"a takeover":     {func(w *world, _ Order) { w.restart() }, storage.Open},
+		"nothing":        {func(*world, book.Order) {}, storage.Never},
+		"another submit": {func(w *world, order book.Order) { w.order(order) }, storage.Open},
+		"a takeover":     {func(w *world, _ book.Order) { w.restart() }, storage.Open},
 	} {
 		w, order := newWorld(t, true, 4, 1), unnamed("pay", "a", 2)
 		w.order(order)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender/internal/slots"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -61,7 +62,7 @@ func TestAJumpInTheCountIsReadTwice(t *testing.T) {
 	expect(t, "the nonce after one wrong read", w.answer(w.submit("first", 2)).Entry.Nonce, 0)
 	w.heal()
 	w.chain.accept(w.chain.sign(1, 8, 20))
-	expect(t, "the nonce after a stranger's", w.answer(w.submit("second", 4)).Entry.Nonce, 2)
+	expect(t, "the nonce after an outsider's", w.answer(w.submit("second", 4)).Entry.Nonce, 2)
 }
 
 // run lets time pass with a block every ten seconds.
@@ -87,16 +88,16 @@ func TestALaggingCountGivesNoUsedNonce(t *testing.T) {
 }
 
 func TestEveryCeilingHolds(t *testing.T) {
-	for want, limit := range map[int64]func(*world, *Order){
-		1000: func(*world, *Order) {},
-		300:  func(_ *world, order *Order) { order.MaxFeePerGas = big.NewInt(300) },
-		200:  func(w *world, _ *Order) { w.config.MaxFee = big.NewInt(200 * 21000) },
+	for want, limit := range map[int64]func(*world, *book.Order){
+		1000: func(*world, *book.Order) {},
+		300:  func(_ *world, order *book.Order) { order.MaxFeePerGas = big.NewInt(300) },
+		200:  func(w *world, _ *book.Order) { w.config.MaxFee = big.NewInt(200 * 21000) },
 	} {
-		w, order := newWorld(t, true, 4, 1), Order{ID: "pay", Intent: storage.Intent{Value: big.NewInt(2)}}
+		w, order := newWorld(t, true, 4, 1), book.Order{ID: "pay", Intent: storage.Intent{Value: big.NewInt(2)}}
 		limit(w, &order)
 		w.restart()
 		request := w.request()
-		w.answer(w.ask(request, Submit{request, order}))
+		w.answer(w.ask(request, book.Submit{Request: request, Order: order}))
 		w.chain.baseFee = 5000
 		w.run(10 * time.Minute)
 		expect(t, "the highest offer", w.chain.pool[0].price, want)
@@ -162,7 +163,7 @@ func TestWhatWasMinedWhileWeWereDownDoesNotExpire(t *testing.T) {
 	expect(t, "entries and drops", len(w.live)+len(w.record.Dropped), 0)
 }
 
-func TestAStrangerIsNeverOutbid(t *testing.T) {
+func TestAnOutsiderIsNeverOutbid(t *testing.T) {
 	w := newWorld(t, true, 4, 1)
 	w.answer(w.submit("pay", 2))
 	w.chain.accept(w.chain.sign(0, 8, 30))
@@ -224,9 +225,9 @@ func BenchmarkSubmit(b *testing.B) {
 			m, ids := w.machine, 0
 			submit := func() {
 				ids++
-				order := Order{ID: fmt.Sprint(ids), Intent: storage.Intent{Value: big.NewInt(2)}}
-				m.Step(w.now, Submit{w.request(), order})
-				m.Step(w.now, Vetted{Ticket: m.intake.Admissions().PlanVets()[0].Ticket, ID: order.ID})
+				order := book.Order{ID: fmt.Sprint(ids), Intent: storage.Intent{Value: big.NewInt(2)}}
+				m.Step(w.now, book.Submit{Request: w.request(), Order: order})
+				m.Step(w.now, book.Vetted{Ticket: m.intake.Admissions().PlanVets()[0].Ticket, ID: order.ID})
 				m.Step(w.now, Tick{})
 				m.Ready(w.now)
 				m.Committed()
@@ -241,13 +242,13 @@ func BenchmarkSubmit(b *testing.B) {
 	}
 }
 
-func TestAStrangerIsOutbidOnlyOnRequest(t *testing.T) {
+func TestAnOutsiderIsOutbidOnlyOnRequest(t *testing.T) {
 	w := newWorld(t, true, 4, 1)
 	w.answer(w.submit("pay", 2))
-	stranger := w.chain.sign(0, 8, 200)
-	w.chain.pool[0], w.chain.baseFee = stranger, 300
+	outsider := w.chain.sign(0, 8, 200)
+	w.chain.pool[0], w.chain.baseFee = outsider, 300
 	w.run(5 * time.Minute)
-	expect(t, "the pooled transaction", w.chain.pool[0], stranger)
+	expect(t, "the pooled transaction", w.chain.pool[0], outsider)
 	expect(t, "the reason", w.status.Blocked, BlockedByForeignPending)
 
 	request := w.request()
@@ -260,10 +261,10 @@ func TestOnlyAWalletsCeilingMayLeaveOutTheSuggestedTip(t *testing.T) {
 	for i, c := range []struct {
 		ceiling int64
 		wallet  bool
-		want    Code
-	}{{9, true, InvalidRequest}, {10, true, ""}, {10, false, InvalidRequest}, {11, false, ""}} {
+		want    book.Code
+	}{{9, true, book.InvalidRequest}, {10, true, ""}, {10, false, book.InvalidRequest}, {11, false, ""}} {
 		w := newWorld(t, true, 4, 1)
-		order := Order{ID: "pay", SignNow: c.wallet, MaxFeePerGas: big.NewInt(c.ceiling), Intent: storage.Intent{Value: big.NewInt(2)}}
+		order := book.Order{ID: "pay", SignNow: c.wallet, MaxFeePerGas: big.NewInt(c.ceiling), Intent: storage.Intent{Value: big.NewInt(2)}}
 		expect(t, fmt.Sprint("the code of order ", i), w.codeOf(w.order(order)), c.want)
 	}
 }
@@ -271,5 +272,5 @@ func TestOnlyAWalletsCeilingMayLeaveOutTheSuggestedTip(t *testing.T) {
 func TestABaseFeeThatHasFallenSinceTheLastHeadRefusesNothing(t *testing.T) {
 	w := newWorld(t, true, 4, 1)
 	w.chain.baseFee = 4
-	expect(t, "the code", w.codeOf(w.order(Order{ID: "pay", MaxFeePerGas: big.NewInt(5), Intent: storage.Intent{Value: big.NewInt(2)}})), "")
+	expect(t, "the code", w.codeOf(w.order(book.Order{ID: "pay", MaxFeePerGas: big.NewInt(5), Intent: storage.Intent{Value: big.NewInt(2)}})), "")
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -113,7 +114,7 @@ func TestAnEmptyPayerIsForgottenWithTheWalletsLastEntry(t *testing.T) {
 	l.idle(2 * time.Second)
 	l.refusal = PayerFunds
 	l.idle(2 * time.Second)
-	expect(t, "the refusal", l.answer(l.relay(1, 20)).Refusal.Code, Unavailable)
+	expect(t, "the refusal", l.answer(l.relay(1, 20)).Refusal.Code, book.Unavailable)
 	l.wait(2 * l.config.MaxAge)
 	l.refusal = Unknown
 	expect(t, "the refusal after a top-up", l.answer(l.relay(0, 21)).Refusal, nil)

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/dispatcher/dispatcher/internal/book"
 )
 
 // goingGas is a transfer at the world's going price.
@@ -21,9 +23,9 @@ func TestWhatIsMinedAndNotYetSeenIsCountedOnce(t *testing.T) {
 	w := newFundedWorld(t, 3, 2*value+modelFee+goingGas)
 	expect(t, "the first's code", w.codeOf(w.submit("first", value)), "")
 	expect(t, "what is needed", w.status.Needed.Int64(), value+goingGas)
-	expect(t, "the second's code while the first may cost more", w.codeOf(w.submit("second", value)), Unfunded)
+	expect(t, "the second's code while the first may cost more", w.codeOf(w.submit("second", value)), book.Unfunded)
 	w.chain.mine() // and the watcher is late
-	expect(t, "the code of two wei too many", w.codeOf(w.submit("second", value+2)), Unfunded)
+	expect(t, "the code of two wei too many", w.codeOf(w.submit("second", value+2)), book.Unfunded)
 	expect(t, "the code of all that is left", w.codeOf(w.submit("second", value)), "")
 }
 
@@ -33,7 +35,7 @@ func TestALaggingBalanceRefusesNothing(t *testing.T) {
 	w.mine()
 	w.settle()
 	w.chain.fundsLag = 1
-	expect(t, "the code behind a lagging node", w.codeOf(w.submit("second", 4*goingGas)), Unavailable)
+	expect(t, "the code behind a lagging node", w.codeOf(w.submit("second", 4*goingGas)), book.Unavailable)
 	w.chain.fundsLag, w.chain.endowment = 0, 10*goingGas
 	expect(t, "the code after a top-up", w.codeOf(w.submit("second", 4*goingGas)), "")
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -32,7 +33,7 @@ func TestOneReadOfAnUnknownNonceOutlastsEveryLaggingOne(t *testing.T) {
 	w.chain.blocks, w.chain.finalBelow = nil, 0
 	w.restart()
 	w.run(5 * time.Minute)
-	expect(t, "the repeat's code", w.codeOf(w.submit("pay", 2)), Paused)
+	expect(t, "the repeat's code", w.codeOf(w.submit("pay", 2)), book.Paused)
 	expect(t, "the unknown nonces", [2]uint64{w.status.UnknownFrom, w.status.UnknownBelow}, [2]uint64{0, 1})
 
 	w.chain.blocks = blocks
@@ -45,7 +46,7 @@ func TestOneReadOfAnUnknownNonceOutlastsEveryLaggingOne(t *testing.T) {
 }
 
 func TestAWrongCountIsDismissedOnlyByAFinalBlock(t *testing.T) {
-	for depth, code := range map[uint64]Code{1: "", 3: Paused} {
+	for depth, code := range map[uint64]book.Code{1: "", 3: book.Paused} {
 		w := newWorld(t, true, 4, depth)
 		w.heal()
 		w.chain.lies = []int64{40}
@@ -64,13 +65,13 @@ func TestAPauseForUnknownNoncesLetsOnlySignedWorkGoOn(t *testing.T) {
 	w.settle()
 	clear(w.chain.pool)
 	w.chain.accept(w.chain.sign(1, 8, 11))
-	w.chain.baseFee = 100 // which keeps the stranger pending, and has ours bumped
+	w.chain.baseFee = 100 // which keeps the outsider pending, and has ours bumped
 	w.run(3 * time.Minute)
 	expect(t, "the signed one's state", w.stored("signed").State, storage.Succeeded)
 	expect(t, "the other's attempts", len(w.stored("reserved").Attempts), 0)
 	expect(t, "a known id's code", w.codeOf(w.submit("reserved", 4)), "")
-	expect(t, "another intent's code", w.codeOf(w.submit("reserved", 6)), IntentMismatch)
-	expect(t, "a new id's code", w.codeOf(w.submit("new", 6)), Paused)
+	expect(t, "another intent's code", w.codeOf(w.submit("reserved", 6)), book.IntentMismatch)
+	expect(t, "a new id's code", w.codeOf(w.submit("new", 6)), book.Paused)
 }
 
 func TestAResumeAcceptsNoNonceThatNoStatusHasNamed(t *testing.T) {
@@ -79,23 +80,23 @@ func TestAResumeAcceptsNoNonceThatNoStatusHasNamed(t *testing.T) {
 	w.mine()
 	w.restart()
 	request := w.request()
-	expect(t, "the code of a resume before the first read", w.codeOf(w.ask(request, SetPaused{Request: request})), Conflict)
+	expect(t, "the code of a resume before the first read", w.codeOf(w.ask(request, SetPaused{Request: request})), book.Conflict)
 	expect(t, "whether the status shows the pause", w.status.Paused, true)
 	w.resume()
 	expect(t, "the nonce", w.answer(w.submit("pay", 2)).Entry.Nonce, 1)
 }
 
-func TestAWrongCountThatWasAcceptedHidesNoLaterStranger(t *testing.T) {
+func TestAWrongCountThatWasAcceptedHidesNoLaterOutsider(t *testing.T) {
 	w := newWorld(t, true, 4, 3)
 	w.heal()
 	w.chain.lies = []int64{40}
-	expect(t, "the code", w.codeOf(w.submit("pay", 2)), Paused)
+	expect(t, "the code", w.codeOf(w.submit("pay", 2)), book.Paused)
 	w.resume()
 	w.wait(time.Second)
 	w.answer(w.submit("pay", 2))
 	w.heal()
 	w.chain.accept(w.chain.sign(1, 8, 20))
-	expect(t, "the code after a stranger's transaction", w.codeOf(w.submit("next", 4)), Paused)
+	expect(t, "the code after an outsider's transaction", w.codeOf(w.submit("next", 4)), book.Paused)
 }
 
 func TestNothingIsCalledUnpaidWhileAnotherNodeMayBePayingIt(t *testing.T) {
@@ -120,5 +121,5 @@ func TestConsensusShowsWhatALostStoreSentBeforeTheMirrorDoes(t *testing.T) {
 	l.answer(l.submit("pay", 2))
 	l.handle(Unknown)
 	l.loseStore()
-	expect(t, "the repeat's code", l.codeOf(l.submit("pay", 2)), Paused)
+	expect(t, "the repeat's code", l.codeOf(l.submit("pay", 2)), book.Paused)
 }

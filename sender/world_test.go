@@ -9,6 +9,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -43,8 +44,8 @@ type world struct {
 	work    []func() Event
 	answers []Event
 
-	requests map[RequestID]Event
-	replies  map[RequestID]Reply
+	requests map[book.RequestID]Event
+	replies  map[book.RequestID]book.Reply
 	// nonces holds the nonce that each id was first given, and events each id's published revisions.
 	nonces map[string]uint64
 	events map[string]map[uint64]storage.State
@@ -61,7 +62,7 @@ func newWorld(t failer, holdsKey bool, window int, depth uint64) *world {
 		},
 		chain: modelChain{endowment: 1e18, depth: depth, baseFee: 10, pool: map[uint64]modelTx{}, signed: map[common.Hash]modelTx{}},
 		live:  map[uint64]*storage.Entry{}, finished: map[string]*storage.Entry{},
-		requests: map[RequestID]Event{}, replies: map[RequestID]Reply{}, nonces: map[string]uint64{}, events: map[string]map[uint64]storage.State{},
+		requests: map[book.RequestID]Event{}, replies: map[book.RequestID]book.Reply{}, nonces: map[string]uint64{}, events: map[string]map[uint64]storage.State{},
 	}
 	w.restart()
 	return w
@@ -206,14 +207,14 @@ func (w *world) release(effects Effects) {
 			}
 			w.events[event.ID][event.Revision] = event.State
 		}
-		return Published{Events: effects.Publish}
+		return book.Published{Events: effects.Publish}
 	})
 }
 
 func (w *world) releaseVetting(effects Effects, later func(bool, func() Event)) {
 	for _, vet := range effects.Vet {
 		later(true, func() Event {
-			return Vetted{Ticket: vet.Ticket, ID: vet.Order.ID, Finished: w.finished[vet.Order.ID], Gas: 21000}
+			return book.Vetted{Ticket: vet.Ticket, ID: vet.Order.ID, Finished: w.finished[vet.Order.ID], Gas: 21000}
 		})
 	}
 	later(effects.ReadAccount != nil, func() Event {
@@ -226,16 +227,16 @@ func (w *world) releaseVetting(effects Effects, later func(bool, func() Event)) 
 	later(effects.ReadFunds != nil, func() Event {
 		funds := w.chain.funds(len(w.chain.blocks) - w.chain.fundsLag)
 		funds.BaseFee = big.NewInt(w.chain.baseFee)
-		return FundsRead{Ticket: effects.ReadFunds.Ticket, Funds: funds, Fault: w.fault()}
+		return book.FundsRead{Ticket: effects.ReadFunds.Ticket, Funds: funds, Fault: w.fault()}
 	})
 	later(effects.CountFinal, func() Event {
 		final := int(max(w.chain.finalBelow, 1) - 1)
 		return FinalCounted{Block: uint64(final), Count: w.chain.funds(final).Count, Pending: w.chain.account().Pending, Fault: w.fault()}
 	})
 	later(effects.Recall != nil, func() Event {
-		recalled := Recalled{Ticket: effects.Recall.Ticket}
+		recalled := book.Recalled{Ticket: effects.Recall.Ticket}
 		for _, entry := range w.finished {
-			if recent, ok := RecentOf(entry); ok && !entry.CreatedAt.Before(effects.Recall.Since) {
+			if recent, ok := book.RecentOf(entry); ok && !entry.CreatedAt.Before(effects.Recall.Since) {
 				recalled.Recents = append(recalled.Recents, recent)
 			}
 		}
@@ -252,29 +253,29 @@ func (w *world) sign(drafts []Draft) Signed {
 	return signed
 }
 
-func (w *world) request() Request {
-	return Request{Request: RequestID(len(w.requests) + 1), Expires: w.now.Add(10 * time.Second)}
+func (w *world) request() book.Request {
+	return book.Request{Request: book.RequestID(len(w.requests) + 1), Expires: w.now.Add(10 * time.Second)}
 }
 
-func (w *world) ask(request Request, event Event) RequestID {
+func (w *world) ask(request book.Request, event Event) book.RequestID {
 	w.requests[request.Request] = event
 	w.step(event)
 	return request.Request
 }
 
-func (w *world) submit(id string, value int64) RequestID {
+func (w *world) submit(id string, value int64) book.RequestID {
 	request := w.request()
-	return w.ask(request, Submit{request, Order{ID: id, Intent: storage.Intent{To: &common.Address{1}, Value: big.NewInt(value)}}})
+	return w.ask(request, book.Submit{Request: request, Order: book.Order{ID: id, Intent: storage.Intent{To: &common.Address{1}, Value: big.NewInt(value)}}})
 }
 
-func (w *world) relay(nonce uint64, price int64) RequestID {
+func (w *world) relay(nonce uint64, price int64) book.RequestID {
 	request, tx := w.request(), w.chain.sign(nonce, 0, price)
-	return w.ask(request, Relay{request, Transaction{Nonce: nonce, Hash: tx.hash, Raw: tx.hash[:], Fees: storage.Fees{Cap: big.NewInt(price)}}})
+	return w.ask(request, Relay{Request: request, Transaction: Transaction{Nonce: nonce, Hash: tx.hash, Raw: tx.hash[:], Fees: storage.Fees{Cap: big.NewInt(price)}}})
 }
 
-func (w *world) countPending() RequestID {
+func (w *world) countPending() book.RequestID {
 	request := w.request()
-	return w.ask(request, CountPending{request})
+	return w.ask(request, CountPending{Request: request})
 }
 
 // mine adds a block. The watcher's report joins the answers, where it can be lost like any other.
@@ -284,7 +285,7 @@ func (w *world) mine() {
 		return
 	}
 	w.chain.mine()
-	w.answers = append(w.answers, Mined{w.chain.inclusions(func(_ modelTx, number uint64) bool { return number == w.chain.head().Number })})
+	w.answers = append(w.answers, Mined{Inclusions: w.chain.inclusions(func(_ modelTx, number uint64) bool { return number == w.chain.head().Number })})
 	w.step(w.head())
 }
 
@@ -310,7 +311,7 @@ func (w *world) settle() {
 }
 
 // answer settles, and returns the request's reply.
-func (w *world) answer(request RequestID) Reply {
+func (w *world) answer(request book.RequestID) book.Reply {
 	w.t.Helper()
 	w.settle()
 	reply, ok := w.replies[request]
@@ -321,7 +322,7 @@ func (w *world) answer(request RequestID) Reply {
 }
 
 // awaitAnswer is answer for a request that takes some seconds.
-func (w *world) awaitAnswer(request RequestID) Reply {
+func (w *world) awaitAnswer(request book.RequestID) book.Reply {
 	w.t.Helper()
 	for range 12 {
 		w.settle()
@@ -333,14 +334,14 @@ func (w *world) awaitAnswer(request RequestID) Reply {
 }
 
 // codeOf is empty for a request that succeeds.
-func (w *world) codeOf(request RequestID) Code {
+func (w *world) codeOf(request book.RequestID) book.Code {
 	w.t.Helper()
-	return cmp.Or(w.awaitAnswer(request).Refusal, &Refusal{}).Code
+	return cmp.Or(w.awaitAnswer(request).Refusal, &book.Refusal{}).Code
 }
 
-func (w *world) order(order Order) RequestID {
+func (w *world) order(order book.Order) book.RequestID {
 	request := w.request()
-	return w.ask(request, Submit{request, order})
+	return w.ask(request, book.Submit{Request: request, Order: order})
 }
 
 func take[T any](list *[]T, i int) T {

@@ -1,0 +1,92 @@
+package book
+
+import (
+	"cmp"
+	"math/big"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// slotless is a host that gives no operation a nonce.
+type slotless struct {
+	turn       Turn
+	book       *Book
+	admissions *Admissions
+}
+
+func (*slotless) AtNonce(Order) (*storage.Entry, bool)      { return nil, false }
+func (*slotless) CheckNonce(Order, *storage.Entry) *Refusal { return nil }
+func (*slotless) CheckPause() *Refusal                      { return nil }
+func (*slotless) Answered(*Live, Order)                     {}
+
+func newSlotless() *slotless {
+	h := &slotless{}
+	h.turn.Begin(time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC))
+	h.book = New(&h.turn, Config{}, nil)
+	h.admissions = NewAdmissions(h.book, h)
+	return h
+}
+
+// submit offers a payment under a budget of 100, with gas for free.
+func (h *slotless) submit(id string, value int64) Reply {
+	h.admissions.Submit(Submit{Order: Order{
+		ID: id, Intent: storage.Intent{To: &common.Address{1}, Value: big.NewInt(value)}, Deadline: h.turn.Now().Add(time.Minute),
+		Budgets: []Budget{{Limit: big.NewInt(100), Per: time.Hour}},
+	}})
+	for _, vet := range h.admissions.PlanVets() {
+		a, _ := h.admissions.Vetted(Vetted{Ticket: vet.Ticket, ID: id, Gas: TransferGas})
+		if op := h.admissions.Draft(a, storage.Slot{}, func(*storage.Entry) *big.Int { return new(big.Int) }); op != nil {
+			h.book.Add(op)
+			h.admissions.Admit(a, op)
+		}
+	}
+	replies, _ := h.turn.End()
+	return replies[0]
+}
+
+func TestOperationsWithoutNoncesKeepTheirIDsAndBudgets(t *testing.T) {
+	h := newSlotless()
+	for _, c := range []struct {
+		id    string
+		value int64
+		want  Code
+	}{{"a", 60, ""}, {"a", 60, ""}, {"a", 61, IntentMismatch}, {"b", 41, PolicyDenied}, {"b", 40, ""}} {
+		if refusal := cmp.Or(h.submit(c.id, c.value).Refusal, &Refusal{}); refusal.Code != c.want || strings.Contains(refusal.Message, "nonce") {
+			t.Fatalf("%+v got %+v", c, refusal)
+		}
+	}
+	if needed := h.book.Balances().Needed(new(big.Int)); needed.Int64() != 100 {
+		t.Fatalf("the operations owe %s", needed)
+	}
+}
+
+func TestOperationsWithoutNoncesExpireAndLeaveOncePublished(t *testing.T) {
+	h := newSlotless()
+	shown := h.submit("a", 60).Entry
+	h.submit("b", 40)
+	h.turn.Begin(h.turn.Now().Add(time.Minute))
+	for op := h.book.Overdue(); op != nil; op = h.book.Overdue() {
+		h.book.Cancel(op, storage.Cancellation{Reason: storage.CancelDeadline})
+		h.book.EditSlot(op, func(slot *storage.Slot) { slot.State = storage.Cancelled })
+		h.book.Announce(op)
+		h.book.Close(op)
+	}
+	if shown.Cancellation != nil {
+		t.Fatal("an entry changed after it was handed out")
+	}
+	events := h.book.PlanPublish()
+	if left := h.book.Published(Published{Events: events, Fault: "away"}); len(events) != 2 || len(left) != 0 {
+		t.Fatalf("%d events, and %d operations left unpublished", len(events), len(left))
+	}
+	if left := h.book.Published(Published{Events: events}); len(left) != 2 || h.book.Len() != 0 {
+		t.Fatalf("%d operations left, and %d stay", len(left), h.book.Len())
+	}
+	if refusal := h.submit("c", 100).Refusal; refusal != nil {
+		t.Fatalf("what was never paid still counts: %v", refusal)
+	}
+}
