@@ -7,7 +7,7 @@ import (
 
 // What a driver says to a machine and hears from it is declared and explained in package msg, where the rooms can reach it too.
 
-// What a machine knows, and shows.
+// Config and Terms are what a machine knows, and Status and Reason what it shows.
 type (
 	Config = msg.Config
 	Terms  = msg.Terms
@@ -15,7 +15,7 @@ type (
 	Reason = msg.Reason
 )
 
-// Requests.
+// Cancel and the others here are requests.
 type (
 	Cancel       = msg.Cancel
 	Fill         = msg.Fill
@@ -26,7 +26,7 @@ type (
 	CountPending = msg.CountPending
 )
 
-// News of the clock and the chain.
+// Tick and the others here are news of the clock and the chain.
 type (
 	Tick      = msg.Tick
 	Head      = msg.Head
@@ -36,7 +36,7 @@ type (
 	Inclusion = msg.Inclusion
 )
 
-// Effects.
+// Effects and its parts are what the driver is to do.
 type (
 	Effects     = msg.Effects
 	ReadAccount = msg.ReadAccount
@@ -49,7 +49,7 @@ type (
 	Standing    = msg.Standing
 )
 
-// Answers to effects.
+// Estimating and the others here answer effects.
 type (
 	Estimating    = msg.Estimating
 	Estimated     = msg.Estimated

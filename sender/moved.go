@@ -2,7 +2,7 @@ package sender
 
 import "github.com/dispatcher/dispatcher/internal/book"
 
-// These types have moved to package book.
+// Budget and the other types here have moved to package book.
 type (
 	Budget    = book.Budget
 	Code      = book.Code
