@@ -16,7 +16,7 @@ import (
 // mostGas is a transfer at the world's ceiling.
 const mostGas = 21000 * 1000
 
-func (w *world) spend(id, caller string, value int64, budgets ...Budget) book.RequestID {
+func (w *world) spend(id, caller string, value int64, budgets ...book.Budget) book.RequestID {
 	request := w.request()
 	return w.ask(request, book.Submit{Request: request, Order: book.Order{ID: id, Caller: caller, Budgets: budgets, Intent: storage.Intent{To: &common.Address{1}, Value: big.NewInt(value)}}})
 }
