@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -48,7 +49,8 @@ func TestEnvelopesThatKeepFailingCostLittle(t *testing.T) {
 		l.settle()
 	}
 	// One whole run, and then one envelope for each back-off.
-	if most := 50 + 10 + int(time.Hour/breakPause.Longest); l.fees > most {
+	const longestPause = 30 * time.Second
+	if most := 50 + 10 + int(time.Hour/longestPause); l.fees > most {
 		t.Fatalf("%d envelopes failed in an hour, want at most %d", l.fees, most)
 	}
 	expect(t, "the reason", l.status.Blocked, BlockedByProvider)
@@ -112,7 +114,7 @@ func TestAnEmptyPayerIsForgottenWithTheWalletsLastEntry(t *testing.T) {
 	l.idle(2 * time.Second)
 	l.refusal = PayerFunds
 	l.idle(2 * time.Second)
-	expect(t, "the refusal", l.answer(l.relay(1, 20)).Refusal.Code, Unavailable)
+	expect(t, "the refusal", l.answer(l.relay(1, 20)).Refusal.Code, book.Unavailable)
 	l.wait(2 * l.config.MaxAge)
 	l.refusal = Unknown
 	expect(t, "the refusal after a top-up", l.answer(l.relay(0, 21)).Refusal, nil)
@@ -122,7 +124,7 @@ func TestANodeThatStaysBusyIsLeft(t *testing.T) {
 	l := newLedgerWorld(t, true, 4)
 	l.refusal = PoolFull
 	l.answer(l.submit("pay", 2))
-	l.idle(obstacleGrace - time.Second)
+	l.idle(3*time.Second - time.Second)
 	expect(t, "choices of a node at first", l.unpinned, 1)
 	l.idle(2 * time.Second)
 	expect(t, "choices of a node", l.unpinned, 2)
