@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/dispatcher/dispatcher/actors/internal/host"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -14,8 +15,8 @@ const quietTickEvery, walletTickEvery = 20, 6
 // awaitedEvent is a request, with the channel on which a verb waits for its one reply.
 type awaitedEvent struct {
 	sender.Event
-	id      sender.RequestID
-	replies chan<- sender.Reply
+	id      book.RequestID
+	replies chan<- book.Reply
 }
 
 // driver connects one sender.Machine to its chain, its signer and its callers. It implements host.Driver.
@@ -34,7 +35,7 @@ type driver struct {
 	// head is the last that the machine was given, and status the last that was shown.
 	head    *sender.Head
 	status  sender.Status
-	replies map[sender.RequestID]chan<- sender.Reply
+	replies map[book.RequestID]chan<- book.Reply
 }
 
 func newDriver(s *shardSenders, self *host.Actor[sender.Event, sender.Effects], stored storage.Live) *driver {
@@ -42,7 +43,7 @@ func newDriver(s *shardSenders, self *host.Actor[sender.Event, sender.Effects], 
 	chain := s.setup.chains[key.Chain]
 	d := &driver{
 		shard: s, member: s.member, actor: self, key: key, wallet: !s.setup.holdsKey(key), chain: chain.Chain, feed: chain.feed,
-		replies: map[sender.RequestID]chan<- sender.Reply{},
+		replies: map[book.RequestID]chan<- book.Reply{},
 	}
 	if share := s.shares[key.Chain]; share != nil && d.wallet {
 		d.chain = share.ChainFor(key.Address)
@@ -83,7 +84,7 @@ func (d *driver) TickEvery() int32 {
 	return quietTickEvery
 }
 
-func (d *driver) reply(reply sender.Reply) {
+func (d *driver) reply(reply book.Reply) {
 	replies := d.replies[reply.Request]
 	if replies == nil {
 		panic("actors: a machine replied twice, or to a request that nobody made")

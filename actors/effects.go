@@ -10,6 +10,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/core/types"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain/token"
 	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/sender"
@@ -58,19 +59,19 @@ func (d *driver) Perform(effects sender.Effects) {
 
 // performInquiries asks what has become of attempts.
 func (d *driver) performInquiries(chain Chain, effects sender.Effects) {
-	if hashes := effects.Peek; len(hashes) > 0 {
+	if hashes := effects.CheckPool; len(hashes) > 0 {
 		d.start(func(ctx context.Context) sender.Event {
 			pooled, err := chain.(Pooling).Pooled(ctx, hashes)
-			return sender.Peeked{Hashes: hashes, Pooled: pooled, Fault: fault(err)}
+			return sender.PoolChecked{Hashes: hashes, Pooled: pooled, Fault: fault(err)}
 		})
 	}
-	if hashes := effects.Search; len(hashes) > 0 {
+	if hashes := effects.FindReceipts; len(hashes) > 0 {
 		d.start(func(ctx context.Context) sender.Event {
 			inclusions, err := chain.Receipts(ctx, hashes)
-			return sender.Searched{Hashes: hashes, Inclusions: inclusions, Fault: fault(err)}
+			return sender.ReceiptsFound{Hashes: hashes, Inclusions: inclusions, Fault: fault(err)}
 		})
 	}
-	if trace := effects.Trace; trace != nil {
+	if trace := effects.FindTaker; trace != nil {
 		d.start(func(ctx context.Context) sender.Event {
 			traced, err := chain.Trace(ctx, d.key.Address, *trace)
 			traced.Nonce = trace.Nonce
@@ -96,9 +97,9 @@ func (d *driver) performEnveloping(chain Enveloping, effects sender.Effects) {
 			return sender.Wrapped{Wrap: *wrap, Envelopes: envelopes, Fault: fault(err)}
 		})
 	}
-	if attempts := effects.Follow; len(attempts) > 0 {
+	if attempts := effects.AskConsensus; len(attempts) > 0 {
 		d.start(func(ctx context.Context) sender.Event {
-			return sender.Followed{Verdicts: chain.Outcomes(ctx, attempts)}
+			return sender.ConsensusAnswered{Verdicts: chain.Outcomes(ctx, attempts)}
 		})
 	}
 }
@@ -128,7 +129,7 @@ func (d *driver) estimate(ctx context.Context, estimates []sender.Estimate) send
 	for i, estimate := range estimates {
 		estimating.Go(func() {
 			// A call may revert now and still run in its turn, so any failure leaves the old limit.
-			answered[i].Gas, _ = d.chain.Gas(ctx, d.key.Address, sender.Order{Intent: estimate.Intent})
+			answered[i].Gas, _ = d.chain.Gas(ctx, d.key.Address, book.Order{Intent: estimate.Intent})
 		})
 	}
 	estimating.Wait()
@@ -148,11 +149,11 @@ func (d *driver) replay(ctx context.Context, replay sender.Replay) sender.Mined 
 	return sender.Mined{Inclusions: []sender.Inclusion{inclusion}}
 }
 
-func asRefusal(err error) *sender.Refusal {
-	if refusal, ok := errors.AsType[*sender.Refusal](err); ok {
+func asRefusal(err error) *book.Refusal {
+	if refusal, ok := errors.AsType[*book.Refusal](err); ok {
 		return refusal
 	}
-	return &sender.Refusal{Code: sender.Unavailable, Message: err.Error()}
+	return &book.Refusal{Code: book.Unavailable, Message: err.Error()}
 }
 
 func (d *driver) sign(ctx context.Context, drafts []sender.Draft) sender.Signed {
@@ -194,11 +195,11 @@ func unsigned(chainID *big.Int, d sender.Draft) *types.Transaction {
 	})
 }
 
-func (d *driver) publish(ctx context.Context, events []*storage.Entry) sender.Published {
+func (d *driver) publish(ctx context.Context, events []*storage.Entry) book.Published {
 	config := d.member.config
 	err := config.Events.Publish(ctx, d.key, events)
 	if err != nil && !d.shard.ownership.IsOver() {
 		config.Logger.Warn("events were not stored, and will be published again", "chain", d.key.Chain, "sender", d.key.Address, "error", err)
 	}
-	return sender.Published{Events: events, Fault: fault(err)}
+	return book.Published{Events: events, Fault: fault(err)}
 }

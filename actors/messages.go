@@ -7,6 +7,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/actors/internal/host"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -100,7 +101,7 @@ type Act struct {
 	// MaxFeePerGas, when set, is the bumped operation's new ceiling.
 	MaxFeePerGas *big.Int
 	// Budgets bound a bump.
-	Budgets []sender.Budget
+	Budgets []book.Budget
 	// Caller is who asks.
 	Caller string
 }
@@ -131,7 +132,7 @@ const (
 type request struct {
 	Verb        verb
 	Stage       Stage               `cbor:",omitempty"`
-	Order       *sender.Order       `cbor:",omitempty"`
+	Order       *book.Order         `cbor:",omitempty"`
 	Transaction *sender.Transaction `cbor:",omitempty"`
 	ID          string              `cbor:",omitempty"`
 	Hash        common.Hash         `cbor:",omitzero"`
@@ -146,7 +147,7 @@ type request struct {
 
 // response has a Refusal, or what the verb asked for.
 type response struct {
-	Refusal *sender.Refusal `cbor:",omitempty"`
+	Refusal *book.Refusal `cbor:",omitempty"`
 
 	Location Location      `cbor:",omitzero"`
 	Page     Page          `cbor:",omitzero"`

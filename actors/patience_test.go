@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/devnet"
-	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/memory"
 )
@@ -65,7 +65,7 @@ func TestAMemberWaitsForAStoreThatMakesProgress(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
 			defer cancel()
 			key := storage.Key{Chain: devnet.EVMChainID, Address: devnet.Address(0)}
-			order := sender.Order{ID: "a", Intent: storage.Intent{To: &key.Address, Value: big.NewInt(1)}}
+			order := book.Order{ID: "a", Intent: storage.Intent{To: &key.Address, Value: big.NewInt(1)}}
 			for store.Retained() == 0 {
 				check(t, ctx.Err())
 				_, _ = router.Submit(ctx, key, order, actors.Wait{}) // it is refused while the commit lasts

@@ -7,6 +7,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain/token"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
@@ -19,17 +20,17 @@ type Chain interface {
 	Watch(ctx context.Context, observer Observer)
 	// Gas returns the order's gas limit, estimated unless given. An order that could
 	// never be mined, or that would revert, gets a *sender.Refusal.
-	Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error)
+	Gas(ctx context.Context, from common.Address, order book.Order) (uint64, error)
 	Account(ctx context.Context, address common.Address, read sender.ReadAccount) (sender.Account, error)
 	// Funds reads the address's coin and tokens, together with its count at that moment.
-	Funds(ctx context.Context, address common.Address, tokens []common.Address) (sender.Funds, error)
+	Funds(ctx context.Context, address common.Address, tokens []common.Address) (book.Funds, error)
 	FinalCount(ctx context.Context, address common.Address) (sender.FinalCounted, error)
 	// Broadcast sends the attempts in order and returns a verdict for each that it sent.
 	Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Verdict
 	// Receipts returns the inclusions of those transactions that have one.
 	Receipts(ctx context.Context, hashes []common.Hash) ([]sender.Inclusion, error)
 	// Trace looks for what used a nonce. It may return findings together with an error.
-	Trace(ctx context.Context, address common.Address, trace sender.Trace) (sender.Traced, error)
+	Trace(ctx context.Context, address common.Address, trace sender.FindTaker) (sender.TakerFound, error)
 }
 
 // Pooling is a Chain with a mempool.

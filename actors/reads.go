@@ -11,7 +11,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/actors/internal/wire"
-	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -51,7 +51,7 @@ func (m *Member) finished(ctx context.Context, key storage.Key, id string) (*sto
 	if !errors.Is(err, storage.ErrNotFound) {
 		return entry, err
 	}
-	return nil, &sender.Refusal{Code: sender.NotFound, Message: fmt.Sprintf("id: no operation %q is known for this sender", id)}
+	return nil, &book.Refusal{Code: book.NotFound, Message: fmt.Sprintf("id: no operation %q is known for this sender", id)}
 }
 
 func (m *Member) locate(ctx context.Context, chain uint64, hash common.Hash) (Location, error) {
@@ -138,7 +138,7 @@ func (m *Member) checkWhole(ctx context.Context, query storage.Query) error {
 	if err != nil || !earliest.Before(manifest.WholeFrom) {
 		return err
 	}
-	return &sender.Refusal{Code: sender.InvalidRequest, Message: fmt.Sprintf(
+	return &book.Refusal{Code: book.InvalidRequest, Message: fmt.Sprintf(
 		"%s: history is whole only from %s, because earlier operations have expired: ask for a period that begins then or later", field, manifest.WholeFrom.Format(time.RFC3339))}
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain/evm"
 	"github.com/dispatcher/dispatcher/internal/devnet"
 	"github.com/dispatcher/dispatcher/internal/natsd"
@@ -129,7 +130,7 @@ func TestACallerThatGivesUpDoesNotWaitForTheActor(t *testing.T) {
 	defer giveUp()
 	store := &unreliable{Storage: stalled{memory.New(memory.Options{Shards: 1, Retention: time.Hour}), giveUp}}
 	key := storage.Key{Chain: devnet.EVMChainID, Address: devnet.Address(0)}
-	order := sender.Order{ID: "a", Intent: storage.Intent{To: &key.Address, Value: big.NewInt(1)}}
+	order := book.Order{ID: "a", Intent: storage.Intent{To: &key.Address, Value: big.NewInt(1)}}
 	// The actor's own answer, once the request has expired, is a refusal.
 	if _, err := startMember(t, store, startNode(t)).Submit(ctx, key, order, actors.Wait{}); !errors.Is(err, actors.ErrUnknownOutcome) {
 		t.Fatalf("got %v", err)
@@ -152,7 +153,7 @@ func TestCommitsWithAnUnknownOutcomePayOnce(t *testing.T) {
 	callers.SetLimit(4)
 	for i := range payments {
 		callers.Go(func() error {
-			order := sender.Order{ID: fmt.Sprint(i), Intent: storage.Intent{To: &to, Value: big.NewInt(1)}}
+			order := book.Order{ID: fmt.Sprint(i), Intent: storage.Intent{To: &to, Value: big.NewInt(1)}}
 			for {
 				if _, err := router.Submit(ctx, key, order, actors.Wait{}); err == nil || ctx.Err() != nil {
 					return err

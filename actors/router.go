@@ -8,6 +8,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/actors/internal/host"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -20,7 +21,7 @@ type Router struct{ member *Member }
 func (r *Router) Members() []MemberStatus { return r.member.host.Cluster().Members() }
 
 // Submit makes an operation, or returns the one that has the order's id.
-func (r *Router) Submit(ctx context.Context, key storage.Key, order sender.Order, wait Wait) (*storage.Entry, error) {
+func (r *Router) Submit(ctx context.Context, key storage.Key, order book.Order, wait Wait) (*storage.Entry, error) {
 	until := time.Now().Add(wait.Timeout)
 	answer, err := r.forward(ctx, key, request{Verb: verbSubmit, Order: &order}, wait)
 	if err != nil {
@@ -84,8 +85,8 @@ func (r *Router) Status(ctx context.Context, key storage.Key) (Status, error) {
 // MayHaveOperations is false once the owner has said that it knows the address as a wallet, or not at all.
 func (r *Router) MayHaveOperations(ctx context.Context, key storage.Key) bool {
 	status, err := r.Status(ctx, key)
-	if refusal, ok := errors.AsType[*sender.Refusal](err); ok {
-		return refusal.Code != sender.UnknownSender
+	if refusal, ok := errors.AsType[*book.Refusal](err); ok {
+		return refusal.Code != book.UnknownSender
 	}
 	return err != nil || !status.IsWallet()
 }
@@ -136,7 +137,7 @@ func (r *Router) forward(ctx context.Context, key storage.Key, req request, wait
 		return answer, nil
 	// This try changed nothing, but an earlier one may have. A submit's other refusals come
 	// after its id was looked up, and so speak for every try. An act has no id of its own.
-	case repeated && (answer.Refusal.Code == sender.Unavailable || req.Verb == verbAct):
+	case repeated && (answer.Refusal.Code == book.Unavailable || req.Verb == verbAct):
 		return response{}, ErrUnknownOutcome
 	}
 	return response{}, answer.Refusal

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/dispatcher/dispatcher/actors/internal/host"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -68,7 +69,7 @@ func (s *shardSenders) Committed(changes []storage.Change) {
 // Admit implements host.Factory. Configured senders have been started, so the key is a wallet's.
 func (s *shardSenders) Admit(storage.Key) error {
 	if limit := s.member.config.MaxWallets; s.member.wallets.Load() >= int64(limit) {
-		return &sender.Refusal{Code: sender.BacklogFull, Message: fmt.Sprintf("txpool is full: the pool is at its limit of %d wallets (pool.max_wallets)", limit)}
+		return &book.Refusal{Code: book.BacklogFull, Message: fmt.Sprintf("txpool is full: the pool is at its limit of %d wallets (pool.max_wallets)", limit)}
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -30,7 +31,7 @@ func (m *Member) status(key storage.Key) ([]Status, error) {
 	case m.host.Owned(m.host.ShardOf(key)) == nil:
 		return nil, ErrNoOwner
 	default:
-		return nil, &sender.Refusal{Code: sender.UnknownSender, Message: fmt.Sprintf(
+		return nil, &book.Refusal{Code: book.UnknownSender, Message: fmt.Sprintf(
 			"sender: %s has nothing stored, and is not configured on chain %d at its owner, member %q", key.Address, key.Chain, m.config.Name)}
 	}
 	described := m.describe(status)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dispatcher/dispatcher/actors/internal/host"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -19,7 +20,7 @@ const maxStaleness = time.Second
 // handle is the member's host.Handler. A refusal travels as an answer, which keeps its code.
 func (m *Member) handle(ctx context.Context, req host.Request[request]) (response, error) {
 	answer, err := m.serve(ctx, req)
-	if refusal, refused := errors.AsType[*sender.Refusal](err); refused {
+	if refusal, refused := errors.AsType[*book.Refusal](err); refused {
 		return response{Refusal: refusal}, nil
 	}
 	return answer, err
@@ -66,12 +67,12 @@ func (m *Member) checkOwned(shards []int) error {
 func (s *shardSenders) serveConfirmed(ctx context.Context, req host.Request[request]) (response, error) {
 	answer, err := s.serve(ctx, req)
 
-	refusal, refused := errors.AsType[*sender.Refusal](err)
+	refusal, refused := errors.AsType[*book.Refusal](err)
 	notFound := err == nil && req.Body.Verb == verbLocateFor && answer.Location == Location{}
 	switch {
 	// A wallet that is turned away for lack of room learns nothing that could be stale, and must not cost a commit.
-	case refused && refusal.Code == sender.BacklogFull && req.Body.Order == nil:
-	case refused && refusal.Code != sender.Unavailable, notFound:
+	case refused && refusal.Code == book.BacklogFull && req.Body.Order == nil:
+	case refused && refusal.Code != book.Unavailable, notFound:
 		return answer, cmp.Or(s.ownership.Confirm(0), err)
 	case err == nil && s.ownership.Confirm(maxStaleness) != nil:
 		return answer, ErrUnknownOutcome
@@ -84,11 +85,11 @@ func (s *shardSenders) serve(ctx context.Context, req host.Request[request]) (an
 	key := req.Key
 	body := req.Body
 	wait := Wait{body.Stage, req.Wait}
-	asked := sender.Request{Request: sender.RequestID(m.lastRequest.Add(1)), Expires: time.Now().Add(req.Patience), Caller: body.Caller}
-	var reply sender.Reply
+	asked := book.Request{Request: book.RequestID(m.lastRequest.Add(1)), Expires: time.Now().Add(req.Patience), Caller: body.Caller}
+	var reply book.Reply
 	switch body.Verb {
 	case verbSubmit:
-		answer.Location.Entry, err = s.operate(ctx, key, asked, sender.Submit{Request: asked, Order: *body.Order}, wait)
+		answer.Location.Entry, err = s.operate(ctx, key, asked, book.Submit{Request: asked, Order: *body.Order}, wait)
 	case verbAct:
 		answer.Location.Entry, err = s.act(ctx, key, asked, *body.Act)
 	case verbSetPaused:
@@ -118,20 +119,20 @@ func (s *shardSenders) serve(ctx context.Context, req host.Request[request]) (an
 }
 
 // relay never refuses bytes that are stored already.
-func (s *shardSenders) relay(ctx context.Context, key storage.Key, relay sender.Relay) (sender.Reply, error) {
+func (s *shardSenders) relay(ctx context.Context, key storage.Key, relay sender.Relay) (book.Reply, error) {
 	m := s.member
 	tx := relay.Transaction
 	if _, stored := m.view.Holder(key.Chain, tx.Hash); !stored {
 		defer m.view.ForgetExpected(tx.Hash)
 		if err := cmp.Or(s.checkShare(ctx, key, tx.Raw), m.view.Expect(key, tx, m.config.MaxPooled)); err != nil {
-			return sender.Reply{}, err
+			return book.Reply{}, err
 		}
 	}
 	return s.ask(key, relay.Request, relay)
 }
 
 // act looks in the store for an id that the machine does not know, since the operation may have finished.
-func (s *shardSenders) act(ctx context.Context, key storage.Key, asked sender.Request, act Act) (*storage.Entry, error) {
+func (s *shardSenders) act(ctx context.Context, key storage.Key, asked book.Request, act Act) (*storage.Entry, error) {
 	var event sender.Event = sender.Cancel{Request: asked, ID: act.Cancel}
 	if act.Fill != nil {
 		event = sender.Fill{Request: asked, Nonce: *act.Fill}
@@ -139,16 +140,16 @@ func (s *shardSenders) act(ctx context.Context, key storage.Key, asked sender.Re
 		event = sender.Bump{Request: asked, ID: act.Bump, MaxFeePerGas: act.MaxFeePerGas, Budgets: act.Budgets}
 	}
 	entry, err := s.operate(ctx, key, asked, event, Wait{})
-	if refusal, ok := errors.AsType[*sender.Refusal](err); ok && refusal.Code == sender.NotFound {
+	if refusal, ok := errors.AsType[*book.Refusal](err); ok && refusal.Code == book.NotFound {
 		if entry, err = s.member.finished(ctx, key, cmp.Or(act.Cancel, act.Bump)); err == nil {
-			return nil, sender.AlreadyFinal(entry)
+			return nil, book.AlreadyFinal(entry)
 		}
 	}
 	return entry, err
 }
 
 // operate makes a request that is answered with an operation, and then waits for that.
-func (s *shardSenders) operate(ctx context.Context, key storage.Key, asked sender.Request, event sender.Event, wait Wait) (*storage.Entry, error) {
+func (s *shardSenders) operate(ctx context.Context, key storage.Key, asked book.Request, event sender.Event, wait Wait) (*storage.Entry, error) {
 	reply, err := s.askConfigured(key, asked, event)
 	if err != nil {
 		return nil, err
@@ -163,21 +164,21 @@ func (s *shardSenders) operate(ctx context.Context, key storage.Key, asked sende
 }
 
 // askConfigured is for a sender that the entrance has in its configuration.
-func (s *shardSenders) askConfigured(key storage.Key, asked sender.Request, event sender.Event) (sender.Reply, error) {
+func (s *shardSenders) askConfigured(key storage.Key, asked book.Request, event sender.Event) (book.Reply, error) {
 	if !s.setup.holdsKey(key) {
-		return sender.Reply{}, fmt.Errorf("the sender's owner, member %q, does not have its key in its configuration", s.member.config.Name)
+		return book.Reply{}, fmt.Errorf("the sender's owner, member %q, does not have its key in its configuration", s.member.config.Name)
 	}
 	return s.ask(key, asked, event)
 }
 
 // ask gives the sender's machine a request, and waits for its reply.
-func (s *shardSenders) ask(key storage.Key, asked sender.Request, event sender.Event) (sender.Reply, error) {
+func (s *shardSenders) ask(key storage.Key, asked book.Request, event sender.Event) (book.Reply, error) {
 	if s.setup.chains[key.Chain] == nil {
-		return sender.Reply{}, fmt.Errorf("the sender's owner, member %q, does not have chain %d in its configuration", s.member.config.Name, key.Chain)
+		return book.Reply{}, fmt.Errorf("the sender's owner, member %q, does not have chain %d in its configuration", s.member.config.Name, key.Chain)
 	}
-	replies := make(chan sender.Reply, 1)
+	replies := make(chan book.Reply, 1)
 	if err := s.actors.Ask(key, awaitedEvent{event, asked.Request, replies}); err != nil {
-		return sender.Reply{}, err
+		return book.Reply{}, err
 	}
 	// The machine refuses an expired request at its next tick, which is worth waiting for.
 	timeout := time.NewTimer(time.Until(asked.Expires) + 2*host.TickInterval)
@@ -191,5 +192,5 @@ func (s *shardSenders) ask(key storage.Key, asked sender.Request, event sender.E
 	case <-s.ownership.Context().Done():
 	case <-timeout.C:
 	}
-	return sender.Reply{}, ErrUnknownOutcome
+	return book.Reply{}, ErrUnknownOutcome
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain/token"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
@@ -19,7 +20,7 @@ func (d *driver) performVetting(effects sender.Effects) {
 	if read := effects.ReadFunds; read != nil {
 		d.start(func(ctx context.Context) sender.Event {
 			funds, err := d.chain.Funds(ctx, d.key.Address, read.Tokens)
-			return sender.FundsRead{Ticket: read.Ticket, Funds: funds, Fault: fault(err)}
+			return book.FundsRead{Ticket: read.Ticket, Funds: funds, Fault: fault(err)}
 		})
 	}
 	if effects.CountFinal {
@@ -32,13 +33,13 @@ func (d *driver) performVetting(effects sender.Effects) {
 	if recall := effects.Recall; recall != nil {
 		d.start(func(ctx context.Context) sender.Event {
 			recents, err := d.recall(ctx, *recall)
-			return sender.Recalled{Ticket: recall.Ticket, Recents: recents, Fault: fault(err)}
+			return book.Recalled{Ticket: recall.Ticket, Recents: recents, Fault: fault(err)}
 		})
 	}
 }
 
-func (d *driver) vet(ctx context.Context, vet sender.Vet) sender.Vetted {
-	vetted := sender.Vetted{Ticket: vet.Ticket, ID: vet.Order.ID}
+func (d *driver) vet(ctx context.Context, vet book.Vet) book.Vetted {
+	vetted := book.Vetted{Ticket: vet.Ticket, ID: vet.Order.ID}
 	vetted.Fault = fault(d.lookUp(ctx, vet, &vetted))
 	if vetted.Fault != "" || vetted.Finished != nil {
 		return vetted
@@ -51,7 +52,7 @@ func (d *driver) vet(ctx context.Context, vet sender.Vet) sender.Vetted {
 }
 
 // lookUp finds the finished operations that bear on an order.
-func (d *driver) lookUp(ctx context.Context, vet sender.Vet, vetted *sender.Vetted) (err error) {
+func (d *driver) lookUp(ctx context.Context, vet book.Vet, vetted *book.Vetted) (err error) {
 	store := d.member.config.Storage
 	order := vet.Order
 	if vetted.Finished, err = ifFound(store.FindByID(ctx, d.key, order.ID)); err != nil || vetted.Finished != nil {
@@ -82,14 +83,14 @@ func ifFound(entry *storage.Entry, err error) (*storage.Entry, error) {
 	return entry, err
 }
 
-func (d *driver) vetNew(ctx context.Context, vet sender.Vet) (uint64, error) {
+func (d *driver) vetNew(ctx context.Context, vet book.Vet) (uint64, error) {
 	order := vet.Order
 	chain := d.chain
 	if order.Denial != "" {
-		return 0, &sender.Refusal{Code: sender.PolicyDenied, Message: order.Denial}
+		return 0, &book.Refusal{Code: book.PolicyDenied, Message: order.Denial}
 	}
 	if count, limit := d.member.Retained(); count >= limit {
-		return 0, &sender.Refusal{Code: sender.BacklogFull, Message: fmt.Sprintf(
+		return 0, &book.Refusal{Code: book.BacklogFull, Message: fmt.Sprintf(
 			"the store is at its limit of %d operations: raise storage.max_retained or shorten storage.retention", limit)}
 	}
 	if order.Gas == 0 || vet.Token {
@@ -110,7 +111,7 @@ func (d *driver) vetNew(ctx context.Context, vet sender.Vet) (uint64, error) {
 }
 
 // recall pages by itself, since a query by time would read on through all of history. Nonces rise with time, apart from fillers'.
-func (d *driver) recall(ctx context.Context, recall sender.Recall) (recents []sender.Recent, err error) {
+func (d *driver) recall(ctx context.Context, recall book.Recall) (recents []book.Recent, err error) {
 	const firstPage, largestPage = 16, 1024
 	for query := (storage.Query{Limit: firstPage}); ; query.Limit = min(4*query.Limit, largestPage) {
 		page, err := d.member.config.Storage.List(ctx, d.key, query)
@@ -121,7 +122,7 @@ func (d *driver) recall(ctx context.Context, recall sender.Recall) (recents []se
 			if entry.CreatedAt.Before(recall.Since) {
 				return recents, nil
 			}
-			if recent, ok := sender.RecentOf(entry); ok {
+			if recent, ok := book.RecentOf(entry); ok {
 				recents = append(recents, recent)
 			}
 		}

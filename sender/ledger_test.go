@@ -63,9 +63,9 @@ func (l *modelLedger) effects(effects *Effects) (work []func() Event) {
 		}
 		work = append(work, func() Event { return l.admit(attempts) })
 	}
-	if attempts := effects.Follow; len(attempts) > 0 {
+	if attempts := effects.AskConsensus; len(attempts) > 0 {
 		work = append(work, func() Event {
-			var followed Followed
+			var followed ConsensusAnswered
 			for _, attempt := range attempts {
 				outcome, known := l.receipts[attempt.Envelope.ID]
 				if !known {
@@ -81,14 +81,14 @@ func (l *modelLedger) effects(effects *Effects) (work []func() Event) {
 			return AccountRead{Ticket: read.Ticket, Account: l.account(read.Exact), Fault: l.fault()}
 		})
 	}
-	if hashes := effects.Search; len(hashes) > 0 {
+	if hashes := effects.FindReceipts; len(hashes) > 0 {
 		work = append(work, func() Event {
-			return Searched{Hashes: hashes, Inclusions: l.chain.inclusions(func(tx modelTx, block uint64) bool {
+			return ReceiptsFound{Hashes: hashes, Inclusions: l.chain.inclusions(func(tx modelTx, block uint64) bool {
 				return int(block) <= l.mirrored && slices.Contains(hashes, tx.hash)
 			})}
 		})
 	}
-	effects.Broadcast, effects.ReadAccount, effects.Search = nil, nil, nil
+	effects.Broadcast, effects.ReadAccount, effects.FindReceipts = nil, nil, nil
 	return work
 }
 

@@ -43,7 +43,7 @@ type (
 	Estimate    = msg.Estimate
 	Draft       = msg.Draft
 	Wrap        = msg.Wrap
-	Trace       = msg.Trace
+	FindTaker   = msg.FindTaker
 	Replay      = msg.Replay
 	Block       = msg.Block
 	Standing    = msg.Standing
@@ -51,24 +51,24 @@ type (
 
 // Estimating and the others here answer effects.
 type (
-	Estimating    = msg.Estimating
-	Estimated     = msg.Estimated
-	FinalCounted  = msg.FinalCounted
-	Account       = msg.Account
-	AccountRead   = msg.AccountRead
-	Signature     = msg.Signature
-	Signed        = msg.Signed
-	Broadcasted   = msg.Broadcasted
-	Verdict       = msg.Verdict
-	Outcome       = msg.Outcome
-	Bill          = msg.Bill
-	Peeked        = msg.Peeked
-	Wrapped       = msg.Wrapped
-	Followed      = msg.Followed
-	Searched      = msg.Searched
-	Traced        = msg.Traced
-	Use           = msg.Use
-	BlocksChecked = msg.BlocksChecked
+	Estimating        = msg.Estimating
+	Estimated         = msg.Estimated
+	FinalCounted      = msg.FinalCounted
+	Account           = msg.Account
+	AccountRead       = msg.AccountRead
+	Signature         = msg.Signature
+	Signed            = msg.Signed
+	Broadcasted       = msg.Broadcasted
+	Verdict           = msg.Verdict
+	Outcome           = msg.Outcome
+	Bill              = msg.Bill
+	PoolChecked       = msg.PoolChecked
+	Wrapped           = msg.Wrapped
+	ConsensusAnswered = msg.ConsensusAnswered
+	ReceiptsFound     = msg.ReceiptsFound
+	TakerFound        = msg.TakerFound
+	Use               = msg.Use
+	BlocksChecked     = msg.BlocksChecked
 )
 
 // The outcomes of a broadcast.

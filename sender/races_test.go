@@ -32,7 +32,7 @@ func TestAResumeAcceptsNoNonceThatTheStatusHasNotNamed(t *testing.T) {
 	w.answer(w.submit("second", 4))
 	clear(w.chain.pool)
 	trace := func(nonce uint64) {
-		w.step(Traced{Nonce: nonce, Uses: []Use{{Nonce: nonce, Intent: slots.NoOp(w.config.Key.Address)}}})
+		w.step(TakerFound{Nonce: nonce, Uses: []Use{{Nonce: nonce, Intent: slots.NoOp(w.config.Key.Address)}}})
 		w.commit()
 		w.work = nil // the taker is in no block that the model could check
 	}

@@ -72,16 +72,16 @@ func (m *Machine) news(event Event) {
 	case Broadcasted:
 		m.delivery.Answer(event)
 		m.wallets.AdmitParked()
-	case Peeked, Wrapped, Followed:
+	case PoolChecked, Wrapped, ConsensusAnswered:
 		m.delivery.Answer(event)
 	case Mined:
 		m.settler.Include(event.Inclusions)
-	case Searched:
+	case ReceiptsFound:
 		m.settler.Include(event.Inclusions)
-		m.lookups.Searched(m.delivery, event)
-	case Traced:
-		m.settler.Traced(event)
-		m.lookups.Traced(event)
+		m.lookups.ReceiptsFound(m.delivery, event)
+	case TakerFound:
+		m.settler.TakerFound(event)
+		m.lookups.TakerFound(event)
 	case BlocksChecked:
 		m.settler.BlocksChecked(event)
 	case book.Published:

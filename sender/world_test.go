@@ -183,16 +183,16 @@ func (w *world) release(effects Effects) {
 		}
 		return answer
 	})
-	later(len(effects.Search) > 0, func() Event {
+	later(len(effects.FindReceipts) > 0, func() Event {
 		if w.down || w.searchesFail {
-			return Searched{Hashes: effects.Search, Fault: "no receipts"}
+			return ReceiptsFound{Hashes: effects.FindReceipts, Fault: "no receipts"}
 		}
-		return Searched{Hashes: effects.Search, Inclusions: w.chain.inclusions(func(tx modelTx, _ uint64) bool { return slices.Contains(effects.Search, tx.hash) })}
+		return ReceiptsFound{Hashes: effects.FindReceipts, Inclusions: w.chain.inclusions(func(tx modelTx, _ uint64) bool { return slices.Contains(effects.FindReceipts, tx.hash) })}
 	})
-	later(effects.Trace != nil, func() Event { return Traced{Nonce: effects.Trace.Nonce} })
-	later(len(effects.Peek) > 0, func() Event {
+	later(effects.FindTaker != nil, func() Event { return TakerFound{Nonce: effects.FindTaker.Nonce} })
+	later(len(effects.CheckPool) > 0, func() Event {
 		gone := func(hash common.Hash) bool { return w.chain.pool[w.chain.signed[hash].nonce].hash != hash }
-		return Peeked{Hashes: effects.Peek, Pooled: slices.DeleteFunc(slices.Clone(effects.Peek), gone)}
+		return PoolChecked{Hashes: effects.CheckPool, Pooled: slices.DeleteFunc(slices.Clone(effects.CheckPool), gone)}
 	})
 	later(len(effects.CheckBlocks) > 0, func() Event {
 		if w.down {

@@ -17,8 +17,8 @@ import (
 	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/dispatcher/dispatcher/internal/amount"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/erc20"
-	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -72,7 +72,7 @@ func (bind Binder) Compare(ctx context.Context, host string, seen storage.Chain)
 
 // Invalid refuses what no node would take.
 func Invalid(format string, args ...any) error {
-	return &sender.Refusal{Code: sender.InvalidRequest, Message: fmt.Sprintf(format, args...)}
+	return &book.Refusal{Code: book.InvalidRequest, Message: fmt.Sprintf(format, args...)}
 }
 
 // CheckRecipient refuses money for the zero address, which is what a variable that was never set holds.
@@ -140,12 +140,12 @@ func (l GasLimits) WithMargin(intent storage.Intent, estimate uint64) (uint64, e
 
 // Unaffordable refuses a value above the balance.
 func Unaffordable(coin amount.Coin, value, balance *big.Int) error {
-	return &sender.Refusal{Code: sender.Unfunded, Message: fmt.Sprintf("insufficient funds for transfer: needs %s, has %s", coin.Format(value), coin.Format(balance))}
+	return &book.Refusal{Code: book.Unfunded, Message: fmt.Sprintf("insufficient funds for transfer: needs %s, has %s", coin.Format(value), coin.Format(balance))}
 }
 
 // WouldRevert refuses a call whose estimate failed, with the reason decoded from the hex that it returned.
 func WouldRevert(message, returned string) error {
-	refusal := &sender.Refusal{Code: sender.WouldRevert, Message: message}
+	refusal := &book.Refusal{Code: book.WouldRevert, Message: message}
 	if reason, data := DecodeRevert(returned); data != nil {
 		refusal.Message, refusal.RevertData = "execution reverted: "+reason, data
 	}
@@ -173,11 +173,11 @@ func DecodeRevert(returned string) (reason string, data []byte) {
 var errorSelector = []byte{0x08, 0xc3, 0x79, 0xa0}
 
 // NoOpGas returns the gas limit of a transfer of nothing to the sender itself, given the chain's way to find any order's.
-func NoOpGas(ctx context.Context, address common.Address, gas func(context.Context, common.Address, sender.Order) (uint64, error)) (uint64, error) {
+func NoOpGas(ctx context.Context, address common.Address, gas func(context.Context, common.Address, book.Order) (uint64, error)) (uint64, error) {
 	// A delegated account's code may refuse the call, which uses the nonce all the same.
 	const unestimated = 100_000
-	limit, err := gas(ctx, address, sender.Order{Intent: storage.Intent{To: &address, Value: new(big.Int)}})
-	if _, refused := errors.AsType[*sender.Refusal](err); refused {
+	limit, err := gas(ctx, address, book.Order{Intent: storage.Intent{To: &address, Value: new(big.Int)}})
+	if _, refused := errors.AsType[*book.Refusal](err); refused {
 		return unestimated, nil
 	}
 	return limit, err

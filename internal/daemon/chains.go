@@ -15,6 +15,7 @@ import (
 	"github.com/ethereum/go-ethereum/core/types"
 
 	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/chain/evm"
 	"github.com/dispatcher/dispatcher/internal/chain/hedera"
@@ -111,7 +112,7 @@ func (u upstream) Relay(ctx context.Context, from common.Address, tx sender.Tran
 	return u.current().Relay(ctx, from, tx)
 }
 
-func (u upstream) Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error) {
+func (u upstream) Gas(ctx context.Context, from common.Address, order book.Order) (uint64, error) {
 	return u.current().Gas(ctx, from, order)
 }
 

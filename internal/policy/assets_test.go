@@ -7,7 +7,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
-	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -109,7 +109,7 @@ func TestOnlyNamedAssetsLeave(t *testing.T) {
 
 func TestOnlyBudgetsWithALimitReachTheSender(t *testing.T) {
 	pair := Pair{Chain: 1, CallerName: "a", Caller: Policy{Budgets: []Budget{{Unlimited: true}, {Token: token, Amount: one}}}, Sender: Policy{Budgets: []Budget{{Token: token, Unlimited: true}}}}
-	order := sender.Order{Intent: storage.Intent{To: &token, Value: new(big.Int), Data: encode(transfer, friend)}}
+	order := book.Order{Intent: storage.Intent{To: &token, Value: new(big.Int), Data: encode(transfer, friend)}}
 	pair.Apply(&order)
 	if order.Denial != "" || len(order.Budgets) != 1 || order.Budgets[0].Pot != (storage.Pot{Caller: "a", Token: token}) || order.Tokens.Int64() != 7 {
 		t.Fatalf("got %+v", order)

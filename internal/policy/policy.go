@@ -16,7 +16,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
-	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -58,12 +58,12 @@ type Pair struct {
 func (p Pair) RequiresID() bool { return p.Caller.RequireID || p.Sender.RequireID }
 
 // Budgets returns those that apply, and that have a limit.
-func (p Pair) Budgets() []sender.Budget {
+func (p Pair) Budgets() []book.Budget {
 	return append(p.Caller.budgets(p.Chain, p.CallerName), p.Sender.budgets(p.Chain, "")...)
 }
 
 // Apply fills in the order's Denial, Budgets and Tokens.
-func (p Pair) Apply(order *sender.Order) {
+func (p Pair) Apply(order *book.Order) {
 	if denial := p.Caller.denial(p.Chain, order.Intent); denial != "" {
 		order.Denial = fmt.Sprintf("%s (the policy of caller %q)", denial, p.CallerName)
 	} else if denial := p.Sender.denial(p.Chain, order.Intent); denial != "" {
@@ -74,10 +74,10 @@ func (p Pair) Apply(order *sender.Order) {
 	}
 }
 
-func (p Policy) budgets(chain uint64, caller string) (budgets []sender.Budget) {
+func (p Policy) budgets(chain uint64, caller string) (budgets []book.Budget) {
 	for _, b := range p.Budgets {
 		if b.appliesOn(chain) && !b.Unlimited {
-			budgets = append(budgets, sender.Budget{Pot: storage.Pot{Caller: caller, Token: b.Token}, Limit: b.Amount, Per: b.Per})
+			budgets = append(budgets, book.Budget{Pot: storage.Pot{Caller: caller, Token: b.Token}, Limit: b.Amount, Per: b.Per})
 		}
 	}
 	return budgets

@@ -8,7 +8,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
-	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -60,7 +60,7 @@ func TestDenials(t *testing.T) {
 		"another chain's budget":   {Policy{Budgets: []Budget{{Chain: 2, Token: token}}}, token, 0, nil, ""},
 	} {
 		for _, pair := range []Pair{{Chain: 1, CallerName: "a", Caller: c.policy}, {Chain: 1, CallerName: "a", Sender: c.policy}} {
-			order := sender.Order{Intent: storage.Intent{To: &c.to, Value: big.NewInt(c.value), Data: slices.Clone(c.data)}}
+			order := book.Order{Intent: storage.Intent{To: &c.to, Value: big.NewInt(c.value), Data: slices.Clone(c.data)}}
 			pair.Apply(&order)
 			if rule, _, _ := strings.Cut(order.Denial, ":"); rule != c.rule {
 				t.Errorf("%s: got %q, want the rule %q", name, order.Denial, c.rule)

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/dispatcher/dispatcher/client"
-	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/internal/book"
 )
 
 // KeyIsGone explains the refusal of new work for a sender that has left the configuration too early.
@@ -37,9 +37,9 @@ func classifyResult(err *error) {
 	}
 }
 
-func asRefusal(err error) (*sender.Refusal, bool) { return errors.AsType[*sender.Refusal](err) }
+func asRefusal(err error) (*book.Refusal, bool) { return errors.AsType[*book.Refusal](err) }
 
-func isRefusal(err error, code sender.Code) bool {
+func isRefusal(err error, code book.Code) bool {
 	refusal, refused := asRefusal(err)
 	return refused && refusal.Code == code
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain/token"
 	"github.com/dispatcher/dispatcher/internal/erc20"
-	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -28,7 +28,7 @@ func (s *Service) Estimate(ctx context.Context, request Request[client.EstimateR
 	defer cancel()
 	body := request.Body
 	chain := s.config.Chains[key.Chain].Node
-	order := sender.Order{ID: "estimate", Intent: storage.Intent{To: (*common.Address)(body.To), Value: cmp.Or(body.Value.Int(), new(big.Int)), Data: body.Data}}
+	order := book.Order{ID: "estimate", Intent: storage.Intent{To: (*common.Address)(body.To), Value: cmp.Or(body.Value.Int(), new(big.Int)), Data: body.Data}}
 	if refusal := order.Validate(); refusal != nil {
 		return estimate, refusal
 	}

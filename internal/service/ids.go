@@ -10,7 +10,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/client"
-	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -42,7 +42,7 @@ func generateID(hasNonce bool) string {
 // guardRepeats has the sender look for an earlier request with the order's intent, unless the caller chose the order's id.
 // An id that a failure handed out is no such choice: the request that failed may itself have been a retry,
 // whose first try has another id. So that id is judged as of the time when it was generated.
-func (s *Service) guardRepeats(ctx context.Context, key storage.Key, order *sender.Order) *SendFailure {
+func (s *Service) guardRepeats(ctx context.Context, key storage.Key, order *book.Order) *SendFailure {
 	at, generated := generatedAt(order.ID)
 	order.Unnamed = generated
 	if !generated || order.Nonce != nil || s.config.RepeatWindow == 0 {
@@ -55,7 +55,7 @@ func (s *Service) guardRepeats(ctx context.Context, key storage.Key, order *send
 		return nil
 	}
 	switch _, err := s.config.Router.Get(ctx, key, order.ID, actors.Wait{}); {
-	case isRefusal(err, sender.NotFound):
+	case isRefusal(err, book.NotFound):
 		return &SendFailure{Reason: StaleID, Code: client.Conflict, Operation: order.ID}
 	case err != nil:
 		return undecided(order.ID, err.Error())

@@ -9,6 +9,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
@@ -73,7 +74,7 @@ func (s *Service) relayForWallet(ctx context.Context, key storage.Key, tx *types
 	// Words that we do not know may be "already known", or a failure after the node took it.
 	case refusal.Outcome == sender.Unrecognised:
 		err = s.unlessKnown(ctx, key.Chain, tx.Hash(), fmt.Errorf("%w (to try again, send the same bytes)", err))
-	case refusal.Code == sender.BacklogFull:
+	case refusal.Code == book.BacklogFull:
 		err = s.unlessKnown(ctx, key.Chain, tx.Hash(), err)
 	}
 	return relayed, err
@@ -111,9 +112,9 @@ func (s *Service) relayUnrecorded(ctx context.Context, key storage.Key, tx sende
 	case sender.Unknown:
 		return fmt.Errorf("the node did not answer (%s), and may have the transaction: send the same bytes again", verdict.Message)
 	case sender.Busy:
-		return &sender.Refusal{Code: sender.Unavailable, Outcome: verdict.Outcome, Message: verdict.Message}
+		return &book.Refusal{Code: book.Unavailable, Outcome: verdict.Outcome, Message: verdict.Message}
 	default:
-		return &sender.Refusal{Code: sender.Conflict, Outcome: verdict.Outcome, Message: verdict.Message}
+		return &book.Refusal{Code: book.Conflict, Outcome: verdict.Outcome, Message: verdict.Message}
 	}
 }
 

@@ -10,14 +10,14 @@ import (
 
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/client"
-	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
 // answerRepeat answers a Send that has no id of its own, and that repeats the operation with the given id.
 // The earlier hash is never its result, which would pass for a second payment. Only a higher fee at the same nonce
 // succeeds, as a bump, since that is how a wallet replaces a transaction.
-func (s *Service) answerRepeat(ctx context.Context, p permit, order sender.Order, id string) (common.Hash, *SendFailure) {
+func (s *Service) answerRepeat(ctx context.Context, p permit, order book.Order, id string) (common.Hash, *SendFailure) {
 	earlier, err := s.config.Router.Get(ctx, p.key, id, untilSigned)
 	if err != nil {
 		return common.Hash{}, undecided(id, fmt.Sprintf("this repeats an earlier call, whose operation cannot be read now (%s)", err))
@@ -59,10 +59,10 @@ func (s *Service) bumpToOffer(ctx context.Context, p permit, offer *big.Int, ear
 	bumped, err := s.config.Router.Act(ctx, p.key, act, actors.Wait{})
 	switch {
 	// It has just run, or has no room for another attempt. An error would end a deployment that only has to wait.
-	case isRefusal(err, sender.Conflict):
+	case isRefusal(err, book.Conflict):
 		return earlier, nil
 	// The offer is above the chain's ceiling, but there may be room under the operation's.
-	case isRefusal(err, sender.InvalidRequest):
+	case isRefusal(err, book.InvalidRequest):
 		act.MaxFeePerGas = nil
 		if bumped, err := s.config.Router.Act(ctx, p.key, act, actors.Wait{}); err == nil {
 			return bumped, nil

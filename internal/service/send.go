@@ -11,6 +11,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -46,7 +47,7 @@ func (s *Service) Send(ctx context.Context, request SendRequest) (common.Hash, *
 	if failure != nil {
 		return common.Hash{}, failure
 	}
-	order := sender.Order{
+	order := book.Order{
 		Intent: storage.Intent{To: request.To, Value: cmp.Or(request.Value, new(big.Int)), Data: request.Data},
 		Gas:    request.Gas, Nonce: request.Nonce, MaxFeePerGas: request.MaxFeePerGas, SignNow: true,
 	}
@@ -100,9 +101,9 @@ func (s *Service) authorizeSend(ctx context.Context, request SendRequest) (permi
 func explainSubmit(err error, id string) *SendFailure {
 	refusal, refused := asRefusal(err)
 	switch {
-	case refused && refusal.Code == sender.WouldRevert && strings.Contains(refusal.Message, "execution reverted"):
+	case refused && refusal.Code == book.WouldRevert && strings.Contains(refusal.Message, "execution reverted"):
 		return &SendFailure{Reason: Reverts, Code: client.WouldRevert, Detail: refusal.Message, RevertData: refusal.RevertData}
-	case refused && refusal.Code != sender.Unavailable:
+	case refused && refusal.Code != book.Unavailable:
 		return &SendFailure{Reason: Refused, Code: client.Code(refusal.Code), Detail: refusal.Message}
 	}
 	// Even a request that was not begun may be the retry of one that was.

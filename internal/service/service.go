@@ -30,6 +30,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain/token"
 	"github.com/dispatcher/dispatcher/sender"
 )
@@ -40,7 +41,7 @@ const maxOffers = 10_000
 // Node answers the questions about one chain that need no sender's state.
 type Node interface {
 	token.Caller
-	Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error)
+	Gas(ctx context.Context, from common.Address, order book.Order) (uint64, error)
 	GasPrice(ctx context.Context) (*big.Int, error)
 	// Read makes a JSON-RPC call.
 	Read(ctx context.Context, method string, params []json.RawMessage) (json.RawMessage, error)

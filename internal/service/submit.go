@@ -15,8 +15,8 @@ import (
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/policy"
-	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -82,7 +82,7 @@ func (s *Service) permitFor(key storage.Key, caller *access.Caller) (_ permit, h
 // It does not itself refuse what policy forbids, or an id of the dispatcher's own. The id may belong to an operation
 // from before that rule, and a refusal would tell the caller that a payment which was made was not. So the order
 // carries a denial, which the sender applies only once it has found the id to be new.
-func (s *Service) submit(ctx context.Context, p permit, order sender.Order, wait actors.Wait) (*storage.Entry, error) {
+func (s *Service) submit(ctx context.Context, p permit, order book.Order, wait actors.Wait) (*storage.Entry, error) {
 	assert(p.caller.Role == access.Send, "an order's caller has the role send")
 	assert(p.caller.Sees(p.key.Address), "an order's caller has access to its sender")
 	order.Caller = p.caller.Name
@@ -92,14 +92,14 @@ func (s *Service) submit(ctx context.Context, p permit, order sender.Order, wait
 		order.Denial = fmt.Sprintf("id: those that begin with %q are the dispatcher's own", ownIDPrefix)
 	}
 	entry, err := s.config.Router.Submit(ctx, p.key, order, wait)
-	if hasOwnID && isRefusal(err, sender.PolicyDenied) {
-		return nil, &sender.Refusal{Code: sender.InvalidRequest, Message: order.Denial}
+	if hasOwnID && isRefusal(err, book.PolicyDenied) {
+		return nil, &book.Refusal{Code: book.InvalidRequest, Message: order.Denial}
 	}
 	return entry, err
 }
 
-func (body SubmitBody) order() (sender.Order, error) {
-	order := sender.Order{
+func (body SubmitBody) order() (book.Order, error) {
+	order := book.Order{
 		ID: body.ID, MaxFeePerGas: body.MaxFeePerGas.Int(),
 		Intent: storage.Intent{To: (*common.Address)(body.To), Value: cmp.Or(body.Value.Int(), new(big.Int))},
 	}

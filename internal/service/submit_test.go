@@ -15,6 +15,7 @@ import (
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain/evm"
 	"github.com/dispatcher/dispatcher/internal/devnet"
 	"github.com/dispatcher/dispatcher/internal/natsd"
@@ -94,7 +95,7 @@ func TestAnIDOfTheDispatchersOwnIsAnsweredOnlyIfTheStoreHasIt(t *testing.T) {
 		return service.SendRequest{Caller: worker(s), Chain: key.Chain, From: from, ID: &id, To: &to, Value: big.NewInt(1)}
 	}
 	// An earlier release took such an id.
-	old := sender.Order{ID: "dispatcher/old", Caller: "worker", Intent: storage.Intent{To: &to, Value: big.NewInt(1)}}
+	old := book.Order{ID: "dispatcher/old", Caller: "worker", Intent: storage.Intent{To: &to, Value: big.NewInt(1)}}
 	var stored *storage.Entry
 	for stored == nil || !stored.State.Final() {
 		check(t, ctx.Err())

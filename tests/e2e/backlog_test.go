@@ -23,7 +23,7 @@ func TestABacklogIsBoundedWhileFinalityStandsStill(t *testing.T) {
 	if h.Raced() {
 		// The detector would take minutes over the JSON of that much data.
 		limitBytes = 8 << 20
-		overlay := h.WriteOverlay(t, []h.Edit{{File: "sender/limits.go", Old: "maxHeldBytes = 128 << 20", New: fmt.Sprint("maxHeldBytes = ", limitBytes)}})
+		overlay := h.WriteOverlay(t, []h.Edit{{File: "sender/internal/slots/table.go", Old: "maxHeldBytes = 128 << 20", New: fmt.Sprint("maxHeldBytes = ", limitBytes)}})
 		d.Program = filepath.Join(t.TempDir(), "dispatcher")
 		runGo(t, h.Root(), "build", "-race", "-overlay", overlay, "-ldflags=-w", "-o", d.Program, "./cmd/dispatcher")
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/dispatcher/dispatcher/actors"
-	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
@@ -79,8 +79,8 @@ func (w *world) submitAltered(alter func(request fields)) error {
 
 func (w *world) expectRefusedUnchanged(err error, words ...string) {
 	w.t.Helper()
-	refusal, refused := errors.AsType[*sender.Refusal](err)
-	if !refused || refusal.Code != sender.Unavailable {
+	refusal, refused := errors.AsType[*book.Refusal](err)
+	if !refused || refusal.Code != book.Unavailable {
 		w.t.Fatalf("got %v, want a refusal as unavailable", err)
 	}
 	for _, word := range words {

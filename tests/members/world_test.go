@@ -15,8 +15,8 @@ import (
 	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/devnet"
-	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/memory"
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
@@ -145,8 +145,8 @@ func newPayment(number, sender int) payment {
 	return payment{fmt.Sprint("payment-", number), senderKey(sender), common.BigToAddress(big.NewInt(1<<20 + int64(number)))}
 }
 
-func (p payment) order() sender.Order {
-	return sender.Order{ID: p.id, Intent: storage.Intent{To: &p.to, Value: big.NewInt(1)}}
+func (p payment) order() book.Order {
+	return book.Order{ID: p.id, Intent: storage.Intent{To: &p.to, Value: big.NewInt(1)}}
 }
 
 // ask repeats a request at any member until it is answered, as a client does.
@@ -159,7 +159,7 @@ func (w *world) ask(p payment, request func(context.Context, *actors.Router) (*s
 		ctx, cancel := context.WithTimeout(w.ctx, time.Second+w.dice.upTo(15*time.Second))
 		entry, err := request(ctx, entrance.member.Router())
 		cancel()
-		refusal, refused := errors.AsType[*sender.Refusal](err)
+		refusal, refused := errors.AsType[*book.Refusal](err)
 		switch {
 		case err == nil:
 			w.checker.answered(p, entry)
@@ -168,9 +168,9 @@ func (w *world) ask(p payment, request func(context.Context, *actors.Router) (*s
 			w.count("an outcome is unknown")
 		case errors.Is(err, actors.ErrNoOwner):
 			w.count("a request finds no owner")
-		case refused && refusal.Code == sender.NotFound:
+		case refused && refusal.Code == book.NotFound:
 			w.checker.fail(nothingLost, "%s was acknowledged, and then not found", p.id)
-		case !refused || refusal.Code != sender.Unavailable:
+		case !refused || refusal.Code != book.Unavailable:
 			w.checker.fail(drains, "%s was refused: %v", p.id, err)
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/ethereum/go-ethereum/core/types"
 
 	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain/evm"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/devnet"
@@ -51,8 +52,8 @@ type driver struct {
 	finished map[string]*storage.Entry
 	// includedAt is when each id first had a receipt.
 	includedAt map[string]time.Time
-	replies    map[sender.RequestID]chan sender.Reply
-	requests   sender.RequestID
+	replies    map[book.RequestID]chan book.Reply
+	requests   book.RequestID
 }
 
 // hosts routes a request by its host, which is the provider's place.
@@ -82,7 +83,7 @@ func drive(t *testing.T, model *h.Model, providers hosts, edits ...func(*config.
 	}))(t)
 	d := &driver{
 		t: t, model: model, chain: chain, ctx: t.Context(), began: time.Now(), live: map[uint64]*storage.Entry{}, hashes: map[common.Hash]bool{},
-		finished: map[string]*storage.Entry{}, includedAt: map[string]time.Time{}, replies: map[sender.RequestID]chan sender.Reply{},
+		finished: map[string]*storage.Entry{}, includedAt: map[string]time.Time{}, replies: map[book.RequestID]chan book.Reply{},
 	}
 	d.machine, d.status = sender.New(sender.Config{
 		Key: storage.Key{Chain: table.ID, Address: h.Sender}, HoldsKey: true, NoMempool: table.NoMempool, Window: table.MaxInFlight, MaxBacklog: table.MaxBacklog,
@@ -176,7 +177,7 @@ func (d *driver) perform(effects sender.Effects) {
 	})
 	start(effects.ReadFunds != nil, func(ctx context.Context) sender.Event {
 		funds, err := d.chain.Funds(ctx, h.Sender, effects.ReadFunds.Tokens)
-		return sender.FundsRead{Ticket: effects.ReadFunds.Ticket, Funds: funds, Fault: describe(err)}
+		return book.FundsRead{Ticket: effects.ReadFunds.Ticket, Funds: funds, Fault: describe(err)}
 	})
 	start(effects.CountFinal, func(ctx context.Context) sender.Event {
 		counted, err := d.chain.FinalCount(ctx, h.Sender)
@@ -188,24 +189,24 @@ func (d *driver) perform(effects sender.Effects) {
 	start(len(effects.Broadcast) > 0, func(ctx context.Context) sender.Event {
 		return sender.Broadcasted{Verdicts: d.chain.Broadcast(ctx, effects.Broadcast)}
 	})
-	start(len(effects.Peek) > 0, func(ctx context.Context) sender.Event {
-		pooled, err := d.chain.Pooled(ctx, effects.Peek)
-		return sender.Peeked{Hashes: effects.Peek, Pooled: pooled, Fault: describe(err)}
+	start(len(effects.CheckPool) > 0, func(ctx context.Context) sender.Event {
+		pooled, err := d.chain.Pooled(ctx, effects.CheckPool)
+		return sender.PoolChecked{Hashes: effects.CheckPool, Pooled: pooled, Fault: describe(err)}
 	})
-	start(len(effects.Search) > 0, func(ctx context.Context) sender.Event {
-		inclusions, err := d.chain.Receipts(ctx, effects.Search)
-		return sender.Searched{Hashes: effects.Search, Inclusions: inclusions, Fault: describe(err)}
+	start(len(effects.FindReceipts) > 0, func(ctx context.Context) sender.Event {
+		inclusions, err := d.chain.Receipts(ctx, effects.FindReceipts)
+		return sender.ReceiptsFound{Hashes: effects.FindReceipts, Inclusions: inclusions, Fault: describe(err)}
 	})
-	start(effects.Trace != nil, func(ctx context.Context) sender.Event {
-		traced, err := d.chain.Trace(ctx, h.Sender, *effects.Trace)
-		traced.Nonce, traced.Fault = effects.Trace.Nonce, describe(err)
+	start(effects.FindTaker != nil, func(ctx context.Context) sender.Event {
+		traced, err := d.chain.Trace(ctx, h.Sender, *effects.FindTaker)
+		traced.Nonce, traced.Fault = effects.FindTaker.Nonce, describe(err)
 		return traced
 	})
 	start(len(effects.CheckBlocks) > 0, func(ctx context.Context) sender.Event {
 		blocks, err := d.chain.Standings(ctx, effects.CheckBlocks)
 		return sender.BlocksChecked{Blocks: blocks, Fault: describe(err)}
 	})
-	start(len(effects.Publish) > 0, func(context.Context) sender.Event { return sender.Published{Events: effects.Publish} })
+	start(len(effects.Publish) > 0, func(context.Context) sender.Event { return book.Published{Events: effects.Publish} })
 }
 
 func describe(err error) string {
@@ -215,8 +216,8 @@ func describe(err error) string {
 	return err.Error()
 }
 
-func (d *driver) vet(ctx context.Context, vet sender.Vet, finished *storage.Entry) sender.Vetted {
-	vetted := sender.Vetted{Ticket: vet.Ticket, ID: vet.Order.ID, Finished: finished}
+func (d *driver) vet(ctx context.Context, vet book.Vet, finished *storage.Entry) book.Vetted {
+	vetted := book.Vetted{Ticket: vet.Ticket, ID: vet.Order.ID, Finished: finished}
 	if finished != nil {
 		return vetted
 	}
@@ -225,8 +226,8 @@ func (d *driver) vet(ctx context.Context, vet sender.Vet, finished *storage.Entr
 	}
 	var err error
 	if vetted.Gas, err = d.chain.Gas(ctx, h.Sender, vet.Order); err != nil {
-		if vetted.Refusal, _ = errors.AsType[*sender.Refusal](err); vetted.Refusal == nil {
-			vetted.Refusal = &sender.Refusal{Code: sender.Unavailable, Message: err.Error()}
+		if vetted.Refusal, _ = errors.AsType[*book.Refusal](err); vetted.Refusal == nil {
+			vetted.Refusal = &book.Refusal{Code: book.Unavailable, Message: err.Error()}
 		}
 	}
 	return vetted
@@ -236,7 +237,7 @@ func (d *driver) estimate(ctx context.Context, estimates []sender.Estimate) send
 	var estimating sync.WaitGroup
 	answered := slices.Clone(estimates)
 	for i := range answered {
-		estimating.Go(func() { answered[i].Gas, _ = d.chain.Gas(ctx, h.Sender, sender.Order{Intent: answered[i].Intent}) })
+		estimating.Go(func() { answered[i].Gas, _ = d.chain.Gas(ctx, h.Sender, book.Order{Intent: answered[i].Intent}) })
 	}
 	estimating.Wait()
 	return sender.Estimated{Estimates: answered}
@@ -302,12 +303,12 @@ func recipient(payment int) common.Address {
 	return common.BigToAddress(big.NewInt(1<<20 + int64(payment)))
 }
 
-func (d *driver) newRequest() (sender.Request, <-chan sender.Reply) {
+func (d *driver) newRequest() (book.Request, <-chan book.Reply) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.requests++
-	d.replies[d.requests] = make(chan sender.Reply, 1)
-	return sender.Request{Request: d.requests, Expires: time.Now().Add(requestPatience)}, d.replies[d.requests]
+	d.replies[d.requests] = make(chan book.Reply, 1)
+	return book.Request{Request: d.requests, Expires: time.Now().Add(requestPatience)}, d.replies[d.requests]
 }
 
 // resume accepts the key's history.
@@ -320,17 +321,17 @@ func (d *driver) resume() {
 
 // pay submits one wei to the payment's own recipient, and repeats that as a client does until it has a nonce. A gas of 0 is estimated.
 func (d *driver) pay(payment int, gas uint64) {
-	order := sender.Order{ID: fmt.Sprint(payment), Gas: gas, Intent: storage.Intent{To: new(recipient(payment)), Value: big.NewInt(1)}}
+	order := book.Order{ID: fmt.Sprint(payment), Gas: gas, Intent: storage.Intent{To: new(recipient(payment)), Value: big.NewInt(1)}}
 	for pause := 50 * time.Millisecond; d.ctx.Err() == nil; pause = min(2*pause, 2*time.Second) {
 		request, replies := d.newRequest()
-		d.step(sender.Submit{Request: request, Order: order})
+		d.step(book.Submit{Request: request, Order: order})
 		select {
 		case <-d.ctx.Done():
 		case reply := <-replies:
 			if reply.Refusal == nil {
 				return
 			}
-			if reply.Refusal.Code != sender.Unavailable {
+			if reply.Refusal.Code != book.Unavailable {
 				d.t.Errorf("payment %d was refused as %s: %s", payment, reply.Refusal.Code, reply.Refusal.Message)
 				return
 			}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -16,9 +17,9 @@ const patience = 5 * time.Second
 
 // callers are the workers and the operator.
 type callers struct {
-	requests sender.RequestID
+	requests book.RequestID
 	// listeners take the replies to open requests.
-	listeners map[sender.RequestID]func(sender.Reply)
+	listeners map[book.RequestID]func(book.Reply)
 	// plans is in the order of their values.
 	plans []*plan
 	byID  map[string]*plan
@@ -83,7 +84,7 @@ func (w *world) planOf(tx *transaction) *plan {
 }
 
 func (w *world) planCallers() {
-	w.callers = callers{listeners: map[sender.RequestID]func(sender.Reply){}, byID: map[string]*plan{}}
+	w.callers = callers{listeners: map[book.RequestID]func(book.Reply){}, byID: map[string]*plan{}}
 	at := time.Duration(0)
 	for range leastOperations + w.random.IntN(10) {
 		if w.chance(0.4) { // the others come in bursts
@@ -107,11 +108,11 @@ func (w *world) planCallers() {
 }
 
 // ask hears a refusal as unavailable if the reply does not come.
-func (w *world) ask(request func(sender.Request) sender.Event, listen func(sender.Reply)) {
+func (w *world) ask(request func(book.Request) sender.Event, listen func(book.Reply)) {
 	w.callers.requests++
 	id := w.callers.requests
 	w.callers.listeners[id] = listen
-	event, delivered := request(sender.Request{Request: id, Expires: w.clock().Add(patience)}), false
+	event, delivered := request(book.Request{Request: id, Expires: w.clock().Add(patience)}), false
 	w.post(func() {
 		// The driver gives each delivery an id of its own, so a repeat is a worker's retry.
 		if !delivered {
@@ -120,11 +121,11 @@ func (w *world) ask(request func(sender.Request) sender.Event, listen func(sende
 		}
 	})
 	w.after(patience+time.Second, func() {
-		w.hear(sender.Reply{Request: id, Refusal: &sender.Refusal{Code: sender.Unavailable, Message: "timeout"}})
+		w.hear(book.Reply{Request: id, Refusal: &book.Refusal{Code: book.Unavailable, Message: "timeout"}})
 	})
 }
 
-func (w *world) hear(reply sender.Reply) {
+func (w *world) hear(reply book.Reply) {
 	if listen := w.callers.listeners[reply.Request]; listen != nil {
 		delete(w.callers.listeners, reply.Request)
 		if reply.Refusal != nil {
@@ -143,16 +144,16 @@ func (w *world) hire(delay time.Duration, p *plan) {
 			w.callers.unanswered--
 			return
 		}
-		w.submit(p, p.value, func(reply sender.Reply) {
+		w.submit(p, p.value, func(reply book.Reply) {
 			w.callers.unanswered--
 			switch refusal := reply.Refusal; {
 			case refusal == nil:
 				w.checkAnswer(p, reply.Entry)
-			case refusal.Code == sender.Conflict && p.naming != byID:
+			case refusal.Code == book.Conflict && p.naming != byID:
 				w.checkRepeatRefusal(p, refusal)
-			case refusal.Code == sender.Conflict, refusal.Code == sender.NotFound:
+			case refusal.Code == book.Conflict, refusal.Code == book.NotFound:
 				w.checkRetryRefusal(p, refusal)
-			case refusal.Code == sender.IntentMismatch:
+			case refusal.Code == book.IntentMismatch:
 				w.failf("%s was refused: %s", p.id, refusal.Message)
 			case w.stormy || !w.mayLast(refusal):
 				w.hire(time.Second+w.upTo(pick(w, 4*time.Second, 15*time.Second)), p)
@@ -162,14 +163,14 @@ func (w *world) hire(delay time.Duration, p *plan) {
 }
 
 // mayLast reports whether a refusal has a cause that outlives the storm, so that its worker gives up.
-func (w *world) mayLast(refusal *sender.Refusal) bool {
+func (w *world) mayLast(refusal *book.Refusal) bool {
 	switch refusal.Code {
-	case sender.Unfunded, sender.Unavailable, sender.WouldRevert:
+	case book.Unfunded, book.Unavailable, book.WouldRevert:
 		return w.drained.on()
-	case sender.InvalidRequest:
+	case book.InvalidRequest:
 		// A deadline can pass while the request waits for a balance.
 		return w.feeSpike.on() || w.drained.on()
-	case sender.PolicyDenied:
+	case book.PolicyDenied:
 		// An operation that stays open holds its part of a budget.
 		return slices.ContainsFunc(w.executions, func(e execution) bool { return e.origin == creation })
 	default:
@@ -177,8 +178,8 @@ func (w *world) mayLast(refusal *sender.Refusal) bool {
 	}
 }
 
-func (w *world) submit(p *plan, value int64, listen func(sender.Reply)) {
-	order := sender.Order{ID: p.id, Caller: p.caller, RetryOf: p.retryOf, Gas: p.gas, SignNow: p.signNow, Intent: intentOf(p.to, value), Budgets: w.budgetsOf(p)}
+func (w *world) submit(p *plan, value int64, listen func(book.Reply)) {
+	order := book.Order{ID: p.id, Caller: p.caller, RetryOf: p.retryOf, Gas: p.gas, SignNow: p.signNow, Intent: intentOf(p.to, value), Budgets: w.budgetsOf(p)}
 	if p.ceiling > 0 {
 		order.MaxFeePerGas = big.NewInt(p.ceiling)
 	}
@@ -192,8 +193,8 @@ func (w *world) submit(p *plan, value int64, listen func(sender.Reply)) {
 		w.makeUpID(p, &order)
 	}
 	sentAt := w.now
-	w.ask(func(r sender.Request) sender.Event { return sender.Submit{Request: r, Order: order} }, func(reply sender.Reply) {
-		if reply.Refusal != nil && reply.Refusal.Code == sender.Unfunded {
+	w.ask(func(r book.Request) sender.Event { return book.Submit{Request: r, Order: order} }, func(reply book.Reply) {
+		if reply.Refusal != nil && reply.Refusal.Code == book.Unfunded {
 			w.checkUnfunded(order, sentAt, reply.Refusal)
 		}
 		listen(reply)
@@ -215,11 +216,11 @@ func (w *world) meddle(p *plan) {
 		}
 		w.note("%s is to be bumped, up to %v", p.id, bump.MaxFeePerGas)
 		p.actAsked = true
-		w.ask(func(r sender.Request) sender.Event { bump.Request = r; return bump }, func(sender.Reply) {})
+		w.ask(func(r book.Request) sender.Event { bump.Request = r; return bump }, func(book.Reply) {})
 	case "change the amount":
 		// A store that forgot the id meanwhile would take any amount.
 		if exists && !w.mayForget {
-			w.submit(p, p.value+1, func(reply sender.Reply) {
+			w.submit(p, p.value+1, func(reply book.Reply) {
 				if reply.Refusal == nil {
 					w.failf("%s was accepted with another amount", p.id)
 				}
@@ -227,7 +228,7 @@ func (w *world) meddle(p *plan) {
 		}
 	default:
 		retry := w.newPlan(p.id)
-		w.submit(retry, retry.value, func(sender.Reply) {})
+		w.submit(retry, retry.value, func(book.Reply) {})
 	}
 }
 
@@ -235,7 +236,7 @@ func (w *world) cancel(id string) {
 	w.note("%s is to be cancelled", id)
 	p := w.callers.byID[id]
 	p.cancelAsked, p.actAsked = true, true
-	w.ask(func(r sender.Request) sender.Event { return sender.Cancel{Request: r, ID: id} }, func(sender.Reply) {})
+	w.ask(func(r book.Request) sender.Event { return sender.Cancel{Request: r, ID: id} }, func(book.Reply) {})
 }
 
 // maybeRetry has two workers retry a failure, each under its own id.
@@ -249,5 +250,5 @@ func (w *world) maybeRetry(event *storage.Entry) {
 func (w *world) fill(nonce uint64) {
 	w.note("nonce %d is to be filled", nonce)
 	w.checker.fillAsked[nonce] = true
-	w.ask(func(r sender.Request) sender.Event { return sender.Fill{Request: r, Nonce: nonce} }, func(sender.Reply) {})
+	w.ask(func(r book.Request) sender.Event { return sender.Fill{Request: r, Nonce: nonce} }, func(book.Reply) {})
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
-	"github.com/dispatcher/dispatcher/sender"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -47,7 +47,7 @@ type funds struct {
 	unit      int64
 	endowment assets
 	topUps    []credit
-	budgets   []sender.Budget
+	budgets   []book.Budget
 	// unforeseen sums what has left the sender, or may, that no admission could count on.
 	unforeseen assets
 }
@@ -57,7 +57,7 @@ func (w *world) planFunds() {
 	w.unit, w.endowment = 20_000, plenty
 	if w.chance(0.25) {
 		w.unit = 1_000_000
-		w.budgets = []sender.Budget{
+		w.budgets = []book.Budget{
 			{Limit: big.NewInt(300 * w.unit), Per: budgetWindow},
 			{Pot: storage.Pot{Caller: limitedCaller, Token: token}, Limit: big.NewInt(100 * w.unit), Per: budgetWindow},
 		}
@@ -76,8 +76,8 @@ func (w *world) topUp(amount assets) {
 	w.topUps = append(w.topUps, credit{amount, len(w.blocks)})
 }
 
-func (w *world) budgetsOf(p *plan) []sender.Budget {
-	return slices.DeleteFunc(slices.Clone(w.budgets), func(b sender.Budget) bool { return b.Pot.Caller != "" && b.Pot.Caller != p.caller })
+func (w *world) budgetsOf(p *plan) []book.Budget {
+	return slices.DeleteFunc(slices.Clone(w.budgets), func(b book.Budget) bool { return b.Pot.Caller != "" && b.Pot.Caller != p.caller })
 }
 
 // balanceBelow is the balance after the first blocks.
@@ -161,7 +161,7 @@ func (w *world) checkCovered(change storage.Change) {
 
 // checkUnfunded demands a block as new as the request whose balance did not cover it beside the operations after that block.
 // An EVM node does not tell that it lags, so there its latest block counts as new.
-func (w *world) checkUnfunded(order sender.Order, sentAt time.Duration, refusal *sender.Refusal) {
+func (w *world) checkUnfunded(order book.Order, sentAt time.Duration, refusal *book.Refusal) {
 	if w.config.QueueUnfunded {
 		w.failf("%s was refused although unfunded work may queue: %s", order.ID, refusal.Message)
 	}

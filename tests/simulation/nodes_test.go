@@ -160,7 +160,7 @@ func (w *world) handle(tx *transaction, id string) {
 	w.receipts[id] = outcome
 }
 
-func (w *world) follow(attempts []storage.Attempt) (followed sender.Followed) {
+func (w *world) follow(attempts []storage.Attempt) (followed sender.ConsensusAnswered) {
 	for _, attempt := range attempts {
 		outcome, known := w.receipts[attempt.Envelope.ID]
 		if !known {

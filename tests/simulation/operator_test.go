@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender"
 )
 
@@ -36,7 +37,7 @@ func (w *world) hidesGap() bool {
 
 func (w *world) setPaused(paused bool) {
 	w.note("the operator sets paused to %t", paused)
-	w.ask(func(r sender.Request) sender.Event { return sender.SetPaused{Request: r, Paused: paused} }, func(sender.Reply) {})
+	w.ask(func(r book.Request) sender.Event { return sender.SetPaused{Request: r, Paused: paused} }, func(book.Reply) {})
 }
 
 // review looks up the nonces that the status names, and marks the ids behind them as paid.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -139,9 +140,9 @@ func (w *world) sign(drafts []sender.Draft) (signed sender.Signed) {
 	return signed
 }
 
-func (w *world) publish(events []*storage.Entry) sender.Published {
+func (w *world) publish(events []*storage.Entry) book.Published {
 	if w.streamDown.on() {
-		return sender.Published{Events: events, Fault: "the stream is away"}
+		return book.Published{Events: events, Fault: "the stream is away"}
 	}
 	for _, event := range events {
 		if event.State.Final() && !w.checker.announced[event.ID] {
@@ -149,5 +150,5 @@ func (w *world) publish(events []*storage.Entry) sender.Published {
 			w.maybeRetry(event)
 		}
 	}
-	return sender.Published{Events: events}
+	return book.Published{Events: events}
 }

@@ -103,16 +103,16 @@ func (w *world) performOnChain(effects sender.Effects) {
 			return sender.Estimated{Estimates: estimates}
 		})
 	}
-	if hashes := effects.Peek; len(hashes) > 0 {
+	if hashes := effects.CheckPool; len(hashes) > 0 {
 		w.effect(func() sender.Event {
 			gone := func(hash common.Hash) bool { return w.pooled[w.byHash[hash].nonce] != w.byHash[hash] }
-			return sender.Peeked{Hashes: hashes, Pooled: slices.DeleteFunc(slices.Clone(hashes), gone), Fault: w.outage()}
+			return sender.PoolChecked{Hashes: hashes, Pooled: slices.DeleteFunc(slices.Clone(hashes), gone), Fault: w.outage()}
 		})
 	}
-	if hashes := effects.Search; len(hashes) > 0 {
+	if hashes := effects.FindReceipts; len(hashes) > 0 {
 		w.effect(func() sender.Event { return w.search(hashes) })
 	}
-	if trace := effects.Trace; trace != nil {
+	if trace := effects.FindTaker; trace != nil {
 		w.effect(func() sender.Event { return w.trace(trace.Nonce) })
 	}
 	if blocks := effects.CheckBlocks; len(blocks) > 0 {
@@ -121,7 +121,7 @@ func (w *world) performOnChain(effects sender.Effects) {
 	if wrap := effects.Wrap; wrap != nil {
 		w.effect(func() sender.Event { return w.wrap(*wrap) })
 	}
-	if attempts := effects.Follow; len(attempts) > 0 {
+	if attempts := effects.AskConsensus; len(attempts) > 0 {
 		w.effect(func() sender.Event { return w.follow(attempts) })
 	}
 }
@@ -257,8 +257,8 @@ func (w *world) seen(nonce uint64) (execution, bool) {
 	return w.executions[nonce], true
 }
 
-func (w *world) search(hashes []common.Hash) sender.Searched {
-	searched := sender.Searched{Hashes: hashes, Fault: w.outage()}
+func (w *world) search(hashes []common.Hash) sender.ReceiptsFound {
+	searched := sender.ReceiptsFound{Hashes: hashes, Fault: w.outage()}
 	for _, hash := range hashes {
 		if e, ok := w.seen(w.byHash[hash].nonce); ok && e.hash == hash && !w.hidingReceipts.on() {
 			searched.Inclusions = append(searched.Inclusions, w.inclusion(e))
@@ -268,8 +268,8 @@ func (w *world) search(hashes []common.Hash) sender.Searched {
 }
 
 // trace reads blocks, so it finds even a transaction whose receipt is hidden.
-func (w *world) trace(nonce uint64) sender.Traced {
-	traced := sender.Traced{Nonce: nonce, Fault: w.outage()}
+func (w *world) trace(nonce uint64) sender.TakerFound {
+	traced := sender.TakerFound{Nonce: nonce, Fault: w.outage()}
 	first, ok := w.seen(nonce)
 	for e := first; ok && e.block == first.block; e, ok = w.seen(e.nonce + 1) {
 		if e.origin == creation {

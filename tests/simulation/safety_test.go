@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -245,7 +246,7 @@ func (w *world) checkAnswer(p *plan, entry *storage.Entry) {
 }
 
 // checkRetryRefusal allows one only if the original may have paid, or has another retry, which it must name.
-func (w *world) checkRetryRefusal(p *plan, refusal *sender.Refusal) {
+func (w *world) checkRetryRefusal(p *plan, refusal *book.Refusal) {
 	original, first := w.store.find(p.retryOf), w.store.retriedBy[p.retryOf]
 	switch {
 	case p.retryOf != "" && w.struck&forgetting != 0:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -21,7 +22,7 @@ const (
 )
 
 // makeUpID does what the JSON-RPC entrance does with a wallet library's call.
-func (w *world) makeUpID(p *plan, order *sender.Order) {
+func (w *world) makeUpID(p *plan, order *book.Order) {
 	order.ID, order.Unnamed = fmt.Sprint(p.id, "/", w.callers.requests), true
 	w.callers.byID[order.ID] = p
 	if p.naming == byIntent {
@@ -47,7 +48,7 @@ func (w *world) checkNoRepeat(p *plan, entry *storage.Entry) {
 }
 
 // checkRepeatRefusal demands that a repeat be named. A wallet that hears "nonce too low" pays again at the next one.
-func (w *world) checkRepeatRefusal(p *plan, refusal *sender.Refusal) {
+func (w *world) checkRepeatRefusal(p *plan, refusal *book.Refusal) {
 	named := w.store.find(refusal.Repeats)
 	switch {
 	case named == nil && p.naming == byNonce:

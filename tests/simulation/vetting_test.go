@@ -6,6 +6,7 @@ import (
 	"math/big"
 	"slices"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender"
 )
 
@@ -25,9 +26,9 @@ func (w *world) performVetting(effects sender.Effects) {
 	}
 }
 
-func (w *world) vet(vet sender.Vet) sender.Vetted {
+func (w *world) vet(vet book.Vet) book.Vetted {
 	order := vet.Order
-	vetted := sender.Vetted{
+	vetted := book.Vetted{
 		Ticket: vet.Ticket, ID: order.ID, Gas: cmp.Or(order.Gas, w.estimate()),
 		Finished: w.store.finished[order.ID], Original: w.store.finished[order.RetryOf], Retry: w.store.retries[order.RetryOf],
 	}
@@ -39,11 +40,11 @@ func (w *world) vet(vet sender.Vet) sender.Vetted {
 	}
 	switch has, needs := w.balanceBelow(w.visible()), amountOf(*order.Intent.To, valueOf(order.Intent)); {
 	case w.providerDown.on():
-		vetted.Refusal = &sender.Refusal{Code: sender.Unavailable, Message: w.outage()}
+		vetted.Refusal = &book.Refusal{Code: book.Unavailable, Message: w.outage()}
 	case has.coin < needs.coin:
-		vetted.Refusal = &sender.Refusal{Code: sender.Unfunded, Message: "insufficient funds for the estimate"}
+		vetted.Refusal = &book.Refusal{Code: book.Unfunded, Message: "insufficient funds for the estimate"}
 	case has.tokens < needs.tokens:
-		vetted.Refusal = &sender.Refusal{Code: sender.WouldRevert, Message: "the token would refuse"}
+		vetted.Refusal = &book.Refusal{Code: book.WouldRevert, Message: "the token would refuse"}
 	}
 	// A call that failed has no estimate.
 	if vetted.Refusal != nil {
@@ -52,10 +53,10 @@ func (w *world) vet(vet sender.Vet) sender.Vetted {
 	return vetted
 }
 
-func (w *world) readFunds(read sender.ReadFunds) sender.FundsRead {
+func (w *world) readFunds(read book.ReadFunds) book.FundsRead {
 	blocks := w.visible()
 	has := w.balanceBelow(blocks)
-	funds := sender.Funds{Count: w.nonceBelow(blocks), Coin: big.NewInt(has.coin)}
+	funds := book.Funds{Count: w.nonceBelow(blocks), Coin: big.NewInt(has.coin)}
 	for range read.Tokens {
 		funds.Tokens = append(funds.Tokens, big.NewInt(has.tokens))
 	}
@@ -64,18 +65,18 @@ func (w *world) readFunds(read sender.ReadFunds) sender.FundsRead {
 		funds.Behind = w.now - w.sealedAt[blocks-1]
 	}
 	w.note("funds: %+v at a count of %d, behind by %s %s", has, funds.Count, funds.Behind, w.outage())
-	return sender.FundsRead{Ticket: read.Ticket, Funds: funds, Fault: w.outage()}
+	return book.FundsRead{Ticket: read.Ticket, Funds: funds, Fault: w.outage()}
 }
 
-func (w *world) recall(recall sender.Recall) sender.Recalled {
-	recalled := sender.Recalled{Ticket: recall.Ticket}
+func (w *world) recall(recall book.Recall) book.Recalled {
+	recalled := book.Recalled{Ticket: recall.Ticket}
 	if w.slowStore.on() && w.chance(0.5) {
 		recalled.Fault = "the store is too slow"
 		return recalled
 	}
 	for _, id := range slices.Sorted(maps.Keys(w.store.finished)) {
 		if entry := w.store.finished[id]; !entry.CreatedAt.Before(recall.Since) {
-			if recent, ok := sender.RecentOf(entry); ok {
+			if recent, ok := book.RecentOf(entry); ok {
 				recalled.Recents = append(recalled.Recents, recent)
 			}
 		}

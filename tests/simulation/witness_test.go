@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -40,7 +41,7 @@ type witness struct {
 	toldDownAt time.Duration
 	// unreadSinceOutage is as of the last change.
 	unreadSinceOutage bool
-	awaitedRead       sender.Ticket
+	awaitedRead       book.Ticket
 	readAskedAt       time.Duration
 	// signedBelow is like the store's, and includes what is not stored yet.
 	signedBelow uint64
@@ -112,7 +113,7 @@ func (w *world) overhear(event sender.Event) sender.Event {
 	case labelledRead:
 		w.overhearRead(event)
 		return event.AccountRead
-	case sender.Traced:
+	case sender.TakerFound:
 		w.overhearTrace(event)
 	case sender.Signed:
 		for _, signature := range event.Signatures {
@@ -164,7 +165,7 @@ func (w *world) overhearRead(read labelledRead) {
 }
 
 // overhearTrace is for a transaction at the nonce of an open operation, unless a noticed rollback makes it the operation's own.
-func (w *world) overhearTrace(traced sender.Traced) {
+func (w *world) overhearTrace(traced sender.TakerFound) {
 	for _, use := range traced.Uses {
 		tx, entry := w.byHash[use.Taker.Hash], w.store.live[use.Nonce]
 		if tx.origin == authorization {

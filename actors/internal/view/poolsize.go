@@ -5,6 +5,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -53,7 +54,7 @@ func (v *View) Expect(key storage.Key, tx sender.Transaction, limit int) error {
 		v.pool.bytes += len(tx.Raw)
 		return nil
 	}
-	return &sender.Refusal{Code: sender.BacklogFull, Message: "txpool is full: the pool is at its limit of " + full}
+	return &book.Refusal{Code: book.BacklogFull, Message: "txpool is full: the pool is at its limit of " + full}
 }
 
 // ForgetExpected gives back the room that Expect made, unless the transaction has been committed.

@@ -14,9 +14,9 @@ import (
 	"github.com/ethereum/go-ethereum/params"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/chain/evm/link"
-	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -33,7 +33,7 @@ const (
 
 // Gas implements actors.Chain. An operation that no node accepts would hold up every later
 // nonce, so whatever can be known to be invalid is refused here.
-func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error) {
+func (c *Chain) Gas(ctx context.Context, from common.Address, order book.Order) (uint64, error) {
 	// The first head brings the block gas limit. If it fails, so does an estimate.
 	_, _ = c.usable(ctx)
 	intent, limits := order.Intent, c.gasLimits()

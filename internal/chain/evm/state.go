@@ -10,6 +10,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/chain/evm/link"
 	"github.com/dispatcher/dispatcher/internal/chain/token"
@@ -37,7 +38,7 @@ func failureOf(err error) error {
 	case ranAndFailed(node):
 		return chain.WouldRevert(node.Message, node.Data)
 	default:
-		return &sender.Refusal{Code: sender.Unfunded, Message: node.Message}
+		return &book.Refusal{Code: book.Unfunded, Message: node.Message}
 	}
 }
 
@@ -69,7 +70,7 @@ func (c *Chain) HasCode(ctx context.Context, address common.Address) (bool, erro
 }
 
 // Funds implements actors.Chain. Every read names the block, since any two may be answered by two nodes.
-func (c *Chain) Funds(ctx context.Context, address common.Address, tokens []common.Address) (sender.Funds, error) {
+func (c *Chain) Funds(ctx context.Context, address common.Address, tokens []common.Address) (book.Funds, error) {
 	var latest *block
 	var count hexutil.Uint64
 	var balance hexutil.Big
@@ -77,7 +78,7 @@ func (c *Chain) Funds(ctx context.Context, address common.Address, tokens []comm
 		err := p.One(ctx, link.Read, blockByTag(&latest, "latest"))
 		return p.checkLatest(latest, err)
 	}); err != nil {
-		return sender.Funds{}, err
+		return book.Funds{}, err
 	}
 	number := max(latest.Number, hexutil.Uint64(c.blocks.extent().tip))
 
@@ -97,7 +98,7 @@ func (c *Chain) Funds(ctx context.Context, address common.Address, tokens []comm
 		})
 	}
 	err := reads.Wait()
-	return sender.Funds{Count: uint64(count), Coin: balance.ToInt(), Tokens: balances, BaseFee: latest.BaseFee.ToInt()}, err
+	return book.Funds{Count: uint64(count), Coin: balance.ToInt(), Tokens: balances, BaseFee: latest.BaseFee.ToInt()}, err
 }
 
 // FinalCount implements actors.Chain. It needs every provider that is in use to answer, and believes the one that shows most.

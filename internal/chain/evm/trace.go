@@ -41,11 +41,11 @@ type tracer struct {
 	*Chain
 	provider *provider
 	address  common.Address
-	sender.Trace
+	sender.FindTaker
 }
 
 // Trace implements actors.Chain.
-func (c *Chain) Trace(ctx context.Context, address common.Address, trace sender.Trace) (best sender.Traced, err error) {
+func (c *Chain) Trace(ctx context.Context, address common.Address, trace sender.FindTaker) (best sender.TakerFound, err error) {
 	providers, err := c.usable(ctx)
 	for i, p := range providers {
 		traced, failed := tracer{c, p, address, trace}.run(inTurn(ctx, i, providers))
@@ -66,7 +66,7 @@ func (t tracer) count(ctx context.Context, number uint64) (uint64, error) {
 }
 
 // run gallops back from the tip and then bisects, because nodes keep only recent state.
-func (t tracer) run(ctx context.Context) (sender.Traced, error) {
+func (t tracer) run(ctx context.Context) (sender.TakerFound, error) {
 	if t.Before > 0 {
 		return t.scan(ctx, t.Before)
 	}
@@ -76,12 +76,12 @@ func (t tracer) run(ctx context.Context) (sender.Traced, error) {
 	case err != nil && link.IsAnswer(err) && t.Repeated:
 		return t.scan(ctx, used+1)
 	case err != nil || count <= t.Nonce:
-		return sender.Traced{}, err
+		return sender.TakerFound{}, err
 	}
 	var unused, countBefore uint64
 	for stride, bounded := uint64(1), false; !bounded || used-unused > 1; stride *= 2 {
 		if used == 0 {
-			return sender.Traced{}, fmt.Errorf("%s counts nonce %d as used in every block", t.provider.Host, t.Nonce)
+			return sender.TakerFound{}, fmt.Errorf("%s counts nonce %d as used in every block", t.provider.Host, t.Nonce)
 		}
 		number := used - min(stride, used)
 		if bounded {
@@ -89,7 +89,7 @@ func (t tracer) run(ctx context.Context) (sender.Traced, error) {
 		}
 		switch count, err := t.count(ctx, number); {
 		case !link.IsAnswer(err):
-			return sender.Traced{}, err
+			return sender.TakerFound{}, err
 		case err != nil:
 			return t.scan(ctx, used+1)
 		case count > t.Nonce:
@@ -100,24 +100,24 @@ func (t tracer) run(ctx context.Context) (sender.Traced, error) {
 	}
 	b, err := t.block(ctx, used)
 	if err != nil {
-		return sender.Traced{}, err
+		return sender.TakerFound{}, err
 	}
 	return t.findings(ctx, b, t.uses(b, &countBefore))
 }
 
 // scan reads blocks backwards. With no count it cannot tell a valid authorisation from a skipped one, so it finds
 // only transactions. It passes over a block that cannot be read, and stops at two in a row.
-func (t tracer) scan(ctx context.Context, before uint64) (sender.Traced, error) {
+func (t tracer) scan(ctx context.Context, before uint64) (sender.TakerFound, error) {
 	skipped := false
 	for range maxScanned {
 		before--
 		switch b, err := t.block(ctx, before); {
 		case err != nil && (skipped || before == 0):
-			return sender.Traced{}, err
+			return sender.TakerFound{}, err
 		case err != nil:
 			skipped = true
 		case before == 0 || int64(b.Timestamp) < t.Since.Unix():
-			return sender.Traced{}, nil
+			return sender.TakerFound{}, nil
 		default:
 			if uses := t.uses(b, nil); len(uses) > 0 && uses[0].Nonce <= t.Nonce {
 				return t.findings(ctx, b, uses)
@@ -125,7 +125,7 @@ func (t tracer) scan(ctx context.Context, before uint64) (sender.Traced, error) 
 			skipped = false
 		}
 	}
-	return sender.Traced{Before: before}, nil
+	return sender.TakerFound{Before: before}, nil
 }
 
 func (t tracer) block(ctx context.Context, number uint64) (b *fullBlock, err error) {
@@ -169,7 +169,7 @@ func (t tracer) isAuthorization(raw json.RawMessage, nonce uint64) bool {
 }
 
 // findings keeps the uses only if their block is canonical.
-func (t tracer) findings(ctx context.Context, full *fullBlock, uses []sender.Use) (traced sender.Traced, err error) {
+func (t tracer) findings(ctx context.Context, full *fullBlock, uses []sender.Use) (traced sender.TakerFound, err error) {
 	if len(uses) == 0 {
 		return traced, nil
 	}

@@ -13,10 +13,10 @@ import (
 	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/dispatcher/dispatcher/internal/amount"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/mirror"
-	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -168,7 +168,7 @@ func (c *Chain) priceAbove(ctx context.Context, offer *big.Int) (*big.Int, error
 }
 
 // Gas implements actors.Chain.
-func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order) (uint64, error) {
+func (c *Chain) Gas(ctx context.Context, from common.Address, order book.Order) (uint64, error) {
 	intent := order.Intent
 	// The network would drop the part, and pay less than was asked.
 	if part := new(big.Int).Rem(intent.Value, wei(1)); part.Sign() > 0 && part.Cmp(intent.Value) < 0 {
@@ -176,7 +176,7 @@ func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order
 	}
 	err := cmp.Or(chain.CheckRecipient(intent), c.checkIntent(ctx, intent, order.Gas))
 	// An order that gives its gas is taken while the mirror is away, as on any chain.
-	if _, refused := errors.AsType[*sender.Refusal](err); !refused && order.Gas > 0 {
+	if _, refused := errors.AsType[*book.Refusal](err); !refused && order.Gas > 0 {
 		return order.Gas, nil
 	}
 	if err != nil {
@@ -190,7 +190,7 @@ func (c *Chain) Gas(ctx context.Context, from common.Address, order sender.Order
 	if err == nil {
 		estimate, err = c.reader.Estimate(ctx, from, intent)
 	}
-	if refusal, ok := errors.AsType[*sender.Refusal](asFailure(err)); ok {
+	if refusal, ok := errors.AsType[*book.Refusal](asFailure(err)); ok {
 		return 0, refusal
 	}
 	if err != nil {

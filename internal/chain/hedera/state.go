@@ -11,6 +11,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/rpc"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain/hedera/reads"
 	"github.com/dispatcher/dispatcher/internal/chain/token"
 	"github.com/dispatcher/dispatcher/sender"
@@ -24,9 +25,9 @@ func asFailure(err error) error {
 		return err
 	}
 	if strings.HasPrefix(failed.Error(), "insufficient funds") {
-		return &sender.Refusal{Code: sender.Unfunded, Message: failed.Error()}
+		return &book.Refusal{Code: book.Unfunded, Message: failed.Error()}
 	}
-	refusal := &sender.Refusal{Code: sender.WouldRevert, Message: failed.Error()}
+	refusal := &book.Refusal{Code: book.WouldRevert, Message: failed.Error()}
 	returned, _ := failed.ErrorData().(string)
 	if reason, data := reads.DecodeRevert(returned); data != nil {
 		refusal.Message, refusal.RevertData = "execution reverted: "+reason, data
@@ -46,14 +47,14 @@ func (c *Chain) HasCode(ctx context.Context, address common.Address) (bool, erro
 }
 
 // Funds implements actors.Chain. The mirror keeps no history of nonces, so its latest state is read, after a block that says how new that is.
-func (c *Chain) Funds(ctx context.Context, address common.Address, tokens []common.Address) (sender.Funds, error) {
+func (c *Chain) Funds(ctx context.Context, address common.Address, tokens []common.Address) (book.Funds, error) {
 	began := time.Now()
 	latest, err := c.mirror.LatestBlock(ctx)
 	if err != nil {
-		return sender.Funds{}, err
+		return book.Funds{}, err
 	}
 	account, err := c.account(ctx, address, 0)
-	funds := sender.Funds{Count: account.EthereumNonce, Coin: wei(account.Balance), Tokens: make([]*big.Int, len(tokens)), Behind: max(0, began.Sub(latest.To.Time()))}
+	funds := book.Funds{Count: account.EthereumNonce, Coin: wei(account.Balance), Tokens: make([]*big.Int, len(tokens)), Behind: max(0, began.Sub(latest.To.Time()))}
 	if err != nil || len(tokens) == 0 {
 		return funds, err
 	}

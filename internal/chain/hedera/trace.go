@@ -15,7 +15,7 @@ import (
 const maxTracedResults = 500
 
 // Trace implements actors.Chain. Only a transaction that executed has used its nonce, and it is final at once.
-func (c *Chain) Trace(ctx context.Context, address common.Address, trace sender.Trace) (traced sender.Traced, err error) {
+func (c *Chain) Trace(ctx context.Context, address common.Address, trace sender.FindTaker) (traced sender.TakerFound, err error) {
 	account, err := c.account(ctx, address, recent)
 	if err != nil || account.ID == "" {
 		return traced, err

@@ -9,8 +9,8 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/erc20"
-	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -22,7 +22,7 @@ type Caller interface {
 }
 
 func ranAndFailed(err error) bool {
-	_, refused := errors.AsType[*sender.Refusal](err)
+	_, refused := errors.AsType[*book.Refusal](err)
 	return refused
 }
 
@@ -41,7 +41,7 @@ func Check(ctx context.Context, chain Caller, from common.Address, intent storag
 // CheckOutput is Check for a call that has been tried.
 func CheckOutput(ctx context.Context, chain Caller, token common.Address, output []byte) error {
 	if erc20.IsFalse(output) {
-		return &sender.Refusal{Code: sender.WouldRevert, Message: fmt.Sprintf("the token %s would return false, and move nothing", token)}
+		return &book.Refusal{Code: book.WouldRevert, Message: fmt.Sprintf("the token %s would return false, and move nothing", token)}
 	}
 	if len(output) > 0 {
 		return nil
@@ -50,7 +50,7 @@ func CheckOutput(ctx context.Context, chain Caller, token common.Address, output
 	case err != nil:
 		return fmt.Errorf("the token's code could not be read: %w", err)
 	case !hasCode:
-		return &sender.Refusal{Code: sender.WouldRevert, Message: fmt.Sprintf("the token %s has no contract on this chain, so nothing would move", token)}
+		return &book.Refusal{Code: book.WouldRevert, Message: fmt.Sprintf("the token %s has no contract on this chain, so nothing would move", token)}
 	}
 	return nil
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/amount"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/cli/sheet"
-	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -106,7 +106,7 @@ func (r *reader) readID(row sheet.Row, lines map[string]int) (string, error) {
 }
 
 func checkID(id string) error {
-	if refusal := (sender.Order{ID: id, Intent: storage.Intent{Data: []byte{0}}}).Validate(); refusal != nil {
+	if refusal := (book.Order{ID: id, Intent: storage.Intent{Data: []byte{0}}}).Validate(); refusal != nil {
 		return refusal
 	}
 	return nil

@@ -90,7 +90,7 @@ func (d *Delivery) Answer(event book.Event) {
 		d.run.wrapped(event)
 	case msg.Broadcasted:
 		d.run.broadcasted(event.Verdicts)
-	case msg.Followed:
+	case msg.ConsensusAnswered:
 		d.run.followed(event.Verdicts)
 	}
 }

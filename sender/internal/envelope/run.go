@@ -123,7 +123,7 @@ func (r *run) plan() {
 	if r.following.IsOpen(e.Now()) && e.Reached(r.followAt) {
 		for s := range r.inFlight {
 			r.following.Start(e.Now())
-			e.Out.Follow = append(e.Out.Follow, storage.Attempt{Hash: s.Newest().Hash, Envelope: s.Newest().Envelope})
+			e.Out.AskConsensus = append(e.Out.AskConsensus, storage.Attempt{Hash: s.Newest().Hash, Envelope: s.Newest().Envelope})
 		}
 	}
 	if r.broken || !e.Reached(r.resumeAt) {

@@ -152,7 +152,7 @@ func (f *Finder) PlanSearch(d Delivery) {
 	}
 	end, pauses := d.WindowEnd(), retry.Schedule{First: e.Config.RebroadcastAfter, Longest: 6 * e.Config.RebroadcastAfter, Growth: 1.25}
 	for s := range f.slots.Open.All {
-		if s.Nonce >= end || len(e.Out.Search) >= MaxHashes {
+		if s.Nonce >= end || len(e.Out.FindReceipts) >= MaxHashes {
 			break
 		}
 		n := f.notes.Of(s)
@@ -165,10 +165,10 @@ func (f *Finder) PlanSearch(d Delivery) {
 			f.setUnexplained(s) // it has no receipt to ask for
 			continue
 		}
-		e.Out.Search = append(e.Out.Search, s.Hashes()...)
+		e.Out.FindReceipts = append(e.Out.FindReceipts, s.Hashes()...)
 		f.searching.Start(e.Now())
 	}
-	f.nothingToSearch = len(e.Out.Search) < MaxHashes
+	f.nothingToSearch = len(e.Out.FindReceipts) < MaxHashes
 }
 
 func (f *Finder) setUnexplained(s *slots.Slot) {
@@ -176,8 +176,8 @@ func (f *Finder) setUnexplained(s *slots.Slot) {
 	f.nothingToTrace = false
 }
 
-// Searched takes an answer whose receipts have been settled: the slots that are still open had none.
-func (f *Finder) Searched(d Delivery, searched msg.Searched) {
+// ReceiptsFound takes an answer whose receipts have been settled: the slots that are still open had none.
+func (f *Finder) ReceiptsFound(d Delivery, searched msg.ReceiptsFound) {
 	f.searching.Finish(f.env.Now(), searched.Fault != "")
 	f.searchFault = searched.Fault
 	for _, hash := range searched.Hashes {
@@ -204,17 +204,17 @@ func (f *Finder) PlanTrace(unknown *pause.Unknown) {
 	if !e.Head.Up || !f.tracing.IsOpen(e.Now()) {
 		return
 	}
-	e.Out.Trace = unknown.PlanTrace()
-	if e.Out.Trace == nil && !f.nothingToTrace {
-		e.Out.Trace = f.nextTrace()
-		f.nothingToTrace = e.Out.Trace == nil
+	e.Out.FindTaker = unknown.PlanTrace()
+	if e.Out.FindTaker == nil && !f.nothingToTrace {
+		e.Out.FindTaker = f.nextTrace()
+		f.nothingToTrace = e.Out.FindTaker == nil
 	}
-	if e.Out.Trace != nil {
+	if e.Out.FindTaker != nil {
 		f.tracing.Start(e.Now())
 	}
 }
 
-func (f *Finder) nextTrace() *msg.Trace {
+func (f *Finder) nextTrace() *msg.FindTaker {
 	var next *slots.Slot
 	used := f.counts.Chain()
 	for s := range f.slots.Open.All {
@@ -235,11 +235,11 @@ func (f *Finder) nextTrace() *msg.Trace {
 		pauses = retry.Schedule{First: f.env.Config.RebroadcastAfter, Longest: longestScanPause, Growth: 4}
 	}
 	t.at = f.env.Now().Add(pauses.After(t.ended + 1))
-	return &msg.Trace{Nonce: next.Nonce, Since: next.CreatedAt.Add(-longestCountLag), Before: t.before, Repeated: t.ended > 0 || f.traceFault != ""}
+	return &msg.FindTaker{Nonce: next.Nonce, Since: next.CreatedAt.Add(-longestCountLag), Before: t.before, Repeated: t.ended > 0 || f.traceFault != ""}
 }
 
-// Traced takes an answer whose findings have been settled.
-func (f *Finder) Traced(traced msg.Traced) {
+// TakerFound takes an answer whose findings have been settled.
+func (f *Finder) TakerFound(traced msg.TakerFound) {
 	f.tracing.Finish(f.env.Now(), traced.Fault != "")
 	f.traceFault = traced.Fault
 	s := f.slots.At(traced.Nonce)

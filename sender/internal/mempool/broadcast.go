@@ -23,7 +23,7 @@ func passes(v msg.Verdict) bool { return v.Pooled() || v.Outcome == msg.NonceUse
 // Plan sends what is due.
 func (d *Delivery) Plan() {
 	e, table := d.in.Env, d.in.Slots
-	if len(e.Out.Peek) > 0 {
+	if len(e.Out.CheckPool) > 0 {
 		d.peeking.Start(e.Now())
 	}
 	// A wallet that waits gets the verdict, whatever it is.
@@ -231,7 +231,7 @@ func (d *Delivery) notePooled(s *slots.Slot, recovered, evicted bool) {
 	}
 	// Geth also says that it took a probe for which it had no room, so the pool is asked.
 	if d.in.Gaps.IsProbe(s) && d.peeking.IsOpen(e.Now()) {
-		e.Out.Peek = append(e.Out.Peek, s.Newest().Hash)
+		e.Out.CheckPool = append(e.Out.CheckPool, s.Newest().Hash)
 	}
 }
 

@@ -125,7 +125,7 @@ func (d *Delivery) Answer(event book.Event) {
 	switch event := event.(type) {
 	case msg.Broadcasted:
 		d.broadcasted(event.Verdicts)
-	case msg.Peeked:
+	case msg.PoolChecked:
 		d.peeked(event)
 	}
 }

@@ -73,12 +73,12 @@ func (d *Delivery) findOccupant(s *slots.Slot) {
 	case !s.IsOperation():
 	case len(s.Attempts) == 1:
 		d.prices.faceOccupant(s, outsideOccupant)
-	case d.peeking.IsOpen(e.Now()) && len(e.Out.Peek) < lookup.MaxHashes:
-		e.Out.Peek = append(e.Out.Peek, s.Hashes()[:len(s.Attempts)-1]...)
+	case d.peeking.IsOpen(e.Now()) && len(e.Out.CheckPool) < lookup.MaxHashes:
+		e.Out.CheckPool = append(e.Out.CheckPool, s.Hashes()[:len(s.Attempts)-1]...)
 	}
 }
 
-func (d *Delivery) peeked(peeked msg.Peeked) {
+func (d *Delivery) peeked(peeked msg.PoolChecked) {
 	d.peeking.Finish(d.in.Env.Now(), peeked.Fault != "")
 	if peeked.Fault != "" {
 		return

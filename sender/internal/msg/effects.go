@@ -26,15 +26,15 @@ type Effects struct {
 	Sign       []Draft
 	// Broadcast is in nonce order.
 	Broadcast []storage.Attempt
-	// Peek asks which of these attempts the node's pool holds.
-	Peek []common.Hash
-	Wrap *Wrap
-	// Follow asks what consensus has made of envelopes, in the order that they were sent.
-	Follow []storage.Attempt
-	// Search asks for the receipts of attempts whose nonce seems used.
-	Search      []common.Hash
-	Trace       *Trace
-	CheckBlocks []Block
+	// CheckPool asks which of these attempts the node's pool holds.
+	CheckPool []common.Hash
+	Wrap      *Wrap
+	// AskConsensus asks what consensus has made of envelopes, in the order that they were sent.
+	AskConsensus []storage.Attempt
+	// FindReceipts asks for the receipts of attempts whose nonce seems used.
+	FindReceipts []common.Hash
+	FindTaker    *FindTaker
+	CheckBlocks  []Block
 	// Publish holds operations as they stood at each event, in order.
 	Publish []*storage.Entry
 }
@@ -62,8 +62,8 @@ type ReadAccount struct {
 	NoOpGas bool
 }
 
-// Trace asks what used a nonce for which no receipt was found.
-type Trace struct {
+// FindTaker asks what used a nonce for which no receipt was found.
+type FindTaker struct {
 	Nonce uint64
 	// Since is the earliest time worth a search through blocks.
 	Since time.Time

@@ -113,8 +113,8 @@ type Signed struct {
 // Broadcasted answers Effects.Broadcast. It may end early: what follows was not sent.
 type Broadcasted struct{ Verdicts []Verdict }
 
-// Peeked answers Effects.Peek. Pooled holds those of the hashes that the node has.
-type Peeked struct {
+// PoolChecked answers Effects.CheckPool. Pooled holds those of the hashes that the node has.
+type PoolChecked struct {
 	Hashes, Pooled []common.Hash
 	Fault          string
 }
@@ -126,9 +126,9 @@ type Wrapped struct {
 	Fault     string
 }
 
-// Followed answers Effects.Follow, and may end early. An envelope that consensus is not
+// ConsensusAnswered answers Effects.AskConsensus, and may end early. An envelope that consensus is not
 // known to have handled is Accepted, and one that had the wrong nonce is NonceUsed.
-type Followed struct{ Verdicts []Verdict }
+type ConsensusAnswered struct{ Verdicts []Verdict }
 
 // Inclusion is a receipt from a block that was canonical when it was read.
 type Inclusion struct {
@@ -143,8 +143,8 @@ type Inclusion struct {
 // Mined brings receipts that the watcher found.
 type Mined struct{ Inclusions []Inclusion }
 
-// Searched answers Effects.Search. The hashes without an inclusion had no receipt.
-type Searched struct {
+// ReceiptsFound answers Effects.FindReceipts. The hashes without an inclusion had no receipt.
+type ReceiptsFound struct {
 	Hashes     []common.Hash
 	Inclusions []Inclusion
 	Fault      string
@@ -159,8 +159,8 @@ type Use struct {
 	Final  bool
 }
 
-// Traced answers Trace. Uses may cover other nonces too, or be empty.
-type Traced struct {
+// TakerFound answers FindTaker. Uses may cover other nonces too, or be empty.
+type TakerFound struct {
 	Nonce uint64
 	Uses  []Use
 	// Inclusions holds receipts of those uses, which may be ours after all: a node's index can lag.

@@ -43,22 +43,22 @@ func (Signed) IsEvent() {}
 func (Broadcasted) IsEvent() {}
 
 // IsEvent implements book.Event.
-func (Peeked) IsEvent() {}
+func (PoolChecked) IsEvent() {}
 
 // IsEvent implements book.Event.
 func (Wrapped) IsEvent() {}
 
 // IsEvent implements book.Event.
-func (Followed) IsEvent() {}
+func (ConsensusAnswered) IsEvent() {}
 
 // IsEvent implements book.Event.
 func (Mined) IsEvent() {}
 
 // IsEvent implements book.Event.
-func (Searched) IsEvent() {}
+func (ReceiptsFound) IsEvent() {}
 
 // IsEvent implements book.Event.
-func (Traced) IsEvent() {}
+func (TakerFound) IsEvent() {}
 
 // IsEvent implements book.Event.
 func (BlocksChecked) IsEvent() {}

@@ -28,14 +28,14 @@ func (u *Unknown) mayTrace() bool {
 
 // PlanTrace asks what used the first unknown nonce, or returns nil.
 // It searches no further back than the node's state reaches: a person can explain what is older.
-func (u *Unknown) PlanTrace() *msg.Trace {
+func (u *Unknown) PlanTrace() *msg.FindTaker {
 	q := &u.inquiry
 	if !u.mayTrace() || !u.env.Reached(q.traceAt) {
 		return nil
 	}
 	q.traces++
 	q.traceAt = u.env.Now().Add(tracePause.After(q.traces))
-	return &msg.Trace{Nonce: u.ExplainedBelow(), Since: u.env.Now()}
+	return &msg.FindTaker{Nonce: u.ExplainedBelow(), Since: u.env.Now()}
 }
 
 // Explain takes the uses of one block, in nonce order.

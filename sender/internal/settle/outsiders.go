@@ -15,8 +15,8 @@ import (
 // patientTraces is how many traces wait for a taker's receipt, and for what took other nonces, since those tell whether it has paid.
 const patientTraces = 3
 
-// Traced takes what was found to have used nonces.
-func (t *Settler) Traced(traced msg.Traced) {
+// TakerFound takes what was found to have used nonces.
+func (t *Settler) TakerFound(traced msg.TakerFound) {
 	t.Include(traced.Inclusions)
 	t.in.Unknown.Explain(traced.Uses)
 	for _, use := range traced.Uses {

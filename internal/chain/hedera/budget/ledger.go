@@ -11,6 +11,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/lru"
 
 	"github.com/dispatcher/dispatcher/internal/amount"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/spending"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
@@ -90,12 +91,12 @@ type shortfall struct {
 	lasting bool
 }
 
-func (s *shortfall) refusal() *sender.Refusal {
+func (s *shortfall) refusal() *book.Refusal {
 	advice := ": send the same bytes again later"
 	if s.lasting {
 		advice = ": make it smaller or cheaper, or ask the operator to raise the limit"
 	}
-	return &sender.Refusal{Code: sender.BacklogFull, Outcome: sender.PayerFunds, Message: s.message + advice}
+	return &book.Refusal{Code: book.BacklogFull, Outcome: sender.PayerFunds, Message: s.message + advice}
 }
 
 // lacks returns what stands in the way of earmarking that much, or nil. It needs l.mu.
