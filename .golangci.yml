@@ -41,7 +41,7 @@ linters:
               desc: these packages import nothing of ours but the encoding of tokens
         core:
           list-mode: strict
-          files: ["**/sender/*.go", "!$test"]
+          files: ["**/sender/*.go", "**/sender/internal/**/*.go", "**/internal/book/*.go", "!$test"]
           allow:
             - bytes
             - cmp
@@ -57,10 +57,162 @@ linters:
             - github.com/ethereum/go-ethereum/common$
             - github.com/google/btree
             - github.com/dispatcher/dispatcher/internal/amount
+            - github.com/dispatcher/dispatcher/internal/book
+            - github.com/dispatcher/dispatcher/internal/erc20
+            - github.com/dispatcher/dispatcher/internal/retry
+            - github.com/dispatcher/dispatcher/internal/spending
+            - github.com/dispatcher/dispatcher/sender/internal
+            - github.com/dispatcher/dispatcher/storage$
+        book:
+          files: ["**/internal/book/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/dispatcher/dispatcher/internal/amount
             - github.com/dispatcher/dispatcher/internal/erc20
             - github.com/dispatcher/dispatcher/internal/retry
             - github.com/dispatcher/dispatcher/internal/spending
             - github.com/dispatcher/dispatcher/storage$
+          deny:
+            - pkg: github.com/dispatcher/dispatcher
+              desc: a book knows nothing of slots, so that a group can have one
+        backends:
+          files: ["**/storage/*/*.go", "**/storage/internal/**/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/dispatcher/dispatcher/internal/retry
+            - github.com/dispatcher/dispatcher/storage
+          deny:
+            - pkg: github.com/dispatcher/dispatcher
+              desc: a backend knows only the records
+        host:
+          files: ["**/actors/internal/host/*.go", "**/actors/internal/cluster/*.go", "**/actors/internal/wire/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/dispatcher/dispatcher/actors/internal/cluster
+            - github.com/dispatcher/dispatcher/actors/internal/wire
+            - github.com/dispatcher/dispatcher/internal/redact
+            - github.com/dispatcher/dispatcher/internal/retry
+            - github.com/dispatcher/dispatcher/storage$
+          deny:
+            - pkg: github.com/dispatcher/dispatcher
+              desc: the host runs any machine, and knows nothing of senders
+        actors:
+          files: ["**/actors/*.go", "**/actors/internal/view/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/dispatcher/dispatcher/actors/internal
+            - github.com/dispatcher/dispatcher/internal/anonymous
+            - github.com/dispatcher/dispatcher/internal/book
+            - github.com/dispatcher/dispatcher/internal/chain/token
+            - github.com/dispatcher/dispatcher/internal/workers
+            - github.com/dispatcher/dispatcher/sender$
+            - github.com/dispatcher/dispatcher/storage$
+          deny:
+            - pkg: github.com/dispatcher/dispatcher
+              desc: actors reach chains, signers and events through their ports
+        service:
+          files: ["**/internal/service/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/dispatcher/dispatcher/actors$
+            - github.com/dispatcher/dispatcher/client
+            - github.com/dispatcher/dispatcher/internal/access
+            - github.com/dispatcher/dispatcher/internal/anonymous
+            - github.com/dispatcher/dispatcher/internal/book
+            - github.com/dispatcher/dispatcher/internal/chain/token
+            - github.com/dispatcher/dispatcher/internal/erc20
+            - github.com/dispatcher/dispatcher/internal/policy
+            - github.com/dispatcher/dispatcher/sender$
+            - github.com/dispatcher/dispatcher/storage$
+          deny:
+            - pkg: github.com/dispatcher/dispatcher
+              desc: the service knows no entrance, chain or backend
+        entrances:
+          files: ["**/rpcgate/*.go", "**/internal/api/**/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/dispatcher/dispatcher/client
+            - github.com/dispatcher/dispatcher/internal/anonymous
+            - github.com/dispatcher/dispatcher/internal/config
+            - github.com/dispatcher/dispatcher/internal/redact
+            - github.com/dispatcher/dispatcher/internal/retry
+            - github.com/dispatcher/dispatcher/internal/service
+            - github.com/dispatcher/dispatcher/internal/strictjson
+            - github.com/dispatcher/dispatcher/internal/throttle
+            - github.com/dispatcher/dispatcher/internal/workers
+            - github.com/dispatcher/dispatcher/storage$
+          deny:
+            - pkg: github.com/dispatcher/dispatcher
+              desc: an entrance decodes, calls the service, and encodes
+        chains:
+          files: ["**/internal/chain/*.go", "**/internal/chain/**/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/dispatcher/dispatcher/actors$
+            - github.com/dispatcher/dispatcher/internal/amount
+            - github.com/dispatcher/dispatcher/internal/anonymous
+            - github.com/dispatcher/dispatcher/internal/book
+            - github.com/dispatcher/dispatcher/internal/chain
+            - github.com/dispatcher/dispatcher/internal/erc20
+            - github.com/dispatcher/dispatcher/internal/redact
+            - github.com/dispatcher/dispatcher/internal/retry
+            - github.com/dispatcher/dispatcher/internal/spending
+            - github.com/dispatcher/dispatcher/mirror
+            - github.com/dispatcher/dispatcher/sender$
+            - github.com/dispatcher/dispatcher/storage$
+          deny:
+            - pkg: github.com/dispatcher/dispatcher
+              desc: a chain implements ports, and knows nothing of who asks
+        events:
+          files: ["**/internal/events/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/dispatcher/dispatcher/client
+            - github.com/dispatcher/dispatcher/internal/access
+            - github.com/dispatcher/dispatcher/internal/gather
+            - github.com/dispatcher/dispatcher/internal/natsd
+            - github.com/dispatcher/dispatcher/internal/retry
+            - github.com/dispatcher/dispatcher/storage$
+          deny:
+            - pkg: github.com/dispatcher/dispatcher
+              desc: the event log is given what it needs of the service
+        cli:
+          files: ["**/internal/cli/*.go", "**/internal/cli/**/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/dispatcher/dispatcher/client
+            - github.com/dispatcher/dispatcher/internal/amount
+            - github.com/dispatcher/dispatcher/internal/book
+            - github.com/dispatcher/dispatcher/internal/chain/profile
+            - github.com/dispatcher/dispatcher/internal/cli
+            - github.com/dispatcher/dispatcher/internal/config
+            - github.com/dispatcher/dispatcher/internal/erc20
+            - github.com/dispatcher/dispatcher/internal/signer
+            - github.com/dispatcher/dispatcher/internal/wholefile
+            - github.com/dispatcher/dispatcher/storage$
+          deny:
+            - pkg: github.com/dispatcher/dispatcher
+              desc: a command is a caller like any other
+        config:
+          files: ["**/internal/config/*.go", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: github.com/dispatcher/dispatcher/actors
+              desc: the daemon builds the parts from the values
+            - pkg: github.com/dispatcher/dispatcher/sender
+              desc: the daemon builds the parts from the values
+            - pkg: github.com/dispatcher/dispatcher/storage
+              desc: the daemon builds the parts from the values
+            - pkg: github.com/dispatcher/dispatcher/rpcgate
+              desc: the daemon builds the parts from the values
+            - pkg: github.com/dispatcher/dispatcher/internal/api
+              desc: the daemon builds the parts from the values
+            - pkg: github.com/dispatcher/dispatcher/internal/daemon
+              desc: the daemon builds the parts from the values
+            - pkg: github.com/dispatcher/dispatcher/internal/events
+              desc: the daemon builds the parts from the values
+            - pkg: github.com/dispatcher/dispatcher/internal/service
+              desc: the daemon builds the parts from the values
 
 formatters:
   enable:

@@ -10,9 +10,9 @@ import (
 
 	"github.com/ethereum/go-ethereum/core/types"
 
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain/token"
-	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -110,7 +110,7 @@ func (d *driver) start(effect func(context.Context) sender.Event) {
 		ctx, cancel := context.WithTimeout(ctx, effectTimeout)
 		defer cancel()
 		if d.wallet {
-			ctx = stranger.Mark(ctx)
+			ctx = anonymous.Mark(ctx)
 		}
 		return effect(ctx)
 	})

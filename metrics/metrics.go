@@ -10,7 +10,7 @@ import (
 )
 
 // wallets is the sender label under which all wallet addresses of a chain are folded,
-// so that strangers cannot add series.
+// so that anonymous clients cannot add series.
 const wallets = "wallets"
 
 // reasons are all given a series, so that a query sees 0 rather than nothing.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
-	"github.com/dispatcher/dispatcher/internal/stranger"
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 )
 
 const (
@@ -201,7 +201,7 @@ func (f *feed) run() {
 		// The feed serves all its listeners, whoever started it.
 		ctx := context.Background()
 		if !t.forCaller {
-			ctx = stranger.Mark(ctx)
+			ctx = anonymous.Mark(ctx)
 		}
 		f.askedAt = time.Now()
 		moved, reached, err := f.step(ctx, t)

@@ -13,8 +13,8 @@ import (
 
 	"github.com/ethereum/go-ethereum/rpc"
 
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/internal/redact"
-	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/internal/strictjson"
 )
 
@@ -77,7 +77,7 @@ func (s *session) serve(ctx context.Context, body []byte, dispatch dispatcher) [
 		return failure(nil, errorf(codeInvalidRequest, "%s", err))
 	}
 	if s.caller.IsAnonymous() {
-		ctx = stranger.Mark(ctx)
+		ctx = anonymous.Mark(ctx)
 	}
 	var whole json.RawMessage
 	if err := json.Unmarshal(body, &whole); err != nil {

@@ -11,11 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/chain/hedera"
 	"github.com/dispatcher/dispatcher/internal/natsd"
-	"github.com/dispatcher/dispatcher/sender"
 )
 
 type loginTable struct {
@@ -135,15 +133,15 @@ func (c *checker) login(at string, table loginTable, login natsd.Login) natsd.Lo
 
 // Settings digests the parts that the members of a cluster should share. It leaves out
 // addresses of servers and providers, which may differ for good.
-func (c Config) Settings() []actors.Setting {
+func (c Config) Settings() []Setting {
 	store := c.Storage
 	store.URL = ""
 	callers := slices.SortedFunc(slices.Values(c.Callers), func(a, b *access.Caller) int { return cmp.Compare(a.Name, b.Name) })
-	settings := []actors.Setting{digest("storage", store), digest("pool", c.Pool), digest("callers", callers)}
+	settings := []Setting{digest("storage", store), digest("pool", c.Pool), digest("callers", callers)}
 	for _, chain := range c.Chains {
 		type terms struct {
 			access.Sender
-			sender.Terms
+			Terms
 		}
 		var senders []terms
 		for _, s := range chain.Senders {
@@ -165,7 +163,13 @@ func (c Config) Settings() []actors.Setting {
 	return settings
 }
 
-func digest[T any](name string, value T) actors.Setting {
+func digest[T any](name string, value T) Setting {
 	text, _ := json.Marshal(value) // these are plain data
-	return actors.Setting{Name: name, Digest: sha256.Sum256(text)}
+	return Setting{Name: name, Digest: sha256.Sum256(text)}
+}
+
+// Setting is a part of the configuration, as a digest that the members of a cluster compare.
+type Setting struct {
+	Name   string
+	Digest [sha256.Size]byte
 }

@@ -8,12 +8,10 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
-	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/certs"
 	"github.com/dispatcher/dispatcher/internal/policy"
 	"github.com/dispatcher/dispatcher/internal/signer"
-	"github.com/dispatcher/dispatcher/sender"
 )
 
 const (
@@ -24,10 +22,13 @@ const (
 
 // Sender is a [[senders]] table.
 type Sender struct {
-	actors.Signer
+	signer.Signer
 	Policy policy.Policy
-	Terms  sender.Terms
+	Terms  Terms
 }
+
+// Terms are the risks that a sender's operator has accepted.
+type Terms struct{ SharedKey, QueueUnfunded bool }
 
 type senderTable struct {
 	Key      *string      `toml:"key"`
@@ -56,7 +57,7 @@ func (c *checker) sender(at string, table senderTable, chains []Chain) common.Ad
 	if len(table.Chains) == 0 {
 		c.failf(at+"chains", "list the ids of the chains on which this key sends")
 	}
-	terms := sender.Terms{SharedKey: table.SharedKey, QueueUnfunded: table.QueueUnfunded}
+	terms := Terms{SharedKey: table.SharedKey, QueueUnfunded: table.QueueUnfunded}
 	used := slices.DeleteFunc(slices.Clone(chains), func(chain Chain) bool { return !slices.Contains(table.Chains, int64(chain.ID)) })
 	sender := Sender{c.signer(at, table), c.policy(at+"policy.", table.Policy, chains, used), terms}
 	for _, id := range table.Chains {
@@ -85,7 +86,7 @@ func chainIndex(chains []Chain, id int64) int {
 }
 
 // signer returns nil after a mistake.
-func (c *checker) signer(at string, table senderTable) actors.Signer {
+func (c *checker) signer(at string, table senderTable) signer.Signer {
 	switch hasKey, hasStore := table.Key != nil, table.Keystore != nil || table.Password != nil; {
 	case hasKey && !hasStore && table.Remote == nil:
 		text := c.secret(at+"key", *table.Key)
@@ -106,7 +107,7 @@ func (c *checker) signer(at string, table senderTable) actors.Signer {
 	return nil
 }
 
-func (c *checker) keystore(at string, table senderTable) actors.Signer {
+func (c *checker) keystore(at string, table senderTable) signer.Signer {
 	before := len(c.mistakes)
 	path, password := c.file(at+"keystore", table.Keystore), c.secret(at+"password", *table.Password)
 	if len(c.mistakes) > before {
@@ -123,7 +124,7 @@ func (c *checker) keystore(at string, table senderTable) actors.Signer {
 	return nil
 }
 
-func (c *checker) remote(at string, table remoteTable) actors.Signer {
+func (c *checker) remote(at string, table remoteTable) signer.Signer {
 	before := len(c.mistakes)
 	config := signer.RemoteConfig{Timeout: usualSignerTimeout, Method: c.choice(at+"method", table.Method, "eth_signTransaction", "account_signTransaction")}
 	if c.setDuration(at+"timeout", table.Timeout, shortestTime, &config.Timeout); config.Timeout > longestSignerTimeout {

@@ -159,7 +159,7 @@ func actorChains(settings config.Config, chains []connection) []actors.ChainConf
 		}
 		for _, s := range c.Senders {
 			configs[i].Signers = append(configs[i].Signers, s.Signer)
-			configs[i].Terms[s.Address()] = s.Terms
+			configs[i].Terms[s.Address()] = sender.Terms(s.Terms)
 		}
 	}
 	return configs

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -15,7 +16,7 @@ func (s *process) startMember(ctx context.Context, cluster string, store storage
 		return err
 	}
 	s.member, err = actors.Start(ctx, actors.Config{
-		Name: s.settings.Node, Clustered: s.settings.Clustered(), Cluster: cluster, Level: actors.Level, Settings: s.settings.Settings(),
+		Name: s.settings.Node, Clustered: s.settings.Clustered(), Cluster: cluster, Level: actors.Level, Settings: comparedSettings(s.settings),
 		HighWaterFile: filepath.Join(s.folder.path, "acknowledged"), Conn: conn, Storage: store,
 		MaxRetained: s.settings.Storage.MaxRetained,
 		MaxWallets:  s.settings.Pool.MaxWallets, MaxPooled: s.settings.Pool.MaxTotal, ClearPool: s.settings.Pool.ClearOnRestart && !s.resumed,
@@ -25,4 +26,11 @@ func (s *process) startMember(ctx context.Context, cluster string, store storage
 		s.onClose(s.member.Close)
 	}
 	return err
+}
+
+func comparedSettings(settings config.Config) (compared []actors.Setting) {
+	for _, setting := range settings.Settings() {
+		compared = append(compared, actors.Setting(setting))
+	}
+	return compared
 }

@@ -79,7 +79,7 @@ func (s *process) apply(ctx context.Context, next config.Config) error {
 	if s.server != nil {
 		s.server.CloseRevoked()
 	}
-	s.member.Reconfigure(ctx, actorChains(next, chains), next.Settings())
+	s.member.Reconfigure(ctx, actorChains(next, chains), comparedSettings(next))
 	s.chains.Store(&chains)
 	s.settings.Chains = next.Chains
 	s.settings.Callers = next.Callers

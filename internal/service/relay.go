@@ -9,8 +9,8 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
 
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/internal/book"
-	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -39,7 +39,7 @@ func (s *Service) Relay(ctx context.Context, chain uint64, tx *types.Transaction
 		return Relayed{OwnAttempt: true}, s.checkOwnAttempt(ctx, key, tx.Hash())
 	}
 	// Whoever brings it, a wallet's transaction gives way to operations.
-	return s.relayForWallet(stranger.Mark(ctx), key, tx)
+	return s.relayForWallet(anonymous.Mark(ctx), key, tx)
 }
 
 // checkOwnAttempt refuses what was signed elsewhere with a configured sender's key, since it would take one of that sender's nonces.

@@ -11,7 +11,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/params"
 
-	"github.com/dispatcher/dispatcher/internal/stranger"
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
 
@@ -30,7 +30,7 @@ func TestAStrangersRefusedMethodSlowsNoSender(t *testing.T) {
 		var reads atomic.Int64
 		d.tasks.Go(func() {
 			for ; d.ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
-				if _, err := d.chain.Read(stranger.Mark(d.ctx), "eth_getLogs", []json.RawMessage{[]byte("{}")}); err != nil && strings.Contains(err.Error(), "limit exceeded") {
+				if _, err := d.chain.Read(anonymous.Mark(d.ctx), "eth_getLogs", []json.RawMessage{[]byte("{}")}); err != nil && strings.Contains(err.Error(), "limit exceeded") {
 					reads.Add(1)
 				}
 			}
@@ -91,7 +91,7 @@ func TestPollingDoesNotStarveSendsUnderALimitInUnknownWords(t *testing.T) {
 		for range 100 {
 			d.tasks.Go(func() {
 				for ; d.ctx.Err() == nil; time.Sleep(time.Second) {
-					_, _ = d.chain.Read(stranger.Mark(d.ctx), "eth_blockNumber", nil)
+					_, _ = d.chain.Read(anonymous.Mark(d.ctx), "eth_blockNumber", nil)
 				}
 			})
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
 
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/internal/chain/evm/link"
-	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -88,14 +88,14 @@ func (c *Chain) sendAgain(ctx context.Context, best, other *provider, attempts [
 // weigh chooses between the best provider's verdict and another's.
 func (c *Chain) weigh(ctx context.Context, best *provider, first, second sender.Verdict) sender.Verdict {
 	switch taker, _ := c.sent.Get(first.Hash); {
-	case stranger.Is(ctx):
+	case anonymous.Is(ctx):
 	case isUnsettled(first) && isPooled(second):
 		c.demote(best, first.Message)
 	case first.Outcome == sender.Accepted && second.Outcome == sender.Accepted && taker == best:
 		c.demote(best, "a transaction that it had accepted was new to it and to another provider")
 	}
 	chosen := first
-	// A rival in the best provider's pool matters, since it may be a stranger's. A node's refusal says more than silence.
+	// What has the nonce in the best provider's pool matters, since it may be an outsider's. A node's refusal says more than silence.
 	if (isPooled(second) && first.Outcome != sender.ReplacementUnderpriced) || first.Outcome == sender.Unknown || first.Outcome == sender.Busy ||
 		(isUnsettled(first) && !isUnsettled(second)) {
 		chosen = second
@@ -124,7 +124,7 @@ func (c *Chain) sendTo(ctx context.Context, p *provider, attempts []storage.Atte
 	verdicts := c.sendTogether(ctx, p, attempts)
 	// If a nonce that was too high is taken now, with nothing else changed, it had only overtaken the one before it.
 	early := slices.IndexFunc(verdicts, func(v sender.Verdict) bool { return v.Outcome == sender.NonceGap })
-	if c.config.Learns.Mempool && !stranger.Is(ctx) && early > 0 && isPooled(verdicts[early-1]) {
+	if c.config.Learns.Mempool && !anonymous.Is(ctx) && early > 0 && isPooled(verdicts[early-1]) {
 		if verdicts[early] = c.sendTogether(ctx, p, attempts[early:early+1])[0]; verdicts[early].Outcome == sender.Accepted {
 			c.setRefusesEarly(true)
 			return verdicts[:early+1]

@@ -20,10 +20,10 @@ import (
 	"github.com/ethereum/go-ethereum/common/lru"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/chain/evm/link"
 	"github.com/dispatcher/dispatcher/internal/chain/profile"
-	"github.com/dispatcher/dispatcher/internal/stranger"
 )
 
 // Config describes one chain.
@@ -104,7 +104,7 @@ func (c *Chain) Close() {
 	}
 }
 
-// everydayMethods are refused in the words of a rate limit only when there is one. A stranger can have others refused so at will.
+// everydayMethods are refused in the words of a rate limit only when there is one. An anonymous client can have others refused so at will.
 var everydayMethods = []string{
 	"eth_blockNumber", "eth_call", "eth_estimateGas", "eth_gasPrice", "eth_getBalance", "eth_getBlockByHash", getBlock, "eth_getCode",
 	"eth_getTransactionByHash", "eth_getTransactionCount", "eth_getTransactionReceipt", "eth_maxPriorityFeePerGas",
@@ -120,10 +120,10 @@ func (c *Chain) Read(ctx context.Context, method string, params []json.RawMessag
 	if err != nil {
 		return nil, err
 	}
-	// A stranger can make a read fail, so this counts against no provider.
+	// An anonymous client can make a read fail, so this counts against no provider.
 	for i, p := range providers {
 		call := link.NewCall(&result, method, args...)
-		call.Rationed = stranger.Is(ctx) && !slices.Contains(everydayMethods, method)
+		call.Rationed = anonymous.Is(ctx) && !slices.Contains(everydayMethods, method)
 		err := p.One(inTurn(ctx, i, providers), link.Read, call)
 		if err == nil || isRecognised(err) {
 			return result, err

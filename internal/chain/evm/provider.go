@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/chain/evm/link"
 	"github.com/dispatcher/dispatcher/internal/retry"
-	"github.com/dispatcher/dispatcher/internal/stranger"
 )
 
 // demotion is how long a provider that is caught out loses its rank.
@@ -139,8 +139,8 @@ func (c *Chain) firstToAnswer(ctx context.Context, providers []*provider, ask fu
 	for i, p := range providers {
 		err := ask(inTurn(ctx, i, providers), p)
 		if err == nil {
-			// A stranger's call can fail on our own limits.
-			if i > 0 && !link.IsAnswer(first) && !stranger.Is(ctx) {
+			// An anonymous client's call can fail on our own limits.
+			if i > 0 && !link.IsAnswer(first) && !anonymous.Is(ctx) {
 				c.demote(providers[0], first.Error())
 			}
 			return nil

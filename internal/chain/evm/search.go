@@ -9,8 +9,8 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/internal/chain/evm/link"
-	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/sender"
 )
 
@@ -222,7 +222,7 @@ func (c *Chain) Receipts(ctx context.Context, hashes []common.Hash) (inclusions 
 		if i == 0 || unclear == nil {
 			err = unclear
 		}
-		if i > 0 && len(found) > 0 && !stranger.Is(ctx) {
+		if i > 0 && len(found) > 0 && !anonymous.Is(ctx) {
 			c.demote(providers[0], "it lacked a receipt that another provider had")
 		}
 		inclusions = append(inclusions, found...)

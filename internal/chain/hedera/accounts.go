@@ -10,8 +10,8 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
 
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/internal/chain"
-	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/mirror"
 	"github.com/dispatcher/dispatcher/sender"
 )
@@ -42,11 +42,11 @@ func (c *Chain) account(ctx context.Context, address common.Address, maxAge time
 	if cached, ok := c.accounts.Get(address); ok && time.Since(cached.readAt) < maxAge {
 		return cached.Account, nil
 	}
-	// A burst shares one read, and its deadline, unless a configured sender would wait behind strangers.
+	// A burst shares one read, and its deadline, unless a configured sender would wait behind anonymous clients.
 	deadline, _ := ctx.Deadline()
-	read := c.accountReads.DoChan(fmt.Sprint(address, stranger.Is(ctx)), func() (any, error) {
+	read := c.accountReads.DoChan(fmt.Sprint(address, anonymous.Is(ctx)), func() (any, error) {
 		ctx := context.WithoutCancel(ctx)
-		if stranger.Is(ctx) && !deadline.IsZero() {
+		if anonymous.Is(ctx) && !deadline.IsZero() {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithDeadline(ctx, deadline)
 			defer cancel()

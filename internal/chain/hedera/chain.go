@@ -16,9 +16,9 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/chain/hedera/reads"
-	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/mirror"
 	"github.com/dispatcher/dispatcher/sender"
 )
@@ -76,7 +76,7 @@ func New(config Config) (*Chain, error) {
 	if err != nil {
 		return nil, err
 	}
-	client.YieldFor(stranger.Is)
+	client.YieldFor(anonymous.Is)
 	return &Chain{
 		config: config, mirror: client, reader: reads.New(client, config.MaxGas), lines: newLines(),
 		accounts: lru.NewCache[common.Address, cachedAccount](maxCachedAccounts), executed: lru.NewCache[common.Hash, struct{}](maxRememberedSends),

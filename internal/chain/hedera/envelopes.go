@@ -9,7 +9,7 @@ import (
 	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
 	hiero "github.com/hiero-ledger/hiero-sdk-go/v2/sdk"
 
-	"github.com/dispatcher/dispatcher/internal/stranger"
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -96,7 +96,7 @@ func (c *Chain) submit(ctx context.Context, attempt storage.Attempt, until time.
 
 // offer leaves most of a node's throttle to configured senders for as long as one of them finds it busy.
 func (c *Chain) offer(ctx context.Context, n *node, envelope *services.Transaction) sender.Verdict {
-	if stranger.Is(ctx) && time.Now().UnixNano() < n.contendedUntil.Load() && !n.strangersShare.Allow() {
+	if anonymous.Is(ctx) && time.Now().UnixNano() < n.contendedUntil.Load() && !n.walletsShare.Allow() {
 		return n.busy()
 	}
 	reply, err := ask(ctx, n, n.contracts.CallEthereum, envelope)
@@ -104,7 +104,7 @@ func (c *Chain) offer(ctx context.Context, n *node, envelope *services.Transacti
 		return sender.Verdict{Message: err.Error()}
 	}
 	verdict := c.atTheDoor(n, reply.GetNodeTransactionPrecheckCode())
-	if verdict.Outcome == sender.PoolFull && !stranger.Is(ctx) {
+	if verdict.Outcome == sender.PoolFull && !anonymous.Is(ctx) {
 		n.contendedUntil.Store(time.Now().Add(contentionMemory).UnixNano())
 	}
 	return verdict
@@ -114,7 +114,7 @@ func (c *Chain) offer(ctx context.Context, n *node, envelope *services.Transacti
 // Wallets are not counted: the door limits them, and they must not slow a configured sender.
 func (n *node) awaitRoom(ctx context.Context) bool {
 	others := n.waiting.Load()
-	if !stranger.Is(ctx) {
+	if !anonymous.Is(ctx) {
 		n.waiting.Add(1)
 		defer n.waiting.Add(-1)
 	}

@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/dispatcher/dispatcher/internal/stranger"
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 )
 
 // longestPauseBeside is a configured sender's, over many turns in which ten others wait for the node.
@@ -30,7 +30,7 @@ func longestPauseBeside(t *testing.T, others func(context.Context) context.Conte
 }
 
 func TestOnlyConfiguredSendersLengthenThePauseAtABusyNode(t *testing.T) {
-	if longest := longestPauseBeside(t, stranger.Mark); longest != busyPause {
+	if longest := longestPauseBeside(t, anonymous.Mark); longest != busyPause {
 		t.Errorf("beside wallets a sender paused for %s, want %s", longest, busyPause)
 	}
 	configured := func(ctx context.Context) context.Context { return ctx }

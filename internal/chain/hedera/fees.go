@@ -7,8 +7,8 @@ import (
 
 	"github.com/ethereum/go-ethereum/params"
 
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/internal/chain/hedera/budget"
-	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -65,7 +65,7 @@ func (c *Chain) lastPrice(ctx context.Context) (*big.Int, error) {
 func (c *Chain) newEnvelope(ctx context.Context, node string, raw []byte) (storage.Envelope, error) {
 	envelope, payer := storage.Envelope{Node: node}, c.config.Payer
 	// An operation is never subsidised: it is signed again at the going price, and is outside the budget.
-	maySubsidise := len(c.config.Paymasters) > 0 && stranger.Is(ctx)
+	maySubsidise := len(c.config.Paymasters) > 0 && anonymous.Is(ctx)
 	if maySubsidise || chargedBytes(raw) > 0 {
 		price, err := c.lastPrice(ctx)
 		if err != nil {

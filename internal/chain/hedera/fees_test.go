@@ -11,7 +11,7 @@ import (
 	hiero "github.com/hiero-ledger/hiero-sdk-go/v2/sdk"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/dispatcher/dispatcher/internal/stranger"
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -45,7 +45,7 @@ func TestAnAllowanceIsForWalletsAndEndsWithItsPaymaster(t *testing.T) {
 	if own := must(c.newEnvelope(t.Context(), "0.0.3", raw)); own.Allowance != 0 || !strings.HasPrefix(own.ID, "0.0.2@") {
 		t.Errorf("an operation got %+v", own)
 	}
-	attempt := storage.Attempt{Raw: raw, Envelope: new(must(c.newEnvelope(stranger.Mark(t.Context()), "0.0.3", raw)))}
+	attempt := storage.Attempt{Raw: raw, Envelope: new(must(c.newEnvelope(anonymous.Mark(t.Context()), "0.0.3", raw)))}
 	if attempt.Envelope.Allowance != (110-30)*100_000 || !strings.HasPrefix(attempt.Envelope.ID, "0.0.7@") || c.payerOf(attempt) != c.config.Paymasters[0].Payer {
 		t.Errorf("a wallet got %+v", attempt.Envelope)
 	}

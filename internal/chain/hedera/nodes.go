@@ -23,8 +23,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/internal/retry"
-	"github.com/dispatcher/dispatcher/internal/stranger"
 )
 
 const (
@@ -32,8 +32,8 @@ const (
 	// A node is benched after two failures in a row, for a time that doubles with each further one.
 	failuresUntilBenched = 2
 
-	// maxStrangersAtDoor is how many wallets offer an envelope to one node at once.
-	maxStrangersAtDoor = 4
+	// maxWalletsAtDoor is how many wallets offer an envelope to one node at once.
+	maxWalletsAtDoor = 4
 	// contendedRate is what wallets get of a node's 12 or so a second, until contentionMemory after a configured sender found it busy.
 	contendedRate, contentionMemory = 3, 2 * time.Second
 )
@@ -54,8 +54,8 @@ type node struct {
 	contracts services.SmartContractServiceClient
 	accounts  services.CryptoServiceClient
 
-	door           stranger.Turns
-	strangersShare *rate.Limiter
+	door         anonymous.Turns
+	walletsShare *rate.Limiter
 	// These are in Unix nanoseconds.
 	contendedUntil, refusedCreationAt atomic.Int64
 	// waiting counts the configured senders that it has turned away as busy, and that will ask again.
@@ -86,7 +86,7 @@ func dial(at endpoint) (*node, error) {
 	}
 	return &node{
 		endpoint: at, id: id, conn: conn, contracts: services.NewSmartContractServiceClient(conn), accounts: services.NewCryptoServiceClient(conn),
-		door: make(stranger.Turns, maxStrangersAtDoor), strangersShare: rate.NewLimiter(contendedRate, 1),
+		door: make(anonymous.Turns, maxWalletsAtDoor), walletsShare: rate.NewLimiter(contendedRate, 1),
 	}, nil
 }
 

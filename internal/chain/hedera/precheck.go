@@ -13,9 +13,9 @@ import (
 	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/dispatcher/dispatcher/internal/amount"
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain"
-	"github.com/dispatcher/dispatcher/internal/stranger"
 	"github.com/dispatcher/dispatcher/mirror"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -124,7 +124,7 @@ func (c *Chain) checkIntent(ctx context.Context, intent storage.Intent, gas uint
 // checkRecipient gives up early for a wallet: a burst to many recipients would outrun the mirror's
 // request budget, and the payer's own budget bounds what a miss costs.
 func (c *Chain) checkRecipient(ctx context.Context, to common.Address, isPlain bool) error {
-	if stranger.Is(ctx) {
+	if anonymous.Is(ctx) {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, recipientPatience)
 		defer cancel()
@@ -137,7 +137,7 @@ func (c *Chain) checkRecipient(ctx context.Context, to common.Address, isPlain b
 		return chain.Invalid("to: %s stands for 0.0.%s, and the mirror has no such account", to, to.Big())
 	case refused:
 		return chain.Invalid("to: %s must sign for what it receives, which an Ethereum transaction cannot carry", to)
-	case stranger.Is(ctx):
+	case anonymous.Is(ctx):
 		return nil
 	}
 	return err

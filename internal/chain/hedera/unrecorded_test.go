@@ -9,7 +9,7 @@ import (
 	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
 	"google.golang.org/grpc"
 
-	"github.com/dispatcher/dispatcher/internal/stranger"
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/sender"
 )
 
@@ -35,7 +35,7 @@ func TestASendThatANodeMayHaveIsNotRefusedWhenNoOtherCanFollow(t *testing.T) {
 		c.identified.Store(true)
 		for _, account := range []string{"0.0.3", "0.0.4"} {
 			c.network.nodes = append(c.network.nodes, &node{
-				endpoint: endpoint{account: account}, contracts: silentNode{}, accounts: deafNode{}, door: make(stranger.Turns, 1),
+				endpoint: endpoint{account: account}, contracts: silentNode{}, accounts: deafNode{}, door: make(anonymous.Turns, 1),
 			})
 		}
 		before := must(c.newEnvelope(t.Context(), "0.0.3", nil))

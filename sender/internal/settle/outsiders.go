@@ -65,7 +65,9 @@ func (t *Settler) noteTaker(s *slots.Slot, use msg.Use, inclusions []msg.Inclusi
 	if unclear && t.in.Lookups.Traces(s) < patientTraces {
 		return
 	}
-	taker.Doubted = elsewhere || untraced
+	neverSigned := s.Cancellation != nil && s.Cancellation.Reason == storage.CancelUnsigned
+	// The verdict on one that was cancelled unsigned is out, and only a taker with its intent can overturn that.
+	taker.Doubted = (elsewhere || untraced) && (taker.SameIntent || !neverSigned)
 	t.in.Lookups.SetTaker(s, &taker)
 	if use.Final {
 		t.displace(s)

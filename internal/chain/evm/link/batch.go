@@ -96,7 +96,7 @@ func (l *Link) judgeSuspects(s *suspects, witness answer) {
 		}
 		return
 	}
-	if s.lane != strangers && (witness.err == nil || IsAnswer(witness.err)) {
+	if s.lane != anonymousWork && (witness.err == nil || IsAnswer(witness.err)) {
 		l.batch.noteRefused(time.Now(), s.size)
 	}
 	for _, e := range slices.Backward(s.entries) {

@@ -56,7 +56,7 @@ func (l *Link) nextRequest(now time.Time) *request {
 		space = room{calls: 1, width: 1}
 	}
 	for _, lane := range l.laneOrder() {
-		if lane == strangers && l.forStranger == maxStrangerRequests {
+		if lane == anonymousWork && l.forAnonymous == maxAnonymousRequests {
 			continue
 		}
 		if next.entries = l.pick(lane, space); len(next.entries) > 0 {
@@ -77,9 +77,9 @@ func (l *Link) start(r *request) {
 		l.turn++
 	}
 	l.count(r, 1)
-	// A stranger's request ends with its caller. Any other may serve several.
+	// An anonymous client's request ends with its caller. Any other may serve several.
 	parent := l.open
-	if r.lane == strangers {
+	if r.lane == anonymousWork {
 		parent = r.entries[0].job.ctx
 	}
 	go func() {
@@ -98,11 +98,11 @@ func (l *Link) start(r *request) {
 // count takes 1 for a request that leaves, and -1 for one that has ended.
 func (l *Link) count(r *request, sign int) {
 	l.running += sign
-	if r.lane == strangers {
-		l.forStranger += sign
+	if r.lane == anonymousWork {
+		l.forAnonymous += sign
 	}
-	// A stranger can make a request slow, so nothing waits for its probe.
-	if r.probe && r.lane != strangers {
+	// An anonymous client can make a request slow, so nothing waits for its probe.
+	if r.probe && r.lane != anonymousWork {
 		l.setback.probing = sign > 0
 	}
 	if r.trial {

@@ -129,13 +129,13 @@ func (l *Link) classify(e *Error, isRPC bool) *Error {
 func (e *Error) isFromGateway() bool { return e.Status >= http.StatusBadGateway }
 
 // isBusyFor reports whether the link pauses and tries again. Nodes quote a call's arguments,
-// so for a stranger, who chooses those, words alone are not enough.
+// so for an anonymous client, who chooses those, words alone are not enough.
 func (e *Error) isBusyFor(lane Lane) bool {
 	coded := !e.verdict && slices.Contains(busyCodes, e.Code)
 	if e.mayBeLimit {
 		return true
 	}
-	if lane == strangers {
+	if lane == anonymousWork {
 		return e.Kind == Busy && (coded || e.Code == http.StatusTooManyRequests || e.Status > http.StatusBadRequest)
 	}
 	return e.Kind == Busy || (e.Kind == Refusal && coded)

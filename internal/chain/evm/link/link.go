@@ -18,22 +18,22 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/internal/redact"
-	"github.com/dispatcher/dispatcher/internal/stranger"
 )
 
 const (
 	// requestTimeout bounds one request, and callTimeout a call with its wait and its repeats.
 	requestTimeout = 10 * time.Second
 	callTimeout    = 20 * time.Second
-	// maxRequests bounds the requests in flight. Strangers leave a quarter of them to configured senders.
-	maxRequests         = 64
-	maxStrangerRequests = 48
+	// maxRequests bounds the requests in flight. Anonymous clients leave a quarter of them to configured senders.
+	maxRequests          = 64
+	maxAnonymousRequests = 48
 	// maxRequestBytes is passed only by a request of a single call.
 	maxRequestBytes = 1 << 20
 	// maxReplyBytes holds the receipts of a block with tens of thousands of transactions.
-	maxReplyBytes         = 128 << 20
-	maxStrangerReplyBytes = 16 << 20
+	maxReplyBytes          = 128 << 20
+	maxAnonymousReplyBytes = 16 << 20
 )
 
 // Config describes a provider.
@@ -71,9 +71,9 @@ type Link struct {
 	setback setback
 	strange strangeWords
 	// These count the requests in flight.
-	running, forStranger int
-	alarm                *time.Timer
-	alarmAt              time.Time
+	running, forAnonymous int
+	alarm                 *time.Timer
+	alarmAt               time.Time
 }
 
 // carrier takes requests to the provider.
@@ -184,8 +184,8 @@ func (l *Link) whyLate(j *job) *Error {
 		return l.setback.cause
 	case l.pace.isHolding(time.Now()):
 		return l.failure(Busy, "it takes about %.0f calls a second, and more are waiting", l.pace.rate())
-	case stranger.Is(j.ctx) && l.forStranger == maxStrangerRequests:
-		return l.failure(Busy, "it is at its limit of %d calls at once for wallets", maxStrangerRequests)
+	case anonymous.Is(j.ctx) && l.forAnonymous == maxAnonymousRequests:
+		return l.failure(Busy, "it is at its limit of %d calls at once for wallets", maxAnonymousRequests)
 	}
 	return l.failure(Trouble, "it did not answer in time")
 }

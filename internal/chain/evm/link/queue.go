@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/dispatcher/dispatcher/internal/stranger"
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 )
 
 // Lane ranks calls while the provider cannot take them all.
@@ -21,8 +21,8 @@ const (
 	Read
 	// History is for old blocks, and for searches.
 	History
-	// strangers holds all that is done for the public endpoint, in whichever lane it was asked.
-	strangers
+	// anonymousWork holds all that is done for the public endpoint, in whichever lane it was asked.
+	anonymousWork
 	laneCount
 )
 
@@ -73,8 +73,8 @@ type entry struct {
 
 func newJob(ctx context.Context, lane Lane, calls []Call) *job {
 	j := &job{ctx: ctx, lane: lane, ordered: lane == Send, entries: make([]entry, len(calls)), queued: len(calls), unfinished: len(calls), done: make(chan struct{})}
-	if stranger.Is(ctx) {
-		j.lane = strangers
+	if anonymous.Is(ctx) {
+		j.lane = anonymousWork
 	}
 	for i, c := range calls {
 		j.entries[i] = entry{job: j, method: c.Method, params: c.params}
@@ -138,13 +138,13 @@ func (q *queue) dequeue(e *entry) {
 func (q *queue) laneOrder() [laneCount]Lane {
 	switch {
 	case q.turn%4 == 3:
-		return [...]Lane{Head, Read, Send, History, strangers}
+		return [...]Lane{Head, Read, Send, History, anonymousWork}
 	case q.turn%16 == 5:
-		return [...]Lane{Head, History, Send, Read, strangers}
+		return [...]Lane{Head, History, Send, Read, anonymousWork}
 	case q.turn%16 == 13:
-		return [...]Lane{Head, strangers, Send, Read, History}
+		return [...]Lane{Head, anonymousWork, Send, Read, History}
 	}
-	return [...]Lane{Head, Send, Read, History, strangers}
+	return [...]Lane{Head, Send, Read, History, anonymousWork}
 }
 
 // room is how large the next request may be.
@@ -153,7 +153,7 @@ type room struct {
 	calls, width int
 }
 
-// pick returns the entries of the next request from a lane, and changes nothing. A stranger's job shares a request with no other.
+// pick returns the entries of the next request from a lane, and changes nothing. An anonymous client's job shares a request with no other.
 func (q *queue) pick(lane Lane, room room) (picked []*entry) {
 	bytes := 0
 	for _, j := range q.lanes[lane] {
@@ -180,7 +180,7 @@ func (q *queue) pick(lane Lane, room room) (picked []*entry) {
 			}
 			picked = append(picked, e)
 		}
-		if lane == strangers && len(picked) > 0 {
+		if lane == anonymousWork && len(picked) > 0 {
 			break
 		}
 	}

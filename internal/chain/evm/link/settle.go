@@ -63,7 +63,7 @@ func (r reply) tally(lane Lane) (t tally) {
 }
 
 // settle needs l.mu. It finishes the calls that were answered, queues again those that are worth
-// another try, and learns from the reply. A stranger can cause any failure but a rate limit, so those teach nothing.
+// another try, and learns from the reply. An anonymous client can cause any failure but a rate limit, so those teach nothing.
 func (l *Link) settle(now time.Time, r *request, got reply) {
 	l.strange.review(now, r, got)
 	t, size := got.tally(r.lane), len(r.entries)
@@ -79,7 +79,7 @@ func (l *Link) settle(now time.Time, r *request, got reply) {
 	if got.retryAfter == 0 && l.holdSuspects(r, got) {
 		return
 	}
-	failedAll := t.failed == size && r.lane != strangers
+	failedAll := t.failed == size && r.lane != anonymousWork
 	for i, e := range slices.Backward(r.entries) {
 		if failedAll && size == 1 {
 			e.failedAlone++
@@ -97,7 +97,7 @@ func (l *Link) settle(now time.Time, r *request, got reply) {
 		}
 	}
 	switch {
-	case r.lane == strangers:
+	case r.lane == anonymousWork:
 	case t.tooMany > 0 && size > 1:
 		l.batch.noteRefused(now, size)
 	case t.answered == size:

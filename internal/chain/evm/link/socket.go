@@ -21,7 +21,7 @@ type sockets struct {
 	*Link
 	url    string
 	header http.Header
-	// Strangers have a socket of their own, so that their large answers hold up no sender.
+	// Anonymous clients have a socket of their own, so that their large answers hold up no sender.
 	own, public redialer
 	sessions    atomic.Uint64
 }
@@ -163,7 +163,7 @@ func (c *socket) deliver(got numbered) {
 
 func (s *sockets) exchange(ctx context.Context, calls []*entry) reply {
 	r := &s.own
-	if calls[0].job.lane == strangers {
+	if calls[0].job.lane == anonymousWork {
 		r = &s.public
 	}
 	c, refused := s.connect(ctx, r, calls)
@@ -187,7 +187,7 @@ func (s *sockets) exchange(ctx context.Context, calls []*entry) reply {
 	if err != nil {
 		s.giveUp(c, first, got, began, err)
 	}
-	// A socket that has gone silent shows in no other way. A stranger who hangs up proves nothing.
+	// A socket that has gone silent shows in no other way. An anonymous client who hangs up proves nothing.
 	if err != nil && !errors.Is(err, context.Canceled) {
 		_ = c.conn.Close()
 	}

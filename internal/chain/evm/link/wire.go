@@ -85,8 +85,8 @@ func (l *Link) undelivered(err error) *Error {
 }
 
 func replyLimit(calls []*entry) int64 {
-	if calls[0].job.lane == strangers {
-		return maxStrangerReplyBytes
+	if calls[0].job.lane == anonymousWork {
+		return maxAnonymousReplyBytes
 	}
 	return maxReplyBytes
 }

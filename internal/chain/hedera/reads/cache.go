@@ -10,7 +10,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/lru"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/dispatcher/dispatcher/internal/stranger"
+	"github.com/dispatcher/dispatcher/internal/anonymous"
 )
 
 // sharedTimeout bounds a read that goes on after the caller who began it has left.
@@ -73,13 +73,13 @@ func (c *cache[K, V]) load(ctx context.Context, key K, read func(context.Context
 }
 
 // merged shares one read among concurrent callers. One who gives up does not fail the others.
-// Strangers share only with each other, since their reads wait longer.
+// Anonymous clients share only with each other, since their reads wait longer.
 func merged[V any](ctx context.Context, flights *singleflight.Group, key string, read func(context.Context) (V, error)) (V, error) {
 	var none V
 	if err := ctx.Err(); err != nil {
 		return none, err
 	}
-	done := flights.DoChan(fmt.Sprint(stranger.Is(ctx), key), func() (any, error) {
+	done := flights.DoChan(fmt.Sprint(anonymous.Is(ctx), key), func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sharedTimeout)
 		defer cancel()
 		return read(ctx)

@@ -1,6 +1,6 @@
-// Package stranger tells work for the public endpoint from work for configured senders, which
+// Package anonymous tells work for the public endpoint from work for configured senders, which
 // must not wait behind it.
-package stranger
+package anonymous
 
 import (
 	"context"
@@ -12,13 +12,13 @@ const patience = 10 * time.Second
 
 type key struct{}
 
-// Mark returns a context for a stranger's work.
+// Mark returns a context for an anonymous client's work.
 func Mark(ctx context.Context) context.Context { return context.WithValue(ctx, key{}, true) }
 
 // Is reports whether the context was marked.
 func Is(ctx context.Context) bool { return ctx.Value(key{}) != nil }
 
-// Turns lets as many strangers in at once as its capacity, in the order of their arrival, and all others at once.
+// Turns lets as many anonymous clients in at once as its capacity, in the order of their arrival, and all others at once.
 type Turns chan struct{}
 
 // Take reports whether the turn came in time. If it did, Release must follow.
