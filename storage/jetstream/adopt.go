@@ -6,7 +6,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/dispatcher/dispatcher/storage"
@@ -68,7 +67,7 @@ func (x *index) removeBefore(sequence uint64) error {
 
 // frontMessage is the message of the index's oldest record or, if it has none, the last one that it applied.
 func (x *index) frontMessage() (uint64, error) {
-	records, err := x.db.NewIter(&pebble.IterOptions{LowerBound: []byte{recordTag}, UpperBound: []byte{recordTag + 1}})
+	records, err := x.records()
 	if err != nil {
 		return 0, err
 	}

@@ -221,7 +221,7 @@ type placed struct {
 // oldest returns up to expiryStep operations that are due to expire, and the first archive message that is needed without them.
 // Those before the message purged are due whatever their age: the index has their only copy, or soon will.
 func (x *index) oldest(finalBefore time.Time, purged uint64) (due []placed, keepFrom uint64, err error) {
-	records, err := x.db.NewIter(&pebble.IterOptions{LowerBound: []byte{recordTag}, UpperBound: []byte{recordTag + 1}})
+	records, err := x.records()
 	if err != nil {
 		return nil, 0, err
 	}

@@ -92,22 +92,36 @@ func (x *index) list(ctx context.Context, key storage.Key, query storage.Query) 
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, listing.Close()) }()
+	// A key's records often lie side by side, so one iterator for all is cheaper than a lookup of each.
+	records, err := x.records()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, records.Close()) }()
 
 	for listing.Last(); listing.Valid() && len(entries) < query.Limit && ctx.Err() == nil; listing.Prev() {
 		place, summary := listing.Value()[:placeBytes], listing.Value()[placeBytes:]
 		if !query.MatchesFilters(storage.State(summary[8:]), time.Unix(0, int64(binary.BigEndian.Uint64(summary)))) {
 			continue
 		}
-		record, err := x.recordAt(place)
-		if errors.Is(err, storage.ErrNotFound) {
+		if wanted := recordKey(place); !records.SeekGE(wanted) || !bytes.Equal(records.Key(), wanted) {
+			if err := records.Error(); err != nil {
+				return nil, err
+			}
 			continue // it expired while we listed
 		}
+		record, err := codec.Decode[archived](records.Value(), "a record of the index")
 		if err != nil {
 			return nil, err
 		}
 		entries = append(entries, record.Entry)
 	}
 	return entries, ctx.Err()
+}
+
+// records iterates over the archived records, oldest first.
+func (x *index) records() (*pebble.Iterator, error) {
+	return x.db.NewIter(&pebble.IterOptions{LowerBound: []byte{recordTag}, UpperBound: []byte{recordTag + 1}})
 }
 
 func (x *index) find(key []byte) (archived, error) {
