@@ -7,7 +7,9 @@ import (
 
 // What a driver says to a machine and hears from it is declared and explained in package msg, where the rooms can reach it too.
 
-// Config and Terms are what a machine knows, and Status and Reason what it shows.
+// What a machine knows, and what it shows.
+//
+//nolint:revive // Each is explained where it is declared.
 type (
 	Config = msg.Config
 	Terms  = msg.Terms
@@ -15,7 +17,9 @@ type (
 	Reason = msg.Reason
 )
 
-// Cancel and the others here are requests.
+// Requests.
+//
+//nolint:revive // Each is explained where it is declared.
 type (
 	Cancel       = msg.Cancel
 	Fill         = msg.Fill
@@ -26,7 +30,9 @@ type (
 	CountPending = msg.CountPending
 )
 
-// Tick and the others here are news of the clock and the chain.
+// News of the clock and the chain.
+//
+//nolint:revive // Each is explained where it is declared.
 type (
 	Tick      = msg.Tick
 	Head      = msg.Head
@@ -36,7 +42,9 @@ type (
 	Inclusion = msg.Inclusion
 )
 
-// Effects and its parts are what the driver is to do.
+// What the driver is to do.
+//
+//nolint:revive // Each is explained where it is declared.
 type (
 	Effects     = msg.Effects
 	ReadAccount = msg.ReadAccount
@@ -49,7 +57,9 @@ type (
 	Standing    = msg.Standing
 )
 
-// Estimating and the others here answer effects.
+// The answers to effects.
+//
+//nolint:revive // Each is explained where it is declared.
 type (
 	Estimating        = msg.Estimating
 	Estimated         = msg.Estimated

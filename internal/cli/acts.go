@@ -93,17 +93,21 @@ func (c BumpCommand) Run(ctx context.Context) error {
 	})
 }
 
-type (
-	PauseCommand  struct{ pauseFlags }
-	ResumeCommand struct{ pauseFlags }
-	pauseFlags    struct {
-		All bool `help:"Every sender that --chain and --from leave, where that is more than one."`
-		remote
-	}
-)
+// PauseCommand is `dispatcher pause`.
+type PauseCommand struct{ pauseFlags }
+
+// ResumeCommand is `dispatcher resume`.
+type ResumeCommand struct{ pauseFlags }
+
+type pauseFlags struct {
+	All bool `help:"Every sender that --chain and --from leave, where that is more than one."`
+	remote
+}
 
 // Run is called by the parser.
-func (c PauseCommand) Run(ctx context.Context) error  { return c.apply(ctx, client.Sender.Pause) }
+func (c PauseCommand) Run(ctx context.Context) error { return c.apply(ctx, client.Sender.Pause) }
+
+// Run is called by the parser.
 func (c ResumeCommand) Run(ctx context.Context) error { return c.apply(ctx, client.Sender.Resume) }
 
 func (c pauseFlags) apply(ctx context.Context, act func(client.Sender, context.Context) (client.Status, error)) error {
