@@ -363,3 +363,18 @@ type Notice struct {
 	// Receipt is set only when a reorg has since taken it from the entry.
 	Receipt *Receipt `cbor:"3,keyasint,omitempty"`
 }
+
+// AsOf returns the operation in the state that a notice of its outbox announces.
+func (e *Entry) AsOf(notice Notice) *Entry {
+	if notice.Revision == e.Revision {
+		return e
+	}
+	then := e.Clone()
+	then.Revision = notice.Revision
+	then.State = notice.State
+	then.FinalAt = time.Time{} // a final state is the last to be announced
+	if notice.Receipt != nil || notice.State == Sent {
+		then.Receipt = notice.Receipt
+	}
+	return then
+}

@@ -402,7 +402,7 @@ func TestARebuildGoesOnFromWhereItWasInterrupted(t *testing.T) {
 	follow(l, s)
 	check(t, l.Start(t.Context(), store.Storage))
 	eventually(t, "the rebuild has ended", func() bool { return w.logged("have been rebuilt") })
-	w.expect(s, append([]string{"600"}, ids(0, 600)...))
+	w.expect(s, append([]string{"600", "602"}, ids(0, 600)...))
 }
 
 func TestAStreamFromBeforeTheLogIsNotRebuilt(t *testing.T) {
@@ -425,4 +425,29 @@ func TestAStreamFromBeforeTheLogIsNotRebuilt(t *testing.T) {
 	check(t, l.Start(t.Context(), usedStore(t)))
 	w.publish(l, alice, 602, 603)
 	w.expect(s, []string{"old", "602"})
+}
+
+// A sender stores a shorter outbox only with its next change. So while it runs, it does not repeat all that the store shows there.
+func TestALogThatIsLostUnderRunningSendersGetsTheirStoredOutboxes(t *testing.T) {
+	w := newWorld(t)
+	store := memory.New(memory.Options{Shards: 1, Retention: time.Hour})
+	t.Cleanup(func() { check(t, store.Close()) })
+	l := w.open(func(c *Config) {
+		c.Render = func(_ storage.Key, e *storage.Entry) client.Operation {
+			return client.Operation{ID: fmt.Sprint(e.ID, " ", e.State)}
+		}
+	})
+	s := w.stream(l, "a")
+	follow(l, s)
+	check(t, l.Start(t.Context(), store))
+
+	included, final := entry(0, storage.Included), entry(1, storage.Succeeded)
+	included.Revision, included.Outbox = 1, []storage.Notice{{Revision: 1, State: storage.Included}}
+	final.Revision, final.Outbox = 2, []storage.Notice{{Revision: 1, State: storage.Included}, {Revision: 2, State: storage.Succeeded}}
+	claim, _, err := store.Claim(t.Context(), 0)
+	check(t, err)
+	check(t, claim.Commit(t.Context(), []storage.Change{{Key: alice, Sender: storage.Sender{NextNonce: 2}, Put: []*storage.Entry{included, final}}}))
+	check(t, l.js.DeleteStream(t.Context(), logStream))
+	eventually(t, "the rebuild has ended", func() bool { return w.logged("have been rebuilt") })
+	w.expect(s, []string{"0 included", "1 included", "1 succeeded"})
 }

@@ -20,8 +20,8 @@ const (
 
 // rebuild fills a new log from a store that has outlived the old one, as PostgreSQL outlives a lost data folder.
 //
-// The store has only the present state of an operation. So the rebuild publishes one event for each that is included
-// or final, to the callers that see its sender now, and none for one that has expired.
+// The store has only the present state of an operation, and its outbox. So the rebuild publishes the last event of each
+// that is included or final, to the callers that see its sender now, and none for one that has expired.
 //
 // Live operations come first, before this member's senders start, so that their events precede the senders' later ones.
 // Finished operations have no later event, and can be many, so one member publishes them in the background.
@@ -113,17 +113,28 @@ func (r *rebuild) publishLive(ctx context.Context) error {
 		}
 		for _, sender := range senders {
 			next = stageFinished
-			// The sender itself publishes an operation that has an outbox, up to its present state.
-			announced := slices.DeleteFunc(slices.Clone(sender.Entries), func(e *storage.Entry) bool {
-				return !e.IsOperation() || len(e.Outbox) > 0 || (e.State != storage.Included && !e.State.Final())
-			})
-			if err := r.log.Publish(ctx, sender.Key, announced); err != nil {
+			if err := r.log.Publish(ctx, sender.Key, eventsOf(sender.Entries)); err != nil {
 				return err
 			}
 		}
 	}
 	r.progress.Stage = next
 	return r.storeProgress(ctx)
+}
+
+// eventsOf returns the events that live entries still show. An outbox cannot be left to its sender: one that is running
+// may have published it to the lost log, since it stores a shorter outbox only with its next change. It goes whole and
+// in order, because a consumer that saw the last revision first would drop the earlier ones.
+func eventsOf(live []*storage.Entry) (events []*storage.Entry) {
+	for _, entry := range live {
+		for _, notice := range entry.Outbox {
+			events = append(events, entry.AsOf(notice))
+		}
+		if entry.IsOperation() && len(entry.Outbox) == 0 && (entry.State == storage.Included || entry.State.Final()) {
+			events = append(events, entry)
+		}
+	}
+	return events
 }
 
 func (r *rebuild) publishFinished(ctx context.Context) error {
