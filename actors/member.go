@@ -14,7 +14,7 @@
 // Its laws, beside those of the host:
 //
 //   - Every verb may be repeated, and no repeat pays twice.
-//   - A *sender.Refusal and ErrNoOwner promise that the request changed nothing. When in doubt it is ErrUnknownOutcome.
+//   - A *book.Refusal and ErrNoOwner promise that the request changed nothing. When in doubt it is ErrUnknownOutcome.
 //   - A deposed owner does not answer out of its memory: a refusal, or word that something does not
 //     exist, is given only after the claim has been proved again.
 package actors

@@ -12,7 +12,7 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// A request fails with a *sender.Refusal, which changed nothing, or with one of these.
+// A request fails with a *book.Refusal, which changed nothing, or with one of these.
 var (
 	// ErrNoOwner means that no owner took the request, so it changed nothing.
 	ErrNoOwner = host.ErrNoOwner

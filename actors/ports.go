@@ -19,7 +19,7 @@ type Chain interface {
 	// Watch reads the chain for all its senders until ctx ends.
 	Watch(ctx context.Context, observer Observer)
 	// Gas returns the order's gas limit, estimated unless given. An order that could
-	// never be mined, or that would revert, gets a *sender.Refusal.
+	// never be mined, or that would revert, gets a *book.Refusal.
 	Gas(ctx context.Context, from common.Address, order book.Order) (uint64, error)
 	Account(ctx context.Context, address common.Address, read sender.ReadAccount) (sender.Account, error)
 	// Funds reads the address's coin and tokens, together with its count at that moment.

@@ -16,7 +16,7 @@ import (
 
 // Caller runs calls without sending them.
 type Caller interface {
-	// Call runs on the state after that block, or with nil after the latest. A call that ran and failed gets a *sender.Refusal.
+	// Call runs on the state after that block, or with nil after the latest. A call that ran and failed gets a *book.Refusal.
 	Call(ctx context.Context, from common.Address, intent storage.Intent, block *uint64) ([]byte, error)
 	HasCode(ctx context.Context, address common.Address) (bool, error)
 }
