@@ -2,7 +2,6 @@ package book
 
 import (
 	"slices"
-	"time"
 
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -34,27 +33,12 @@ func (b *Book) PlanPublish() (events []*storage.Entry) {
 	}
 	b.unpublished.Ascend(func(op *Live) bool {
 		for _, notice := range op.Outbox {
-			events = append(events, asOf(op.Share(), notice))
+			events = append(events, op.Share().AsOf(notice))
 		}
 		b.publishing.Start(b.turn.now)
 		return len(events) < maxAnnouncements
 	})
 	return events
-}
-
-// asOf returns the operation in the state that the notice announces.
-func asOf(entry *storage.Entry, notice storage.Notice) *storage.Entry {
-	if notice.Revision == entry.Revision {
-		return entry
-	}
-	past := entry.Clone()
-	past.Revision = notice.Revision
-	past.State = notice.State
-	past.FinalAt = time.Time{} // a final state is the last to be announced
-	if notice.Receipt != nil || notice.State == storage.Sent {
-		past.Receipt = notice.Receipt
-	}
-	return past
 }
 
 // Published empties outboxes, and returns the final operations that thereby leave the book.
