@@ -32,7 +32,7 @@ func (d *driver) Perform(effects sender.Effects) {
 	chain := d.chain
 	if attempts := effects.Broadcast; len(attempts) > 0 {
 		d.start(func(ctx context.Context) sender.Event {
-			return sender.Broadcasted{Verdicts: chain.Broadcast(ctx, attempts)}
+			return sender.Broadcasted{Responses: chain.Broadcast(ctx, attempts)}
 		})
 	}
 	d.performVetting(effects)
@@ -99,7 +99,7 @@ func (d *driver) performEnveloping(chain Enveloping, effects sender.Effects) {
 	}
 	if attempts := effects.AskConsensus; len(attempts) > 0 {
 		d.start(func(ctx context.Context) sender.Event {
-			return sender.ConsensusAnswered{Verdicts: chain.Outcomes(ctx, attempts)}
+			return sender.ConsensusAnswered{Responses: chain.Outcomes(ctx, attempts)}
 		})
 	}
 }

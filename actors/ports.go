@@ -25,8 +25,8 @@ type Chain interface {
 	// Funds reads the address's coin and tokens, together with its count at that moment.
 	Funds(ctx context.Context, address common.Address, tokens []common.Address) (book.Funds, error)
 	FinalCount(ctx context.Context, address common.Address) (sender.FinalCounted, error)
-	// Broadcast sends the attempts in order and returns a verdict for each that it sent.
-	Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Verdict
+	// Broadcast sends the attempts in order and returns a response for each that it sent.
+	Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Response
 	// Receipts returns the inclusions of those transactions that have one.
 	Receipts(ctx context.Context, hashes []common.Hash) ([]sender.Inclusion, error)
 	// Trace looks for what used a nonce. It may return findings together with an error.
@@ -50,7 +50,7 @@ type Enveloping interface {
 	// Wrap returns a new envelope for each hash.
 	Wrap(ctx context.Context, wrap sender.Wrap) ([]storage.Envelope, error)
 	// Outcomes says what consensus has made of the attempts' envelopes. It may stop at the first that is not handled.
-	Outcomes(ctx context.Context, attempts []storage.Attempt) []sender.Verdict
+	Outcomes(ctx context.Context, attempts []storage.Attempt) []sender.Response
 }
 
 // Observer is told what a chain's watcher sees.

@@ -100,9 +100,9 @@ func (p *paper) Read(_ context.Context, method string, args []json.RawMessage) (
 
 func (p *paper) Precheck(context.Context, common.Address, *types.Transaction) error { return nil }
 
-func (p *paper) Relay(context.Context, common.Address, sender.Transaction) sender.Verdict {
+func (p *paper) Relay(context.Context, common.Address, sender.Transaction) sender.Response {
 	time.Sleep(p.sendDuration)
-	return sender.Verdict{Outcome: sender.Accepted}
+	return sender.Response{Outcome: sender.Accepted}
 }
 
 // visitor is a client at one address.

@@ -71,7 +71,7 @@ func (l *modelLedger) effects(effects *Effects) (work []func() Event) {
 				if !known {
 					outcome = Accepted
 				}
-				followed.Verdicts = append(followed.Verdicts, Verdict{Hash: attempt.Hash, Envelope: attempt.Envelope.ID, Outcome: outcome, Message: "receipt"})
+				followed.Responses = append(followed.Responses, Response{Hash: attempt.Hash, Envelope: attempt.Envelope.ID, Outcome: outcome, Message: "receipt"})
 			}
 			return followed
 		})
@@ -94,18 +94,18 @@ func (l *modelLedger) effects(effects *Effects) (work []func() Event) {
 
 func (l *modelLedger) admit(attempts []storage.Attempt) (answer Broadcasted) {
 	for _, attempt := range attempts {
-		verdict := Verdict{Hash: attempt.Hash, Envelope: attempt.Envelope.ID, Outcome: Accepted, Message: "door"}
-		if _, seen := l.receipts[verdict.Envelope]; seen {
-			verdict.Outcome = AlreadyKnown
+		response := Response{Hash: attempt.Hash, Envelope: attempt.Envelope.ID, Outcome: Accepted, Message: "door"}
+		if _, seen := l.receipts[response.Envelope]; seen {
+			response.Outcome = AlreadyKnown
 		} else if l.refusal != Unknown {
-			verdict.Outcome = l.refusal
-			answer.Verdicts = append(answer.Verdicts, verdict)
+			response.Outcome = l.refusal
+			answer.Responses = append(answer.Responses, response)
 			break
 		} else {
-			l.receipts[verdict.Envelope] = Accepted
-			l.queue = append(l.queue, queued{verdict.Envelope, l.chain.signed[attempt.Hash]})
+			l.receipts[response.Envelope] = Accepted
+			l.queue = append(l.queue, queued{response.Envelope, l.chain.signed[attempt.Hash]})
 		}
-		answer.Verdicts = append(answer.Verdicts, verdict)
+		answer.Responses = append(answer.Responses, response)
 	}
 	return answer
 }

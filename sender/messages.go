@@ -69,7 +69,7 @@ type (
 	Signature         = msg.Signature
 	Signed            = msg.Signed
 	Broadcasted       = msg.Broadcasted
-	Verdict           = msg.Verdict
+	Response          = msg.Response
 	Outcome           = msg.Outcome
 	Bill              = msg.Bill
 	PoolChecked       = msg.PoolChecked

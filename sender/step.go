@@ -66,7 +66,7 @@ func (m *Machine) news(event Event) {
 	case FinalCounted:
 		m.unknown.FinalCounted(event)
 	case Estimated:
-		m.gas.Estimated(event, m.delivery.LastVerdict)
+		m.gas.Estimated(event, m.delivery.LastResponse)
 	case Signed:
 		m.signer.Signed(m.delivery, event)
 	case Broadcasted:

@@ -175,11 +175,11 @@ func (w *world) release(effects Effects) {
 	later(len(effects.Broadcast) > 0, func() Event {
 		var answer Broadcasted
 		for _, attempt := range effects.Broadcast {
-			verdict := Verdict{Hash: attempt.Hash}
+			response := Response{Hash: attempt.Hash}
 			if !w.down {
-				verdict.Outcome = w.chain.accept(w.chain.signed[attempt.Hash])
+				response.Outcome = w.chain.accept(w.chain.signed[attempt.Hash])
 			}
-			answer.Verdicts = append(answer.Verdicts, verdict)
+			answer.Responses = append(answer.Responses, response)
 		}
 		return answer
 	})

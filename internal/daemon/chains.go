@@ -108,7 +108,7 @@ func (u upstream) Precheck(ctx context.Context, from common.Address, tx *types.T
 	return u.current().Precheck(ctx, from, tx)
 }
 
-func (u upstream) Relay(ctx context.Context, from common.Address, tx sender.Transaction) sender.Verdict {
+func (u upstream) Relay(ctx context.Context, from common.Address, tx sender.Transaction) sender.Response {
 	return u.current().Relay(ctx, from, tx)
 }
 

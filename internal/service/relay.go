@@ -98,23 +98,23 @@ func (s *Service) deliver(ctx context.Context, key storage.Key, tx sender.Transa
 
 func (s *Service) relayUnrecorded(ctx context.Context, key storage.Key, tx sender.Transaction) error {
 	chain := s.config.Chains[key.Chain]
-	var verdict sender.Verdict
+	var response sender.Response
 	if chain.HasPayer {
 		settle, err := s.config.Router.Sponsor(ctx, key, tx)
 		if err != nil {
 			return err
 		}
-		defer func() { settle(verdict.Bill) }()
+		defer func() { settle(response.Bill) }()
 	}
-	switch verdict = chain.Node.Relay(ctx, key.Address, tx); verdict.Outcome {
+	switch response = chain.Node.Relay(ctx, key.Address, tx); response.Outcome {
 	case sender.Accepted, sender.AlreadyKnown, sender.Executed:
 		return nil
 	case sender.Unknown:
-		return fmt.Errorf("the node did not answer (%s), and may have the transaction: send the same bytes again", verdict.Message)
+		return fmt.Errorf("the node did not answer (%s), and may have the transaction: send the same bytes again", response.Message)
 	case sender.Busy:
-		return &book.Refusal{Code: book.Unavailable, Outcome: verdict.Outcome, Message: verdict.Message}
+		return &book.Refusal{Code: book.Unavailable, Outcome: response.Outcome, Message: response.Message}
 	default:
-		return &book.Refusal{Code: book.Conflict, Outcome: verdict.Outcome, Message: verdict.Message}
+		return &book.Refusal{Code: book.Conflict, Outcome: response.Outcome, Message: response.Message}
 	}
 }
 

@@ -48,7 +48,7 @@ type Node interface {
 	// Precheck refuses a wallet's transaction that would fail at the dispatcher's cost.
 	Precheck(ctx context.Context, from common.Address, tx *types.Transaction) error
 	// Relay sends a wallet's transaction that is not recorded.
-	Relay(ctx context.Context, from common.Address, tx sender.Transaction) sender.Verdict
+	Relay(ctx context.Context, from common.Address, tx sender.Transaction) sender.Response
 }
 
 // Chain is one configured chain.

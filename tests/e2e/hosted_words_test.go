@@ -33,7 +33,7 @@ func TestAnEstimateThatIsTurnedAwayIsNoRevert(t *testing.T) {
 	}
 }
 
-func TestAVerdictUnderHTTP400IsTheNodesVerdict(t *testing.T) {
+func TestARefusalUnderHTTP400IsTheNodesWord(t *testing.T) {
 	t.Parallel()
 	o := prepareHosted(t, finalizingAnvil(t), h.Plan{ErrorsAs400: true})
 	o.d.With(poolOn)

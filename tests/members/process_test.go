@@ -96,7 +96,7 @@ type checkedChain struct {
 	checker *checker
 }
 
-func (c checkedChain) Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Verdict {
+func (c checkedChain) Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Response {
 	c.checker.broadcast(attempts)
 	return c.Chain.Broadcast(ctx, attempts)
 }

@@ -187,7 +187,7 @@ func (d *driver) perform(effects sender.Effects) {
 	start(len(effects.Estimate) > 0, func(ctx context.Context) sender.Event { return d.estimate(ctx, effects.Estimate) })
 	start(len(effects.Sign) > 0, func(context.Context) sender.Event { return d.sign(effects.Sign) })
 	start(len(effects.Broadcast) > 0, func(ctx context.Context) sender.Event {
-		return sender.Broadcasted{Verdicts: d.chain.Broadcast(ctx, effects.Broadcast)}
+		return sender.Broadcasted{Responses: d.chain.Broadcast(ctx, effects.Broadcast)}
 	})
 	start(len(effects.CheckPool) > 0, func(ctx context.Context) sender.Event {
 		pooled, err := d.chain.Pooled(ctx, effects.CheckPool)

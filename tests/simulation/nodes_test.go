@@ -169,7 +169,7 @@ func (w *world) follow(attempts []storage.Attempt) (followed sender.ConsensusAns
 		if outcome == sender.Invalid {
 			w.checker.calledInvalid[w.byHash[attempt.Hash].nonce] = true
 		}
-		followed.Verdicts = append(followed.Verdicts, sender.Verdict{Hash: attempt.Hash, Envelope: attempt.Envelope.ID, Outcome: outcome, Message: "a receipt"})
+		followed.Responses = append(followed.Responses, sender.Response{Hash: attempt.Hash, Envelope: attempt.Envelope.ID, Outcome: outcome, Message: "a receipt"})
 		if outcome == sender.Accepted {
 			break
 		}

@@ -129,20 +129,20 @@ func (w *world) performOnChain(effects sender.Effects) {
 func (w *world) broadcast(attempts []storage.Attempt) (answer sender.Broadcasted) {
 	for _, attempt := range attempts {
 		tx := w.byHash[attempt.Hash]
-		verdict := sender.Verdict{Hash: tx.hash, Outcome: w.send(tx, attempt.Envelope)}
-		if verdict.Message = outcomeNames[verdict.Outcome]; attempt.Envelope != nil {
-			verdict.Envelope = attempt.Envelope.ID
+		response := sender.Response{Hash: tx.hash, Outcome: w.send(tx, attempt.Envelope)}
+		if response.Message = outcomeNames[response.Outcome]; attempt.Envelope != nil {
+			response.Envelope = attempt.Envelope.ID
 		}
-		verdict.Elsewhere = w.kind == withEnvelopes && verdict.Outcome == sender.PoolFull && w.chance(0.3)
-		verdict.NeedsGas = verdict.Outcome == sender.Invalid && tx.gas < w.leastGas()
+		response.Elsewhere = w.kind == withEnvelopes && response.Outcome == sender.PoolFull && w.chance(0.3)
+		response.NeedsGas = response.Outcome == sender.Invalid && tx.gas < w.leastGas()
 		// Too little gas is no cause to cancel if the gas was ours to choose.
-		if p := w.callers.byID[w.store.owners[tx.nonce]]; verdict.Outcome == sender.Invalid && (!verdict.NeedsGas || p == nil || p.gas > 0 || w.kind == withEnvelopes) {
+		if p := w.callers.byID[w.store.owners[tx.nonce]]; response.Outcome == sender.Invalid && (!response.NeedsGas || p == nil || p.gas > 0 || w.kind == withEnvelopes) {
 			w.checker.calledInvalid[tx.nonce] = true
 		}
-		w.note("sent %s: %s", tx, verdict.Message)
-		answer.Verdicts = append(answer.Verdicts, verdict)
-		taken := verdict.Outcome == sender.Accepted || verdict.Outcome == sender.AlreadyKnown
-		if !taken && (w.kind == withEnvelopes || w.kind == withSequencer && verdict.Outcome != sender.NonceUsed) {
+		w.note("sent %s: %s", tx, response.Message)
+		answer.Responses = append(answer.Responses, response)
+		taken := response.Outcome == sender.Accepted || response.Outcome == sender.AlreadyKnown
+		if !taken && (w.kind == withEnvelopes || w.kind == withSequencer && response.Outcome != sender.NonceUsed) {
 			break
 		}
 	}
@@ -200,7 +200,7 @@ func (w *world) readAccount(read sender.ReadAccount) sender.Event {
 	switch {
 	case !read.Exact || w.kind != withEnvelopes:
 	case w.payerEmpty.on():
-		account.WhyNotExact = sender.Verdict{Outcome: sender.PayerFunds, Message: outcomeNames[sender.PayerFunds]}
+		account.WhyNotExact = sender.Response{Outcome: sender.PayerFunds, Message: outcomeNames[sender.PayerFunds]}
 	case w.lags() && w.chance(0.3):
 		account.Exact, account.Pending = true, w.nonceBelow(w.visible())
 	default:

@@ -18,7 +18,7 @@ import (
 
 const (
 	maxRememberedSends = 50_000
-	// orderedTime bounds one broadcast on a chain with no mempool, so that the sender hears its verdicts as they come.
+	// orderedTime bounds one broadcast on a chain with no mempool, so that the sender hears its responses as they come.
 	orderedTime = 400 * time.Millisecond
 	// maxStride is the most transactions that go to such a chain at once.
 	maxStride = 32
@@ -28,65 +28,65 @@ const (
 
 // Broadcast implements actors.Chain. A first send goes to the best provider. One that it does not answer
 // or refuses in unknown words, and every rebroadcast, goes to the others too: a provider may lose what it accepts.
-func (c *Chain) Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Verdict {
+func (c *Chain) Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Response {
 	providers, err := c.usable(ctx)
 	if err != nil {
 		return notSent(attempts, err)
 	}
 	best := providers[0]
-	verdicts := c.sendTo(inTurn(ctx, 0, providers), best, attempts)
+	responses := c.sendTo(inTurn(ctx, 0, providers), best, attempts)
 	for i, other := range providers[1:] {
-		c.sendAgain(inTurn(ctx, i+1, providers), best, other, attempts, verdicts)
+		c.sendAgain(inTurn(ctx, i+1, providers), best, other, attempts, responses)
 	}
-	for _, verdict := range verdicts {
+	for _, response := range responses {
 		if len(c.providers) == 1 {
 			break
 		}
 		var taker *provider
-		if isPooled(verdict) {
+		if isPooled(response) {
 			taker = best
 		}
-		c.sent.Add(verdict.Hash, taker)
+		c.sent.Add(response.Hash, taker)
 	}
-	if slices.ContainsFunc(verdicts, func(v sender.Verdict) bool { return v.Outcome == sender.Accepted }) {
+	if slices.ContainsFunc(responses, func(v sender.Response) bool { return v.Outcome == sender.Accepted }) {
 		c.demand.noteSend()
 	}
-	return verdicts
+	return responses
 }
 
-func isPooled(v sender.Verdict) bool {
+func isPooled(v sender.Response) bool {
 	return v.Outcome == sender.Accepted || v.Outcome == sender.AlreadyKnown
 }
 
 // isUnsettled reports whether another provider may have a better answer.
-func isUnsettled(v sender.Verdict) bool {
+func isUnsettled(v sender.Response) bool {
 	return v.Outcome == sender.Unknown || v.Outcome == sender.Busy || v.Outcome == sender.Unrecognised
 }
 
-// sendAgain gives another provider the rebroadcasts and what is unsettled, and updates their verdicts.
-func (c *Chain) sendAgain(ctx context.Context, best, other *provider, attempts []storage.Attempt, verdicts []sender.Verdict) {
+// sendAgain gives another provider the rebroadcasts and what is unsettled, and updates their responses.
+func (c *Chain) sendAgain(ctx context.Context, best, other *provider, attempts []storage.Attempt, responses []sender.Response) {
 	var again []storage.Attempt
 	var places []int
-	for i, verdict := range verdicts {
-		if isUnsettled(verdict) || c.sent.Contains(verdict.Hash) {
+	for i, response := range responses {
+		if isUnsettled(response) || c.sent.Contains(response.Hash) {
 			again, places = append(again, attempts[i]), append(places, i)
 		}
 	}
 	if len(again) == 0 {
 		return
 	}
-	if !slices.ContainsFunc(verdicts, isUnsettled) {
+	if !slices.ContainsFunc(responses, isUnsettled) {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, standbyPatience)
 		defer cancel()
 	}
 	for i, second := range c.sendTo(ctx, other, again) {
-		verdicts[places[i]] = c.weigh(ctx, best, verdicts[places[i]], second)
+		responses[places[i]] = c.weigh(ctx, best, responses[places[i]], second)
 	}
 }
 
-// weigh chooses between the best provider's verdict and another's.
-func (c *Chain) weigh(ctx context.Context, best *provider, first, second sender.Verdict) sender.Verdict {
+// weigh chooses between the best provider's response and another's.
+func (c *Chain) weigh(ctx context.Context, best *provider, first, second sender.Response) sender.Response {
 	switch taker, _ := c.sent.Get(first.Hash); {
 	case anonymous.Is(ctx):
 	case isUnsettled(first) && isPooled(second):
@@ -100,37 +100,37 @@ func (c *Chain) weigh(ctx context.Context, best *provider, first, second sender.
 		(isUnsettled(first) && !isUnsettled(second)) {
 		chosen = second
 	}
-	mayHaveIt := func(v sender.Verdict) bool { return v.Unsure || v.Outcome == sender.Unknown }
+	mayHaveIt := func(v sender.Response) bool { return v.Unsure || v.Outcome == sender.Unknown }
 	chosen.Unsure = !isPooled(chosen) && (mayHaveIt(first) || mayHaveIt(second))
 	return chosen
 }
 
-func notSent(attempts []storage.Attempt, err error) []sender.Verdict {
-	verdicts := make([]sender.Verdict, len(attempts))
+func notSent(attempts []storage.Attempt, err error) []sender.Response {
+	responses := make([]sender.Response, len(attempts))
 	for i, attempt := range attempts {
-		verdicts[i] = sender.Verdict{Hash: attempt.Hash, Unseen: true, Message: err.Error()}
+		responses[i] = sender.Response{Hash: attempt.Hash, Unseen: true, Message: err.Error()}
 	}
-	return verdicts
+	return responses
 }
 
-// sendTo returns a verdict for the first attempt, and for as many after it as it has sent.
-func (c *Chain) sendTo(ctx context.Context, p *provider, attempts []storage.Attempt) []sender.Verdict {
+// sendTo returns a response for the first attempt, and for as many after it as it has sent.
+func (c *Chain) sendTo(ctx context.Context, p *provider, attempts []storage.Attempt) []sender.Response {
 	if err := c.ensureIdentity(ctx, p); err != nil {
 		return notSent(attempts, err)
 	}
 	if c.lacksMempool() {
 		return c.sendInOrder(ctx, p, attempts)
 	}
-	verdicts := c.sendTogether(ctx, p, attempts)
+	responses := c.sendTogether(ctx, p, attempts)
 	// If a nonce that was too high is taken now, with nothing else changed, it had only overtaken the one before it.
-	early := slices.IndexFunc(verdicts, func(v sender.Verdict) bool { return v.Outcome == sender.NonceGap })
-	if c.config.Learns.Mempool && !anonymous.Is(ctx) && early > 0 && isPooled(verdicts[early-1]) {
-		if verdicts[early] = c.sendTogether(ctx, p, attempts[early:early+1])[0]; verdicts[early].Outcome == sender.Accepted {
+	early := slices.IndexFunc(responses, func(v sender.Response) bool { return v.Outcome == sender.NonceGap })
+	if c.config.Learns.Mempool && !anonymous.Is(ctx) && early > 0 && isPooled(responses[early-1]) {
+		if responses[early] = c.sendTogether(ctx, p, attempts[early:early+1])[0]; responses[early].Outcome == sender.Accepted {
 			c.setRefusesEarly(true)
-			return verdicts[:early+1]
+			return responses[:early+1]
 		}
 	}
-	return verdicts
+	return responses
 }
 
 func (c *Chain) setRefusesEarly(refuses bool) {
@@ -143,7 +143,7 @@ func (c *Chain) setRefusesEarly(refuses bool) {
 }
 
 // sendTogether keeps no order: some providers run a batch's calls at once.
-func (c *Chain) sendTogether(ctx context.Context, p *provider, attempts []storage.Attempt) []sender.Verdict {
+func (c *Chain) sendTogether(ctx context.Context, p *provider, attempts []storage.Attempt) []sender.Response {
 	calls := make([]link.Call, len(attempts))
 	for i, attempt := range attempts {
 		calls[i] = link.NewCall(new(json.RawMessage), sendRaw, hexutil.Bytes(attempt.Raw))
@@ -155,39 +155,39 @@ func (c *Chain) sendTogether(ctx context.Context, p *provider, attempts []storag
 	for len(calls) > 1 && !calls[len(calls)-1].Tried {
 		calls = calls[:len(calls)-1]
 	}
-	verdicts := make([]sender.Verdict, len(calls))
+	responses := make([]sender.Response, len(calls))
 	for i, call := range calls {
-		verdicts[i] = p.judge(attempts[i].Hash, call)
-		if outcome := verdicts[i].Outcome; c.config.Learns.Mempool && (outcome == sender.AlreadyKnown || outcome == sender.ReplacementUnderpriced) {
+		responses[i] = p.judge(attempts[i].Hash, call)
+		if outcome := responses[i].Outcome; c.config.Learns.Mempool && (outcome == sender.AlreadyKnown || outcome == sender.ReplacementUnderpriced) {
 			c.setRefusesEarly(false)
 		}
 	}
-	return verdicts
+	return responses
 }
 
 // sendInOrder ends at the first refusal. A sequencer holds an early nonce for a moment, so several go
 // at once for as long as that works. One that has overtaken another is sent again, and halves their number.
-func (c *Chain) sendInOrder(ctx context.Context, p *provider, attempts []storage.Attempt) (verdicts []sender.Verdict) {
+func (c *Chain) sendInOrder(ctx context.Context, p *provider, attempts []storage.Attempt) (responses []sender.Response) {
 	var stride int
 	c.traits.change(func() { stride = max(c.traits.stride, 1) })
 	defer c.traits.change(func() { c.traits.stride = stride })
-	for until := time.Now().Add(orderedTime); len(verdicts) < len(attempts) && (len(verdicts) == 0 || time.Now().Before(until)); {
-		step := attempts[len(verdicts):min(len(verdicts)+stride, len(attempts))]
+	for until := time.Now().Add(orderedTime); len(responses) < len(attempts) && (len(responses) == 0 || time.Now().Before(until)); {
+		step := attempts[len(responses):min(len(responses)+stride, len(attempts))]
 		if len(step) == stride {
 			stride = min(stride+1+stride/4, maxStride)
 		}
-		for i, verdict := range c.sendTogether(ctx, p, step) {
-			if i > 0 && (verdict.Outcome == sender.NonceGap || verdict.Outcome == sender.Unrecognised) {
+		for i, response := range c.sendTogether(ctx, p, step) {
+			if i > 0 && (response.Outcome == sender.NonceGap || response.Outcome == sender.Unrecognised) {
 				stride = max(1, len(step)/2)
 				break
 			}
-			if verdicts = append(verdicts, verdict); !isPooled(verdict) && verdict.Outcome != sender.NonceUsed {
+			if responses = append(responses, response); !isPooled(response) && response.Outcome != sender.NonceUsed {
 				stride = 1
-				return verdicts
+				return responses
 			}
 		}
 	}
-	return verdicts
+	return responses
 }
 
 // Pooled implements actors.Pooling.
@@ -215,14 +215,14 @@ func (c *Chain) Pooled(ctx context.Context, hashes []common.Hash) (pooled []comm
 	return pooled, err
 }
 
-// Precheck implements rpcgate.Upstream. The node's own verdict is the check.
+// Precheck implements service.Node. The node's own response is the check.
 func (c *Chain) Precheck(context.Context, common.Address, *types.Transaction) error { return nil }
 
-// Relay implements rpcgate.Upstream.
-func (c *Chain) Relay(ctx context.Context, _ common.Address, tx sender.Transaction) sender.Verdict {
-	verdict := c.Broadcast(ctx, []storage.Attempt{{Hash: tx.Hash, Raw: tx.Raw}})[0]
-	if verdict.Unsure && verdict.Outcome != sender.Unknown {
-		verdict.Outcome, verdict.Message = sender.Unknown, "one try had no answer, and another was refused: "+verdict.Message
+// Relay implements service.Node.
+func (c *Chain) Relay(ctx context.Context, _ common.Address, tx sender.Transaction) sender.Response {
+	response := c.Broadcast(ctx, []storage.Attempt{{Hash: tx.Hash, Raw: tx.Raw}})[0]
+	if response.Unsure && response.Outcome != sender.Unknown {
+		response.Outcome, response.Message = sender.Unknown, "one try had no answer, and another was refused: "+response.Message
 	}
-	return verdict
+	return response
 }

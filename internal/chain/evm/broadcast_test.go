@@ -13,9 +13,9 @@ func TestOnlyAProviderThatForgotATransactionLosesItsRank(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		primary, first := c.providers[0], sender.Verdict{Outcome: outcome}
+		primary, first := c.providers[0], sender.Response{Outcome: outcome}
 		c.sent.Add(first.Hash, primary)
-		c.weigh(t.Context(), primary, first, sender.Verdict{Outcome: sender.Accepted})
+		c.weigh(t.Context(), primary, first, sender.Response{Outcome: sender.Accepted})
 		if _, trusted := primary.standing(); trusted != keepsRank {
 			t.Errorf("after outcome %d, trusted is %t", outcome, trusted)
 		}

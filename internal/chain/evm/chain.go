@@ -87,7 +87,7 @@ func New(config Config) (*Chain, error) {
 	for _, url := range config.URLs {
 		l, err := link.New(link.Config{
 			URL: url, MaxBatch: config.BatchSize, CallsPerSecond: config.CallsPerSecond,
-			IsVerdict: isVerdict, OnNotice: c.demand.noteNotice, Transport: config.Transport,
+			IsNodesWord: isNodesWord, OnNotice: c.demand.noteNotice, Transport: config.Transport,
 		})
 		if err != nil {
 			return nil, err

@@ -86,32 +86,32 @@ func findSendError(message string) (sendError, bool) {
 }
 
 // judge classifies the result of a broadcast. No table holds every node's words, so any other answer is a refusal too.
-func (p *provider) judge(hash common.Hash, call link.Call) sender.Verdict {
+func (p *provider) judge(hash common.Hash, call link.Call) sender.Response {
 	failure, failed := errors.AsType[*link.Error](call.Err)
 	if !failed {
-		return sender.Verdict{Hash: hash, Outcome: sender.Accepted}
+		return sender.Response{Hash: hash, Outcome: sender.Accepted}
 	}
-	verdict := sender.Verdict{Hash: hash, Outcome: sender.Unrecognised, Message: failure.Error()}
+	response := sender.Response{Hash: hash, Outcome: sender.Unrecognised, Message: failure.Error()}
 	switch row, known := findSendError(failure.Message); {
 	case failure.Kind == link.Busy && !call.Unanswered:
-		verdict.Outcome = sender.Busy
+		response.Outcome = sender.Busy
 	case failure.Kind == link.Trouble || failure.Kind == link.Busy:
-		verdict.Outcome = sender.Unknown
+		response.Outcome = sender.Unknown
 	case failure.Kind == link.NoMethod:
-		verdict.Message = p.cannot(sendRaw, failure).Error()
+		response.Message = p.cannot(sendRaw, failure).Error()
 	case failure.Kind == link.Refusal && known:
-		verdict.Outcome = row.outcome
-		verdict.NeedsGas, verdict.Overpriced = row.words == gasTooLow || row.words == floorGasTooLow, row.words == feeAboveCap
+		response.Outcome = row.outcome
+		response.NeedsGas, response.Overpriced = row.words == gasTooLow || row.words == floorGasTooLow, row.words == feeAboveCap
 		if !strings.Contains(failure.Message, row.words) {
-			verdict.Message = row.words + ": " + failure.Message
+			response.Message = row.words + ": " + failure.Message
 		}
 	}
-	verdict.Unseen = failure.Kind == link.NoMethod || failure.Kind == link.Denied
-	verdict.Unsure = call.Unanswered && !isPooled(verdict)
-	if verdict.Outcome == sender.Underpriced || verdict.Outcome == sender.Unrecognised {
-		verdict.LeastTip, verdict.LeastPrice = statedMinimum(failure.Message)
+	response.Unseen = failure.Kind == link.NoMethod || failure.Kind == link.Denied
+	response.Unsure = call.Unanswered && !isPooled(response)
+	if response.Outcome == sender.Underpriced || response.Outcome == sender.Unrecognised {
+		response.LeastTip, response.LeastPrice = statedMinimum(failure.Message)
 	}
-	return verdict
+	return response
 }
 
 var (
@@ -165,15 +165,15 @@ func cannotRun(e *link.Error) bool {
 	return ranAndFailed(e) || row.outcome == sender.InsufficientFunds
 }
 
-// isVerdict implements link.Config.IsVerdict. Funds that lack under HTTP 402 are those of the provider's plan.
-func isVerdict(e *link.Error) bool {
+// isNodesWord implements link.Config.IsNodesWord. Funds that lack under HTTP 402 are those of the provider's plan.
+func isNodesWord(e *link.Error) bool {
 	row, known := findSendError(e.Message)
 	return ranAndFailed(e) || (known && (row.outcome != sender.InsufficientFunds || e.Status != http.StatusPaymentRequired))
 }
 
-// isRecognised reports whether an error is a verdict that any provider would give.
+// isRecognised reports whether an error is a response that any provider would give.
 func isRecognised(err error) bool {
 	const codeInvalidParams = -32602
 	e, ok := errors.AsType[*link.Error](err)
-	return ok && e.Kind == link.Refusal && (isVerdict(e) || e.Code == codeInvalidParams)
+	return ok && e.Kind == link.Refusal && (isNodesWord(e) || e.Code == codeInvalidParams)
 }

@@ -39,13 +39,13 @@ func (r refusing) provider(t *testing.T) *provider {
 	return c.providers[0]
 }
 
-func (r refusing) verdict(t *testing.T) (verdict sender.Verdict) {
+func (r refusing) response(t *testing.T) (response sender.Response) {
 	synctest.Test(t, func(t *testing.T) {
 		p, calls := r.provider(t), []link.Call{link.NewCall(new(json.RawMessage), sendRaw)}
 		_ = p.Do(t.Context(), link.Send, calls)
-		verdict = p.judge(common.Hash{}, calls[0])
+		response = p.judge(common.Hash{}, calls[0])
 	})
-	return verdict
+	return response
 }
 
 func TestEveryClientsSendErrorsAreClassified(t *testing.T) {
@@ -88,8 +88,8 @@ func TestEveryClientsSendErrorsAreClassified(t *testing.T) {
 			// Besu and Monad refuse with the codes of a rate limit and of a failure.
 			for _, way := range []refusing{{status: 200, code: -32000}, {status: 400, code: -32005}, {status: 500, code: -32603}, {status: 403, code: -32009}} {
 				way.message = text
-				if verdict := way.verdict(t); verdict.Outcome != class.outcome || !strings.Contains(verdict.Message, class.words) {
-					t.Errorf("%+v gave %+v, want outcome %d and %q", way, verdict, class.outcome, class.words)
+				if response := way.response(t); response.Outcome != class.outcome || !strings.Contains(response.Message, class.words) {
+					t.Errorf("%+v gave %+v, want outcome %d and %q", way, response, class.outcome, class.words)
 				}
 			}
 		}
@@ -107,8 +107,8 @@ func TestOtherAnswersToASendFailSafe(t *testing.T) {
 		{status: 200, code: -32000, message: "unknown transaction"}:             sender.Unrecognised,
 		{status: 403, code: -32000, message: "sender is not authorized"}:        sender.Unrecognised,
 	} {
-		if verdict := way.verdict(t); verdict.Outcome != want || !strings.Contains(verdict.Message, way.message) {
-			t.Errorf("%+v gave %+v, want outcome %d", way, verdict, want)
+		if response := way.response(t); response.Outcome != want || !strings.Contains(response.Message, way.message) {
+			t.Errorf("%+v gave %+v, want outcome %d", way, response, want)
 		}
 	}
 }

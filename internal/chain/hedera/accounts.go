@@ -86,24 +86,24 @@ func (c *Chain) Account(ctx context.Context, address common.Address, read sender
 		}
 	}
 	if read.Exact {
-		nonce, verdict := c.trueNonce(ctx, address, seen.ID, read.Node)
-		if account.Exact = verdict.Outcome == sender.Accepted; account.Exact {
+		nonce, response := c.trueNonce(ctx, address, seen.ID, read.Node)
+		if account.Exact = response.Outcome == sender.Accepted; account.Exact {
 			account.Pending = nonce
 		} else {
-			account.WhyNotExact = verdict
+			account.WhyNotExact = response
 		}
 	}
 	return account, nil
 }
 
-// trueNonce asks a consensus node, for a fee. The verdict is Accepted when it has answered.
-func (c *Chain) trueNonce(ctx context.Context, address common.Address, accountID, preferred string) (uint64, sender.Verdict) {
+// trueNonce asks a consensus node, for a fee. The response is Accepted when it has answered.
+func (c *Chain) trueNonce(ctx context.Context, address common.Address, accountID, preferred string) (uint64, sender.Response) {
 	if c.config.Payer == nil {
-		return 0, sender.Verdict{Outcome: sender.Rejected, Message: errReadOnly.Error()}
+		return 0, sender.Response{Outcome: sender.Rejected, Message: errReadOnly.Error()}
 	}
 	n, err := c.network.choose(preferred)
 	if err != nil {
-		return 0, sender.Verdict{Message: err.Error()}
+		return 0, sender.Response{Message: err.Error()}
 	}
 	// The mirror may not show a new account yet, and a node knows it by its address.
 	asked := &services.AccountID{ShardNum: int64(n.id.Shard), RealmNum: int64(n.id.Realm), Account: &services.AccountID_Alias{Alias: address[:]}}
@@ -114,7 +114,7 @@ func (c *Chain) trueNonce(ctx context.Context, address common.Address, accountID
 	var answer *services.CryptoGetInfoResponse
 	for _, kind := range []services.ResponseType{services.ResponseType_COST_ANSWER, services.ResponseType_ANSWER_ONLY} {
 		if cost > maxQueryTinybar {
-			return 0, sender.Verdict{Message: fmt.Sprintf("node %s asks %d tinybar for a query, limit %d", n.account, cost, maxQueryTinybar)}
+			return 0, sender.Response{Message: fmt.Sprintf("node %s asks %d tinybar for a query, limit %d", n.account, cost, maxQueryTinybar)}
 		}
 		header := &services.QueryHeader{ResponseType: kind}
 		var reply *services.Response
@@ -124,20 +124,20 @@ func (c *Chain) trueNonce(ctx context.Context, address common.Address, accountID
 			}})
 		}
 		if err != nil {
-			return 0, sender.Verdict{Message: err.Error()}
+			return 0, sender.Response{Message: err.Error()}
 		}
 		answer = reply.GetCryptoGetInfo()
 		code := answer.GetHeader().GetNodeTransactionPrecheckCode()
 		if code == services.ResponseCodeEnum_INVALID_ACCOUNT_ID && accountID == "" {
-			return 0, sender.Verdict{Outcome: sender.Accepted}
+			return 0, sender.Response{Outcome: sender.Accepted}
 		}
-		if verdict := c.atTheDoor(n, code); verdict.Outcome != sender.Accepted {
-			return 0, verdict
+		if response := c.atTheDoor(n, code); response.Outcome != sender.Accepted {
+			return 0, response
 		}
 		cost = answer.GetHeader().GetCost()
 	}
 	if answer.GetAccountInfo() == nil {
-		return 0, sender.Verdict{Message: fmt.Sprintf("node %s gave no account", n.account)}
+		return 0, sender.Response{Message: fmt.Sprintf("node %s gave no account", n.account)}
 	}
-	return uint64(answer.GetAccountInfo().GetEthereumNonce()), sender.Verdict{Outcome: sender.Accepted}
+	return uint64(answer.GetAccountInfo().GetEthereumNonce()), sender.Response{Outcome: sender.Accepted}
 }

@@ -50,7 +50,7 @@ type Config struct {
 	Logger       *slog.Logger
 }
 
-// Chain implements actors.Chain, actors.Enveloping and rpcgate.Upstream.
+// Chain implements actors.Chain, actors.Enveloping and service.Node.
 type Chain struct {
 	config   Config
 	mirror   *mirror.Client
@@ -91,7 +91,7 @@ func (c *Chain) Close() {
 	}
 }
 
-// Read implements rpcgate.Upstream.
+// Read implements service.Node.
 func (c *Chain) Read(ctx context.Context, method string, params []json.RawMessage) (json.RawMessage, error) {
 	return c.reader.Read(ctx, method, params)
 }

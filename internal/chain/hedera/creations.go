@@ -28,14 +28,14 @@ const (
 )
 
 // explainBusy says whether another node may have room, if the throttle was that on new accounts.
-func (c *Chain) explainBusy(ctx context.Context, n *node, raw []byte, verdict sender.Verdict) sender.Verdict {
+func (c *Chain) explainBusy(ctx context.Context, n *node, raw []byte, response sender.Response) sender.Response {
 	if !c.createsAccount(ctx, raw) {
-		return verdict
+		return response
 	}
 	n.refusedCreationAt.Store(time.Now().UnixNano())
-	verdict.Message += ": it admits about one payment to a new address in ten seconds"
-	verdict.Elsewhere = slices.ContainsFunc(c.network.usable(), (*node).mayCreate)
-	return verdict
+	response.Message += ": it admits about one payment to a new address in ten seconds"
+	response.Elsewhere = slices.ContainsFunc(c.network.usable(), (*node).mayCreate)
+	return response
 }
 
 // createsAccount follows the nodes, which also count a deployment with a value.

@@ -17,7 +17,7 @@ import (
 const (
 	// busyPause loses nothing: a node's throttle saves up what is not used.
 	busyPause, maxBusySpread = 100 * time.Millisecond, time.Second
-	// batchTime ends a Broadcast, after a pause that is under way, so that the sender hears its verdicts as they come.
+	// batchTime ends a Broadcast, after a pause that is under way, so that the sender hears its responses as they come.
 	batchTime = 400 * time.Millisecond
 )
 
@@ -46,30 +46,30 @@ func (c *Chain) Wrap(ctx context.Context, wrap sender.Wrap) ([]storage.Envelope,
 
 // Broadcast implements actors.Chain. Each envelope goes only after the one before was
 // admitted, which is what keeps their order.
-func (c *Chain) Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Verdict {
-	var verdicts []sender.Verdict
+func (c *Chain) Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Response {
+	var responses []sender.Response
 	until := time.Now().Add(batchTime)
 	for _, attempt := range attempts {
-		verdict := c.submit(ctx, attempt, until)
-		verdict.Hash, verdict.Envelope = attempt.Hash, attempt.Envelope.ID
-		verdicts = append(verdicts, verdict)
-		if verdict.Outcome != sender.Accepted && verdict.Outcome != sender.AlreadyKnown || time.Now().After(until) {
+		response := c.submit(ctx, attempt, until)
+		response.Hash, response.Envelope = attempt.Hash, attempt.Envelope.ID
+		responses = append(responses, response)
+		if response.Outcome != sender.Accepted && response.Outcome != sender.AlreadyKnown || time.Now().After(until) {
 			break
 		}
 	}
-	return verdicts
+	return responses
 }
 
 // submit offers an envelope to its node, again and again until then if the node is busy.
-func (c *Chain) submit(ctx context.Context, attempt storage.Attempt, until time.Time) sender.Verdict {
+func (c *Chain) submit(ctx context.Context, attempt storage.Attempt, until time.Time) sender.Response {
 	if !c.identified.Load() {
-		return sender.Verdict{Message: "the mirror has not shown that this is the network that the stored data was written for"}
+		return sender.Response{Message: "the mirror has not shown that this is the network that the stored data was written for"}
 	}
 	id, err := hiero.TransactionIdFromString(attempt.Envelope.ID)
 	n := c.network.find(attempt.Envelope.Node)
 	payer := c.payerOf(attempt)
 	if err != nil || n == nil || payer == nil || id.AccountID.String() != payer.account.String() {
-		return sender.Verdict{Outcome: sender.Stale, Message: fmt.Sprintf("node %s, or the envelope's payer, is out of use", attempt.Envelope.Node)}
+		return sender.Response{Outcome: sender.Stale, Message: fmt.Sprintf("node %s, or the envelope's payer, is out of use", attempt.Envelope.Node)}
 	}
 	// Waiting here spares the actors of many wallets from asking again and again.
 	if !n.door.Take(ctx) {
@@ -78,36 +78,36 @@ func (c *Chain) submit(ctx context.Context, attempt storage.Attempt, until time.
 	defer n.door.Release(ctx)
 	envelope, err := payer.envelope(id, n.id, attempt.Raw, termsOf(*attempt.Envelope))
 	if err != nil {
-		return sender.Verdict{Outcome: sender.Rejected, Message: "the envelope could not be built: " + err.Error()}
+		return sender.Response{Outcome: sender.Rejected, Message: "the envelope could not be built: " + err.Error()}
 	}
 	for {
-		verdict := c.offer(ctx, n, envelope)
-		if verdict.Outcome == sender.PayerFunds && payer != c.config.Payer {
-			verdict.Message = fmt.Sprintf("the dispatcher's paymaster %s is out of funds", payer.account)
+		response := c.offer(ctx, n, envelope)
+		if response.Outcome == sender.PayerFunds && payer != c.config.Payer {
+			response.Message = fmt.Sprintf("the dispatcher's paymaster %s is out of funds", payer.account)
 		}
-		if verdict.Outcome == sender.PoolFull {
-			verdict = c.explainBusy(ctx, n, attempt.Raw, verdict)
+		if response.Outcome == sender.PoolFull {
+			response = c.explainBusy(ctx, n, attempt.Raw, response)
 		}
-		if verdict.Outcome != sender.PoolFull || verdict.Elsewhere || time.Now().After(until) || !n.awaitRoom(ctx) {
-			return verdict
+		if response.Outcome != sender.PoolFull || response.Elsewhere || time.Now().After(until) || !n.awaitRoom(ctx) {
+			return response
 		}
 	}
 }
 
 // offer leaves most of a node's throttle to configured senders for as long as one of them finds it busy.
-func (c *Chain) offer(ctx context.Context, n *node, envelope *services.Transaction) sender.Verdict {
+func (c *Chain) offer(ctx context.Context, n *node, envelope *services.Transaction) sender.Response {
 	if anonymous.Is(ctx) && time.Now().UnixNano() < n.contendedUntil.Load() && !n.walletsShare.Allow() {
 		return n.busy()
 	}
 	reply, err := ask(ctx, n, n.contracts.CallEthereum, envelope)
 	if err != nil {
-		return sender.Verdict{Message: err.Error()}
+		return sender.Response{Message: err.Error()}
 	}
-	verdict := c.atTheDoor(n, reply.GetNodeTransactionPrecheckCode())
-	if verdict.Outcome == sender.PoolFull && !anonymous.Is(ctx) {
+	response := c.atTheDoor(n, reply.GetNodeTransactionPrecheckCode())
+	if response.Outcome == sender.PoolFull && !anonymous.Is(ctx) {
 		n.contendedUntil.Store(time.Now().Add(contentionMemory).UnixNano())
 	}
-	return verdict
+	return response
 }
 
 // awaitRoom pauses the longer, the more senders wait for the node, so that together they ask little more often than one.
@@ -121,8 +121,8 @@ func (n *node) awaitRoom(ctx context.Context) bool {
 	return pause(ctx, busyPause+rand.N(1+min(time.Duration(2*others)*busyPause, maxBusySpread)))
 }
 
-func (n *node) busy() sender.Verdict {
-	return sender.Verdict{Outcome: sender.PoolFull, Message: fmt.Sprintf("node %s is BUSY", n.account)}
+func (n *node) busy() sender.Response {
+	return sender.Response{Outcome: sender.PoolFull, Message: fmt.Sprintf("node %s is BUSY", n.account)}
 }
 
 // pause reports whether the time passed before ctx ended.
@@ -137,16 +137,16 @@ func pause(ctx context.Context, d time.Duration) bool {
 
 // Outcomes implements actors.Enveloping. One node's envelopes are handled in order, so it
 // stops at the first that is not.
-func (c *Chain) Outcomes(ctx context.Context, attempts []storage.Attempt) []sender.Verdict {
-	var verdicts []sender.Verdict
+func (c *Chain) Outcomes(ctx context.Context, attempts []storage.Attempt) []sender.Response {
+	var responses []sender.Response
 	for _, attempt := range attempts {
-		verdict := atConsensus(c.receiptStatus(ctx, *attempt.Envelope))
-		verdict.Hash, verdict.Envelope = attempt.Hash, attempt.Envelope.ID
-		if verdicts = append(verdicts, verdict); verdict.Outcome == sender.Accepted {
+		response := atConsensus(c.receiptStatus(ctx, *attempt.Envelope))
+		response.Hash, response.Envelope = attempt.Hash, attempt.Envelope.ID
+		if responses = append(responses, response); response.Outcome == sender.Accepted {
 			break
 		}
 	}
-	return verdicts
+	return responses
 }
 
 // receiptStatus is UNKNOWN unless a node gives a receipt. Not finding one proves nothing.

@@ -47,7 +47,7 @@ func (c *Chain) whyNoSends() error {
 	return nil
 }
 
-// Precheck implements rpcgate.Upstream.
+// Precheck implements service.Node.
 func (c *Chain) Precheck(ctx context.Context, from common.Address, tx *types.Transaction) error {
 	if err := c.whyNoSends(); err != nil {
 		return err

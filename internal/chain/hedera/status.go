@@ -12,62 +12,62 @@ import (
 type status = services.ResponseCodeEnum
 
 // atTheDoor classifies a node's precheck, which knows nothing of the sender or the nonce.
-func (c *Chain) atTheDoor(n *node, code status) sender.Verdict {
-	verdict := sender.Verdict{Outcome: sender.Rejected, Message: fmt.Sprintf("node %s answered %s", n.account, code)}
+func (c *Chain) atTheDoor(n *node, code status) sender.Response {
+	response := sender.Response{Outcome: sender.Rejected, Message: fmt.Sprintf("node %s answered %s", n.account, code)}
 	unwell := false
 	switch code {
 	case services.ResponseCodeEnum_OK:
-		verdict = sender.Verdict{Outcome: sender.Accepted}
+		response = sender.Response{Outcome: sender.Accepted}
 	case services.ResponseCodeEnum_DUPLICATE_TRANSACTION:
-		verdict.Outcome = sender.AlreadyKnown
+		response.Outcome = sender.AlreadyKnown
 	case services.ResponseCodeEnum_BUSY:
-		verdict.Outcome = sender.PoolFull
+		response.Outcome = sender.PoolFull
 	case services.ResponseCodeEnum_PLATFORM_NOT_ACTIVE, services.ResponseCodeEnum_PLATFORM_TRANSACTION_NOT_CREATED,
 		services.ResponseCodeEnum_CREATING_SYSTEM_ENTITIES, services.ResponseCodeEnum_WAITING_FOR_LEDGER_ID,
 		services.ResponseCodeEnum_INVALID_NODE_ACCOUNT:
-		verdict.Outcome, unwell = sender.Unknown, true
+		response.Outcome, unwell = sender.Unknown, true
 	case services.ResponseCodeEnum_INVALID_TRANSACTION_START:
-		verdict.Outcome, verdict.Message = sender.Unknown, verdict.Message+": this machine's clock is ahead"
+		response.Outcome, response.Message = sender.Unknown, response.Message+": this machine's clock is ahead"
 	case services.ResponseCodeEnum_TRANSACTION_EXPIRED:
-		verdict.Outcome = sender.Stale
+		response.Outcome = sender.Stale
 	case services.ResponseCodeEnum_INSUFFICIENT_PAYER_BALANCE:
-		verdict.Outcome, verdict.Message = sender.PayerFunds, fmt.Sprintf("the dispatcher's payer %s is out of funds (%s)", c.config.Payer.account, code)
+		response.Outcome, response.Message = sender.PayerFunds, fmt.Sprintf("the dispatcher's payer %s is out of funds (%s)", c.config.Payer.account, code)
 	case services.ResponseCodeEnum_INSUFFICIENT_GAS:
-		verdict.Outcome, verdict.Message = sender.Invalid, "intrinsic gas too low: "+verdict.Message
+		response.Outcome, response.Message = sender.Invalid, "intrinsic gas too low: "+response.Message
 	case services.ResponseCodeEnum_TRANSACTION_OVERSIZE:
-		verdict.Outcome, verdict.Message = sender.Invalid, "oversized data: "+verdict.Message
+		response.Outcome, response.Message = sender.Invalid, "oversized data: "+response.Message
 	case services.ResponseCodeEnum_INVALID_ETHEREUM_TRANSACTION, services.ResponseCodeEnum_INVALID_SOLIDITY_ADDRESS,
 		services.ResponseCodeEnum_INVALID_CONTRACT_ID:
-		verdict.Outcome = sender.Invalid
+		response.Outcome = sender.Invalid
 	default:
 	}
 	n.record(!unwell)
-	return verdict
+	return response
 }
 
 // atConsensus classifies a receipt. Only two statuses prove that the nonce was used. After
 // any other the true nonce is read, so the class says only what to do if it was not.
-func atConsensus(code status) sender.Verdict {
-	verdict := sender.Verdict{Outcome: sender.Rejected, Message: "consensus answered " + code.String(), Bill: sender.BillFee | sender.BillAllowance}
+func atConsensus(code status) sender.Response {
+	response := sender.Response{Outcome: sender.Rejected, Message: "consensus answered " + code.String(), Bill: sender.BillFee | sender.BillAllowance}
 	switch code {
 	case services.ResponseCodeEnum_UNKNOWN, services.ResponseCodeEnum_OK:
-		return sender.Verdict{Outcome: sender.Accepted}
+		return sender.Response{Outcome: sender.Accepted}
 	case services.ResponseCodeEnum_SUCCESS:
-		return sender.Verdict{Outcome: sender.Executed, Bill: sender.BillAllowance}
+		return sender.Response{Outcome: sender.Executed, Bill: sender.BillAllowance}
 	case services.ResponseCodeEnum_CONTRACT_REVERT_EXECUTED:
-		return sender.Verdict{Outcome: sender.Executed, Bill: verdict.Bill}
+		return sender.Response{Outcome: sender.Executed, Bill: response.Bill}
 	case services.ResponseCodeEnum_WRONG_NONCE:
-		verdict.Outcome, verdict.Bill = sender.NonceUsed, sender.BillFee
+		response.Outcome, response.Bill = sender.NonceUsed, sender.BillFee
 	case services.ResponseCodeEnum_INSUFFICIENT_PAYER_BALANCE, services.ResponseCodeEnum_INVALID_ACCOUNT_ID:
-		verdict.Outcome, verdict.Message = sender.InsufficientFunds, "insufficient funds for gas * price + value: "+verdict.Message
+		response.Outcome, response.Message = sender.InsufficientFunds, "insufficient funds for gas * price + value: "+response.Message
 	case services.ResponseCodeEnum_INSUFFICIENT_TX_FEE:
-		verdict.Outcome, verdict.Message = sender.Underpriced, "max fee per gas less than block base fee: "+verdict.Message
+		response.Outcome, response.Message = sender.Underpriced, "max fee per gas less than block base fee: "+response.Message
 	case services.ResponseCodeEnum_CONSENSUS_GAS_EXHAUSTED, services.ResponseCodeEnum_THROTTLED_AT_CONSENSUS, services.ResponseCodeEnum_BUSY:
-		verdict.Outcome, verdict.Bill = sender.PoolFull, sender.BillMost
+		response.Outcome, response.Bill = sender.PoolFull, sender.BillMost
 	case services.ResponseCodeEnum_INVALID_ETHEREUM_TRANSACTION, services.ResponseCodeEnum_WRONG_CHAIN_ID,
 		services.ResponseCodeEnum_INSUFFICIENT_GAS, services.ResponseCodeEnum_MAX_GAS_LIMIT_EXCEEDED:
-		verdict.Outcome = sender.Invalid
+		response.Outcome = sender.Invalid
 	default:
 	}
-	return verdict
+	return response
 }

@@ -39,8 +39,8 @@ func TestASendThatANodeMayHaveIsNotRefusedWhenNoOtherCanFollow(t *testing.T) {
 			})
 		}
 		before := must(c.newEnvelope(t.Context(), "0.0.3", nil))
-		if _, verdict := c.admit(t.Context(), sender.Transaction{Raw: []byte{1}}, &before); verdict.Outcome != sender.Unknown {
-			t.Errorf("the wallet is told %+v", verdict)
+		if _, response := c.admit(t.Context(), sender.Transaction{Raw: []byte{1}}, &before); response.Outcome != sender.Unknown {
+			t.Errorf("the wallet is told %+v", response)
 		}
 	})
 }

@@ -3,7 +3,7 @@
 // Hedera has no mempool. Nonces go to one node in order, each after the one before was admitted, without
 // waiting for consensus: that is a run. One that fails to use its nonce dooms those behind it, which breaks the run.
 // The laws:
-//   - An envelope is stored before it is sent, and a verdict counts only for the envelope that it names.
+//   - An envelope is stored before it is sent, and a response counts only for the envelope that it names.
 //   - A broken run sends nothing until what is in flight has ended and a consensus node has told the true nonce.
 //   - A consensus node's count outranks the mirror's, unless it denies what a receipt has shown.
 //   - Nothing is sent that is known to fail, since each envelope costs the payer.
@@ -48,7 +48,7 @@ type note struct {
 	// mayRunUntil is when the last envelope that seemed lost expires.
 	mayRunUntil time.Time
 	// failure is why the last envelope did not use the nonce. failures counts those that were not another's fault.
-	failure  msg.Verdict
+	failure  msg.Response
 	failures int
 }
 
@@ -89,9 +89,9 @@ func (d *Delivery) Answer(event book.Event) {
 	case msg.Wrapped:
 		d.run.wrapped(event)
 	case msg.Broadcasted:
-		d.run.broadcasted(event.Verdicts)
+		d.run.broadcasted(event.Responses)
 	case msg.ConsensusAnswered:
-		d.run.followed(event.Verdicts)
+		d.run.followed(event.Responses)
 	}
 }
 
@@ -128,7 +128,7 @@ func (d *Delivery) Attempted(s *slots.Slot) {
 	n := d.notes.Of(s)
 	n.admittedAt = time.Time{}
 	if s.Newest().Kind == storage.Cancel {
-		n.failure = msg.Verdict{}
+		n.failure = msg.Response{}
 		n.failures = 0
 	}
 }
@@ -177,15 +177,15 @@ func (d *Delivery) IsQueued(s *slots.Slot) bool {
 func (d *Delivery) Expiring(s *slots.Slot) { d.run.abandonWallet(s.Nonce+1, "it expired") }
 
 // IsResting reports whether the run is stopped with nothing in flight, so that no prompt tick could move it.
-func (d *Delivery) IsResting() bool { return d.run.obstacle != msg.Verdict{} && !d.run.hasInFlight() }
+func (d *Delivery) IsResting() bool { return d.run.obstacle != msg.Response{} && !d.run.hasInFlight() }
 
 // With no pool, these have nothing to do.
 
 // Mined does nothing.
 func (*Delivery) Mined(*slots.Slot, *storage.Attempt) {}
 
-// LastVerdict is zero.
-func (*Delivery) LastVerdict(*slots.Slot) msg.Verdict { return msg.Verdict{} }
+// LastResponse is zero.
+func (*Delivery) LastResponse(*slots.Slot) msg.Response { return msg.Response{} }
 
 // FacesOutsider is false.
 func (*Delivery) FacesOutsider(*slots.Slot) bool { return false }

@@ -35,7 +35,7 @@ func (d *Delivery) NoReceipt(s *slots.Slot) {
 func (d *Delivery) Reconcile(read msg.Account) msg.Account {
 	if read.Exact && d.sawRun(read.Pending) {
 		read.Exact = false
-		read.WhyNotExact = msg.Verdict{Message: fmt.Sprintf("a node counts nonce %d as unused, though it has run", read.Pending)}
+		read.WhyNotExact = msg.Response{Message: fmt.Sprintf("a node counts nonce %d as unused, though it has run", read.Pending)}
 		read.Pending = read.Latest
 	}
 	if read.Exact {
@@ -58,7 +58,7 @@ func (d *Delivery) Counted(read msg.Account) {
 		r.noteObstacle(read.WhyNotExact)
 		r.mendLater()
 	default:
-		r.obstacle = msg.Verdict{}
+		r.obstacle = msg.Response{}
 		r.unwrap()
 		d.in.Lookups.Review(d, 0)
 		r.mend()
@@ -81,7 +81,7 @@ func (r *run) mend() {
 		return
 	}
 	n := r.notes.Of(s)
-	if n.failure == (msg.Verdict{}) {
+	if n.failure == (msg.Response{}) {
 		return // what failed has been passed by, and this one has not been tried
 	}
 	n.failures++

@@ -36,7 +36,7 @@ type run struct {
 	wrapTicket                        book.Ticket
 	followAt                          time.Time
 	// obstacle is the node's refusal that has stopped the run before consensus, and obstacleSince when such refusals began.
-	obstacle      msg.Verdict
+	obstacle      msg.Response
 	obstacleSince time.Time
 
 	// broken stops sending until what is in flight has ended and the true nonce has been read.
@@ -131,7 +131,7 @@ func (r *run) plan() {
 	}
 	next := r.next()
 	if len(next) == 0 {
-		r.obstacle = msg.Verdict{} // nothing will be sent that could find it gone
+		r.obstacle = msg.Response{} // nothing will be sent that could find it gone
 	}
 	wrapped := 0
 	for wrapped < len(next) && next[wrapped].Newest().Envelope != nil {
@@ -178,7 +178,7 @@ func (r *run) wrapped(wrapped msg.Wrapped) {
 	r.wrapTicket = 0
 	r.wrapping.Finish(r.in.Env.Now(), wrapped.Fault != "")
 	if wrapped.Fault != "" {
-		r.noteObstacle(msg.Verdict{Outcome: msg.Unknown, Message: wrapped.Fault})
+		r.noteObstacle(msg.Response{Outcome: msg.Unknown, Message: wrapped.Fault})
 	}
 	for i, envelope := range wrapped.Envelopes {
 		if s := r.in.Slots.Awaiting(wrapped.Hashes[i]); s != nil && !r.isInFlight(s) && !s.Executed {
@@ -200,62 +200,62 @@ func (r *run) unwrap() {
 	}
 }
 
-// enveloped returns the slot that a verdict is about, unless it has moved on to another envelope.
-func (r *run) enveloped(verdict msg.Verdict) *slots.Slot {
-	s := r.in.Slots.Awaiting(verdict.Hash)
-	if s == nil || s.Executed || s.Newest().Envelope == nil || s.Newest().Envelope.ID != verdict.Envelope {
+// enveloped returns the slot that a response is about, unless it has moved on to another envelope.
+func (r *run) enveloped(response msg.Response) *slots.Slot {
+	s := r.in.Slots.Awaiting(response.Hash)
+	if s == nil || s.Executed || s.Newest().Envelope == nil || s.Newest().Envelope.ID != response.Envelope {
 		return nil
 	}
 	return s
 }
 
-func (r *run) broadcasted(verdicts []msg.Verdict) {
+func (r *run) broadcasted(responses []msg.Response) {
 	r.broadcasting.Finish(r.in.Env.Now(), false)
-	for _, verdict := range verdicts {
-		if s := r.enveloped(verdict); s != nil && !r.isInFlight(s) {
-			r.judgePrecheck(s, verdict)
+	for _, response := range responses {
+		if s := r.enveloped(response); s != nil && !r.isInFlight(s) {
+			r.judgePrecheck(s, response)
 		}
 	}
 }
 
 // judgePrecheck acts on a node's answer before consensus. A batch ends with the first refusal.
-func (r *run) judgePrecheck(s *slots.Slot, verdict msg.Verdict) {
+func (r *run) judgePrecheck(s *slots.Slot, response msg.Response) {
 	e := r.in.Env
-	switch verdict.Outcome {
+	switch response.Outcome {
 	case msg.Accepted, msg.AlreadyKnown:
 		r.notes.Of(s).admittedAt = e.Now()
-		r.obstacle = msg.Verdict{}
+		r.obstacle = msg.Response{}
 		s.EndBump()
-		r.in.Wallets.Answer(verdict.Hash, nil)
+		r.in.Wallets.Answer(response.Hash, nil)
 		return
 	case msg.Stale:
 		r.unwrap()
 		r.resumeAt = e.Now().Add(followInterval)
 	case msg.PoolFull, msg.Unknown:
-		if verdict.Elsewhere {
+		if response.Elsewhere {
 			r.unwrap()
 			r.leaving = true
 			break
 		}
 		// The same envelope goes again. If it was admitted after all, it is a duplicate.
 		r.resumeAt = e.Now().Add(followInterval)
-		if verdict.Outcome == msg.PoolFull && r.obstacle.Outcome == msg.PoolFull && e.Since(r.obstacleSince) >= obstacleGrace && !r.hasInFlight() {
+		if response.Outcome == msg.PoolFull && r.obstacle.Outcome == msg.PoolFull && e.Since(r.obstacleSince) >= obstacleGrace && !r.hasInFlight() {
 			r.unwrap() // another node has a throttle of its own
 		}
 	default:
 		r.resumeAt = e.Now().Add(book.RetryPause)
-		r.cancelIfHopeless(s, verdict)
-		if !s.IsOperation() && (r.in.Wallets.Awaits(verdict.Hash) || verdict.Outcome == msg.Invalid) {
-			r.abandonWallet(s.Nonce, verdict.Message)
+		r.cancelIfHopeless(s, response)
+		if !s.IsOperation() && (r.in.Wallets.Awaits(response.Hash) || response.Outcome == msg.Invalid) {
+			r.abandonWallet(s.Nonce, response.Message)
 			return
 		}
 	}
-	r.noteObstacle(verdict)
+	r.noteObstacle(response)
 }
 
-func (r *run) cancelIfHopeless(s *slots.Slot, verdict msg.Verdict) {
-	if r.in.Gas.Judge(s, verdict, 0) {
-		r.in.Slots.Cancel(s, storage.CancelInvalid, verdict.Message)
+func (r *run) cancelIfHopeless(s *slots.Slot, response msg.Response) {
+	if r.in.Gas.Judge(s, response, 0) {
+		r.in.Slots.Cancel(s, storage.CancelInvalid, response.Message)
 		r.queueNoOp(s)
 	}
 }
@@ -270,35 +270,35 @@ func (r *run) queueNoOp(s *slots.Slot) {
 func (r *run) abandonWallet(from uint64, cause string) {
 	if r.in.Wallets.Abandon(from, cause) {
 		r.breaks = 0
-		r.obstacle = msg.Verdict{}
+		r.obstacle = msg.Response{}
 	}
 }
 
-func (r *run) noteObstacle(verdict msg.Verdict) {
-	if r.obstacle == (msg.Verdict{}) {
+func (r *run) noteObstacle(response msg.Response) {
+	if r.obstacle == (msg.Response{}) {
 		r.obstacleSince = r.in.Env.Now()
 	}
-	r.obstacle = verdict
+	r.obstacle = response
 }
 
-func (r *run) followed(verdicts []msg.Verdict) {
+func (r *run) followed(responses []msg.Response) {
 	e := r.in.Env
 	r.following.Finish(e.Now(), false)
 	r.followAt = e.Now().Add(followInterval)
-	for _, verdict := range verdicts {
-		s := r.enveloped(verdict)
+	for _, response := range responses {
+		s := r.enveloped(response)
 		if s == nil || !r.isInFlight(s) {
 			continue
 		}
 		switch n := r.notes.Of(s); {
-		case verdict.Outcome == msg.Executed:
+		case response.Outcome == msg.Executed:
 			r.in.Slots.SetExecuted(s)
 			r.in.Counts.MarkUsed(s.Nonce)
 			n.admittedAt = time.Time{}
 			r.breaks = 0
 			r.ran++
-		case verdict.Outcome != msg.Accepted:
-			r.breakAt(n, verdict)
+		case response.Outcome != msg.Accepted:
+			r.breakAt(n, response)
 		case e.Since(n.admittedAt) >= e.Config.RebroadcastAfter:
 			r.giveUpOnOverdue()
 		}
@@ -306,7 +306,7 @@ func (r *run) followed(verdicts []msg.Verdict) {
 }
 
 // breakAt is for an envelope in flight that has not used its nonce.
-func (r *run) breakAt(n *note, failure msg.Verdict) {
+func (r *run) breakAt(n *note, failure msg.Response) {
 	n.admittedAt = time.Time{}
 	n.failure = failure
 	r.broken = true
@@ -318,7 +318,7 @@ func (r *run) giveUpOnOverdue() {
 	for s := range r.inFlight {
 		if n := r.notes.Of(s); r.in.Env.Since(n.admittedAt) >= patience {
 			n.mayRunUntil = n.admittedAt.Add(envelopeLife)
-			r.breakAt(n, msg.Verdict{Outcome: msg.Unknown, Message: "consensus did not handle it within " + patience.String()})
+			r.breakAt(n, msg.Response{Outcome: msg.Unknown, Message: "consensus did not handle it within " + patience.String()})
 		}
 	}
 }

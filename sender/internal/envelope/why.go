@@ -19,7 +19,7 @@ func (d *Delivery) WhyStopped() (msg.Reason, string) {
 	switch {
 	case r.obstacle.Outcome == msg.PayerFunds:
 		return msg.BlockedByPayerFunds, r.obstacle.Message
-	case r.obstacle != msg.Verdict{} && d.in.Env.Since(r.obstacleSince) >= obstacleGrace:
+	case r.obstacle != msg.Response{} && d.in.Env.Since(r.obstacleSince) >= obstacleGrace:
 		return reasonFor(r.obstacle)
 	case s == nil || len(s.Attempts) == 0 || s.Executed:
 		return "", ""
@@ -38,11 +38,11 @@ func (d *Delivery) WhyStopped() (msg.Reason, string) {
 	return "", ""
 }
 
-func reasonFor(verdict msg.Verdict) (msg.Reason, string) {
-	if verdict.Outcome == msg.PoolFull {
-		return msg.BlockedByThrottle, verdict.Message
+func reasonFor(response msg.Response) (msg.Reason, string) {
+	if response.Outcome == msg.PoolFull {
+		return msg.BlockedByThrottle, response.Message
 	}
-	return msg.BlockedByProvider, verdict.Message
+	return msg.BlockedByProvider, response.Message
 }
 
 // WhyReceiptLags reports whether consensus has used the slot's nonce, so that only the mirror is awaited. detail is set once that takes too long.

@@ -25,8 +25,8 @@ const (
 	starvedPatience = 2 * time.Minute
 	// maxBlindRaises is how often a limit goes up by a quarter when the node wants more gas than it estimates.
 	maxBlindRaises = 4
-	// invalidVerdicts in a row cancel an operation. One may be a provider's mistake.
-	invalidVerdicts = 2
+	// invalidResponses in a row cancel an operation. One may be a provider's mistake.
+	invalidResponses = 2
 )
 
 type note struct {
@@ -35,7 +35,7 @@ type note struct {
 	// starvedSince is set while the node refuses attempts for too little gas.
 	starvedSince time.Time
 	blindRaises  int
-	// invalid counts the verdicts in a row that called the newest attempt invalid.
+	// invalid counts the responses in a row that called the newest attempt invalid.
 	invalid int
 }
 
@@ -48,7 +48,7 @@ type Estimator struct {
 	estimating book.Gate
 }
 
-// New returns an estimator that has heard no verdict.
+// New returns an estimator that has heard no response.
 func New(e *env.Env, table *slots.Table, reader *account.Reader) *Estimator {
 	return &Estimator{env: e, slots: table, account: reader, notes: slots.NewNotes[note](table)}
 }
@@ -69,24 +69,24 @@ func (g *Estimator) AwaitsEstimate(s *slots.Slot) bool {
 // Attempted is for a slot that has a new attempt.
 func (g *Estimator) Attempted(s *slots.Slot) { g.notes.Of(s).invalid = 0 }
 
-// Judge takes the verdict on a slot's newest attempt, which has been refused that often in a row. It reports whether
+// Judge takes the response to a slot's newest attempt, which has been refused that often in a row. It reports whether
 // an operation's bytes can never be mined. That must then be cancelled, since it would hold up every later nonce.
-func (g *Estimator) Judge(s *slots.Slot, verdict msg.Verdict, refusals int) (hopeless bool) {
+func (g *Estimator) Judge(s *slots.Slot, response msg.Response, refusals int) (hopeless bool) {
 	n := g.notes.Of(s)
 	// An unrecognised refusal may be about gas too.
 	switch {
 	case !g.mayReestimate(s):
-	case verdict.NeedsGas:
+	case response.NeedsGas:
 		if n.starvedSince.IsZero() {
 			n.starvedSince = g.env.Now()
 		}
 		g.slots.ToEstimate.Add(s)
-	case verdict.Outcome == msg.Unrecognised && refusals == 1:
+	case response.Outcome == msg.Unrecognised && refusals == 1:
 		g.slots.ToEstimate.Add(s)
-	case verdict.Pooled():
+	case response.Pooled():
 		n.starvedSince = time.Time{}
 	}
-	if verdict.Outcome != msg.Invalid || !s.IsOperation() {
+	if response.Outcome != msg.Invalid || !s.IsOperation() {
 		n.invalid = 0
 		return false
 	}
@@ -96,8 +96,8 @@ func (g *Estimator) Judge(s *slots.Slot, verdict msg.Verdict, refusals int) (hop
 		g.account.AskNoOpGas()
 		return false
 	}
-	mayGetMore := g.mayReestimate(s) && verdict.NeedsGas && g.env.Since(n.starvedSince) < starvedPatience
-	return !mayGetMore && n.invalid >= invalidVerdicts
+	mayGetMore := g.mayReestimate(s) && response.NeedsGas && g.env.Since(n.starvedSince) < starvedPatience
+	return !mayGetMore && n.invalid >= invalidResponses
 }
 
 // NoOpLacksGas reports whether a no-op that was refused as invalid can now be given more gas.
@@ -105,9 +105,9 @@ func (g *Estimator) NoOpLacksGas(s *slots.Slot) bool {
 	return s.Cancellation != nil && g.notes.Of(s).invalid > 0 && s.Newest().Kind == storage.Cancel && s.Newest().Gas < g.account.NoOpGas()
 }
 
-// IsOutgrown reports whether the verdict refuses an attempt that has less gas than its operation now has.
-func IsOutgrown(s *slots.Slot, verdict msg.Verdict) bool {
-	return s.Estimated && s.Cancellation == nil && s.Newest().Gas < s.Gas && (verdict.NeedsGas || verdict.Outcome == msg.Unrecognised)
+// IsOutgrown reports whether the response refuses an attempt that has less gas than its operation now has.
+func IsOutgrown(s *slots.Slot, response msg.Response) bool {
+	return s.Estimated && s.Cancellation == nil && s.Newest().Gas < s.Gas && (response.NeedsGas || response.Outcome == msg.Unrecognised)
 }
 
 // Plan asks for the estimates that are due.
@@ -126,7 +126,7 @@ func (g *Estimator) Plan() {
 }
 
 // Estimated raises the limits that have proved too low.
-func (g *Estimator) Estimated(estimated msg.Estimated, lastVerdict func(*slots.Slot) msg.Verdict) {
+func (g *Estimator) Estimated(estimated msg.Estimated, lastResponse func(*slots.Slot) msg.Response) {
 	g.estimating.Finish(g.env.Now(), false)
 	for _, estimate := range estimated.Estimates {
 		s := g.slots.At(estimate.Nonce)
@@ -134,16 +134,16 @@ func (g *Estimator) Estimated(estimated msg.Estimated, lastVerdict func(*slots.S
 			continue
 		}
 		g.slots.ToEstimate.Remove(s)
-		n, verdict, limit := g.notes.Of(s), lastVerdict(s), estimate.Gas
+		n, response, limit := g.notes.Of(s), lastResponse(s), estimate.Gas
 		n.estimatedAt = g.env.Now()
-		if limit <= s.Gas && verdict.NeedsGas && s.Newest().Gas >= s.Gas && n.blindRaises < maxBlindRaises {
+		if limit <= s.Gas && response.NeedsGas && s.Newest().Gas >= s.Gas && n.blindRaises < maxBlindRaises {
 			n.blindRaises++
 			limit = min(s.Gas+s.Gas/4, g.env.Head.Learned.MaxGas)
 		}
 		if g.mayReestimate(s) && limit > s.Gas {
 			g.raise(s, limit)
 		}
-		if s.State == storage.Sent && IsOutgrown(s, verdict) {
+		if s.State == storage.Sent && IsOutgrown(s, response) {
 			g.slots.ToSign.Add(s)
 		}
 	}

@@ -36,8 +36,8 @@ const (
 type Delivery interface {
 	// WindowEnd is the first nonce that has to wait for earlier ones to be included.
 	WindowEnd() uint64
-	// LastVerdict is a pool's last answer on the slot's newest attempt, or zero.
-	LastVerdict(s *slots.Slot) msg.Verdict
+	// LastResponse is a pool's last answer on the slot's newest attempt, or zero.
+	LastResponse(s *slots.Slot) msg.Response
 	// NoReceipt is for a slot that is about to become unexplained.
 	NoReceipt(s *slots.Slot)
 }
@@ -136,7 +136,7 @@ func (f *Finder) Review(d Delivery, grace time.Duration) {
 		}
 		switch n := f.notes.Of(s); {
 		case s.Executed && !s.IsOperation():
-		case s.Nonce >= used && d.LastVerdict(s).Outcome != msg.NonceUsed:
+		case s.Nonce >= used && d.LastResponse(s).Outcome != msg.NonceUsed:
 			*n = note{}
 		case n.searchAt.IsZero():
 			n.searchAt = f.env.Now().Add(grace)

@@ -40,9 +40,9 @@ func (p *pricer) covered(s *slots.Slot, offer storage.Fees) storage.Fees {
 func (p *pricer) cheaper(s *slots.Slot) (offer storage.Fees, helps bool) {
 	n := p.notes.Of(s)
 	// A refusal from before a top-up says nothing.
-	lacksFunds := n.verdict.Outcome == msg.InsufficientFunds && p.in.Counts.ReadAt().After(n.sentAt) &&
+	lacksFunds := n.response.Outcome == msg.InsufficientFunds && p.in.Counts.ReadAt().After(n.sentAt) &&
 		n.sentWith != nil && p.in.Account.Balance().Cmp(n.sentWith) <= 0
-	tooHigh := n.verdict.Overpriced || lacksFunds
+	tooHigh := n.response.Overpriced || lacksFunds
 	most := p.affordableCap(s)
 	if !tooHigh || most == nil || s != p.in.Counts.Front() || len(s.Attempts) >= maxGuesses {
 		return offer, false

@@ -17,8 +17,8 @@ const (
 	maxBroadcastBytes = 1 << 20
 )
 
-// passes reports whether a sequencer can take the next nonce after that verdict.
-func passes(v msg.Verdict) bool { return v.Pooled() || v.Outcome == msg.NonceUsed }
+// passes reports whether a sequencer can take the next nonce after that response.
+func passes(v msg.Response) bool { return v.Pooled() || v.Outcome == msg.NonceUsed }
 
 // Plan sends what is due.
 func (d *Delivery) Plan() {
@@ -26,8 +26,8 @@ func (d *Delivery) Plan() {
 	if len(e.Out.CheckPool) > 0 {
 		d.peeking.Start(e.Now())
 	}
-	// A wallet that waits gets the verdict, whatever it is.
-	if table.ToSend.Len() == 0 || !d.in.Counts.Known() || !d.broadcasting.IsOpen(e.Now()) || (!e.Head.Up && !d.in.Wallets.AwaitsVerdicts()) {
+	// A wallet that waits gets the response, whatever it is.
+	if table.ToSend.Len() == 0 || !d.in.Counts.Known() || !d.broadcasting.IsOpen(e.Now()) || (!e.Head.Up && !d.in.Wallets.AwaitsResponses()) {
 		return
 	}
 	d.batch = nil
@@ -41,13 +41,13 @@ func (d *Delivery) Plan() {
 			n.sendAt = time.Time{}
 			continue
 		}
-		n.resent = n.verdict.Pooled()
+		n.resent = n.response.Pooled()
 		n.sentWith = d.in.Account.Balance()
 		n.sendAt = e.Now().Add(book.AnswerTimeout)
 		if n.sentAt.IsZero() {
 			n.startWaiting(e)
 		}
-		if before := fallback(s, n.verdict.Outcome); before != nil && e.Traits.Pools {
+		if before := fallback(s, n.response.Outcome); before != nil && e.Traits.Pools {
 			d.send(before)
 		}
 		d.send(s.Newest())
@@ -79,7 +79,7 @@ func fallback(s *slots.Slot, refused msg.Outcome) *storage.Attempt {
 }
 
 func (d *Delivery) due() (due []*slots.Slot) {
-	table, pools, walletsWait := d.in.Slots, d.in.Env.Traits.Pools, d.in.Wallets.AwaitsVerdicts()
+	table, pools, walletsWait := d.in.Slots, d.in.Env.Traits.Pools, d.in.Wallets.AwaitsResponses()
 	candidates := table.ToSend.Queue
 	if !pools {
 		candidates = table.Open // a nonce waits for those before it
@@ -95,7 +95,7 @@ func (d *Delivery) due() (due []*slots.Slot) {
 			break
 		}
 		if !pools && (!table.ToSend.Has(s) || !d.in.Pause.MaySend(s)) {
-			if passes(d.notes.Of(s).verdict) || s.Nonce < d.in.Counts.Chain() {
+			if passes(d.notes.Of(s).response) || s.Nonce < d.in.Counts.Chain() {
 				continue
 			}
 			break
@@ -108,13 +108,13 @@ func (d *Delivery) due() (due []*slots.Slot) {
 	return due
 }
 
-func (d *Delivery) broadcasted(verdicts []msg.Verdict) {
+func (d *Delivery) broadcasted(responses []msg.Response) {
 	e, table := d.in.Env, d.in.Slots
 	d.broadcasting.Finish(e.Now(), false)
 	price := e.Head.Market.Price()
-	for _, verdict := range verdicts {
-		if s := table.Awaiting(verdict.Hash); s != nil {
-			d.judge(s, verdict)
+	for _, response := range responses {
+		if s := table.Awaiting(response.Hash); s != nil {
+			d.judge(s, response)
 		}
 	}
 	if d.prices.floor.raise(e.Suggested).Price().Cmp(price) > 0 {
@@ -122,10 +122,10 @@ func (d *Delivery) broadcasted(verdicts []msg.Verdict) {
 		d.review()
 	}
 	// A large broadcast may have lost its end, unless a rate limit has spread it out: those sends do not overtake each other.
-	if len(verdicts) > maxGapped && e.Since(d.batchAt) < 2*book.RetryPause && e.Traits.Pools && e.Config.HoldsKey {
+	if len(responses) > maxGapped && e.Since(d.batchAt) < 2*book.RetryPause && e.Traits.Pools && e.Config.HoldsKey {
 		d.in.Account.Recount()
 	}
-	if sent := len(verdicts); sent > 0 && sent < len(d.batch) && d.batch[0] == verdicts[0].Hash {
+	if sent := len(responses); sent > 0 && sent < len(d.batch) && d.batch[0] == responses[0].Hash {
 		for _, hash := range d.batch[sent:] {
 			if s := table.Awaiting(hash); s != nil {
 				table.ToSend.Add(s)
@@ -134,53 +134,53 @@ func (d *Delivery) broadcasted(verdicts []msg.Verdict) {
 	}
 }
 
-func (d *Delivery) judge(s *slots.Slot, verdict msg.Verdict) {
+func (d *Delivery) judge(s *slots.Slot, response msg.Response) {
 	if !s.IsOperation() {
-		if d.in.Wallets.Judge(s, verdict) {
-			d.scheduleResend(s, verdict)
+		if d.in.Wallets.Judge(s, response) {
+			d.scheduleResend(s, response)
 		}
 		return
 	}
-	verdict = d.prices.withoutFalseMinimum(s, verdict)
-	d.scheduleResend(s, verdict)
-	if d.in.Gas.Judge(s, verdict, d.notes.Of(s).refusals) {
-		d.in.Slots.Cancel(s, storage.CancelInvalid, verdict.Message)
+	response = d.prices.withoutFalseMinimum(s, response)
+	d.scheduleResend(s, response)
+	if d.in.Gas.Judge(s, response, d.notes.Of(s).refusals) {
+		d.in.Slots.Cancel(s, storage.CancelInvalid, response.Message)
 		d.QueueNoOp(s)
 	}
-	d.prices.learn(s, verdict)
-	if verdict.Pooled() && d.prices.wantsReplacement(s) {
+	d.prices.learn(s, response)
+	if response.Pooled() && d.prices.wantsReplacement(s) {
 		d.in.Slots.ToSign.Add(s)
 	}
 }
 
-func (d *Delivery) scheduleResend(s *slots.Slot, verdict msg.Verdict) {
+func (d *Delivery) scheduleResend(s *slots.Slot, response msg.Response) {
 	e, n := d.in.Env, d.notes.Of(s)
-	recovered := verdict.Pooled() && n.refusals > 0
+	recovered := response.Pooled() && n.refusals > 0
 	// A node that takes as new what it had taken before has lost it meanwhile.
-	evicted := verdict.Outcome == msg.Accepted && n.verdict.Pooled() && s.IsOperation()
-	outbid := verdict.Outcome == msg.ReplacementUnderpriced
-	n.verdict = verdict
+	evicted := response.Outcome == msg.Accepted && n.response.Pooled() && s.IsOperation()
+	outbid := response.Outcome == msg.ReplacementUnderpriced
+	n.response = response
 	if !outbid {
 		n.occupant = unknownOccupant
 	}
 	wasObstruction := d.window.obstruction == s
-	if wasObstruction && (passes(verdict) || outbid) {
+	if wasObstruction && (passes(response) || outbid) {
 		d.window.obstruction = nil
 	}
-	if verdict.Outcome == msg.PoolFull && n.refusals == 0 {
+	if response.Outcome == msg.PoolFull && n.refusals == 0 {
 		d.in.Account.DoubtCode() // a delegated account has room for one
 	}
 	wait := e.Config.RebroadcastAfter
 	switch {
-	case verdict.Pooled():
+	case response.Pooled():
 		d.notePooled(s, recovered, evicted)
-	case verdict.Outcome == msg.NonceUsed:
+	case response.Outcome == msg.NonceUsed:
 		// This is also the answer to our own mined transaction.
 		d.in.Account.ReadSoon()
-	case !statesMinimum(verdict) && d.window.shrink(s, verdict.Outcome):
+	case !statesMinimum(response) && d.window.shrink(s, response.Outcome):
 		d.sendAfresh(s)
 	default:
-		if n.refusals == 0 && verdict.Outcome != msg.Busy {
+		if n.refusals == 0 && response.Outcome != msg.Busy {
 			d.in.Account.ReadSoon()
 		}
 		n.refusals++
@@ -193,24 +193,24 @@ func (d *Delivery) scheduleResend(s *slots.Slot, verdict msg.Verdict) {
 	switch {
 	case outbid:
 		d.findOccupant(s)
-	case verdict.Outcome == msg.NonceGap && !e.Traits.Pools:
+	case response.Outcome == msg.NonceGap && !e.Traits.Pools:
 		// An earlier one that seemed accepted was lost.
 		for _, earlier := range d.in.Slots.Open.Below(s.Nonce) {
 			d.notes.Of(earlier).sendAt = time.Time{}
 		}
-	case (wasObstruction && verdict.Pooled()) || (recovered && (s == d.in.Counts.Front() || !e.Traits.Pools)):
+	case (wasObstruction && response.Pooled()) || (recovered && (s == d.in.Counts.Front() || !e.Traits.Pools)):
 		d.resendRefused()
 	}
 }
 
 func (d *Delivery) notePooled(s *slots.Slot, recovered, evicted bool) {
 	e, n := d.in.Env, d.notes.Of(s)
-	isNew := n.verdict.Outcome == msg.Accepted
+	isNew := n.response.Outcome == msg.Accepted
 	// Its wait to be mined begins when a node first has it.
-	if recovered && isNew && n.pooledHash != n.verdict.Hash {
+	if recovered && isNew && n.pooledHash != n.response.Hash {
 		n.startWaiting(e)
 	}
-	n.pooledHash = n.verdict.Hash
+	n.pooledHash = n.response.Hash
 	n.refusals = 0
 	if !d.in.Slots.ToSign.Has(s) {
 		s.EndBump()
@@ -220,7 +220,7 @@ func (d *Delivery) notePooled(s *slots.Slot, recovered, evicted bool) {
 		d.window.noteEviction(n.depth)
 		// Pools drop a sender's highest nonces first, so those behind it are gone too.
 		for behind := range d.in.Slots.Open.All {
-			if behind.Nonce > s.Nonce && len(behind.Attempts) > 0 && d.notes.Of(behind).verdict.Pooled() {
+			if behind.Nonce > s.Nonce && len(behind.Attempts) > 0 && d.notes.Of(behind).response.Pooled() {
 				d.sendAfresh(behind)
 			}
 		}
@@ -238,7 +238,7 @@ func (d *Delivery) notePooled(s *slots.Slot, recovered, evicted bool) {
 // sendAfresh is for an attempt that no pool has. It leaves when the window reaches it, and its wait to be mined begins then.
 func (d *Delivery) sendAfresh(s *slots.Slot) {
 	n := d.notes.Of(s)
-	n.verdict = msg.Verdict{}
+	n.response = msg.Response{}
 	n.sendAt = time.Time{}
 	n.sentAt = time.Time{}
 	d.in.Slots.ToSend.Add(s)

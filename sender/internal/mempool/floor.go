@@ -47,10 +47,10 @@ func (f *floor) excludes(offer storage.Fees) bool {
 	return f.stated && ((f.tip != nil && fees.OfferedTip(offer).Cmp(f.tip) < 0) || (f.price != nil && offer.Cap.Cmp(f.price) < 0))
 }
 
-func statesMinimum(v msg.Verdict) bool { return v.LeastTip != nil || v.LeastPrice != nil }
+func statesMinimum(v msg.Response) bool { return v.LeastTip != nil || v.LeastPrice != nil }
 
 // mayBeTooCheap reports whether the price may be why the node refused.
-func mayBeTooCheap(v msg.Verdict) bool {
+func mayBeTooCheap(v msg.Response) bool {
 	return v.Outcome == msg.Underpriced || v.Outcome == msg.Unrecognised
 }
 
@@ -58,36 +58,36 @@ func (p *pricer) applyFloor() { p.in.Env.SetMarket(p.floor.raise(p.in.Env.Sugges
 
 // withoutFalseMinimum drops a number that is more likely a whole fee than a price, or that no attempt could offer.
 // A jump to it would pay the ceiling. The node's words stay, as the reason.
-func (p *pricer) withoutFalseMinimum(s *slots.Slot, verdict msg.Verdict) msg.Verdict {
-	if !statesMinimum(verdict) {
-		return verdict
+func (p *pricer) withoutFalseMinimum(s *slots.Slot, response msg.Response) msg.Response {
+	if !statesMinimum(response) {
+		return response
 	}
 	ceiling, halfFee := p.ceiling(s), book.GasCost(s.Newest().Gas/2, p.in.Env.Suggested.Price())
-	if least := verdict.LeastTip; least != nil && least.Cmp(ceiling) > 0 {
-		verdict.LeastTip = nil
+	if least := response.LeastTip; least != nil && least.Cmp(ceiling) > 0 {
+		response.LeastTip = nil
 	}
-	if least := verdict.LeastPrice; least != nil && (least.Cmp(ceiling) > 0 || (halfFee.Sign() > 0 && least.Cmp(halfFee) >= 0)) {
-		verdict.LeastPrice = nil
+	if least := response.LeastPrice; least != nil && (least.Cmp(ceiling) > 0 || (halfFee.Sign() > 0 && least.Cmp(halfFee) >= 0)) {
+		response.LeastPrice = nil
 	}
-	return verdict
+	return response
 }
 
 // learn takes a minimum that the node states, or an offer that it took after refusing lower ones.
-func (p *pricer) learn(s *slots.Slot, verdict msg.Verdict) {
+func (p *pricer) learn(s *slots.Slot, response msg.Response) {
 	now, n := p.in.Env.Now(), p.notes.Of(s)
-	if statesMinimum(verdict) {
-		p.floor = floor{tip: verdict.LeastTip, price: verdict.LeastPrice, stated: true, until: now.Add(statedFloorLife)}
+	if statesMinimum(response) {
+		p.floor = floor{tip: response.LeastTip, price: response.LeastPrice, stated: true, until: now.Add(statedFloorLife)}
 	}
-	if mayBeTooCheap(verdict) {
+	if mayBeTooCheap(response) {
 		if n.lastRefusal == "" {
 			n.refusedSince = now
 		}
-		n.lastRefusal = verdict.Message
-		n.refusedHash = verdict.Hash
+		n.lastRefusal = response.Message
+		n.refusedHash = response.Hash
 		return
 	}
 	// If the node takes what it had refused, the price was not its reason.
-	if verdict.Pooled() && n.lastRefusal != "" && verdict.Hash != n.refusedHash {
+	if response.Pooled() && n.lastRefusal != "" && response.Hash != n.refusedHash {
 		p.inferFloor(s, s.Newest())
 	}
 	n.lastRefusal = ""

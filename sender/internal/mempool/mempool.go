@@ -1,6 +1,6 @@
 // Package mempool delivers transactions to an EVM node: to its pool, or to a sequencer that runs each as it arrives.
 //
-// A node's verdict settles nothing, and an eviction is silent. So attempts are sent again until a block has one,
+// A node's response settles nothing, and an eviction is silent. So attempts are sent again until a block has one,
 // and replaced when their price may be why none does. The laws:
 //   - A replacement changes fees only, and stays under the slot's ceiling.
 //   - An outsider's transaction is outbid only when someone asks for that.
@@ -56,8 +56,8 @@ const (
 
 // note is how a slot has fared with the node.
 type note struct {
-	// verdict is the node's last answer on the newest attempt. Its Hash is zero before the first.
-	verdict msg.Verdict
+	// response is the node's last answer on the newest attempt. Its Hash is zero before the first.
+	response msg.Response
 	// refusals counts the broadcasts in a row that the node did not accept.
 	refusals int
 	sendAt   time.Time
@@ -80,7 +80,7 @@ type note struct {
 	pooledHash common.Hash
 	// wasPassedBy is set once an attempt that paid the going price has stayed unmined.
 	wasPassedBy bool
-	// occupant is what keeps the newest attempt out of the pool, while the verdict says that something does.
+	// occupant is what keeps the newest attempt out of the pool, while the response says that something does.
 	occupant occupant
 	// escalation counts the replacements that were refused as too small.
 	escalation      int
@@ -124,7 +124,7 @@ func (d *Delivery) SignEnd() uint64 {
 func (d *Delivery) Answer(event book.Event) {
 	switch event := event.(type) {
 	case msg.Broadcasted:
-		d.broadcasted(event.Verdicts)
+		d.broadcasted(event.Responses)
 	case msg.PoolChecked:
 		d.peeked(event)
 	}
@@ -147,7 +147,7 @@ func (d *Delivery) Tick() {
 // Attempted is for a slot that has a new attempt.
 func (d *Delivery) Attempted(s *slots.Slot) {
 	n := d.notes.Of(s)
-	n.forgetVerdict()
+	n.forgetResponse()
 	n.resent = false
 	n.doubtedAt = time.Time{}
 }
@@ -165,19 +165,19 @@ func (d *Delivery) Mined(s *slots.Slot, mined *storage.Attempt) {
 // Moved is for a slot that a block has moved.
 func (d *Delivery) Moved(s *slots.Slot) {
 	n := d.notes.Of(s)
-	n.forgetVerdict()
+	n.forgetResponse()
 	n.lastRefusal = ""
 }
 
-func (n *note) forgetVerdict() {
-	n.verdict = msg.Verdict{}
+func (n *note) forgetResponse() {
+	n.response = msg.Response{}
 	n.refusals = 0
 	n.occupant = unknownOccupant
 	n.sentAt = time.Time{}
 }
 
-// LastVerdict is the node's last answer on the slot's newest attempt, or zero.
-func (d *Delivery) LastVerdict(s *slots.Slot) msg.Verdict { return d.notes.Of(s).verdict }
+// LastResponse is the node's last answer on the slot's newest attempt, or zero.
+func (d *Delivery) LastResponse(s *slots.Slot) msg.Response { return d.notes.Of(s).response }
 
 // FacesOutsider reports whether the pool has an outsider's transaction at the slot's nonce.
 func (d *Delivery) FacesOutsider(s *slots.Slot) bool {
@@ -201,5 +201,5 @@ func (d *Delivery) HasFloor() bool { return !d.prices.floor.until.IsZero() }
 // IsReplaceable lets a wallet mend what a sequencer has refused, since that lies nowhere.
 func (d *Delivery) IsReplaceable(s *slots.Slot) bool {
 	n := d.notes.Of(s)
-	return d.in.Env.Traits.Pools || (n.refusals > 0 && n.verdict.Outcome != msg.Unknown && !n.verdict.Unsure)
+	return d.in.Env.Traits.Pools || (n.refusals > 0 && n.response.Outcome != msg.Unknown && !n.response.Unsure)
 }

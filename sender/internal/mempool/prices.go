@@ -51,7 +51,7 @@ func (p *pricer) next(s *slots.Slot) (storage.Fees, bool) {
 	}
 	n, previous := p.notes.Of(s), s.Newest().Fees
 	// An attempt that differs in more than its fees is of use at any price.
-	differs := s.AwaitsNoOp() || p.in.Gas.NoOpLacksGas(s) || gas.IsOutgrown(s, n.verdict)
+	differs := s.AwaitsNoOp() || p.in.Gas.NoOpLacksGas(s) || gas.IsOutgrown(s, n.response)
 	if cheaper, helps := p.cheaper(s); helps && !differs {
 		return cheaper, true
 	}
@@ -73,7 +73,7 @@ func (p *pricer) bumped(s *slots.Slot, ceiling *big.Int) storage.Fees {
 	percent := max(usual, min(usual<<min(max(escalation-1, 0), 10), 100))
 	offer := fees.Bumped(previous, market, percent, escalation > 0)
 	// The node wants more than it suggests, and does not say how much. Small steps would use up the attempts.
-	if n.verdict.Outcome == msg.Underpriced && !fees.BelowMarket(previous, market) {
+	if n.response.Outcome == msg.Underpriced && !fees.BelowMarket(previous, market) {
 		offer = fees.Bumped(previous, market, max(percent, blindBumpPercent), true)
 		if offer.Tip != nil {
 			offer.Tip = fees.Greater(offer.Tip, fees.Raise(previous.Tip, 100))
@@ -115,7 +115,7 @@ func (p *pricer) probe(s *slots.Slot) (offer storage.Fees, due bool) {
 		return offer, len(s.Attempts) < s.AttemptLimit()
 	}
 	rises := len(s.Attempts) == 1 || offer.Cap.Cmp(s.Newest().Fees.Cap) > 0
-	return offer, mayBeTooCheap(p.notes.Of(s).verdict) && rises && len(s.Attempts) < maxGuesses
+	return offer, mayBeTooCheap(p.notes.Of(s).response) && rises && len(s.Attempts) < maxGuesses
 }
 
 // wantsReplacement reports whether another attempt is due for a sent operation.
@@ -128,13 +128,13 @@ func (p *pricer) wantsReplacement(s *slots.Slot) bool {
 		return true
 	case p.in.Lookups.SeemsUsed(s):
 		return false
-	case gas.IsOutgrown(s, n.verdict):
+	case gas.IsOutgrown(s, n.response):
 		return true
 	case p.in.Gaps.IsProbe(s):
 		_, due := p.probe(s)
 		return due
 	// A higher offer would make these two worse.
-	case n.verdict.Outcome == msg.InsufficientFunds || n.verdict.Overpriced:
+	case n.response.Outcome == msg.InsufficientFunds || n.response.Overpriced:
 		_, helps := p.cheaper(s)
 		return helps
 	case !e.Traits.Pools:
@@ -147,8 +147,8 @@ func (p *pricer) wantsReplacement(s *slots.Slot) bool {
 // But nothing helps while the chain stands still, and an outsider is not outbid unasked.
 func (p *pricer) wantsBump(s *slots.Slot) bool {
 	e, n := p.in.Env, p.notes.Of(s)
-	offer, market, outcome := s.Newest().Fees, e.Head.Market, n.verdict.Outcome
-	answered := n.verdict.Hash != common.Hash{}
+	offer, market, outcome := s.Newest().Fees, e.Head.Market, n.response.Outcome
+	answered := n.response.Hash != common.Hash{}
 	stalled := e.Since(p.in.Slots.IncludedAt()) >= e.Config.BumpAfter
 	switch {
 	case outcome == msg.ReplacementUnderpriced && n.occupant != ownOccupant && (n.occupant != outsideOccupant || !s.IsDeliberate()):
@@ -158,7 +158,7 @@ func (p *pricer) wantsBump(s *slots.Slot) bool {
 		return false
 	case fees.IsShutOut(offer, market) || p.floor.excludes(offer) || (p.in.Gaps.IsReal(s) && answered && fees.BelowMarket(offer, market)):
 		return true
-	case !answered || outcome == msg.Busy || n.verdict.Unseen || outcome == msg.Invalid || e.Head.Number == n.sentAtBlock || s.Nonce >= p.window.sendEnd():
+	case !answered || outcome == msg.Busy || n.response.Unseen || outcome == msg.Invalid || e.Head.Number == n.sentAtBlock || s.Nonce >= p.window.sendEnd():
 		return false
 	case outcome == msg.Underpriced:
 		return e.Since(n.sentAt) >= p.blindBumpPause(offer)
@@ -191,17 +191,17 @@ func (p *pricer) blindBumpPause(refused storage.Fees) time.Duration {
 
 // wantsRepricing is for a sequencer, where an attempt that was not accepted lies nowhere.
 func (p *pricer) wantsRepricing(s *slots.Slot) bool {
-	return s.Nonce >= p.in.Counts.Chain() && !p.notes.Of(s).verdict.Pooled() && p.isPricedOut(s) && !p.isRefusedAtGoingPrice(s)
+	return s.Nonce >= p.in.Counts.Chain() && !p.notes.Of(s).response.Pooled() && p.isPricedOut(s) && !p.isRefusedAtGoingPrice(s)
 }
 
 // isRefusedAtGoingPrice is for a sequencer that may want more than it suggests.
 func (p *pricer) isRefusedAtGoingPrice(s *slots.Slot) bool {
-	return !p.in.Env.Traits.Pools && mayBeTooCheap(p.notes.Of(s).verdict) && !fees.BelowMarket(s.Newest().Fees, p.in.Env.Head.Market)
+	return !p.in.Env.Traits.Pools && mayBeTooCheap(p.notes.Of(s).response) && !fees.BelowMarket(s.Newest().Fees, p.in.Env.Head.Market)
 }
 
 func (p *pricer) isPricedOut(s *slots.Slot) bool {
 	offer := s.Newest().Fees
-	return p.notes.Of(s).verdict.Outcome == msg.Underpriced || fees.BelowBaseFee(offer, p.in.Env.Head.Market) || p.floor.excludes(offer)
+	return p.notes.Of(s).response.Outcome == msg.Underpriced || fees.BelowBaseFee(offer, p.in.Env.Head.Market) || p.floor.excludes(offer)
 }
 
 // faceOccupant raises a refused replacement at once, and further than before.

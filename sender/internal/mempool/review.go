@@ -44,7 +44,7 @@ func (d *Delivery) isDueAgain(s *slots.Slot, isFront bool, place int) bool {
 	// A count that says the nonce is used may be wrong.
 	case s.Nonce < counts.Chain():
 		return due && d.in.Lookups.IsUnexplained(s) && (n.sendAt.IsZero() || place <= guaranteedWindow)
-	case !n.verdict.Pooled() || n.sendAt.IsZero():
+	case !n.response.Pooled() || n.sendAt.IsZero():
 		return due
 	case isFront:
 		passedBy := e.Head.Number >= n.sentAtBlock+2 && e.Since(n.sentAt) >= max(2*e.Head.Learned.BlockTime, 2*time.Second)
@@ -57,7 +57,7 @@ func (d *Delivery) isDueAgain(s *slots.Slot, isFront bool, place int) bool {
 // An outsider's transaction may have replaced it since, and the bump would outbid that.
 func (d *Delivery) planReplacement(s *slots.Slot) {
 	e, n, table := d.in.Env, d.notes.Of(s), d.in.Slots
-	if !e.Traits.Pools || !n.verdict.Pooled() {
+	if !e.Traits.Pools || !n.response.Pooled() {
 		table.ToSign.Add(s)
 		return
 	}
@@ -93,7 +93,7 @@ func (d *Delivery) peeked(peeked msg.PoolChecked) {
 			d.in.Gaps.Pooled(s)
 		}
 		// A slot is judged once, at the attempt before its newest, and only if the question was about that one.
-		if s.State != storage.Sent || d.notes.Of(s).verdict.Outcome != msg.ReplacementUnderpriced ||
+		if s.State != storage.Sent || d.notes.Of(s).response.Outcome != msg.ReplacementUnderpriced ||
 			len(s.Attempts) < 2 || s.Attempts[len(s.Attempts)-2].Hash != hash {
 			continue
 		}

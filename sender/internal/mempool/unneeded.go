@@ -29,7 +29,7 @@ func (*Delivery) NoReceipt(*slots.Slot) {}
 // CheckRelay leaves refusals to the node.
 func (*Delivery) CheckRelay() *book.Refusal { return nil }
 
-// IsQueued is false: a verdict comes with the broadcast's answer.
+// IsQueued is false: a response comes with the broadcast's answer.
 func (*Delivery) IsQueued(*slots.Slot) bool { return false }
 
 // Expiring does nothing: a pool keeps the later nonces.

@@ -31,7 +31,7 @@ func (d *Delivery) WhyNotMined(s *slots.Slot) (msg.Reason, string) {
 			return msg.BlockedByFeeCeiling, detail
 		}
 		// A node that has pooled a transaction says nothing when the balance is drained behind it.
-		suspected := n.verdict.Outcome == msg.InsufficientFunds || d.in.Counts.ReadAt().Sub(s.Newest().CreatedAt) >= d.in.Env.Config.RebroadcastAfter/2
+		suspected := n.response.Outcome == msg.InsufficientFunds || d.in.Counts.ReadAt().Sub(s.Newest().CreatedAt) >= d.in.Env.Config.RebroadcastAfter/2
 		if suspected && d.in.Account.Lacks(s.CostAt(s.Newest().Fees.Cap)) {
 			return msg.BlockedByFunds, d.in.Account.DescribeLack(s.CostAt(s.Newest().Fees.Cap))
 		}
@@ -61,33 +61,33 @@ func (p *pricer) whyAtCeiling(s *slots.Slot) string {
 		return limit + ", and the node wants more for a replacement"
 	}
 	limit += ", and the chain asks " + amount.Gwei(e.Head.Market.Price())
-	if n.verdict.Outcome == msg.Underpriced {
-		return limit + ": " + n.verdict.Message
+	if n.response.Outcome == msg.Underpriced {
+		return limit + ": " + n.response.Message
 	}
 	return limit
 }
 
 func (n *note) whyRefused(e *env.Env, s *slots.Slot) (msg.Reason, string) {
 	// A bump starts afresh, and must not hide a refusal that lasts.
-	if n.lastRefusal != "" && (n.refusals == 0 || n.verdict.Outcome == msg.Underpriced) && e.Since(n.refusedSince) >= refusalGrace {
+	if n.lastRefusal != "" && (n.refusals == 0 || n.response.Outcome == msg.Underpriced) && e.Since(n.refusedSince) >= refusalGrace {
 		return msg.BlockedByProvider, n.lastRefusal
 	}
 	if n.refusals == 0 {
 		return "", ""
 	}
-	switch n.verdict.Outcome {
+	switch n.response.Outcome {
 	case msg.InsufficientFunds:
-		return msg.BlockedByFunds, n.verdict.Message
+		return msg.BlockedByFunds, n.response.Message
 	case msg.ReplacementUnderpriced:
 		if n.occupant == outsideOccupant || !s.IsOperation() {
 			return gaps.SentElsewhere(s.Nonce)
 		}
 	case msg.NonceGap:
-		return msg.BlockedByNonceGap, n.verdict.Message
+		return msg.BlockedByNonceGap, n.response.Message
 	case msg.PoolFull, msg.Busy:
-		return msg.BlockedByThrottle, n.verdict.Message
+		return msg.BlockedByThrottle, n.response.Message
 	case msg.Unknown, msg.Invalid, msg.Rejected, msg.Unrecognised:
-		return msg.BlockedByProvider, n.verdict.Message
+		return msg.BlockedByProvider, n.response.Message
 	default:
 	}
 	return "", ""
@@ -104,7 +104,7 @@ func (n *note) whyStalled(e *env.Env, s *slots.Slot) (msg.Reason, string) {
 	case !s.IsOperation() && fees.BelowMarket(s.Newest().Fees, e.Head.Market):
 		return msg.BlockedByFeeCeiling, "the wallet's transaction offers " + amount.Gwei(s.Newest().Fees.Cap) + ", which is below the chain's price"
 	case n.refusals > 0:
-		return msg.BlockedByProvider, n.verdict.Message
+		return msg.BlockedByProvider, n.response.Message
 	}
 	return msg.BlockedByProvider, "the node accepts the transaction, and no block has included it"
 }

@@ -87,7 +87,7 @@ type Account struct {
 	NoOpGas uint64
 	// Exact is set when Pending is a consensus node's answer. WhyNotExact says why one was not had.
 	Exact       bool
-	WhyNotExact Verdict
+	WhyNotExact Response
 }
 
 // AccountRead answers ReadAccount.
@@ -111,7 +111,7 @@ type Signed struct {
 }
 
 // Broadcasted answers Effects.Broadcast. It may end early: what follows was not sent.
-type Broadcasted struct{ Verdicts []Verdict }
+type Broadcasted struct{ Responses []Response }
 
 // PoolChecked answers Effects.CheckPool. Pooled holds those of the hashes that the node has.
 type PoolChecked struct {
@@ -128,7 +128,7 @@ type Wrapped struct {
 
 // ConsensusAnswered answers Effects.AskConsensus, and may end early. An envelope that consensus is not
 // known to have handled is Accepted, and one that had the wrong nonce is NonceUsed.
-type ConsensusAnswered struct{ Verdicts []Verdict }
+type ConsensusAnswered struct{ Responses []Response }
 
 // Inclusion is a receipt from a block that was canonical when it was read.
 type Inclusion struct {

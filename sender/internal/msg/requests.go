@@ -46,7 +46,7 @@ type Transaction struct {
 }
 
 // Relay asks for a wallet transaction to be recorded and sent. The reply follows the
-// node's verdict, or if that is late, comes when the request expires.
+// node's response, or if that is late, comes when the request expires.
 type Relay struct {
 	book.Request
 	Transaction Transaction

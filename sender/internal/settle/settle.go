@@ -2,7 +2,7 @@
 //
 // The laws:
 //   - Only this package moves a slot into a block or out of one.
-//   - A final state rests on a receipt or a taker in a final block, and never on a count or on a node's verdict.
+//   - A final state rests on a receipt or a taker in a final block, and never on a count or on a node's response.
 //   - In doubt, a displaced operation is marked as possibly paid.
 package settle
 

@@ -1,9 +1,9 @@
 // Package wallet is the pending pool: transactions that a wallet has signed itself, which we store and send until they are mined.
 //
 // Such a transaction has a slot and no operation: no id, no events, and nothing that we could sign again. The laws:
-//   - A wallet gets the node's first verdict. What the node refuses at once, we refuse and forget.
+//   - A wallet gets the node's first response. What the node refuses at once, we refuse and forget.
 //   - Once a wallet has its hash, the transaction goes only for a reason that cannot change, or for its age.
-//   - Wallets wait only on the newest attempt of a sent slot, so a replacement waits for the verdict on the attempt before it.
+//   - Wallets wait only on the newest attempt of a sent slot, so a replacement waits for the response to the attempt before it.
 package wallet
 
 import (
@@ -32,7 +32,7 @@ type Delivery interface {
 	CheckRelay() *book.Refusal
 	// IsReplaceable reports whether another attempt could take the place of the slot's newest.
 	IsReplaceable(s *slots.Slot) bool
-	// IsQueued reports whether the slot has waited so long for its turn that its wallet should get the hash without a verdict.
+	// IsQueued reports whether the slot has waited so long for its turn that its wallet should get the hash without a response.
 	IsQueued(s *slots.Slot) bool
 	// Expiring is for a slot that is about to be dropped for its age.
 	Expiring(s *slots.Slot)
@@ -52,9 +52,9 @@ type Pool struct {
 
 	// dropped is stored.
 	dropped []storage.Drop
-	// relays holds the requests that wait for the node's verdict on a transaction.
+	// relays holds the requests that wait for the node's response to a transaction.
 	relays map[common.Hash][]book.Request
-	// parked holds replacements that wait for the verdict on the attempt before them.
+	// parked holds replacements that wait for the response to the attempt before them.
 	parked []msg.Relay
 	// countedAt is when a wallet was last told the pending count.
 	countedAt time.Time
@@ -74,10 +74,10 @@ func (p *Pool) SetDelivery(d Delivery) { p.delivery = d }
 // Save writes the drops into the record.
 func (p *Pool) Save(record *storage.Sender) { record.Dropped = p.dropped }
 
-// AwaitsVerdicts reports whether any wallet waits for a node's verdict.
-func (p *Pool) AwaitsVerdicts() bool { return len(p.relays) > 0 }
+// AwaitsResponses reports whether any wallet waits for a node's response.
+func (p *Pool) AwaitsResponses() bool { return len(p.relays) > 0 }
 
-// Awaits reports whether a wallet waits for the verdict on that transaction.
+// Awaits reports whether a wallet waits for the response to that transaction.
 func (p *Pool) Awaits(hash common.Hash) bool { return p.relays[hash] != nil }
 
 // HasRequests reports whether any relay is unanswered here.
@@ -217,18 +217,18 @@ func (p *Pool) Answer(hash common.Hash, refusal *book.Refusal) {
 	delete(p.relays, hash)
 }
 
-// Judge acts on a pool's verdict on a wallet's newest attempt, and reports whether that is kept.
-func (p *Pool) Judge(s *slots.Slot, verdict msg.Verdict) (kept bool) {
-	switch waiting := p.Awaits(verdict.Hash); {
-	case verdict.Outcome == msg.Invalid && !waiting && !verdict.Unsure:
-		p.noteDrop(s.Nonce, verdict.Hash, droppedInvalid, verdict.Message)
-	case !waiting || verdict.Pooled() || verdict.Outcome == msg.Unknown || verdict.Unsure:
-		p.Answer(verdict.Hash, nil)
+// Judge acts on a pool's response to a wallet's newest attempt, and reports whether that is kept.
+func (p *Pool) Judge(s *slots.Slot, response msg.Response) (kept bool) {
+	switch waiting := p.Awaits(response.Hash); {
+	case response.Outcome == msg.Invalid && !waiting && !response.Unsure:
+		p.noteDrop(s.Nonce, response.Hash, droppedInvalid, response.Message)
+	case !waiting || response.Pooled() || response.Outcome == msg.Unknown || response.Unsure:
+		p.Answer(response.Hash, nil)
 		return true
-	case verdict.Outcome == msg.Busy:
-		p.Answer(verdict.Hash, &book.Refusal{Code: book.Unavailable, Outcome: msg.Busy, Message: verdict.Message})
+	case response.Outcome == msg.Busy:
+		p.Answer(response.Hash, &book.Refusal{Code: book.Unavailable, Outcome: msg.Busy, Message: response.Message})
 	default:
-		p.Answer(verdict.Hash, &book.Refusal{Code: book.Conflict, Outcome: verdict.Outcome, Message: verdict.Message})
+		p.Answer(response.Hash, &book.Refusal{Code: book.Conflict, Outcome: response.Outcome, Message: response.Message})
 	}
 	p.slots.Withdraw(s)
 	return false
@@ -243,7 +243,7 @@ func (p *Pool) Mined(s *slots.Slot, mined common.Hash) {
 // Tick ends what has waited too long.
 func (p *Pool) Tick() {
 	p.expire()
-	// A verdict that is late counts as one that is unknown: the transaction is stored, and will be sent.
+	// A response that is late counts as one that is unknown: the transaction is stored, and will be sent.
 	for _, hash := range slices.SortedFunc(maps.Keys(p.relays), common.Hash.Cmp) {
 		if p.delivery.IsQueued(p.slots.WithHash(hash)) || p.env.Reached(p.relays[hash][0].Expires) {
 			p.Answer(hash, nil)

@@ -78,7 +78,7 @@ func (l *Link) holdSuspects(r *request, got reply) bool {
 	switch {
 	case len(r.entries) == 1 || err == nil || witness.stage != out || !err.mayMeanTooMany() || err.isBusyFor(r.lane):
 		return false
-	case !got.whole && (err.verdict || len(r.entries) <= l.batch.passed):
+	case !got.whole && (err.nodesWord || len(r.entries) <= l.batch.passed):
 		return false
 	case slices.ContainsFunc(got.answers, func(a answer) bool { return a.err == nil || a.err.Message != err.Message }):
 		return false
@@ -90,7 +90,7 @@ func (l *Link) holdSuspects(r *request, got reply) bool {
 }
 
 func (l *Link) judgeSuspects(s *suspects, witness answer) {
-	if witness.err != nil && witness.err.Message == s.err.Message && !s.err.verdict {
+	if witness.err != nil && witness.err.Message == s.err.Message && !s.err.nodesWord {
 		for _, e := range s.entries {
 			l.finish(e, answer{err: s.err})
 		}

@@ -37,8 +37,8 @@ type Error struct {
 	Data string
 
 	host string
-	// verdict is set when Config.IsVerdict knows it. timedOut has used up a request's time, and tooLarge its limit of bytes.
-	verdict, timedOut, tooLarge bool
+	// nodesWord is set when Config.IsNodesWord knows it. timedOut has used up a request's time, and tooLarge its limit of bytes.
+	nodesWord, timedOut, tooLarge bool
 	// mayBeLimit is set by strangeWords.
 	mayBeLimit bool
 }
@@ -105,10 +105,10 @@ var busyCodes = []int{-32005, -32007, -32009, -32010, -32011, -32012, -32013, -3
 // classify sets the kind of an error that came as JSON-RPC, or if not, as an HTTP status with some text.
 func (l *Link) classify(e *Error, isRPC bool) *Error {
 	e.host = l.Host
-	e.verdict = isRPC && l.config.IsVerdict(e)
+	e.nodesWord = isRPC && l.config.IsNodesWord(e)
 	limited := e.Status == http.StatusTooManyRequests || e.Status == http.StatusPaymentRequired || e.Code == http.StatusTooManyRequests
 	switch {
-	case e.verdict:
+	case e.nodesWord:
 		e.Kind = Refusal
 	case e.Status == http.StatusRequestEntityTooLarge || (batchWords.MatchString(e.Message) && !rateWords.MatchString(e.Message)):
 		e.Kind = tooMany
@@ -131,7 +131,7 @@ func (e *Error) isFromGateway() bool { return e.Status >= http.StatusBadGateway 
 // isBusyFor reports whether the link pauses and tries again. Nodes quote a call's arguments,
 // so for an anonymous client, who chooses those, words alone are not enough.
 func (e *Error) isBusyFor(lane Lane) bool {
-	coded := !e.verdict && slices.Contains(busyCodes, e.Code)
+	coded := !e.nodesWord && slices.Contains(busyCodes, e.Code)
 	if e.mayBeLimit {
 		return true
 	}

@@ -92,7 +92,7 @@ func (l *Link) parseReply(status int, body []byte, calls int) reply {
 			got.answers[id-1] = l.read(m, status)
 		} else if m.hasError() {
 			*missing = *l.read(m, status).err
-			missing.Kind = max(missing.Kind, Busy) // no verdict is put on a call that it does not name
+			missing.Kind = max(missing.Kind, Busy) // no refusal is put on a call that it does not name
 		}
 	}
 	return got

@@ -44,9 +44,9 @@ type Config struct {
 	MaxBatch int
 	// CallsPerSecond is never passed. With 0 the provider's limit is learned.
 	CallsPerSecond int
-	// IsVerdict reports whether an error is known to be the node's word on the call itself, whatever
+	// IsNodesWord reports whether an error is known to be the node's word on the call itself, whatever
 	// its code and its HTTP status. A revert reason, for one, can hold the words of a rate limit.
-	IsVerdict func(*Error) bool
+	IsNodesWord func(*Error) bool
 	// OnNotice is called for each notification of a subscription, and must not block.
 	OnNotice func()
 	// Transport replaces the network for HTTP, if it is set.

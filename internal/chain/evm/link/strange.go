@@ -54,7 +54,7 @@ func (s *strangeWords) note(now time.Time, method, words string, plain bool) {
 	s.at, s.severalMethods, s.plainCall = now, s.severalMethods || method != s.method, s.plainCall || plain
 }
 
-func isStrange(err *Error) bool { return err != nil && err.Kind == Refusal && !err.verdict }
+func isStrange(err *Error) bool { return err != nil && err.Kind == Refusal && !err.nodesWord }
 
 func withoutDigits(words string) string {
 	return strings.Join(strings.FieldsFunc(words, unicode.IsDigit), "")

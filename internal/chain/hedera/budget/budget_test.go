@@ -27,19 +27,19 @@ func (*flatPrice) Price(context.Context, storage.Attempt) (budget.Price, error) 
 	return budget.Price{Fee: big.NewInt(1), Allowance: new(big.Int), Query: new(big.Int), Most: big.NewInt(10)}, nil
 }
 
-func (c *flatPrice) Broadcast(_ context.Context, attempts []storage.Attempt) (verdicts []sender.Verdict) {
+func (c *flatPrice) Broadcast(_ context.Context, attempts []storage.Attempt) (responses []sender.Response) {
 	for range attempts {
 		c.sent++
-		verdicts = append(verdicts, sender.Verdict{Outcome: sender.Accepted})
+		responses = append(responses, sender.Response{Outcome: sender.Accepted})
 	}
-	return verdicts
+	return responses
 }
 
 func withShareOf(amount int64, chain budget.Chain) budget.Budget {
 	return budget.Budget{Chain: chain, Limits: budget.Limits{Total: big.NewInt(amount * shards), Per: time.Hour}}
 }
 
-func broadcast(t *testing.T, share actors.PayerShare, envelopes ...string) []sender.Verdict {
+func broadcast(t *testing.T, share actors.PayerShare, envelopes ...string) []sender.Response {
 	var attempts []storage.Attempt
 	for _, id := range envelopes {
 		attempts = append(attempts, storage.Attempt{Envelope: &storage.Envelope{ID: id}})
@@ -66,8 +66,8 @@ func TestWhatAnOwnerHadEarmarkedIsSpentForItsSuccessor(t *testing.T) {
 	}
 
 	share = payer.Open(stored, shards, commit)
-	if verdicts := broadcast(t, share, "d"); chain.sent != 2 || verdicts[0].Outcome != sender.PayerFunds || share.Used() != 0.8 {
-		t.Fatalf("the successor has used %v, and answered %+v", share.Used(), verdicts)
+	if responses := broadcast(t, share, "d"); chain.sent != 2 || responses[0].Outcome != sender.PayerFunds || share.Used() != 0.8 {
+		t.Fatalf("the successor has used %v, and answered %+v", share.Used(), responses)
 	}
 }
 

@@ -24,42 +24,42 @@ type walletChain struct {
 }
 
 // Broadcast sends as many of the envelopes as the share allows.
-func (c walletChain) Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Verdict {
+func (c walletChain) Broadcast(ctx context.Context, attempts []storage.Attempt) []sender.Response {
 	fresh, refusal := c.earmarkEnvelopes(ctx, attempts)
 	if len(fresh) == 0 {
 		refusal.Hash = attempts[0].Hash
 		refusal.Envelope = attempts[0].Envelope.ID
-		return []sender.Verdict{refusal}
+		return []sender.Response{refusal}
 	}
 	if c.share.store() != nil {
 		return nil
 	}
-	verdicts := c.Chain.Broadcast(ctx, attempts[:len(fresh)])
+	responses := c.Chain.Broadcast(ctx, attempts[:len(fresh)])
 	// An earmark that is not fresh covers an earlier send of the envelope, which a node may have taken.
 	for i, isFresh := range fresh {
-		mayBeAdmitted := i < len(verdicts) && slices.Contains([]sender.Outcome{sender.Accepted, sender.AlreadyKnown, sender.Unknown}, verdicts[i].Outcome)
+		mayBeAdmitted := i < len(responses) && slices.Contains([]sender.Outcome{sender.Accepted, sender.AlreadyKnown, sender.Unknown}, responses[i].Outcome)
 		if isFresh && !mayBeAdmitted {
 			c.share.Settle(attempts[i].Envelope.ID, sender.BillNothing)
 		}
 	}
-	return verdicts
+	return responses
 }
 
 // earmarkEnvelopes returns an element for each envelope that has an earmark, or if the first has none, the reason.
-func (c walletChain) earmarkEnvelopes(ctx context.Context, attempts []storage.Attempt) (fresh []bool, refusal sender.Verdict) {
+func (c walletChain) earmarkEnvelopes(ctx context.Context, attempts []storage.Attempt) (fresh []bool, refusal sender.Response) {
 	for until := time.Now().Add(roomPatience); len(fresh) < len(attempts); {
 		attempt := attempts[len(fresh)]
 		price, err := c.Price(ctx, attempt)
 		if err != nil {
-			return fresh, sender.Verdict{Message: err.Error()}
+			return fresh, sender.Response{Message: err.Error()}
 		}
 		switch isFresh, short := c.share.ledger.earmark(attempt.Envelope.ID, attempt.Hash, c.wallet, price); {
 		case short == nil:
 			fresh = append(fresh, isFresh)
 		case !short.passing:
-			return fresh, sender.Verdict{Outcome: sender.PayerFunds, Message: short.message}
+			return fresh, sender.Response{Outcome: sender.PayerFunds, Message: short.message}
 		case len(fresh) > 0 || time.Now().After(until) || ctx.Err() != nil:
-			return fresh, sender.Verdict{Outcome: sender.PoolFull, Message: short.message}
+			return fresh, sender.Response{Outcome: sender.PoolFull, Message: short.message}
 		default:
 			select {
 			case <-ctx.Done():
@@ -70,14 +70,14 @@ func (c walletChain) earmarkEnvelopes(ctx context.Context, attempts []storage.At
 	return fresh, refusal
 }
 
-func (c walletChain) Outcomes(ctx context.Context, attempts []storage.Attempt) []sender.Verdict {
-	verdicts := c.Chain.Outcomes(ctx, attempts)
-	for _, verdict := range verdicts {
-		if verdict.Outcome != sender.Accepted {
-			c.share.Settle(verdict.Envelope, verdict.Bill)
+func (c walletChain) Outcomes(ctx context.Context, attempts []storage.Attempt) []sender.Response {
+	responses := c.Chain.Outcomes(ctx, attempts)
+	for _, response := range responses {
+		if response.Outcome != sender.Accepted {
+			c.share.Settle(response.Envelope, response.Bill)
 		}
 	}
-	return verdicts
+	return responses
 }
 
 func (c walletChain) Receipts(ctx context.Context, hashes []common.Hash) ([]sender.Inclusion, error) {
@@ -100,7 +100,7 @@ func (c walletChain) Account(ctx context.Context, address common.Address, read s
 	if short != nil {
 		read.Exact = false
 		account, err := c.Chain.Account(ctx, address, read)
-		account.WhyNotExact = sender.Verdict{Outcome: sender.PayerFunds, Message: short.message}
+		account.WhyNotExact = sender.Response{Outcome: sender.PayerFunds, Message: short.message}
 		return account, err
 	}
 	if err := c.share.store(); err != nil {

@@ -46,8 +46,8 @@ const (
 	Busy
 )
 
-// Verdict is a node's answer to one broadcast.
-type Verdict struct {
+// Response is a node's answer to one broadcast.
+type Response struct {
 	Hash    common.Hash
 	Outcome Outcome
 	// Unsure is set for a refusal when another try had no answer, and so a node may have the transaction.
@@ -68,7 +68,7 @@ type Verdict struct {
 }
 
 // Pooled reports whether the node has the transaction.
-func (v Verdict) Pooled() bool { return v.Outcome == Accepted || v.Outcome == AlreadyKnown }
+func (v Response) Pooled() bool { return v.Outcome == Accepted || v.Outcome == AlreadyKnown }
 
 // Bill is the set of charges that an envelope has brought on its payer.
 type Bill uint8
