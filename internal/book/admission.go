@@ -123,7 +123,7 @@ func (d *Admissions) answerWith(submit Submit, entry *storage.Entry) bool {
 		return true
 	}
 	refusal := Refusef(IntentMismatch, "%s: differs from operation %q", field, entry.ID)
-	if entry.State != "" {
+	if entry.HasSlot() {
 		refusal.Message += fmt.Sprint(", which has nonce ", entry.Nonce)
 	}
 	d.turn.Refuse(submit.Request.Request, refusal)
@@ -247,7 +247,7 @@ func (d *Admissions) Refuse(a *Admission, refusal *Refusal) {
 }
 
 // Draft makes the admission's operation, with its hold on budgets, or refuses the admission and returns nil.
-// The slot may be zero. mostPerGas is the highest price that the operation can come to pay.
+// A slot with no State makes a slotless operation. mostPerGas is the highest price that the operation can come to pay.
 func (d *Admissions) Draft(a *Admission, slot storage.Slot, mostPerGas func(*storage.Entry) *big.Int) *Live {
 	order := a.Order()
 	entry := &storage.Entry{Slot: slot, Operation: storage.Operation{
@@ -255,6 +255,9 @@ func (d *Admissions) Draft(a *Admission, slot storage.Slot, mostPerGas func(*sto
 		MaxFeePerGas: order.MaxFeePerGas, Metadata: order.Metadata, Deadline: order.Deadline.UTC().Truncate(time.Microsecond),
 		RetryOf: order.RetryOf,
 	}}
+	if slot.State == "" {
+		entry.Slotless = &storage.Slotless{CreatedAt: slot.CreatedAt}
+	}
 	if refusal := d.book.budgets.hold(entry, order, mostPerGas); refusal != nil {
 		d.Refuse(a, refusal)
 		return nil

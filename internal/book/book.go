@@ -2,7 +2,7 @@
 // budgets, funds and the event outbox. It has no I/O, goroutines, clocks or randomness.
 //
 // A book does not run operations. Its host does, and tells it how far each has come. A sender is a host
-// that gives each operation a slot at once, but the book also keeps one whose slot is still zero.
+// that gives each operation a slot at once, but the book also keeps slotless ones.
 // The host stores the book's changes in the same commit as its own, and releases the book's effects after it.
 //
 // The laws:
@@ -155,10 +155,15 @@ func (b *Book) update(entry *Live, change func()) {
 	b.count(entry, true)
 }
 
-// EditSlot lets the host change its half of an entry.
+// EditSlot lets the host change its half of an entry. A slotless operation is stored without that half, and so repeats its state.
 func (b *Book) EditSlot(entry *Live, change func(*storage.Slot)) {
 	Assert(!entry.State.Final(), "a final entry never moves")
-	b.update(entry, func() { change(&entry.Slot) })
+	b.update(entry, func() {
+		change(&entry.Slot)
+		if !entry.HasSlot() {
+			entry.Slotless = &storage.Slotless{State: entry.State, CreatedAt: entry.CreatedAt}
+		}
+	})
 }
 
 // Revise counts a change of the slot that callers can see.

@@ -40,7 +40,7 @@ func (h *slotless) submit(id string, value int64) Reply {
 	}})
 	for _, vet := range h.admissions.PlanVets() {
 		a, _ := h.admissions.Vetted(Vetted{Ticket: vet.Ticket, ID: id, Gas: TransferGas})
-		if op := h.admissions.Draft(a, storage.Slot{}, func(*storage.Entry) *big.Int { return new(big.Int) }); op != nil {
+		if op := h.admissions.Draft(a, storage.Slot{CreatedAt: h.turn.Stamp()}, func(*storage.Entry) *big.Int { return new(big.Int) }); op != nil {
 			h.book.Add(op)
 			h.admissions.Admit(a, op)
 		}
@@ -76,10 +76,13 @@ func TestOperationsWithoutNoncesExpireAndLeaveOncePublished(t *testing.T) {
 		h.book.Announce(op)
 		h.book.Close(op)
 	}
-	if shown.Cancellation != nil {
+	if shown.Cancellation != nil || shown.Slotless.State == storage.Cancelled {
 		t.Fatal("an entry changed after it was handed out")
 	}
 	events := h.book.PlanPublish()
+	if stored := events[0].Operation; stored.HasSlot() || stored.AsEntry().State != storage.Cancelled || !stored.AsEntry().CreatedAt.Equal(shown.CreatedAt) {
+		t.Fatalf("it would be stored as %+v", stored)
+	}
 	if left := h.book.Published(Published{Events: events, Fault: "away"}); len(events) != 2 || len(left) != 0 {
 		t.Fatalf("%d events, and %d operations left unpublished", len(events), len(left))
 	}
@@ -88,5 +91,49 @@ func TestOperationsWithoutNoncesExpireAndLeaveOncePublished(t *testing.T) {
 	}
 	if refusal := h.submit("c", 100).Refusal; refusal != nil {
 		t.Fatalf("what was never paid still counts: %v", refusal)
+	}
+}
+
+// finished is a cancelled operation from the store. A negative nonce makes it slotless.
+func finished(id string, nonce int) *storage.Entry {
+	operation := storage.Operation{ID: id, Intent: storage.Intent{To: &common.Address{1}, Value: big.NewInt(1)}}
+	if nonce < 0 {
+		operation.Slotless = &storage.Slotless{State: storage.Cancelled}
+		return operation.AsEntry()
+	}
+	return &storage.Entry{Operation: operation, Slot: storage.Slot{Nonce: uint64(nonce), State: storage.Cancelled}}
+}
+
+// refusalOf has the store answer an order's Vet with what it has found.
+func refusalOf(order Order, found Vetted) *Refusal {
+	h := newSlotless()
+	order.Intent = storage.Intent{To: &common.Address{1}, Value: big.NewInt(2)}
+	h.admissions.Submit(Submit{Order: order})
+	found.Ticket = h.admissions.PlanVets()[0].Ticket
+	found.ID = order.ID
+	h.admissions.Vetted(found)
+	if replies, _ := h.turn.End(); len(replies) > 0 {
+		return replies[0].Refusal
+	}
+	return nil
+}
+
+func TestAFinishedRetryCountsUnlessItsNonceShowsThatItCameFirst(t *testing.T) {
+	for _, c := range []struct {
+		original, retry int
+		refused         bool
+	}{{3, 4, true}, {3, 2, false}, {3, -1, true}, {-1, -1, true}, {-1, 0, true}} {
+		refusal := refusalOf(Order{ID: "second", RetryOf: "pay"}, Vetted{Original: finished("pay", c.original), Retry: finished("first", c.retry)})
+		if (refusal != nil) != c.refused || (c.refused && !strings.Contains(refusal.Message, `already has the retry "first"`)) {
+			t.Errorf("%+v got %v", c, refusal)
+		}
+	}
+}
+
+func TestAMismatchNamesOnlyANonceThatThereIs(t *testing.T) {
+	for nonce, want := range map[int]string{0: `value: differs from operation "pay", which has nonce 0`, -1: `value: differs from operation "pay"`} {
+		if refusal := refusalOf(Order{ID: "pay"}, Vetted{Finished: finished("pay", nonce)}); refusal == nil || refusal.Message != want {
+			t.Errorf("nonce %d got %v", nonce, refusal)
+		}
 	}
 }

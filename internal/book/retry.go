@@ -51,11 +51,16 @@ func (a *Admission) checkRetry(vetted Vetted) *Refusal {
 		return Refusef(Conflict, "retry_of: operation %q may have been paid by a transaction at another nonce, which this store did not sign", id)
 	case original.Verdict() != storage.Never:
 		return Refusef(Conflict, "retry_of: operation %q ran, and although its token logged no Transfer, it may have moved money", id)
-	// Format 1 let an id be used again after its retention, so an older retry can be another operation's.
-	case vetted.Retry != nil && (vetted.Retry.ID == "" || vetted.Retry.Nonce > original.Nonce):
+	case vetted.Retry != nil && !predates(vetted.Retry, original):
 		return alreadyRetried(id, vetted.Retry.ID)
 	}
 	return a.CheckOtherRetry()
+}
+
+// predates reports whether a retry is sure to be older than the operation that has the id it names, and so is another's.
+// Format 1 let an id be used again after its retention. Only nonces can prove that order, since members' clocks differ.
+func predates(retry, original *storage.Entry) bool {
+	return retry.ID != "" && retry.HasSlot() && original.HasSlot() && retry.Nonce <= original.Nonce
 }
 
 // CheckOtherRetry refuses a retry of an operation that has got another since the admission began.

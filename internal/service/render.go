@@ -36,10 +36,13 @@ func RenderOperation(key storage.Key, e *storage.Entry) client.Operation {
 		ID: e.ID, ChainID: key.Chain, From: client.Address(key.Address),
 		To: (*client.Address)(e.Intent.To), Value: client.NewWei(e.Intent.Value), Data: e.Intent.Data,
 		Gas: e.Gas, MaxFeePerGas: client.NewWei(e.MaxFeePerGas), Metadata: e.Metadata,
-		Nonce: new(e.Nonce), State: client.State(e.State), Final: e.State.Final(), Revision: e.Revision,
+		State: client.State(e.State), Final: e.State.Final(), Revision: e.Revision,
 		Verdict: client.Verdict(e.Verdict()), PaidBy: e.PaidBy(),
 		CreatedAt: e.CreatedAt, FinalAt: e.FinalAt, Attempts: each(e.Attempts, renderAttempt), Receipt: renderReceipt(e.Receipt),
 		Deadline: e.Deadline, RetryOf: e.RetryOf, Caller: e.Caller, Acts: each(e.Acts, renderAct), Expired: e.Expired != nil,
+	}
+	if e.HasSlot() {
+		o.Nonce = new(e.Nonce)
 	}
 	for i := range o.Attempts {
 		o.Attempts[i].AskedBy = askedBy(e, i)
