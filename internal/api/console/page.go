@@ -5,7 +5,6 @@ package console
 import (
 	"embed"
 	"encoding/json"
-	"errors"
 	"io/fs"
 	"net/http"
 	"strings"
@@ -87,15 +86,27 @@ func asJSON[T any](p Page, answer func(*http.Request, service.Caller) (T, error)
 			http.Error(w, "Enter a caller's token.", http.StatusUnauthorized)
 			return
 		}
-		switch value, err := inTurn(r, caller); {
-		case errors.Is(err, client.Unavailable):
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		case err != nil:
-			http.Error(w, err.Error(), http.StatusNotFound)
-		default:
-			w.Header().Set("Content-Type", "application/json")
-			w.Header().Set("Cache-Control", "no-store")
-			_ = json.NewEncoder(w).Encode(value) // it fails only when the browser has gone
+		value, err := inTurn(r, caller)
+		if err != nil {
+			http.Error(w, err.Error(), statusOf(service.Classify(err).Code))
+			return
 		}
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Cache-Control", "no-store")
+		_ = json.NewEncoder(w).Encode(value) // it fails only when the browser has gone
+	}
+}
+
+// statusOf never gives 401, on which the page asks for a token: this caller's was good.
+func statusOf(code client.Code) int {
+	switch code {
+	case client.InvalidRequest:
+		return http.StatusBadRequest
+	case client.Unauthorized:
+		return http.StatusForbidden
+	case client.NotFound, client.UnknownSender:
+		return http.StatusNotFound
+	default:
+		return http.StatusServiceUnavailable
 	}
 }
