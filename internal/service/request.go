@@ -89,11 +89,19 @@ func (s *Service) isSender(ctx context.Context, key storage.Key) bool {
 func (s *Service) checkAccess(ctx context.Context, rights *access.Caller, key storage.Key) error {
 	switch {
 	case !s.isSender(ctx, key):
-		return Refusef(client.UnknownSender, "sender: %s is not configured on chain %d", key.Address, key.Chain)
+		return unknownSender(key)
 	case !rights.Sees(key.Address):
-		return Refusef(client.Unauthorized, "sender: caller %q has no access to %s", rights.Name, key.Address)
+		return noAccess(rights, key)
 	}
 	return nil
+}
+
+func unknownSender(key storage.Key) *client.Error {
+	return Refusef(client.UnknownSender, "sender: %s is not configured on chain %d", key.Address, key.Chain)
+}
+
+func noAccess(rights *access.Caller, key storage.Key) *client.Error {
+	return Refusef(client.Unauthorized, "sender: caller %q has no access to %s", rights.Name, key.Address)
 }
 
 func (r Request[Body]) checkDecoded() error {
@@ -103,7 +111,7 @@ func (r Request[Body]) checkDecoded() error {
 	return nil
 }
 
-// authorize makes the checks that the verbs share, and returns the sender.
+// authorize makes the checks that the verbs share, and returns the sender. A new order needs permitToSubmit instead.
 func (r Request[Body]) authorize(ctx context.Context, s *Service, needed need) (storage.Key, error) {
 	rights, err := s.checkRole(r.Caller, needed)
 	if err != nil {

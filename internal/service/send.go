@@ -85,17 +85,16 @@ func (s *Service) authorizeSend(ctx context.Context, request SendRequest) (permi
 	case request.Malformed != nil:
 		return permit{}, &SendFailure{Reason: Malformed, Code: client.InvalidRequest}
 	}
-	key := storage.Key{Chain: request.Chain, Address: request.From}
-	granted, held := s.permitFor(key, rights)
-	switch {
-	case !held && s.isSender(ctx, key):
-		return permit{}, &SendFailure{Reason: KeyGone, Code: client.Unavailable}
-	case !held:
-		return permit{}, &SendFailure{Reason: UnknownAccount, Code: client.UnknownSender}
-	case !rights.Sees(key.Address):
-		return permit{}, &SendFailure{Reason: NoAccess, Code: client.Unauthorized}
+	switch granted, refusal := s.permitToSubmit(ctx, storage.Key{Chain: request.Chain, Address: request.From}, rights); {
+	case refusal == nil:
+		return granted, nil
+	case refusal.Code == client.UnknownSender:
+		return permit{}, &SendFailure{Reason: UnknownAccount, Code: refusal.Code}
+	case refusal.Code == client.Unauthorized:
+		return permit{}, &SendFailure{Reason: NoAccess, Code: refusal.Code}
+	default:
+		return permit{}, &SendFailure{Reason: KeyGone, Code: refusal.Code}
 	}
-	return granted, nil
 }
 
 func explainSubmit(err error, id string) *SendFailure {

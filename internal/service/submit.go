@@ -41,13 +41,20 @@ type SubmitBody struct {
 // Submit makes an operation, or returns the one that has the id.
 func (s *Service) Submit(ctx context.Context, request Request[SubmitBody]) (_ client.Operation, err error) {
 	defer classifyResult(&err)
-	key, err := request.authorize(ctx, s, toSubmit)
+	rights, err := s.checkRole(request.Caller, toSubmit)
 	if err != nil {
 		return client.Operation{}, err
 	}
-	permit, held := s.permitFor(key, s.rightsOf(request.Caller))
-	if !held {
-		return client.Operation{}, Refusef(client.Unavailable, "sender: %s", KeyIsGone)
+	key, err := s.resolve(request.Target)
+	if err != nil {
+		return client.Operation{}, err
+	}
+	permit, refusal := s.permitToSubmit(ctx, key, rights)
+	if refusal != nil {
+		return client.Operation{}, refusal
+	}
+	if err := request.checkDecoded(); err != nil {
+		return client.Operation{}, err
 	}
 	order, err := request.Body.order()
 	if err != nil {
@@ -75,6 +82,22 @@ type permit struct {
 func (s *Service) permitFor(key storage.Key, caller *access.Caller) (_ permit, held bool) {
 	pair, held := s.config.Directory.Policy(key.Chain, key.Address, caller)
 	return permit{key: key, caller: caller, policy: pair}, held
+}
+
+// permitToSubmit is the one judgement of a sender for Submit and Send. A key that is gone answers before access does:
+// a configuration cannot list a sender whose key it lacks, so the caller with an open payment has lost its access too.
+// That caller must hear that the outcome is open, or it would pay again from another sender.
+func (s *Service) permitToSubmit(ctx context.Context, key storage.Key, caller *access.Caller) (permit, *client.Error) {
+	switch granted, held := s.permitFor(key, caller); {
+	case !held && s.isSender(ctx, key):
+		return permit{}, Refusef(client.Unavailable, "sender: %s", KeyIsGone)
+	case !held:
+		return permit{}, unknownSender(key)
+	case !caller.Sees(key.Address):
+		return permit{}, noAccess(caller, key)
+	default:
+		return granted, nil
+	}
 }
 
 // submit is the one place where an order leaves for a sender.

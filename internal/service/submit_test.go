@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/dispatcher/dispatcher/actors"
@@ -121,5 +122,44 @@ func TestAnIDOfTheDispatchersOwnIsAnsweredOnlyIfTheStoreHasIt(t *testing.T) {
 	}
 	if next, err := submit("dispatcher-1", 1); err != nil || *next.Nonce != stored.Nonce+1 {
 		t.Errorf("the next operation is %+v, %v", next, err)
+	}
+}
+
+// A configuration cannot list a sender whose key it lacks, so a caller loses its access together with the key.
+func TestBothVerbsLeaveAPaymentOpenWhenItsKeyIsGone(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	router := startMember(t)
+	for _, err := router.Status(ctx, key); err != nil; _, err = router.Status(ctx, key) {
+		check(t, ctx.Err())
+	}
+	for name, c := range map[string]struct {
+		senders    []access.Sender
+		allSenders bool
+		from       common.Address
+		want       client.Code
+	}{
+		"the key is gone":                {nil, true, from, client.Unavailable},
+		"the key is gone, and so access": {nil, false, from, client.Unavailable},
+		"only access is gone":            {[]access.Sender{{Address: from}}, false, from, client.Unauthorized},
+		"it never was a sender":          {nil, true, to, client.UnknownSender},
+	} {
+		caller := &access.Caller{Name: "worker", Role: access.Send, AllSenders: c.allSenders, Tokens: []access.Digest{access.Hash("token")}}
+		s := service.New(service.Config{Router: router, Directory: access.NewDirectory([]*access.Caller{caller}, map[uint64][]access.Sender{key.Chain: c.senders})})
+		request := service.Request[service.SubmitBody]{Caller: worker(s), Target: service.Target{Chain: target.Chain, Sender: c.from.Hex()}, Body: payment("pay", 1)}
+		if _, err := s.Submit(ctx, request); !errors.Is(err, c.want) {
+			t.Errorf("%s: Submit got %v", name, err)
+		}
+		_, failure := s.Send(ctx, service.SendRequest{Caller: worker(s), Chain: key.Chain, From: c.from, To: &to})
+		if failure == nil || failure.Code != c.want || failure.MayBePaid() != (c.want == client.Unavailable) {
+			t.Errorf("%s: Send got %+v", name, failure)
+		}
+	}
+}
+
+func TestASlotlessOperationShowsNoNonce(t *testing.T) {
+	operation := storage.Operation{ID: "pay", Slotless: &storage.Slotless{State: storage.Cancelled}, Cancellation: &storage.Cancellation{}}
+	if shown := service.RenderOperation(key, operation.AsEntry()); shown.Nonce != nil {
+		t.Errorf("it has nonce %d", *shown.Nonce)
 	}
 }
