@@ -196,23 +196,44 @@ linters:
         config:
           files: ["**/internal/config/*.go", "!$test"]
           list-mode: lax
+          allow:
+            - github.com/dispatcher/dispatcher/client
+            - github.com/dispatcher/dispatcher/internal/access
+            - github.com/dispatcher/dispatcher/internal/amount
+            - github.com/dispatcher/dispatcher/internal/certs
+            - github.com/dispatcher/dispatcher/internal/chain$
+            - github.com/dispatcher/dispatcher/internal/chain/hedera$
+            - github.com/dispatcher/dispatcher/internal/chain/profile
+            - github.com/dispatcher/dispatcher/internal/devnet$
+            - github.com/dispatcher/dispatcher/internal/natsd
+            - github.com/dispatcher/dispatcher/internal/policy
+            - github.com/dispatcher/dispatcher/internal/sealed
+            - github.com/dispatcher/dispatcher/internal/signer
+            - github.com/dispatcher/dispatcher/mirror
           deny:
-            - pkg: github.com/dispatcher/dispatcher/actors
+            - pkg: github.com/dispatcher/dispatcher
               desc: the daemon builds the parts from the values
-            - pkg: github.com/dispatcher/dispatcher/sender
-              desc: the daemon builds the parts from the values
-            - pkg: github.com/dispatcher/dispatcher/storage
-              desc: the daemon builds the parts from the values
-            - pkg: github.com/dispatcher/dispatcher/rpcgate
-              desc: the daemon builds the parts from the values
-            - pkg: github.com/dispatcher/dispatcher/internal/api
-              desc: the daemon builds the parts from the values
-            - pkg: github.com/dispatcher/dispatcher/internal/daemon
-              desc: the daemon builds the parts from the values
-            - pkg: github.com/dispatcher/dispatcher/internal/events
-              desc: the daemon builds the parts from the values
-            - pkg: github.com/dispatcher/dispatcher/internal/service
-              desc: the daemon builds the parts from the values
+        # Every other package of internal, and so any new one until it has a rule above.
+        support:
+          files:
+            - "**/internal/**/*.go"
+            - "!$test"
+            - "!**/{actors,sender,storage,tests}/internal/**"
+            - "!**/internal/{api,book,chain,cli,config,daemon,events,service}/**"
+          list-mode: lax
+          allow:
+            - github.com/dispatcher/dispatcher/client
+            - github.com/dispatcher/dispatcher/internal/access
+            - github.com/dispatcher/dispatcher/internal/book
+            - github.com/dispatcher/dispatcher/internal/certs
+            - github.com/dispatcher/dispatcher/internal/devnet
+            - github.com/dispatcher/dispatcher/internal/erc20
+            - github.com/dispatcher/dispatcher/internal/policy
+            - github.com/dispatcher/dispatcher/internal/redact
+            - github.com/dispatcher/dispatcher/storage$
+          deny:
+            - pkg: github.com/dispatcher/dispatcher
+              desc: a supporting package knows nothing of the layers that use it
 
 formatters:
   enable:
