@@ -131,6 +131,22 @@ func TestAFailingSearchIsNamed(t *testing.T) {
 	expect(t, "the state", w.stored("pay").State, storage.Succeeded)
 }
 
+func TestOneFailedCheckOfABlockIsNotNamed(t *testing.T) {
+	w := newWorld(t, true, 4, 3)
+	w.answer(w.submit("pay", 2))
+	w.checksFail = true
+	for range 4 {
+		w.mine()
+		w.settle()
+	}
+	expect(t, "the reason after one failure", w.status.Blocked, "")
+	w.run(time.Minute)
+	expect(t, "the reason after many", w.status.Blocked, BlockedByProvider)
+	w.checksFail = false
+	w.run(time.Minute)
+	expect(t, "the state", w.stored("pay").State, storage.Succeeded)
+}
+
 func TestAChainThatWasRolledBackIsNamed(t *testing.T) {
 	w := newWorld(t, true, 4, 1)
 	w.answer(w.submit("first", 2))

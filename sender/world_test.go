@@ -22,12 +22,12 @@ type failer interface {
 // world drives a machine against a model store and a model chain. Whatever leaves the
 // machine is checked against the store and the chain at that moment.
 type world struct {
-	t                  failer
-	config             Config
-	now                time.Time
-	machine            *Machine
-	chain              modelChain
-	down, searchesFail bool
+	t                              failer
+	config                         Config
+	now                            time.Time
+	machine                        *Machine
+	chain                          modelChain
+	down, searchesFail, checksFail bool
 	// noOpGas is told to a read that asks for it.
 	noOpGas uint64
 
@@ -195,8 +195,8 @@ func (w *world) release(effects Effects) {
 		return PoolChecked{Hashes: effects.CheckPool, Pooled: slices.DeleteFunc(slices.Clone(effects.CheckPool), gone)}
 	})
 	later(len(effects.CheckBlocks) > 0, func() Event {
-		if w.down {
-			return BlocksChecked{Fault: w.fault()}
+		if w.down || w.checksFail {
+			return BlocksChecked{Fault: "no blocks"}
 		}
 		return BlocksChecked{Blocks: w.chain.standings(effects.CheckBlocks)}
 	})

@@ -124,6 +124,9 @@ func (n *node) checkStore(ctx context.Context, r *report) (store *storage.Inspec
 	if n.server != nil && s.Storage.URL == "" {
 		finding += " in " + s.DataDir
 	}
+	if manifest := found.Manifest; manifest.Format != 0 && manifest.Format < storage.Format {
+		finding += fmt.Sprintf(", in format %d. serve will migrate it to format %d, and there is no way back: run `dispatcher backup` first", manifest.Format, storage.Format)
+	}
 	return store, finding, cmp.Or(err, checkManifest(s, found.Manifest, cluster))
 }
 

@@ -131,7 +131,7 @@ func TestAStoreOfFormat1OpensWhole(t *testing.T) {
 			store := h.Store(t, backend)
 			d := asFixture(h.Configure(t, h.On(chain)), store)
 			loadFixture(t, folder, d, store)
-			expectExit(t, d.Spawn("check"), 0)
+			expectExit(t, d.Spawn("check"), 0, "in format 1", "no way back")
 			expectExit(t, d.Spawn("backup", filepath.Join(folder, "again")), 0, "3 finished operations and 2 unfinished")
 			expectExit(t, d.Spawn("restore", filepath.Join(folder, "again")), 1, "nothing was changed")
 			awaitLog(t, d.Start(), "migrating the store") // so none of those did

@@ -13,8 +13,14 @@ import (
 // maxBlockChecks is the most blocks of receipts that one effect carries, except after a reorg. Takers may add as many.
 const maxBlockChecks = 256
 
-// Fault is why the last check of blocks failed, if it did.
-func (t *Settler) Fault() string { return t.fault }
+// Fault is why checks of blocks keep failing, if they do. One failure says nothing of the provider:
+// a member that has just taken over can ask about a block which its watcher has not yet reached.
+func (t *Settler) Fault() string {
+	if t.failures < 2 {
+		return ""
+	}
+	return t.fault
+}
 
 // Reorged is for a head that has left blocks behind.
 func (t *Settler) Reorged() {
@@ -82,6 +88,10 @@ func (t *Settler) BlocksChecked(checked msg.BlocksChecked) {
 	t.checking.Finish(t.in.Env.Now(), len(standings) == 0)
 	t.recheck = t.recheck || checked.Fault != ""
 	t.fault = checked.Fault
+	t.failures++
+	if checked.Fault == "" {
+		t.failures = 0
+	}
 
 	// Blocks rise with nonces, except where a reorg is half known.
 	ordered := !slices.ContainsFunc(checked.Blocks, func(b msg.Block) bool { return b.Standing == msg.Orphaned })

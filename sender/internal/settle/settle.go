@@ -57,7 +57,9 @@ type Settler struct {
 	notes slots.Notes[note]
 
 	checking book.Gate
+	// fault is why the last check of blocks failed, and failures counts those that have failed in a row.
 	fault    string
+	failures int
 	// recheck is set when any included block may have been orphaned.
 	recheck bool
 	// doubted, when it is Doubted, joins the next check.
