@@ -113,10 +113,11 @@ func (u *Unknown) ExplainedBelow() uint64 {
 	return nonce
 }
 
-// explains is given what ExplainedBelow was. Beyond that, only attempts of our own may be pending.
+// explains is given what ExplainedBelow was. Beyond that, only attempts of our own may be pending, and none at an unknown
+// nonce: a pending count cannot tell ours there from the transaction that was seen before it.
 func (u *Unknown) explains(explained, mined, pending uint64) bool {
 	sentBelow := explained
-	for sentBelow < pending && u.env.Traits.Pools && !u.nonces.Proved && u.isIn(sentBelow, storage.Sent) {
+	for sentBelow < pending && sentBelow >= u.nonces.Below && u.env.Traits.Pools && !u.nonces.Proved && u.isIn(sentBelow, storage.Sent) {
 		sentBelow++
 	}
 	return mined <= explained && pending <= sentBelow
