@@ -160,10 +160,18 @@ func TestTheFirstHashLeadsToTheBumpThatWasMined(t *testing.T) {
 	sender := d.Sender()
 	original := resultHash(t, post(t, d.URL(), sendBody(to, `,"id":"pay"`), asCaller...))
 	chain.AwaitPending(h.Sender, 1)
+	// The original may be sent again at any moment, and must not reach this block.
+	proxy.Hold("eth_sendRawTransaction", false)
 	chain.Geth.Evict()
 	chain.Mine(1)
-	chain.AwaitPending(h.Sender, 1)
-	bump := get(t, sender, "pay").Attempts[1].Hash
+	proxy.Release()
+	var bump common.Hash
+	h.Eventually(t, "the node has the bump", func() bool {
+		attempts := get(t, sender, "pay").Attempts
+		bump = attempts[len(attempts)-1].Hash
+		_, pooled, _ := chain.TransactionByHash(t.Context(), bump)
+		return bump != original && pooled
+	})
 
 	// First before the watcher has seen the block, and then after.
 	h.Eventually(t, "the watcher is held", proxy.Hold("eth_getBlockByNumber", false))

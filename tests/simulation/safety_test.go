@@ -19,6 +19,8 @@ type checker struct {
 	excuses map[payment]string
 	// sighted holds all that reads have counted, whether or not their answers arrive.
 	sighted []*sighting
+	// deniedCount is the last count of the mirror that a consensus node has shown to be too high.
+	deniedCount uint64
 	// authorized holds the nonces at which a trace has shown an authorisation.
 	authorized map[uint64]bool
 }

@@ -29,6 +29,8 @@ const (
 	// leastSeedsToCover is how many it takes to be sure of reaching the rarest state.
 	leastSeedsToCover = 1000
 	progressEvery     = 5000
+	// mostFailures ends a run. Only the first comes with its history.
+	mostFailures = 20
 )
 
 func TestSimulation(t *testing.T) {
@@ -43,11 +45,15 @@ func TestSimulation(t *testing.T) {
 	)
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
-			for n := next.Add(1); n <= *seedCount && failed.Load() == 0; n = next.Add(1) {
+			for n := next.Add(1); n <= *seedCount && failed.Load() < mostFailures; n = next.Add(1) {
 				seed := *firstSeed + n - 1
 				w := run(seed, false)
-				if w.violation != "" && failed.Add(1) == 1 {
+				switch {
+				case w.violation == "":
+				case failed.Add(1) == 1:
 					t.Error(explain(seed))
+				default:
+					t.Errorf("seed %d: %s", seed, w.violation)
 				}
 				mu.Lock()
 				total.add(w.tally)

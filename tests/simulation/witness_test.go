@@ -68,8 +68,13 @@ func (w *world) labelRead(asked sender.ReadAccount, read sender.AccountRead) lab
 	if account.Exact {
 		count = account.Pending
 		w.noteDenial(math.MaxUint64, count)
+		if account.Latest > count {
+			w.checker.deniedCount = account.Latest
+		}
 	}
-	if w.config.SharedKey || (w.miscounting.on() && !account.Exact) {
+	// A count that consensus has denied shows nothing when it comes true. Before new work, consensus must be asked again.
+	discredited := count == w.checker.deniedCount && (asked.Exact || !asked.Prices)
+	if w.config.SharedKey || (!account.Exact && (w.miscounting.on() || discredited)) {
 		return labelled
 	}
 	for nonce := w.store.signedBelow; nonce < count; nonce++ {

@@ -194,6 +194,8 @@ func (r *Reader) nextRead(needs Needs) msg.ReadAccount {
 	}
 	read.Full = true
 	read.Prices = admitting || needs.Inquiring || (unsigned > 0 && unsigned == open)
+	// An outsider's transaction can make a mirror's wrong count right, and only consensus would show that before new work.
+	read.Exact = read.Exact || (read.Prices && r.counts.DeniesMirror() && !e.Config.SharedKey)
 	// Any read may show an unknown nonce, and the block number of a later one could be a lagging node's.
 	read.Block = open > unsigned || !e.Config.SharedKey
 	// An authorisation uses a nonce, so a count that is in doubt may mean a delegation.

@@ -113,6 +113,9 @@ func (c *Counts) MarkedAt() time.Time { return c.markedAt }
 // HasMark reports whether anything is stored that a read could clear.
 func (c *Counts) HasMark() bool { return c.mark+c.wrongCount > 0 }
 
+// DeniesMirror reports whether the mirror's count is being replaced, since consensus has shown it to be too high.
+func (c *Counts) DeniesMirror() bool { return c.wrongCount > 0 }
+
 // Included is the count that our own receipts show.
 func (c *Counts) Included() uint64 {
 	if s := c.slots.Included.Last(); s != nil {
