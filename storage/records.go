@@ -61,6 +61,8 @@ type Sender struct {
 	// Unknown pauses the sender, and Accepted is how far an operator has accepted such nonces.
 	Unknown  UnknownNonces  `cbor:"13,keyasint,omitzero"`
 	Accepted AcceptedNonces `cbor:"14,keyasint,omitzero"`
+	// Explained lists, in order, the nonces after the first unknown one that have since been explained.
+	Explained []uint64 `cbor:"16,keyasint,omitempty"`
 	// HadSlotless is set with the key's first slotless operation, and never cleared. It does for those what NextNonce
 	// does for the others: it keeps the record from being forgotten, so that a backup finds the key's finished operations.
 	HadSlotless bool `cbor:"15,keyasint,omitempty"`

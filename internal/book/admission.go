@@ -222,11 +222,17 @@ func (d *Admissions) CheckTiming(a *Admission) *Refusal {
 
 // RetryOrRefuse is for a call that failed although the funds are there. If a lack of funds
 // could explain the failure, it may have been tried on an older state, and is tried once more.
-func (d *Admissions) RetryOrRefuse(a *Admission) {
+// stateLags is set where every try may be on an older state.
+func (d *Admissions) RetryOrRefuse(a *Admission, stateLags bool) {
 	_, isTransfer := ownTransfer(a.Order().Intent)
 	if !a.triedTwice && (a.failure.Code == Unfunded || isTransfer) {
 		a.triedTwice = true
 		d.vet(a)
+		return
+	}
+	// A plain payment needs nothing that the balance has not shown.
+	if stateLags && a.failure.Code == Unfunded && len(a.Order().Intent.Data) == 0 {
+		d.Refuse(a, Refusef(Unavailable, "the balance covers this, but it was tried on an older state: %s", a.failure.Message))
 		return
 	}
 	d.Refuse(a, a.failure)

@@ -65,7 +65,8 @@ func (w *world) checkPause() {
 			w.failf("the status names nonces from %d and below %d, and not %s", status.UnknownFrom, status.UnknownBelow, s.transaction)
 		}
 	}
-	if status.UnknownBelow > 0 && (w.struck&(strangers|forgetting|delays) == 0 || w.config.SharedKey && w.rolledBackAt.IsZero()) {
+	// A resume ends the wait for an innocent explanation, so that the operator sees what it would accept.
+	if status.UnknownBelow > 0 && !w.store.record.Paused && (w.struck&(strangers|forgetting|delays) == 0 || w.config.SharedKey && w.rolledBackAt.IsZero()) {
 		w.failf("the sender is paused for no cause: %s", status.BlockedDetail)
 	}
 }

@@ -39,7 +39,7 @@ func (w *world) checkChange(change storage.Change) {
 	for _, entry := range change.Put {
 		old := w.store.live[entry.Nonce]
 		if old == nil {
-			w.checkReservation(entry)
+			w.checkReservation(entry, change)
 			old = &storage.Entry{Operation: storage.Operation{ID: entry.ID}, Slot: storage.Slot{State: storage.Reserved}}
 			w.reach("state", string(storage.Reserved))
 		}
@@ -56,7 +56,7 @@ func (w *world) checkChange(change storage.Change) {
 	}
 }
 
-func (w *world) checkReservation(entry *storage.Entry) {
+func (w *world) checkReservation(entry *storage.Entry, change storage.Change) {
 	c := &w.store
 	w.note("%s has nonce %d", entry.ID, entry.Nonce)
 	if owner, taken := c.owners[entry.Nonce]; taken {
@@ -68,7 +68,7 @@ func (w *world) checkReservation(entry *storage.Entry) {
 	c.nonces[entry.ID], c.owners[entry.Nonce] = entry.Nonce, entry.ID
 	p := w.callers.byID[entry.ID]
 	if p != nil && p.naming == byIntent {
-		w.checkNoRepeat(p, entry)
+		w.checkNoRepeat(p, entry, change)
 	}
 	if p == nil || p.retryOf == "" {
 		return

@@ -36,12 +36,18 @@ func (w *world) makeUpID(p *plan, order *book.Order) {
 }
 
 // checkNoRepeat lets a call make a second operation only after the window, or if the first will never be paid.
-func (w *world) checkNoRepeat(p *plan, entry *storage.Entry) {
+func (w *world) checkNoRepeat(p *plan, entry *storage.Entry, change storage.Change) {
 	for nonce := range entry.Nonce {
 		if w.callers.byID[w.store.owners[nonce]] != p {
 			continue
 		}
-		if earlier := w.store.at(nonce); entry.CreatedAt.Sub(earlier.CreatedAt) < repeatWindow && earlier.Verdict() != storage.Never {
+		earlier := w.store.at(nonce)
+		for _, put := range change.Put {
+			if put.Nonce == nonce {
+				earlier = put
+			}
+		}
+		if entry.CreatedAt.Sub(earlier.CreatedAt) < repeatWindow && earlier.Verdict() != storage.Never {
 			w.failf("%s repeats %s within the window", entry.ID, earlier.ID)
 		}
 	}

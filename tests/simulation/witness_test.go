@@ -144,6 +144,9 @@ func (w *world) overhearRead(read labelledRead) {
 	if read.Ticket != w.awaitedRead {
 		return
 	}
+	if read.Fault != "" && w.committing == nil && w.batchSteps == 1 && w.status.Backlog == 0 {
+		w.toldDownAt = w.now // to an idle sender a failed read is an outage, however late it comes
+	}
 	if w.awaitedRead = 0; read.Fault != "" || read.balanceOnly {
 		return
 	}

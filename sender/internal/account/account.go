@@ -59,6 +59,8 @@ type Reader struct {
 
 	// outdated is set when a block has changed the account since the last read, and soon when something waits on a read.
 	outdated, soon bool
+	// unchecked is set from when an idle sender's read fails until one brings counts.
+	unchecked bool
 	// admissionComing is set when an admission will need a read.
 	admissionComing bool
 	wantsNoOpGas    bool
@@ -90,6 +92,9 @@ func (r *Reader) Delegated() bool { return r.delegated }
 
 // Fault is why the last read failed, and failures how many have in a row.
 func (r *Reader) Fault() (fault string, failures int) { return r.fault, r.reading.Failures() }
+
+// IsUnchecked reports whether work may have been admitted with no look at the count, which would show another user of the key.
+func (r *Reader) IsUnchecked() bool { return r.unchecked }
 
 // NoOpGas is the gas limit of a no-op, or 0 while that is not known.
 func (r *Reader) NoOpGas() uint64 { return r.noOpGas }
@@ -215,6 +220,7 @@ func (r *Reader) Take(read msg.AccountRead) (hasCounts bool) {
 	r.fault = read.Fault
 	if read.Fault != "" {
 		r.soon = true
+		r.unchecked = r.unchecked || r.slots.Open.Len() == r.slots.Unsigned.Len()
 		r.Fail(read.Fault)
 		return false
 	}
@@ -223,6 +229,7 @@ func (r *Reader) Take(read msg.AccountRead) (hasCounts bool) {
 		r.NoteBalance(read.Account.Balance, 0)
 		return false
 	}
+	r.unchecked = false
 	if r.asked.Code {
 		r.delegated = read.Account.Delegated
 		r.codeAt = now

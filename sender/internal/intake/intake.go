@@ -158,7 +158,7 @@ func (t *Intake) reserveIfFunded(a *book.Admission, nonce uint64) {
 	case e.Config.QueueUnfunded:
 		t.admissions.Refuse(a, &book.Refusal{Code: book.WouldRevert, Message: failure.Message, RevertData: failure.RevertData})
 	default:
-		t.admissions.RetryOrRefuse(a)
+		t.admissions.RetryOrRefuse(a, e.Traits.CountLags)
 	}
 }
 

@@ -1,6 +1,8 @@
 package pause
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/dispatcher/dispatcher/internal/book"
@@ -38,6 +40,8 @@ type Unknown struct {
 	// These are stored.
 	nonces   storage.UnknownNonces
 	accepted storage.AcceptedNonces
+	// settled holds the nonces after the first unknown one whose operations have become final, and so may have left the table.
+	settled map[uint64]bool
 
 	inquiry inquiry
 }
@@ -53,8 +57,6 @@ type inquiry struct {
 	mined, lastMined uint64
 	traceAt          time.Time
 	traces           int
-	// settled holds the nonces after the first unknown one whose operations have become final.
-	settled map[uint64]bool
 	// counting asks for the count at a final block, next at countAt.
 	counting book.Gate
 	countAt  time.Time
@@ -63,13 +65,24 @@ type inquiry struct {
 
 // NewUnknown goes on from the stored record.
 func NewUnknown(e *env.Env, table *slots.Table, counts *count.Counts, record storage.Sender) *Unknown {
-	return &Unknown{env: e, slots: table, counts: counts, forgottenBelow: record.Rollback.KnownBelow, nonces: record.Unknown, accepted: record.Accepted}
+	u := &Unknown{
+		env: e, slots: table, counts: counts, forgottenBelow: record.Rollback.KnownBelow,
+		nonces: record.Unknown, accepted: record.Accepted, settled: map[uint64]bool{},
+	}
+	for _, nonce := range record.Explained {
+		u.settled[nonce] = true
+	}
+	return u
 }
 
 // Save writes the unknown nonces into the record.
 func (u *Unknown) Save(record *storage.Sender) {
 	record.Unknown = u.nonces
 	record.Accepted = u.accepted
+	record.Explained = nil
+	if len(u.settled) > 0 {
+		record.Explained = slices.Sorted(maps.Keys(u.settled))
+	}
 }
 
 // Below is one past the highest unknown nonce, or 0.
@@ -92,6 +105,7 @@ func (u *Unknown) set(nonces storage.UnknownNonces) {
 	}
 	if nonces.Below == 0 {
 		u.inquiry = inquiry{}
+		clear(u.settled)
 	}
 }
 
@@ -107,7 +121,7 @@ func (u *Unknown) ExplainedBelow() uint64 {
 	}
 	// A bump or a cancel is signed during the pause too. Only its receipt explains its nonce, and none before it.
 	nonce := u.nonces.From
-	for !u.nonces.Proved && (u.inquiry.settled[nonce] || u.isIn(nonce, storage.Included)) {
+	for !u.nonces.Proved && (u.settled[nonce] || u.isIn(nonce, storage.Included)) {
 		nonce++
 	}
 	return nonce
@@ -189,16 +203,13 @@ func (u *Unknown) NoteOutsider(s *slots.Slot, use msg.Use) {
 
 // Settle is for a nonce that an authorisation took, or whose operation is final. An outsider there has proved the pause by then.
 func (u *Unknown) Settle(nonce uint64) {
-	nonces, q := u.nonces, &u.inquiry
+	nonces := u.nonces
 	if nonces.Below == 0 || nonces.Proved || nonce < nonces.From {
 		return
 	}
-	if q.settled == nil {
-		q.settled = map[uint64]bool{}
-	}
-	q.settled[nonce] = true
-	for ; q.settled[nonces.From]; nonces.From++ {
-		delete(q.settled, nonces.From)
+	u.settled[nonce] = true
+	for ; u.settled[nonces.From]; nonces.From++ {
+		delete(u.settled, nonces.From)
 	}
 	if nonces.From >= nonces.Below {
 		nonces = storage.UnknownNonces{}

@@ -67,7 +67,7 @@ func (g *Signer) Plan(d Delivery) {
 	}
 	// Within the window, wait for a provider, so that the price and the count are current.
 	end := uint64(0)
-	if e.Head.Up && !g.in.Counts.ReadAt().Before(e.UpAt) && g.in.Pause.TakesNewWork() {
+	if e.Head.Up && !g.in.Counts.ReadAt().Before(e.UpAt) && !g.in.Account.IsUnchecked() && g.in.Pause.TakesNewWork() {
 		end = d.SignEnd()
 	}
 	stale := 0
