@@ -53,5 +53,5 @@ func marshalUnescaped[T any](value T) ([]byte, error) {
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(value)
-	return encoded.Bytes(), err
+	return bytes.TrimSuffix(encoded.Bytes(), []byte("\n")), err
 }

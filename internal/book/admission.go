@@ -284,6 +284,9 @@ func (d *Admissions) Admit(a *Admission, op *Live) {
 
 // Expire ends the admissions whose Vet was never answered.
 func (d *Admissions) Expire() {
+	if len(d.byID) == 0 {
+		return // as on most ticks, and sorting nothing still allocates
+	}
 	for _, id := range slices.Sorted(maps.Keys(d.byID)) {
 		if a := d.byID[id]; a != nil && !a.vetted && d.turn.Reached(a.Request().Expires) {
 			d.Refuse(a, Expired())

@@ -22,7 +22,6 @@ package events
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -46,6 +45,9 @@ const (
 	pageSubject = "dispatcher.eventlog.pages"
 	// storedSubject tells the other members the number of a new page. It is a hint: they also look for themselves.
 	storedSubject = "dispatcher.eventlog.stored"
+
+	// pageSpacing lets a busy log gather events. Each page costs a sync of the log, and one of every stream that it feeds.
+	pageSpacing = 20 * time.Millisecond
 
 	writeTimeout = 5 * time.Second
 	// readTimeout is short, since a request that meets an election is never answered, and a read is harmless to repeat.
@@ -81,6 +83,8 @@ type Log struct {
 	pages   jetstream.Stream
 	cursors jetstream.Stream
 	writes  *gather.Queue[*write]
+	// pagedAt is when the last page was begun. Only writePage uses it, and one of those runs at a time.
+	pagedAt time.Time
 	callers atomic.Pointer[[]*access.Caller]
 	tail    *tail
 	roster  *roster
@@ -214,7 +218,7 @@ func (l *Log) Publish(ctx context.Context, key storage.Key, entries []*storage.E
 	}
 	weight := 0
 	for _, entry := range entries {
-		body, err := json.Marshal(l.config.Render(key, entry))
+		body, err := l.config.Render(key, entry).MarshalJSON() // json.Marshal would scan the result again
 		if err != nil {
 			return err
 		}
@@ -244,7 +248,9 @@ func (l *Log) store(ctx context.Context, p part, weight int) error {
 }
 
 func (l *Log) writePage(writes []*write) {
-	p := &page{Stamp: time.Now().UnixNano()}
+	time.Sleep(time.Until(l.pagedAt.Add(pageSpacing)))
+	l.pagedAt = time.Now()
+	p := &page{Stamp: l.pagedAt.UnixNano()}
 	for _, w := range writes {
 		p.Parts = append(p.Parts, w.part)
 	}

@@ -3,6 +3,7 @@ package jetstream
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/internal/codec"
@@ -138,6 +139,7 @@ func (c *claim) commit(ctx context.Context, changes []storage.Change) error {
 		return err
 	}
 	r := record{Archived: max(archived, c.archived), Commits: c.commits + uint64(min(len(changes), 1))}
+	r.Changes = slices.Grow(r.Changes, len(changes))
 	for _, ch := range changes {
 		r.Changes = append(r.Changes, journalled(ch))
 	}

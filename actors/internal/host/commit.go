@@ -99,7 +99,8 @@ func (o *Ownership) commitQueued() error {
 	o.mu.Lock()
 	group := o.queue
 	proofs := o.proofs
-	o.queue = make([]pendingChange, 0, len(group))
+	o.queue = o.spare
+	o.spare = nil
 	o.proofs = nil
 	o.mu.Unlock()
 	if len(group)+len(proofs) == 0 {
@@ -120,5 +121,7 @@ func (o *Ownership) commitQueued() error {
 	for _, pending := range group {
 		pending.actor.noteCommitted()
 	}
+	clear(group)
+	o.spare = group[:0]
 	return nil
 }

@@ -39,6 +39,8 @@ type Ownership struct {
 	queue  []pendingChange
 	proofs []chan struct{}
 	wake   chan struct{}
+	// spare is the writer's own: the last group's room, which becomes the next queue.
+	spare []pendingChange
 	// committingSince is set during a commit. provedAt is when the last one began that succeeded.
 	committingSince, provedAt atomic.Pointer[time.Time]
 }

@@ -40,7 +40,11 @@ func (q Queue) Last() *Slot {
 }
 
 // All must not be used while the queue is modified.
-func (q Queue) All(yield func(*Slot) bool) { q.tree.Ascend(yield) }
+func (q Queue) All(yield func(*Slot) bool) {
+	if q.tree.Len() > 0 {
+		q.tree.Ascend(yield)
+	}
+}
 
 // From returns the first slot at or after that nonce, or nil.
 func (q Queue) From(nonce uint64) (found *Slot) {

@@ -243,6 +243,9 @@ func (p *Pool) Mined(s *slots.Slot, mined common.Hash) {
 // Tick ends what has waited too long.
 func (p *Pool) Tick() {
 	p.expire()
+	if len(p.relays)+len(p.parked) == 0 {
+		return // as on most ticks of most senders
+	}
 	// A response that is late counts as one that is unknown: the transaction is stored, and will be sent.
 	for _, hash := range slices.SortedFunc(maps.Keys(p.relays), common.Hash.Cmp) {
 		if p.delivery.IsQueued(p.slots.WithHash(hash)) || p.env.Reached(p.relays[hash][0].Expires) {
