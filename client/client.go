@@ -9,6 +9,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -41,9 +43,9 @@ type Client struct {
 
 // Connect connects to the dispatcher's NATS server, and reconnects for as long as it is open.
 // For a cluster, give every member's URL, with commas between them.
-func Connect(url, caller, token string, options ...nats.Option) (*Client, error) {
+func Connect(servers, caller, token string, options ...nats.Option) (*Client, error) {
 	defaults := []nats.Option{nats.UserInfo(caller, token), nats.MaxReconnects(-1), nats.ReconnectWait(reconnectWait), nats.PingInterval(pingInterval)}
-	conn, err := nats.Connect(url, append(defaults, options...)...)
+	conn, err := nats.Connect(servers, append(defaults, options...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -104,6 +106,35 @@ func (c *Client) Members(ctx context.Context) ([]Member, error) {
 // Sender returns the handle of one address on one chain.
 func (c *Client) Sender(chainID uint64, address Address) Sender {
 	return Sender{c, fmt.Sprintf("dispatcher.v1.%d.%s.", chainID, address)}
+}
+
+// SenderNamed is Sender for a name from the dispatcher's configuration.
+func (c *Client) SenderNamed(chainID uint64, name string) Sender {
+	// Whatever would change the subject's shape is escaped, and so refused as a name.
+	return Sender{c, fmt.Sprintf("dispatcher.v1.%d.%s.", chainID, strings.ReplaceAll(url.QueryEscape(name), ".", "%2E"))}
+}
+
+// Operations finds an id or a hash among all the caller's senders. Each sender has its own ids, so there can be several.
+func (c *Client) Operations(ctx context.Context, search SearchRequest) ([]Operation, error) {
+	page, err := request[Page](ctx, c, "dispatcher.v1.operations", search, 0)
+	return page.Operations, err
+}
+
+// Token reads a token's symbol and decimals.
+func (c *Client) Token(ctx context.Context, token TokenRequest) (Token, error) {
+	return request[Token](ctx, c, "dispatcher.v1.token", token, 0)
+}
+
+// Webhooks lists the caller's endpoints, and for an operator everyone's.
+func (c *Client) Webhooks(ctx context.Context) ([]Webhook, error) {
+	list, err := request[WebhookList](ctx, c, "dispatcher.v1.webhooks", struct{}{}, 0)
+	return list.Webhooks, err
+}
+
+// Replay has events delivered again, and returns the endpoints that will get them.
+func (c *Client) Replay(ctx context.Context, replay ReplayRequest) ([]Webhook, error) {
+	list, err := request[WebhookList](ctx, c, "dispatcher.v1.webhooks.replay", replay, 0)
+	return list.Webhooks, err
 }
 
 // Sender makes requests for one address on one chain.

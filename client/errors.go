@@ -1,5 +1,7 @@
 package client
 
+import "github.com/ethereum/go-ethereum/common/hexutil"
+
 // Code classifies an error. It is itself an error, so errors.Is(err, client.IntentMismatch) works.
 type Code string
 
@@ -29,6 +31,9 @@ type Error struct {
 	Message string `json:"message"`
 	// Retryable is true when the same request may succeed later.
 	Retryable bool `json:"retryable"`
+	// RevertData is what a call that would revert has returned, and Revert is that decoded, where the error is known.
+	RevertData hexutil.Bytes `json:"revert_data,omitempty"`
+	Revert     *Revert       `json:"revert,omitempty"`
 }
 
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }

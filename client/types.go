@@ -69,6 +69,9 @@ type SubmitRequest struct {
 	To    *Address      `json:"to,omitempty"`
 	Value *Wei          `json:"value,omitempty"`
 	Data  hexutil.Bytes `json:"data,omitempty"`
+	// Transfer stands in place of To and Data, and Call in place of Data.
+	Transfer *Transfer `json:"transfer,omitempty"`
+	Call     *Call     `json:"call,omitempty"`
 	// Gas is estimated when it is 0.
 	Gas uint64 `json:"gas,omitempty"`
 	// MaxFeePerGas is a ceiling below the chain's.
@@ -85,9 +88,11 @@ type SubmitRequest struct {
 
 // EstimateRequest is an intent to try on the latest block.
 type EstimateRequest struct {
-	To    *Address      `json:"to,omitempty"`
-	Value *Wei          `json:"value,omitempty"`
-	Data  hexutil.Bytes `json:"data,omitempty"`
+	To       *Address      `json:"to,omitempty"`
+	Value    *Wei          `json:"value,omitempty"`
+	Data     hexutil.Bytes `json:"data,omitempty"`
+	Transfer *Transfer     `json:"transfer,omitempty"`
+	Call     *Call         `json:"call,omitempty"`
 }
 
 // Estimate has the gas limit that an operation would get, and the going price.
@@ -150,6 +155,8 @@ type Operation struct {
 	Value   *Wei          `json:"value"`
 	Data    hexutil.Bytes `json:"data"`
 	Gas     uint64        `json:"gas"`
+	// Transfer is set when Data is a token's transfer, however it was spelled. Receipt.Transfers has what moved.
+	Transfer *Transfer `json:"transfer,omitempty"`
 	// MaxFeePerGas is the caller's ceiling, if it gave one.
 	MaxFeePerGas *Wei            `json:"max_fee_per_gas,omitempty"`
 	Metadata     json.RawMessage `json:"metadata,omitempty"`
@@ -224,6 +231,10 @@ type Receipt struct {
 	// RevertReason and RevertData are set for a status of 0, where the node could tell.
 	RevertReason string        `json:"revert_reason,omitempty"`
 	RevertData   hexutil.Bytes `json:"revert_data,omitempty"`
+	// Revert is RevertData decoded, where the error is known.
+	Revert *Revert `json:"revert,omitempty"`
+	// Transfers lists the ERC-20 transfers among the logs.
+	Transfers []LoggedTransfer `json:"transfers,omitempty"`
 }
 
 // Log is an event that a contract emitted.
@@ -239,6 +250,8 @@ type Log struct {
 type Status struct {
 	ChainID uint64  `json:"chain_id"`
 	Address Address `json:"address"`
+	// Name is the sender's in the configuration, if it has one.
+	Name string `json:"name,omitempty"`
 	// Kind is the chain's: "evm" or "hedera".
 	Kind string `json:"kind"`
 	// Wallet is true for an address that signs for itself.
@@ -259,7 +272,9 @@ type Status struct {
 	// Blocked is nil, or the reason why the sender cannot move.
 	Blocked       *string `json:"blocked"`
 	BlockedDetail *string `json:"blocked_detail"`
-	Paused        bool    `json:"paused"`
+	// BlockedSince is when the sender became blocked or paused.
+	BlockedSince time.Time `json:"blocked_since,omitzero"`
+	Paused       bool      `json:"paused"`
 	// OutsideNonces counts the nonces that another user of the key has taken.
 	OutsideNonces uint64 `json:"outside_nonces"`
 	// RetentionSeconds is how long a final operation stays whole. Its id lasts for good.

@@ -10,7 +10,9 @@ package access
 
 import (
 	"crypto/sha256"
+	"regexp"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -49,7 +51,16 @@ type Caller struct {
 // Sender is a configured sender on one chain.
 type Sender struct {
 	Address common.Address
-	Policy  policy.Policy
+	// Name is empty for a sender that has none.
+	Name   string `json:",omitempty"`
+	Policy policy.Policy
+}
+
+var senderName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,63}$`)
+
+// IsSenderName reports whether the text can be a sender's name. No address can, and it is one token of a NATS subject.
+func IsSenderName(text string) bool {
+	return senderName.MatchString(text) && !common.IsHexAddress(text)
 }
 
 // Sees reports whether the caller has access to a configured sender. A nil caller has none.
@@ -67,6 +78,9 @@ type listing struct {
 	senders map[uint64][]common.Address
 	// held has the policy of each sender whose key this member holds.
 	held map[chainAddress]policy.Policy
+	// names has each named sender's name, and named its address by that name in lower case.
+	names map[common.Address]string
+	named map[string]common.Address
 }
 
 type chainAddress struct {
@@ -77,6 +91,8 @@ type chainAddress struct {
 // NewDirectory takes the configured senders of each chain.
 func NewDirectory(callers []*Caller, senders map[uint64][]Sender) *Directory {
 	d := &listing{callers: callers, byToken: map[Digest]*Caller{}, senders: map[uint64][]common.Address{}, held: map[chainAddress]policy.Policy{}}
+	d.names = map[common.Address]string{}
+	d.named = map[string]common.Address{}
 	for _, caller := range callers {
 		for _, token := range caller.Tokens {
 			d.byToken[token] = caller
@@ -87,6 +103,10 @@ func NewDirectory(callers []*Caller, senders map[uint64][]Sender) *Directory {
 		for _, s := range configured {
 			d.senders[chain] = append(d.senders[chain], s.Address)
 			d.held[chainAddress{chain, s.Address}] = s.Policy
+			if s.Name != "" {
+				d.names[s.Address] = s.Name
+				d.named[strings.ToLower(s.Name)] = s.Address
+			}
 		}
 	}
 	directory := &Directory{}
@@ -117,6 +137,15 @@ func (d *Directory) HoldsKey(chain uint64, address common.Address) bool {
 	_, held := d.current.Load().held[chainAddress{chain, address}]
 	return held
 }
+
+// SenderNamed returns the address of the sender with that name, in any letter case.
+func (d *Directory) SenderNamed(name string) (common.Address, bool) {
+	address, known := d.current.Load().named[strings.ToLower(name)]
+	return address, known
+}
+
+// NameOf is empty for an address that has no name.
+func (d *Directory) NameOf(sender common.Address) string { return d.current.Load().names[sender] }
 
 // Policy returns what governs the caller's use of the sender. It reports false for a sender that is not configured.
 func (d *Directory) Policy(chain uint64, sender common.Address, caller *Caller) (pair policy.Pair, held bool) {

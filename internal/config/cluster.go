@@ -145,7 +145,7 @@ func (c Config) Settings() []Setting {
 		}
 		var senders []terms
 		for _, s := range chain.Senders {
-			senders = append(senders, terms{access.Sender{Address: s.Address(), Policy: s.Policy}, s.Terms})
+			senders = append(senders, terms{access.Sender{Address: s.Address(), Name: s.Name, Policy: s.Policy}, s.Terms})
 		}
 		slices.SortFunc(senders, func(a, b terms) int { return a.Address.Cmp(b.Address) })
 		// A wallet's send is checked by one member and wrapped by another, so they must agree on who pays.

@@ -173,7 +173,7 @@ func (c Config) Directory() *access.Directory {
 	for _, table := range c.Chains {
 		senders[table.ID] = nil
 		for _, s := range table.Senders {
-			senders[table.ID] = append(senders[table.ID], access.Sender{Address: s.Address(), Policy: s.Policy})
+			senders[table.ID] = append(senders[table.ID], access.Sender{Address: s.Address(), Name: s.Name, Policy: s.Policy})
 		}
 	}
 	return access.NewDirectory(c.Callers, senders)

@@ -67,7 +67,7 @@ func (c *checker) check(f file) Config {
 	}
 	for i, table := range f.Callers {
 		at := fmt.Sprintf("callers.%d.", i)
-		caller := c.caller(at, table, config.Callers, senders)
+		caller := c.caller(at, table, config.Callers, senders, config.Chains)
 		used := slices.DeleteFunc(slices.Clone(config.Chains), func(chain Chain) bool {
 			return !slices.ContainsFunc(chain.Senders, func(s Sender) bool { return caller.Sees(s.Address()) })
 		})
@@ -135,7 +135,7 @@ func (c *checker) pool(f file, p *Pool) {
 	setNumber(c, "pool.max_wallets", f.Pool.MaxWallets, math.MaxInt32, &p.MaxWallets)
 }
 
-func (c *checker) caller(at string, table callerTable, earlier []*access.Caller, senders []common.Address) *access.Caller {
+func (c *checker) caller(at string, table callerTable, earlier []*access.Caller, senders []common.Address, chains []Chain) *access.Caller {
 	caller := &access.Caller{Name: table.Name}
 	if !callerName.MatchString(table.Name) {
 		c.failf(at+"name", "must be 1 to 64 letters, digits, hyphens or underscores")
@@ -146,11 +146,19 @@ func (c *checker) caller(at string, table callerTable, earlier []*access.Caller,
 	caller.Tokens = c.tokens(at, table, earlier)
 
 	if len(table.Senders) == 0 {
-		c.failf(at+"senders", `list the addresses that this caller may use, or ["*"]`)
+		c.failf(at+"senders", `list the addresses or names that this caller may use, or ["*"]`)
 	}
 	for i, text := range table.Senders {
 		if text == "*" {
 			caller.AllSenders = true
+			continue
+		}
+		if access.IsSenderName(text) {
+			address, known := addressNamed(chains, text)
+			if !known && !slices.Contains(senders, common.Address{}) {
+				c.failf(at+"senders", "entry %d is not the name of any [[senders]] table", i+1)
+			}
+			caller.Senders = append(caller.Senders, address)
 			continue
 		}
 		address, err := client.ParseAddress(text)

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/certs"
 	"github.com/dispatcher/dispatcher/internal/policy"
 	"github.com/dispatcher/dispatcher/internal/signer"
@@ -23,6 +25,8 @@ const (
 // Sender is a [[senders]] table.
 type Sender struct {
 	signer.Signer
+	// Name is empty for a sender that has none.
+	Name   string
 	Policy policy.Policy
 	Terms  Terms
 }
@@ -31,6 +35,7 @@ type Sender struct {
 type Terms struct{ SharedKey, QueueUnfunded bool }
 
 type senderTable struct {
+	Name     *string      `toml:"name"`
 	Key      *string      `toml:"key"`
 	Keystore *string      `toml:"keystore"`
 	Password *string      `toml:"password"`
@@ -59,7 +64,8 @@ func (c *checker) sender(at string, table senderTable, chains []Chain) common.Ad
 	}
 	terms := Terms{SharedKey: table.SharedKey, QueueUnfunded: table.QueueUnfunded}
 	used := slices.DeleteFunc(slices.Clone(chains), func(chain Chain) bool { return !slices.Contains(table.Chains, int64(chain.ID)) })
-	sender := Sender{c.signer(at, table), c.policy(at+"policy.", table.Policy, chains, used), terms}
+	sender := Sender{Signer: c.signer(at, table), Policy: c.policy(at+"policy.", table.Policy, chains, used), Terms: terms}
+	sender.Name = c.senderName(at+"name", table.Name, sender.Signer, chains)
 	for _, id := range table.Chains {
 		i := chainIndex(chains, id)
 		switch {
@@ -79,6 +85,42 @@ func (c *checker) sender(at string, table senderTable, chains []Chain) common.Ad
 		return common.Address{}
 	}
 	return sender.Address()
+}
+
+// senderName lets the tables of one key share a name, since a key can have a table for each chain.
+func (c *checker) senderName(key string, name *string, own signer.Signer, chains []Chain) string {
+	if name == nil {
+		return ""
+	}
+	if !access.IsSenderName(*name) {
+		c.failf(key, "must be 1 to 64 letters, digits, hyphens or underscores, begin with a letter, and be no address")
+	}
+	for _, chain := range chains {
+		for _, other := range chain.Senders {
+			switch sameKey := own != nil && other.Address() == own.Address(); {
+			case own == nil || other.Name == "":
+			case !sameKey && strings.EqualFold(other.Name, *name):
+				c.failf(key, "%q is already the name of %s", *name, other.Address())
+				return ""
+			case sameKey && other.Name != *name:
+				c.failf(key, "%s already has the name %q", other.Address(), other.Name)
+				return ""
+			}
+		}
+	}
+	return *name
+}
+
+// addressNamed returns the address of the sender with that name, in any letter case.
+func addressNamed(chains []Chain, name string) (common.Address, bool) {
+	for _, chain := range chains {
+		for _, s := range chain.Senders {
+			if strings.EqualFold(s.Name, name) {
+				return s.Address(), true
+			}
+		}
+	}
+	return common.Address{}, false
 }
 
 func chainIndex(chains []Chain, id int64) int {

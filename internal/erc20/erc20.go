@@ -27,6 +27,7 @@ var (
 	Approve      = MethodOf("approve(address,uint256)")
 	BalanceOf    = MethodOf("balanceOf(address)")
 	Decimals     = MethodOf("decimals()")
+	Symbol       = MethodOf("symbol()")
 )
 
 // Word is an address as an argument or a topic.

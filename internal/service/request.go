@@ -67,14 +67,29 @@ func (s *Service) resolve(target Target) (storage.Key, error) {
 	if err != nil {
 		return storage.Key{}, Refusef(client.InvalidRequest, "chain id: %.64q in %s is not a decimal number", target.Chain, target.Source)
 	}
-	address, err := client.ParseAddress(strings.ToLower(target.Sender))
+	address, err := s.resolveSender(target)
 	if err != nil {
-		return storage.Key{}, Refusef(client.InvalidRequest, "sender: %.64q in %s: %s", target.Sender, target.Source, err)
+		return storage.Key{}, err
 	}
 	if !s.config.Directory.HasChain(chain) {
 		return storage.Key{}, Refusef(client.UnknownSender, "chain id: chain %d is not configured", chain)
 	}
-	return storage.Key{Chain: chain, Address: common.Address(address)}, nil
+	return storage.Key{Chain: chain, Address: address}, nil
+}
+
+func (s *Service) resolveSender(target Target) (common.Address, error) {
+	if access.IsSenderName(target.Sender) {
+		address, known := s.config.Directory.SenderNamed(target.Sender)
+		if !known {
+			return address, Refusef(client.UnknownSender, "sender: none has the name %q", target.Sender)
+		}
+		return address, nil
+	}
+	address, err := client.ParseAddress(strings.ToLower(target.Sender))
+	if err != nil {
+		return common.Address{}, Refusef(client.InvalidRequest, "sender: %.64q in %s is no name, and %s", target.Sender, target.Source, err)
+	}
+	return common.Address(address), nil
 }
 
 func (s *Service) holdsKey(key storage.Key) bool {

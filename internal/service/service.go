@@ -78,7 +78,9 @@ type Config struct {
 	OnFallback func(chain uint64)
 	// AllowGuest makes Guest a caller that sees everything. It is for the dev command alone.
 	AllowGuest bool
-	Logger     *slog.Logger
+	// Webhooks is nil where nothing delivers them.
+	Webhooks Webhooks
+	Logger   *slog.Logger
 }
 
 // Service is safe for concurrent use. Every member has one, and any member's answers for any sender, since what

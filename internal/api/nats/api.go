@@ -83,6 +83,10 @@ func (a *API) Serve(ctx context.Context, conn *nats.Conn) error {
 		{"pause", "*.*.pause", asJSON(a.Service.Pause)},
 		{"resume", "*.*.resume", asJSON(a.Service.Resume)},
 		{"senders", "senders", asJSON(a.Service.Senders)},
+		{"operations", "operations", asJSON(a.Service.Operations)},
+		{"token", "token", asJSON(a.Service.Token)},
+		{"webhooks", "webhooks", asJSON(a.Service.Webhooks)},
+		{"replay", "webhooks.replay", asJSON(a.Service.Replay)},
 	} {
 		accept := micro.HandlerFunc(func(request micro.Request) { a.accept(ctx, conn, request, endpoint.handle) })
 		if err := endpoints.AddEndpoint(endpoint.name, accept, micro.WithEndpointSubject("dispatcher.v1."+endpoint.subject)); err != nil {

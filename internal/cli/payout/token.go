@@ -1,22 +1,17 @@
 package payout
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"math/big"
 	"slices"
 
-	"github.com/ethereum/go-ethereum/accounts/abi"
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/erc20"
 )
-
-// maxDecimals is the most for which one whole token fits in 256 bits.
-const maxDecimals = 77
 
 var errNotToken = errors.New("is not an ERC-20 token with decimals on this chain")
 
@@ -24,7 +19,7 @@ var errNotToken = errors.New("is not an ERC-20 token with decimals on this chain
 func ReadToken(ctx context.Context, sender Sender, holder, token client.Address) (*Asset, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	calls := [][]byte{erc20.Decimals.Call(), erc20.BalanceOf.Call(erc20.Word(common.Address(holder))), erc20.MethodOf("symbol()").Call(), erc20.MethodOf("name()").Call()}
+	calls := [][]byte{erc20.Decimals.Call(), erc20.BalanceOf.Call(erc20.Word(common.Address(holder))), erc20.Symbol.Call(), erc20.MethodOf("name()").Call()}
 	const required = 2
 	outputs := make([][]byte, len(calls))
 	for i, data := range calls {
@@ -36,24 +31,11 @@ func ReadToken(ctx context.Context, sender Sender, holder, token client.Address)
 			return nil, errNotToken
 		}
 	}
-	decimals := new(big.Int).SetBytes(outputs[0])
-	if decimals.Cmp(big.NewInt(maxDecimals)) > 0 {
+	decimals, ok := erc20.DecodeDecimals(outputs[0])
+	if !ok {
 		return nil, errNotToken
 	}
-	return &Asset{Token: &token, Decimals: int(decimals.Int64()), Balance: new(big.Int).SetBytes(outputs[1]), Symbol: decodeText(outputs[2]), Title: decodeText(outputs[3])}, nil
-}
-
-// decodeText takes a string, or the bytes32 of early tokens. It returns "" for anything else.
-func decodeText(output []byte) string {
-	if len(output) == common.HashLength {
-		return string(bytes.TrimRight(output, "\x00"))
-	}
-	var text string
-	arguments := abi.Arguments{{Type: abi.Type{T: abi.StringTy}}}
-	if values, err := arguments.Unpack(output); err != nil || arguments.Copy(&text, values) != nil {
-		return ""
-	}
-	return text
+	return &Asset{Token: &token, Decimals: decimals, Balance: new(big.Int).SetBytes(outputs[1]), Symbol: erc20.DecodeText(outputs[2]), Title: erc20.DecodeText(outputs[3])}, nil
 }
 
 // Delivery compares a token's transfer with its receipt.

@@ -1,0 +1,74 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/book"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// maxSearches is how many senders one search asks at once.
+const maxSearches = 32
+
+// Operations finds an id or a hash among all the caller's senders, newest first. It reads no Target.
+// If any sender cannot answer, it fails: a short list would say that a payment was never asked for.
+func (s *Service) Operations(ctx context.Context, request Request[client.SearchRequest]) (_ client.Page, err error) {
+	defer classifyResult(&err)
+	rights, err := s.checkRole(request.Caller, toLook)
+	if err := cmp.Or(err, request.checkDecoded()); err != nil {
+		return client.Page{}, err
+	}
+	search := request.Body
+	if (search.ID == "") == (search.Hash == nil) {
+		return client.Page{}, Refusef(client.InvalidRequest, "id: give either id or hash")
+	}
+	var keys []storage.Key
+	for _, chain := range slices.Sorted(maps.Keys(s.config.Chains)) {
+		for _, address := range s.config.Directory.Senders(chain, rights) {
+			keys = append(keys, storage.Key{Chain: chain, Address: address})
+		}
+	}
+	found := make([]*storage.Entry, len(keys))
+	searches, ctx := errgroup.WithContext(ctx)
+	searches.SetLimit(maxSearches)
+	for i, key := range keys {
+		searches.Go(func() (err error) {
+			found[i], err = s.search(ctx, key, search)
+			return err
+		})
+	}
+	if err := searches.Wait(); err != nil {
+		return client.Page{}, err
+	}
+	page := client.Page{Operations: []client.Operation{}}
+	for i, entry := range found {
+		if entry != nil {
+			page.Operations = append(page.Operations, RenderOperation(keys[i], entry))
+		}
+	}
+	slices.SortStableFunc(page.Operations, func(a, b client.Operation) int { return b.CreatedAt.Compare(a.CreatedAt) })
+	return page, nil
+}
+
+// search returns nil if the sender has no such operation.
+func (s *Service) search(ctx context.Context, key storage.Key, search client.SearchRequest) (*storage.Entry, error) {
+	if search.Hash != nil {
+		found, err := s.config.Router.LocateFor(ctx, key, *search.Hash)
+		if err != nil || found.Entry == nil || !found.Entry.IsOperation() {
+			return nil, err
+		}
+		return found.Entry, nil
+	}
+	entry, err := s.config.Router.Get(ctx, key, search.ID, actors.Wait{})
+	if isRefusal(err, book.NotFound) {
+		return nil, nil
+	}
+	return entry, err
+}
