@@ -1,18 +1,13 @@
 package service
 
 import (
-	"cmp"
 	"context"
-	"math/big"
 	"time"
-
-	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain/token"
 	"github.com/dispatcher/dispatcher/internal/erc20"
-	"github.com/dispatcher/dispatcher/storage"
 )
 
 const estimateTimeout = 10 * time.Second
@@ -26,17 +21,20 @@ func (s *Service) Estimate(ctx context.Context, request Request[client.EstimateR
 	}
 	ctx, cancel := context.WithTimeout(ctx, estimateTimeout)
 	defer cancel()
-	body := request.Body
+	intent, err := spelling(request.Body).intent()
+	if err != nil {
+		return estimate, err
+	}
 	chain := s.config.Chains[key.Chain].Node
-	order := book.Order{ID: "estimate", Intent: storage.Intent{To: (*common.Address)(body.To), Value: cmp.Or(body.Value.Int(), new(big.Int)), Data: body.Data}}
+	order := book.Order{ID: "estimate", Intent: intent}
 	if refusal := order.Validate(); refusal != nil {
 		return estimate, refusal
 	}
-	if estimate.Gas, err = chain.Gas(ctx, key.Address, order); err == nil && len(body.Data) > 0 {
-		estimate.Output, err = chain.Call(ctx, key.Address, order.Intent, nil)
+	if estimate.Gas, err = chain.Gas(ctx, key.Address, order); err == nil && len(intent.Data) > 0 {
+		estimate.Output, err = chain.Call(ctx, key.Address, intent, nil)
 	}
-	if _, paysTokens := erc20.DecodePayment(body.Data); err == nil && paysTokens && body.To != nil {
-		err = token.CheckOutput(ctx, chain, *order.Intent.To, estimate.Output)
+	if _, paysTokens := erc20.DecodePayment(intent.Data); err == nil && paysTokens && intent.To != nil {
+		err = token.CheckOutput(ctx, chain, *intent.To, estimate.Output)
 	}
 	if err != nil {
 		return estimate, err

@@ -34,7 +34,7 @@ func orNull[T comparable](value T) *T {
 func RenderOperation(key storage.Key, e *storage.Entry) client.Operation {
 	o := client.Operation{
 		ID: e.ID, ChainID: key.Chain, From: client.Address(key.Address),
-		To: (*client.Address)(e.Intent.To), Value: client.NewWei(e.Intent.Value), Data: e.Intent.Data,
+		To: (*client.Address)(e.Intent.To), Value: client.NewWei(e.Intent.Value), Data: e.Intent.Data, Transfer: renderTransfer(e.Intent),
 		Gas: e.Gas, MaxFeePerGas: client.NewWei(e.MaxFeePerGas), Metadata: e.Metadata,
 		State: client.State(e.State), Final: e.State.Final(), Revision: e.Revision,
 		Verdict: client.Verdict(e.Verdict()), PaidBy: e.PaidBy(),
@@ -124,7 +124,7 @@ func renderReceipt(r *storage.Receipt) *client.Receipt {
 		Hash: r.Hash, BlockNumber: r.BlockNumber, BlockHash: r.BlockHash, BlockTime: r.BlockTime,
 		Status: r.Status, GasUsed: r.GasUsed, EffectiveGasPrice: client.NewWei(r.EffectiveGasPrice), Fee: client.NewWei(r.Fee),
 		ContractAddress: (*client.Address)(r.ContractAddress), LogsTruncated: r.LogsTruncated,
-		RevertReason: r.RevertReason, RevertData: r.RevertData,
+		RevertReason: r.RevertReason, RevertData: r.RevertData, Transfers: renderTransfers(r.Logs),
 		Logs: each(r.Logs, func(l storage.Log) client.Log {
 			return client.Log{Address: client.Address(l.Address), Topics: append([]common.Hash{}, l.Topics...), Data: l.Data, Index: l.Index}
 		}),

@@ -1,15 +1,12 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"math/big"
 	"strings"
 	"time"
 
-	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
 	"github.com/dispatcher/dispatcher/actors"
@@ -29,6 +26,8 @@ type SubmitBody struct {
 	To           *client.Address  `json:"to"`
 	Value        *client.Wei      `json:"value"`
 	Data         *hexutil.Bytes   `json:"data"`
+	Transfer     *client.Transfer `json:"transfer"`
+	Call         *client.Call     `json:"call"`
 	Gas          *client.Wei      `json:"gas"`
 	MaxFeePerGas *client.Wei      `json:"max_fee_per_gas"`
 	Deadline     *time.Time       `json:"deadline"`
@@ -122,13 +121,15 @@ func (s *Service) submit(ctx context.Context, p permit, order book.Order, wait a
 }
 
 func (body SubmitBody) order() (book.Order, error) {
-	order := book.Order{
-		ID: body.ID, MaxFeePerGas: body.MaxFeePerGas.Int(),
-		Intent: storage.Intent{To: (*common.Address)(body.To), Value: cmp.Or(body.Value.Int(), new(big.Int))},
-	}
+	spelled := spelling{To: body.To, Value: body.Value, Transfer: body.Transfer, Call: body.Call}
 	if body.Data != nil {
-		order.Intent.Data = *body.Data
+		spelled.Data = *body.Data
 	}
+	intent, err := spelled.intent()
+	if err != nil {
+		return book.Order{}, err
+	}
+	order := book.Order{ID: body.ID, MaxFeePerGas: body.MaxFeePerGas.Int(), Intent: intent}
 	if body.Metadata != nil {
 		order.Metadata = *body.Metadata
 	}
