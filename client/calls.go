@@ -39,6 +39,7 @@ type TokenRequest struct {
 }
 
 // Token is what a token says of itself. Any contract can claim any symbol.
+// Symbol is empty unless it is one short, plain word.
 type Token struct {
 	Address  Address `json:"address"`
 	Symbol   string  `json:"symbol"`

@@ -11,6 +11,7 @@
 package calldata
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -38,6 +39,9 @@ type Signature struct {
 
 // String is the form whose hash gives the selector.
 func (s Signature) String() string { return s.name + listOf(s.parameters) }
+
+// MarshalText lets the members of a cluster compare what they know.
+func (s Signature) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 func (s Signature) selector() [selectorBytes]byte {
 	return [selectorBytes]byte(crypto.Keccak256([]byte(s.String())))
@@ -88,6 +92,9 @@ func singleOf(name string) (parameter, error) {
 }
 
 func compose(shape shape, length int, parts ...parameter) (parameter, error) {
+	if len(parts) == 0 {
+		return parameter{}, errors.New("a tuple has at least one field")
+	}
 	composed := parameter{shape: shape, parts: parts, length: length, dynamic: shape == openArray}
 	for _, part := range parts {
 		composed.depth = max(composed.depth, part.depth+1)

@@ -110,9 +110,6 @@ func (p *parser) baseType(depth int) (parameter, error) {
 		if err != nil {
 			return parameter{}, err
 		}
-		if len(fields) == 0 {
-			return parameter{}, errors.New("a tuple has at least one field")
-		}
 		return compose(tuple, 0, fields...)
 	case named:
 		return parameter{}, p.expected("the tuple's fields in brackets")
