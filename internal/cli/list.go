@@ -111,7 +111,13 @@ func (c ListCommand) checkWhole(ctx context.Context, sender client.Sender) error
 func (c ListCommand) export(ctx context.Context, s session, w io.Writer, limit int) error {
 	out := csv.NewWriter(w)
 	// The writer keeps its first error.
-	_ = out.Write([]string{"id", "state", "chain_id", "from", "nonce", "to", "value", "fee", "hash", "created_at", "final_at", "data", "metadata", "detail", "verdict", "paid_by"})
+	_ = out.Write(append([]string{
+		"id", "state", "chain_id", "from", "nonce", "to", "value", "fee", "hash", "created_at", "final_at", "data", "metadata", "detail", "verdict", "paid_by",
+	}, bookColumns...))
+	assets := s.assets()
+	// Without a token's decimals its sum would be short, so that failure ends the walk.
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
 	for _, status := range s.configured() {
 		err := c.walk(ctx, s.sender(status), limit, func(o client.Operation) {
 			var to, fee, hash, finalAt string
@@ -124,12 +130,17 @@ func (c ListCommand) export(ctx context.Context, s session, w io.Writer, limit i
 			if o.Final {
 				finalAt = o.FinalAt.Format(time.RFC3339)
 			}
+			books, err := assets.bookCells(ctx, o)
+			if err != nil {
+				stop(err)
+			}
 			limit--
-			_ = out.Write([]string{
+			_ = out.Write(append([]string{
 				sheet.Text(o.ID), string(o.State), fmt.Sprint(o.ChainID), o.From.String(), orDash(o.Nonce), to, s.coins(o.ChainID, o.Value), fee, hash,
 				o.CreatedAt.Format(time.RFC3339), finalAt, o.Data.String(), sheet.Text(string(o.Metadata)), sheet.Text(o.Detail), string(o.Verdict), orEmpty(o.PaidBy),
-			})
+			}, books...))
 		})
+		err = cmp.Or(context.Cause(ctx), err)
 		// An export that ends at its limit claims nothing of what came earlier.
 		if err == nil && limit > 0 {
 			err = c.checkWhole(ctx, s.sender(status))

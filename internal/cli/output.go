@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -14,7 +13,6 @@ import (
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/internal/chain/profile"
-	"github.com/dispatcher/dispatcher/internal/cli/payout"
 	"github.com/dispatcher/dispatcher/internal/config"
 )
 
@@ -65,84 +63,10 @@ func coinOf(sender client.Status) amount.Coin {
 
 // coins writes an amount in the coin of its chain.
 func (s session) coins(chain uint64, wei *client.Wei) string {
-	i := slices.IndexFunc(s.senders, func(sender client.Status) bool { return sender.ChainID == chain })
-	if wei == nil || i < 0 {
+	if wei == nil {
 		return "-"
 	}
-	return coinOf(s.senders[i]).Format(wei.Int())
-}
-
-func (s session) printOperation(t *table, o client.Operation) {
-	t.row("id", o.ID)
-	t.row("state", string(o.State))
-	t.row("verdict", string(o.Verdict))
-	for _, row := range [][2]string{{"reason", o.Reason}, {"cancelling", o.Cancelling}, {"detail", o.Detail}, {"retry of", o.RetryOf}} {
-		if row[1] != "" {
-			t.row(row[0], row[1])
-		}
-	}
-	if o.DisplacedBy != nil {
-		t.row("displaced by", o.DisplacedBy.Hex())
-	}
-	if o.PaidBy != nil {
-		t.row("paid by", o.PaidBy.Hex())
-	}
-	if !o.Deadline.IsZero() {
-		t.row("deadline", o.Deadline.Format(time.RFC3339))
-	}
-	t.row("chain", fmt.Sprint(o.ChainID))
-	t.row("from", o.From.String())
-	if o.Expired {
-		printShortRecord(t, o)
-		return
-	}
-	t.row("to", orDash(o.To))
-	t.row("value", s.coins(o.ChainID, o.Value))
-	if len(o.Data) > 0 {
-		t.row("data", fmt.Sprintf("%d bytes, beginning 0x%.4x", len(o.Data), []byte(o.Data)))
-	}
-	t.row("nonce", orDash(o.Nonce))
-	t.row("created", o.CreatedAt.Format(time.RFC3339))
-	t.row("caller", cmp.Or(o.Caller, "-"))
-	if len(o.Metadata) > 0 {
-		t.row("metadata", string(o.Metadata))
-	}
-	for _, attempt := range o.Attempts {
-		t.row(attempt.Kind, fmt.Sprintf("%s at up to %s", attempt.Hash, amount.Gwei(attempt.MaxFeePerGas.Int())))
-	}
-	for _, act := range o.Acts {
-		t.row("asked for", fmt.Sprintf("a %s, by %s at %s", act.Kind, act.Caller, act.At.Format(time.RFC3339)))
-	}
-	if r := o.Receipt; r != nil {
-		t.row("mined", fmt.Sprintf("%s in block %d, status %d", r.Hash, r.BlockNumber, r.Status))
-		t.row("fee", s.coins(o.ChainID, r.Fee))
-		if r.ContractAddress != nil && r.Status == 1 {
-			t.row("contract", r.ContractAddress.String())
-		}
-	}
-	if delivery, known := payout.DeliveryOf(o); known && delivery.Logged && delivery.Arrived.Cmp(delivery.Asked) != 0 {
-		t.row("arrived", fmt.Sprintf("%s for %s, in the token's smallest unit", delivery.Arrived, delivery.Asked))
-	}
-}
-
-func printShortRecord(t *table, o client.Operation) {
-	t.row("nonce", orDash(o.Nonce))
-	t.row("final", o.FinalAt.Format(time.RFC3339))
-	if o.Receipt != nil {
-		t.row("mined", o.Receipt.Hash.Hex())
-	}
-	t.row("expired", "only this short record is kept")
-}
-
-func (s session) printOperations(t *table, page client.Page) {
-	t.row("ID", "STATE", "VERDICT", "CHAIN", "FROM", "NONCE", "TO", "VALUE", "CREATED")
-	for _, o := range page.Operations {
-		value, created := s.coins(o.ChainID, o.Value), o.CreatedAt.Format(time.RFC3339)
-		if o.Expired {
-			value, created = "-", "expired"
-		}
-		t.row(o.ID, string(o.State), string(o.Verdict), fmt.Sprint(o.ChainID), o.From.String(), orDash(o.Nonce), orDash(o.To), value, created)
-	}
+	return s.coinOn(chain).Format(wei.Int())
 }
 
 func printMembers(t *table, members []client.Member) {

@@ -22,24 +22,26 @@ type payoutFlags struct {
 	File    string          `group:"Payouts" placeholder:"FILE" help:"Pay the rows of a CSV file or an .xlsx workbook, with a recipient, an amount and an id in each. It is safe to run again."`
 	Sheet   string          `group:"Payouts" placeholder:"NAME" help:"The workbook's sheet, where several hold addresses."`
 	Column  []payout.Column `group:"Payouts" sep:"none" placeholder:"USE=HEADER" help:"Name a column, as in to=Wallet. The uses are to, amount, id, token, unit, decimals, chain, from and ignore."`
-	ERC20   *client.Address `group:"Payouts" name:"erc20" placeholder:"ADDRESS" help:"Pay in this token. Amounts are then whole tokens."`
-	Unit    string          `group:"Payouts" enum:",wei,gwei,ether,tinybar,hbar,base" default:"" help:"The unit of amounts that name none: wei, gwei, ether, tinybar, hbar, or base, a token's smallest."`
+	ERC20   *client.Address `name:"erc20" placeholder:"ADDRESS" help:"Pay in this token. Amounts are then whole tokens."`
+	Unit    string          `enum:",wei,gwei,ether,tinybar,hbar,base" default:"" help:"With --erc20, base is the token's smallest unit. For a file's amounts that name none, also wei, gwei, ether, tinybar or hbar."`
 	Batch   string          `group:"Payouts" placeholder:"NAME" help:"Tells this payout from an earlier one with the same rows or ids, such as last week's. A file without ids needs it."`
 	Results string          `group:"Payouts" placeholder:"CSV" help:"The results file. The default is beside the file, as NAME.results.csv."`
 	Yes     bool            `group:"Payouts" help:"Do not ask."`
 	DryRun  bool            `group:"Payouts" help:"Check the file, try every row, and show what would be paid."`
 }
 
-func (f payoutFlags) anyGiven() bool {
-	return f.Sheet+f.Unit+f.Batch+f.Results != "" || f.Column != nil || f.ERC20 != nil || f.DryRun
+func (f payoutFlags) needFile() bool {
+	return f.Sheet+f.Batch+f.Results != "" || f.Column != nil || (f.Unit != "" && f.ERC20 == nil) || f.DryRun
 }
 
+var errTokenUnit = errors.New("--unit: with --erc20, amounts are whole tokens, or with --unit base its smallest unit")
+
 func (c SendCommand) pay(ctx context.Context, options client.SubmitRequest) error {
-	if c.ID != nil || c.NewID || c.To != nil || c.Value.wei != nil || c.Data != nil || c.RetryOf != "" || c.JSON {
-		return errors.New("--file: does not go with --id, --new-id, --to, --value, --data, --retry-of or --json")
+	if c.ID != nil || c.NewID || c.To != nil || c.Value.wei != nil || c.Amount != nil || c.Data != nil || c.Call != nil || c.RetryOf != "" || c.JSON {
+		return errors.New("--file: does not go with --id, --new-id, --to, --value, --amount, --data, --call, --retry-of or --json")
 	}
 	if c.ERC20 != nil && c.Unit != "" && c.Unit != payout.BaseUnit {
-		return errors.New("--unit: with --erc20, amounts are whole tokens, or with --unit base its smallest unit")
+		return errTokenUnit
 	}
 	results := cmp.Or(c.Results, strings.TrimSuffix(c.File, filepath.Ext(c.File))+".results.csv")
 	if !c.DryRun {

@@ -21,8 +21,11 @@ type SendCommand struct {
 	ID           *string         `name:"id" xor:"id" help:"Names the payment, and makes the command safe to repeat."`
 	NewID        bool            `name:"new-id" xor:"id" help:"Make up an id, and print it. Every run then pays."`
 	To           *client.Address `placeholder:"ADDRESS" help:"The recipient. Leave it out to deploy --data."`
-	Value        amountFlag      `aliases:"amount" placeholder:"AMOUNT" help:"Such as 0.5ether, 2gwei or 3hbar. Only 0 needs no unit."`
+	Value        amountFlag      `xor:"amount" placeholder:"AMOUNT" help:"Such as 0.5ether, 2gwei or 3hbar. Only 0 needs no unit."`
+	Amount       *string         `xor:"amount" placeholder:"AMOUNT" help:"With --erc20, a number of tokens such as 12.5. Without, the same as --value."`
 	Data         hexutil.Bytes   `placeholder:"0x..." help:"Call data."`
+	Call         *string         `placeholder:"SIGNATURE" help:"A function of --to, such as 'deposit(uint256)', in place of --data."`
+	Arg          []string        `sep:"none" placeholder:"VALUE" help:"One for each parameter of --call. Write an array or a tuple as JSON, and a negative number as --arg=-5."`
 	Gas          uint64          `help:"The gas limit. It is estimated by default."`
 	MaxFeePerGas ceilingFlag     `placeholder:"AMOUNT" help:"A ceiling below the chain's, such as 30gwei."`
 	Deadline     deadlineFlag    `placeholder:"TIME" help:"Cancel it unless it is included by then: RFC 3339, or a duration from now such as 10m."`
@@ -69,13 +72,23 @@ func (c SendCommand) Validate() error {
 	if c.File == "" && c.ID == nil && !c.NewID {
 		return errors.New("give --id with a name for this payment, so that running the command again cannot pay twice. Or give --new-id, with which every run pays")
 	}
-	return nil
+	if c.File == "" && c.ERC20 != nil {
+		if err := c.checkTransfer(); err != nil {
+			return err
+		}
+	}
+	_, badValue := c.coinValue()
+	_, badCall := c.call()
+	return cmp.Or(badValue, badCall)
 }
 
 // Run is called by the parser.
 func (c SendCommand) Run(ctx context.Context) error {
+	// Validate has refused their errors.
+	c.Value, _ = c.coinValue()
+	call, _ := c.call()
 	request := client.SubmitRequest{
-		ID: "cli-" + rand.Text(), To: c.To, Value: c.Value.wei, Data: c.Data, Gas: c.Gas, MaxFeePerGas: c.MaxFeePerGas.wei,
+		ID: "cli-" + rand.Text(), To: c.To, Value: c.Value.wei, Data: c.Data, Call: call, Gas: c.Gas, MaxFeePerGas: c.MaxFeePerGas.wei,
 		Deadline: c.Deadline.time, RetryOf: c.RetryOf,
 		Metadata: json.RawMessage(c.Metadata), Wait: c.asWait(c.Wait), WaitTimeout: client.Duration(c.WaitTimeout),
 	}
@@ -88,8 +101,8 @@ func (c SendCommand) Run(ctx context.Context) error {
 	if c.File != "" {
 		return c.pay(ctx, request)
 	}
-	if c.anyGiven() {
-		return errors.New("--sheet, --column, --erc20, --unit, --batch, --results and --dry-run need --file")
+	if c.needFile() {
+		return errors.New("--sheet, --column, --batch, --results and --dry-run need --file, and --unit needs that or --erc20")
 	}
 	return c.run(ctx, c.WaitTimeout, func(ctx context.Context, s session) error {
 		from, err := s.only("several senders could send this")
@@ -98,6 +111,12 @@ func (c SendCommand) Run(ctx context.Context) error {
 		}
 		if _, fits := coinOf(from).Places(c.Value.unit); !fits && c.Value.unit != "" {
 			return fmt.Errorf("--value: chain %d pays in %s, not %s", from.ChainID, coinOf(from), c.Value.unit)
+		}
+		if c.ERC20 != nil {
+			request.To = nil
+			if request.Transfer, err = c.transfer(ctx, s, from.ChainID); err != nil {
+				return err
+			}
 		}
 		if c.NewID {
 			// Printed first, so that it is known even if this command is killed.

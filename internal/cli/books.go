@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"context"
+	"math/big"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/cli/sheet"
+)
+
+// bookColumns end an export's row. Their amounts are plain numbers, which a spreadsheet can sum.
+var bookColumns = []string{"payee", "asset", "symbol", "amount_asked", "amount_paid", "coin", "fee_paid", "coin_spent", "block_time"}
+
+// bookCells counts money only once that cannot change, and leaves a cell empty while it is not known.
+func (a assets) bookCells(ctx context.Context, o client.Operation) ([]string, error) {
+	if o.Expired {
+		return make([]string, len(bookColumns)), nil
+	}
+	asked, err := a.paymentOf(ctx, o)
+	coin, spent := coinAsset(a.session.coinOn(o.ChainID)), new(big.Int)
+	var paid, fee, coinSpent, blockTime string
+	switch o.Verdict {
+	case client.VerdictPaid:
+		paid = asked.asset.number(asked.units)
+		spent.Set(o.Value.Int())
+	case client.VerdictNever:
+		paid = "0"
+	default:
+	}
+	if o.Final && o.Receipt != nil {
+		fee = coin.number(o.Receipt.Fee.Int())
+		spent.Add(spent, o.Receipt.Fee.Int())
+		blockTime = o.Receipt.BlockTime.UTC().Format(time.RFC3339)
+	}
+	if paid != "" || fee != "" {
+		coinSpent = coin.number(spent)
+	}
+	return []string{
+		orEmpty(asked.payee), asked.asset.name, sheet.Text(asked.asset.symbol), asked.asset.number(asked.units), paid, coin.name, fee, coinSpent, blockTime,
+	}, err
+}
