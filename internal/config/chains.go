@@ -66,6 +66,7 @@ func (c *checker) chain(at string, table chainTable, earlier []Chain) Chain {
 	c.setDuration(at+"rebroadcast_after", table.RebroadcastAfter, shortestTime, &chain.RebroadcastAfter)
 	c.setDuration(at+"poll_interval", table.PollInterval, shortestTime, &chain.PollInterval)
 	setNumber(c, at+"calls_per_second", table.CallsPerSecond, maxCallsPerSecond, &chain.CallsPerSecond)
+	chain.ABIs = c.abis(at+"abis", table.ABIs)
 	keepGiven(table, &chain)
 	return chain
 }

@@ -54,6 +54,17 @@ func (r *report) safety(found assessment) {
 	}
 }
 
+func (r *report) abis(chain config.Chain) {
+	subject := fmt.Sprintf("chain %d", chain.ID)
+	for _, abi := range chain.ABIs {
+		if len(abi.Errors) == 0 {
+			r.warn(subject, []string{abi.Path + " declares no custom errors, so it decodes nothing"})
+		} else {
+			r.line(subject, fmt.Sprintf("custom errors in %s: %d", abi.Path, len(abi.Errors)), nil)
+		}
+	}
+}
+
 // Check probes the settings' store, chains and keys, and prints what it finds. It changes nothing. source names where the settings came from.
 func Check(ctx context.Context, settings config.Config, source string) error {
 	var r report
@@ -76,6 +87,7 @@ func Check(ctx context.Context, settings config.Config, source string) error {
 		if node, ok := chains[i].(*evm.Chain); ok {
 			tryEVM(ctx, &r, chain, node)
 		}
+		r.abis(chain)
 		for _, key := range chain.Senders {
 			r.line("sender "+key.Address().Hex(), fmt.Sprintf("signs for chain %d", chain.ID), trySigning(ctx, key, chain.ID))
 			if !key.Terms.SharedKey {

@@ -37,7 +37,7 @@ func (s *Service) Estimate(ctx context.Context, request Request[client.EstimateR
 		err = token.CheckOutput(ctx, chain, *intent.To, estimate.Output)
 	}
 	if err != nil {
-		return estimate, err
+		return estimate, s.config.Renderer.explain(key.Chain, err)
 	}
 	price, err := chain.GasPrice(ctx)
 	estimate.GasPrice = client.NewWei(price)

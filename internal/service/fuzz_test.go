@@ -24,6 +24,7 @@ func FuzzTargetsAndBodies(f *testing.F) {
 	for _, body := range []string{
 		`{"id":"a","to":"` + address + `","value":"0x5","data":"0x01","gas":21000,"deadline":"2030-01-02T03:04:05+01:00","metadata":{"a":1},"wait":"final","wait_timeout":"1s"}`,
 		`{"hash":"` + common.Hash{1}.Hex() + `"}`, `{"nonce":7}`, `{"id":"a","max_fee_per_gas":"1"}`, `{"state":"sent","limit":5,"cursor":"9"}`,
+		`{"id":"a","transfer":{"token":"` + address + `","amount":"1"}}`, `{"id":"a","to":"` + address + `","call":{"signature":"f(int8[])","args":[[-1]]}}`,
 		`"0x3e8"`, `1000`, `"-1"`, `1e3`, `"1_0"`, `"0x1` + strings.Repeat("0", 64) + `"`,
 	} {
 		f.Add("1337", address, []byte(body))

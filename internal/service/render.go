@@ -30,8 +30,8 @@ func orNull[T comparable](value T) *T {
 	return &value
 }
 
-// RenderOperation is an entry as callers see it, in a reply or an event. It leaves out the signed bytes.
-func RenderOperation(key storage.Key, e *storage.Entry) client.Operation {
+// renderOperation is Renderer.Operation, with its revert not yet decoded.
+func renderOperation(key storage.Key, e *storage.Entry) client.Operation {
 	o := client.Operation{
 		ID: e.ID, ChainID: key.Chain, From: client.Address(key.Address),
 		To: (*client.Address)(e.Intent.To), Value: client.NewWei(e.Intent.Value), Data: e.Intent.Data, Transfer: renderTransfer(e.Intent),

@@ -7,7 +7,6 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/client"
-	"github.com/dispatcher/dispatcher/internal/chain/token"
 )
 
 // Token reads a token's symbol and decimals. It reads no Target.
@@ -24,6 +23,6 @@ func (s *Service) Token(ctx context.Context, request Request[client.TokenRequest
 	}
 	ctx, cancel := context.WithTimeout(ctx, estimateTimeout)
 	defer cancel()
-	label, err := token.ReadLabel(ctx, chain.Node, common.Address(body.Address))
+	label, err := s.labels.Read(ctx, body.ChainID, chain.Node, common.Address(body.Address))
 	return client.Token{Address: body.Address, Symbol: label.Symbol, Decimals: label.Decimals}, err
 }
