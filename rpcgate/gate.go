@@ -28,6 +28,7 @@ import (
 	"github.com/gorilla/websocket"
 	"github.com/nats-io/nats.go"
 
+	"github.com/dispatcher/dispatcher/internal/cors"
 	"github.com/dispatcher/dispatcher/internal/service"
 	"github.com/dispatcher/dispatcher/internal/throttle"
 	"github.com/dispatcher/dispatcher/storage"
@@ -52,8 +53,7 @@ type Config struct {
 	// Chains are served at /<id>, and the first also at / and /api.
 	Chains  []Chain
 	Service *service.Service
-	// Origins are the web pages that may call, or "*" for all.
-	Origins []string
+	Origins cors.Origins
 	// Proxies are the networks whose X-Forwarded-For is believed.
 	Proxies []netip.Prefix
 	// RateLimit is the calls a second, after RateBurst, of each address that has no caller's token. 0 is no limit.
@@ -127,11 +127,11 @@ type session struct {
 }
 
 func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if !g.allowsOrigin(r) {
-		http.Error(w, "this page's origin is not in rpc.cors_origins", http.StatusForbidden)
+	if !g.Origins.Allow(r) {
+		http.Error(w, cors.Refusal, http.StatusForbidden)
 		return
 	}
-	switch allowCORS(w, r); {
+	switch cors.Grant(w, r, http.MethodPost); {
 	case websocket.IsWebSocketUpgrade(r):
 		if s, err := g.newSession(r); err != nil {
 			http.Error(w, err.Error(), http.StatusNotFound)

@@ -49,7 +49,7 @@ func (g *gate) Drain(ctx context.Context) {
 func (s *session) serveSocket(w http.ResponseWriter, r *http.Request) {
 	s.sockets.Add(1)
 	defer s.sockets.Add(-1)
-	conn, err := (&websocket.Upgrader{CheckOrigin: s.allowsOrigin}).Upgrade(w, r, nil)
+	conn, err := (&websocket.Upgrader{CheckOrigin: s.Origins.Allow}).Upgrade(w, r, nil)
 	if err != nil {
 		return // the upgrader has answered
 	}

@@ -277,7 +277,10 @@ func (d *Admissions) Admit(a *Admission, op *Live) {
 	delete(d.byID, op.ID)
 	d.noteNewRetry(op)
 	d.book.recents.note(op)
-	for _, submit := range a.requests {
+	first := a.requests[0]
+	d.turn.Reply(Reply{Request: first.Request.Request, Entry: op.Share(), Created: true})
+	d.host.Answered(op, first.Order)
+	for _, submit := range a.requests[1:] {
 		d.Submit(submit)
 	}
 }

@@ -45,6 +45,8 @@ type Reply struct {
 	Refusal *Refusal
 	// Entry answers a request about an operation.
 	Entry *storage.Entry
+	// Created is set for the one submit that made Entry.
+	Created bool
 	// Nonce answers CountPending.
 	Nonce uint64
 	// Hold is how long to keep the answer to a Relay from the wallet.

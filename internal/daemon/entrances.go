@@ -5,6 +5,7 @@ import (
 	"log/slog"
 
 	"github.com/dispatcher/dispatcher/internal/api/console"
+	httpapi "github.com/dispatcher/dispatcher/internal/api/http"
 	natsapi "github.com/dispatcher/dispatcher/internal/api/nats"
 	"github.com/dispatcher/dispatcher/internal/service"
 	"github.com/dispatcher/dispatcher/metrics"
@@ -27,7 +28,7 @@ func (s *process) newService() *service.Service {
 		chains[c.ID] = service.Chain{Kind: c.Kind(), Node: upstream{&s.chains, i}, HasPayer: c.Hedera != nil}
 	}
 	return service.New(service.Config{
-		Router: s.member.Router(), Directory: s.directory, Chains: chains, Logger: slog.Default(),
+		Router: s.member.Router(), Directory: s.directory, Chains: chains, Events: s.accounts.log, Logger: slog.Default(),
 		Retention: s.settings.Storage.Retention, RepeatWindow: s.settings.Endpoint.RepeatWindow,
 		Pool: s.settings.Pool.Enabled, FallbackAfter: s.settings.Pool.FallbackAfter, OnFallback: s.collector.CountFallback,
 		// Outside dev a reverse proxy could make every client look local.
@@ -89,9 +90,15 @@ func (s *process) serveHTTP(ctx context.Context, collector *metrics.Metrics) (er
 		defer cancel()
 		handler.Drain(drain)
 	})
-	if s.rpcURL, err = s.listen(ctx, "rpc", s.settings.RPCListen, s.settings.TLS.RPC, handler); err != nil {
+	api := httpapi.New(httpapi.Config{
+		Service: s.service, Origins: endpoint.CORSOrigins, Logger: slog.Default(),
+		Proxies: endpoint.TrustedProxies, RateLimit: endpoint.RateLimit, RateBurst: endpoint.RateBurst,
+	})
+	if s.rpcURL, err = s.listen(ctx, "rpc", s.settings.RPCListen, s.settings.TLS.RPC, api.Before(handler)); err != nil {
 		return err
 	}
+	// Closers run in reverse, so the waits end while the listener waits for their answers.
+	s.onClose(api.Drain)
 	s.admin.Started(member.Ready, collector)
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/api/console"
+	httpapi "github.com/dispatcher/dispatcher/internal/api/http"
 	natsapi "github.com/dispatcher/dispatcher/internal/api/nats"
 	"github.com/dispatcher/dispatcher/internal/service"
 	"github.com/dispatcher/dispatcher/rpcgate"
@@ -61,7 +62,7 @@ func reach(from reflect.Type, path string, found map[reflect.Type]string) {
 // A Go value can be used without importing its package, so a rule on imports alone would not do.
 func TestNothingThatAnEntranceIsGivenLeadsBehindTheService(t *testing.T) {
 	found := map[reflect.Type]string{}
-	for _, given := range []reflect.Type{reflect.TypeFor[rpcgate.Config](), reflect.TypeFor[natsapi.API](), reflect.TypeFor[console.Page]()} {
+	for _, given := range []reflect.Type{reflect.TypeFor[rpcgate.Config](), reflect.TypeFor[natsapi.API](), reflect.TypeFor[httpapi.Config](), reflect.TypeFor[console.Page]()} {
 		reach(given, given.String(), found)
 	}
 	if found[reflect.TypeFor[service.SendFailure]()] == "" {

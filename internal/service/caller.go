@@ -36,6 +36,7 @@ func (t Token) IsGiven() bool { return t.digest != nil }
 type Caller struct {
 	issuer *Service
 	rights *access.Caller
+	token  Token
 	// guest may only look, whatever the role in its rights.
 	guest bool
 }
@@ -45,7 +46,15 @@ func (s *Service) Authenticate(token Token) Caller {
 	if !token.IsGiven() {
 		return Caller{}
 	}
-	return Caller{issuer: s, rights: s.config.Directory.Holder(*token.digest)}
+	return Caller{issuer: s, rights: s.config.Directory.Holder(*token.digest), token: token}
+}
+
+// renew returns the caller with its rights of this moment, for a request that goes on showing new things.
+func (s *Service) renew(c Caller) Caller {
+	if c.guest {
+		return c
+	}
+	return s.Authenticate(c.token)
 }
 
 // Guest is a caller with no token who sees all that an operator does, and can change nothing.

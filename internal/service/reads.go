@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	defaultListLimit = 100
-	maxListLimit     = 1000
+	defaultPageLimit = 100
+	maxPageLimit     = 1000
 )
 
 // GetBody is client.GetRequest with a wait_timeout of 0 told from none.
@@ -67,12 +67,12 @@ func (s *Service) List(ctx context.Context, request Request[client.ListRequest])
 		return client.Page{}, err
 	}
 	body := request.Body
-	query := storage.Query{State: storage.State(body.State), Since: body.Since, Until: body.Until, Limit: cmp.Or(body.Limit, defaultListLimit)}
+	query := storage.Query{State: storage.State(body.State), Since: body.Since, Until: body.Until}
 	if states := storage.States(); query.State != "" && !slices.Contains(states, query.State) {
 		return client.Page{}, Refusef(client.InvalidRequest, "state: must be one of %s", states)
 	}
-	if query.Limit < 1 || query.Limit > maxListLimit {
-		return client.Page{}, Refusef(client.InvalidRequest, "limit: must be between 1 and %d", maxListLimit)
+	if query.Limit, err = parseLimit(body.Limit); err != nil {
+		return client.Page{}, err
 	}
 	if body.Cursor != "" {
 		below, err := strconv.ParseUint(body.Cursor, 10, 64)
@@ -87,6 +87,14 @@ func (s *Service) List(ctx context.Context, request Request[client.ListRequest])
 		page.Cursor = strconv.FormatUint(found.Entries[len(found.Entries)-1].Nonce, 10)
 	}
 	return page, err
+}
+
+// parseLimit returns the most items that a page may have.
+func parseLimit(asked int) (int, error) {
+	if asked < 0 || asked > maxPageLimit {
+		return 0, Refusef(client.InvalidRequest, "limit: must be between 1 and %d", maxPageLimit)
+	}
+	return cmp.Or(asked, defaultPageLimit), nil
 }
 
 // Status describes a sender. An operator may also ask about a wallet.

@@ -142,13 +142,20 @@ func (r Request[Body]) authorize(ctx context.Context, s *Service, needed need) (
 	return key, r.checkDecoded()
 }
 
+func checkWaitTimeout(timeout time.Duration) error {
+	if timeout < 0 || timeout > maxWaitTimeout {
+		return Refusef(client.InvalidRequest, "wait_timeout: must be between 0s and %s", maxWaitTimeout)
+	}
+	return nil
+}
+
 func parseWait(wait client.Wait, timeout *client.Duration) (actors.Wait, error) {
 	parsed := actors.Wait{Timeout: client.DefaultWaitTimeout}
 	if timeout != nil {
 		parsed.Timeout = time.Duration(*timeout)
 	}
-	if parsed.Timeout < 0 || parsed.Timeout > maxWaitTimeout {
-		return actors.Wait{}, Refusef(client.InvalidRequest, "wait_timeout: must be between 0s and %s", maxWaitTimeout)
+	if err := checkWaitTimeout(parsed.Timeout); err != nil {
+		return actors.Wait{}, err
 	}
 	switch wait {
 	case "":

@@ -1,5 +1,5 @@
 // Package service is the only way in to the senders. It knows who is asking, what that caller may do, and what the
-// answer means for a payment. An entrance (NATS, JSON-RPC, the status page) decodes a request, makes one typed call
+// answer means for a payment. An entrance (NATS, HTTP, JSON-RPC, the status page) decodes a request, makes one typed call
 // here, and encodes the result. The rules live in one place so that a new entrance cannot forget one, and so that two
 // entrances cannot judge the same operation differently.
 //
@@ -78,6 +78,7 @@ type Config struct {
 	OnFallback func(chain uint64)
 	// AllowGuest makes Guest a caller that sees everything. It is for the dev command alone.
 	AllowGuest bool
+	Events     EventLog
 	// Webhooks is nil where nothing delivers them.
 	Webhooks Webhooks
 	Logger   *slog.Logger

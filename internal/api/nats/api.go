@@ -16,7 +16,6 @@ import (
 	"runtime/debug"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -27,25 +26,20 @@ import (
 	"github.com/dispatcher/dispatcher/internal/redact"
 	"github.com/dispatcher/dispatcher/internal/service"
 	"github.com/dispatcher/dispatcher/internal/strictjson"
+	"github.com/dispatcher/dispatcher/internal/throttle"
 	"github.com/dispatcher/dispatcher/internal/workers"
 )
 
-const (
-	apiVersion = "1.0.0"
-	// maxRequests bounds each caller's requests in hand, those that wait included.
-	maxRequests = 10_000
-	// maxRequestBytes holds the largest call data as hex.
-	maxRequestBytes = 512 << 10
-)
+// maxRequests bounds each caller's requests in hand, those that wait included.
+const maxRequests = 10_000
 
 // API answers requests on any number of connections.
 type API struct {
 	Service *service.Service
 	Logger  *slog.Logger
 
-	inFlight atomic.Int64
-	// ofCaller holds an *atomic.Int64 for each caller's name, which counts its requests in hand.
-	ofCaller  sync.Map
+	inFlight  atomic.Int64
+	ofCaller  throttle.InHand
 	endpoints []micro.Service
 	conns     []*nats.Conn
 }
@@ -62,7 +56,7 @@ type handler func(context.Context, message) ([]byte, error)
 // Serve adds the endpoints to the connection. Requests end with ctx, and the endpoints with the connection.
 func (a *API) Serve(ctx context.Context, conn *nats.Conn) error {
 	endpoints, err := micro.AddService(conn, micro.Config{
-		Name: "dispatcher", Version: apiVersion, Description: "Owns the nonces of its senders",
+		Name: "dispatcher", Version: service.APIVersion, Description: "Owns the nonces of its senders",
 	})
 	if err != nil {
 		return err
@@ -85,6 +79,7 @@ func (a *API) Serve(ctx context.Context, conn *nats.Conn) error {
 		{"senders", "senders", asJSON(a.Service.Senders)},
 		{"operations", "operations", asJSON(a.Service.Operations)},
 		{"token", "token", asJSON(a.Service.Token)},
+		{"events", "events", asJSON(a.Service.Events)},
 		{"webhooks", "webhooks", asJSON(a.Service.Webhooks)},
 		{"replay", "webhooks.replay", asJSON(a.Service.Replay)},
 	} {
@@ -144,27 +139,20 @@ func (a *API) accept(ctx context.Context, conn *nats.Conn, request micro.Request
 	}
 	m := message{subject: request.Subject(), body: request.Data()}
 	var err error
-	if m.caller, err = a.authenticate(request.Headers()); err == nil && len(m.body) > maxRequestBytes {
-		err = service.Refusef(client.InvalidRequest, "the request has %d bytes, limit %d", len(m.body), maxRequestBytes)
+	if m.caller, err = a.authenticate(request.Headers()); err == nil {
+		err = service.CheckSize(int64(len(m.body)))
+	}
+	if err == nil && !a.ofCaller.Take(m.caller.Name(), maxRequests) {
+		err = service.RefuseBusy(maxRequests)
 	}
 	if err != nil {
 		a.reply(conn, replyTo, nil, err)
 		return
 	}
-	counter, known := a.ofCaller.Load(m.caller.Name())
-	if !known {
-		counter, _ = a.ofCaller.LoadOrStore(m.caller.Name(), new(atomic.Int64))
-	}
-	own := counter.(*atomic.Int64)
-	if own.Add(1) > maxRequests {
-		own.Add(-1)
-		a.reply(conn, replyTo, nil, service.Refusef(client.Unavailable, "the caller is at its limit of %d requests at once", maxRequests))
-		return
-	}
 	a.inFlight.Add(1)
 	workers.Go(func() {
 		defer a.inFlight.Add(-1)
-		defer own.Add(-1)
+		defer a.ofCaller.Give(m.caller.Name())
 		body, err := a.guarded(ctx, m, handle)
 		a.reply(conn, replyTo, body, err)
 	})
@@ -188,10 +176,10 @@ func (a *API) authenticate(headers micro.Headers) (service.Caller, error) {
 			if caller := a.Service.Authenticate(service.BearerToken(values[0])); !caller.IsAnonymous() {
 				return caller, nil
 			}
-			return service.Caller{}, service.Refusef(client.Unauthorized, "Authorization: not `Bearer` and a caller's token")
+			return service.Caller{}, service.RefuseToken(true)
 		}
 	}
-	return service.Caller{}, service.Refusef(client.Unauthorized, "Authorization: the header is missing; send `Authorization: Bearer <token>`")
+	return service.Caller{}, service.RefuseToken(false)
 }
 
 func (a *API) reply(conn *nats.Conn, subject string, body []byte, failure error) {
