@@ -130,9 +130,17 @@ func (w *worker) report(c call, begin time.Time) error {
 	return json.NewEncoder(os.Stdout).Encode(c)
 }
 
+// reach uses HTTP for every other sender, and the next worker for the rest, so that the entrances race for the shared ids.
+func (w *worker) reach(from account) operations {
+	if isFirst := from.Address == devnet.Address(senders[0]); isFirst == (w.Number%2 == 0) {
+		return httpSender{addresses: slices.Concat(w.RPC[w.Number:], w.RPC[:w.Number]), path: h.SenderPath(from.Chain, from.Address)}
+	}
+	return w.client.Sender(from.Chain, client.Address(from.Address))
+}
+
 // submit takes turns between an id of its own and one that all workers send, which it looks for first.
 func (w *worker) submit(ctx context.Context, from account, turn int) error {
-	sender, id := w.client.Sender(from.Chain, client.Address(from.Address)), fmt.Sprintf("%d-%d", w.Number, turn)
+	sender, id := w.reach(from), fmt.Sprintf("%d-%d", w.Number, turn)
 	if turn%2 == 0 {
 		id = fmt.Sprint("shared-", turn)
 		begin, kind := time.Now(), found

@@ -65,9 +65,12 @@ func TestBadRequestsAreNamedAndTakeNoNonce(t *testing.T) {
 	with := func(fields string) string { return `{"id": "x", ` + to + `, ` + fields + `}` }
 	expect := func(subject, token, body string, code client.Code, words string) {
 		t.Helper()
-		if got := rawRequest(t, conn, subject, token, body); got.Code != code || !strings.Contains(got.Message, words) || got.Retryable {
+		got := rawRequest(t, conn, subject, token, body)
+		if got.Code != code || !strings.Contains(got.Message, words) || got.Retryable {
 			t.Errorf("%.100s gave %+v, want %s and %q", body, got, code, words)
 		}
+		status := map[client.Code]int{client.InvalidRequest: 400, client.Unauthorized: 401, client.UnknownSender: 404}[code]
+		expectRefusal(t, overHTTP(t, d, subject, token, body), status, code, strings.ReplaceAll(got.Message, "the subject", "the path"))
 	}
 	for _, bad := range []struct{ verb, body, words string }{
 		{"submit", `{"id": "x"`, "not JSON"},
@@ -102,6 +105,11 @@ func TestBadRequestsAreNamedAndTakeNoNonce(t *testing.T) {
 		{"submit", with(`"metadata": "` + strings.Repeat("m", 1024) + `"`), "metadata:"},
 		{"submit", with(`"wait": "mined"`), "wait:"},
 		{"submit", with(`"wait_timeout": "soon"`), "wait_timeout:"},
+		{"submit", `{"id": "x", "transfer": {"Amount": "1"}}`, `"transfer.Amount": unknown field`},
+		{"submit", `{"id": "x", "transfer": {"amount": "1", "amount": "2"}}`, "transfer.amount: given twice"},
+		{"estimate", `{"transfer": {"token": "0x12"}}`, "transfer.token:"},
+		{"estimate", `{"call": {"signature": "f(uint256)", "args": 5}}`, "call.args:"},
+		{"estimate", `{"call": "f()"}`, "call: expected a JSON object"},
 		{"get", `{}`, "id or hash"},
 		{"get", `{"hash": "0x12"}`, "hash:"},
 		{"list", `{"state": "done"}`, "state:"},
@@ -111,6 +119,9 @@ func TestBadRequestsAreNamedAndTakeNoNonce(t *testing.T) {
 		{"status", `{"verbose": true}`, "unknown field"},
 	} {
 		expect(subject(bad.verb), h.Token, bad.body, client.InvalidRequest, bad.words)
+	}
+	for body, words := range map[string]string{`{"cursor": "17"}`: "cursor:", `{"limit": -1}`: "limit:", `{"wait_timeout": "11m"}`: "wait_timeout:"} {
+		expect("dispatcher.v1.events", h.Token, body, client.InvalidRequest, words)
 	}
 	good := with(`"value": "1"`)
 	expect(subject("submit"), "", good, client.Unauthorized, "Authorization")

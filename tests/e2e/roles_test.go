@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -60,10 +61,28 @@ func ask(t *testing.T, conn *nats.Conn, subject, token, body string) (code clien
 
 func TestEveryRoleAgainstEveryVerb(t *testing.T) {
 	t.Parallel()
-	chain, to := h.Geth(t, h.Manual), h.NewAddress()
-	d := startWithRoles(t, chain)
-	// The connection is that of a caller who may do everything, so only the request's token can refuse.
-	conn, sender := connect(t, d, h.Caller, h.Token), d.Sender()
+	for _, entrance := range []string{"NATS", "HTTP"} {
+		t.Run(entrance, func(t *testing.T) {
+			t.Parallel()
+			chain := h.Geth(t, h.Manual)
+			d := startWithRoles(t, chain)
+			// The connection is that of a caller who may do everything, so only the request's token can refuse.
+			conn := connect(t, d, h.Caller, h.Token)
+			ask := map[string]asker{"NATS": natsAsker(t, conn), "HTTP": httpAsker(t, d)}[entrance]
+			var info micro.Info
+			h.Check(t, json.Unmarshal(h.Must(conn.RequestWithContext(patient(t), "$SRV.INFO.dispatcher", nil))(t).Data, &info))
+			expectEqual(t, "the verbs in the table", checkVerbs(t, chain, d, ask), len(info.Endpoints))
+			checkViews(t, ask)
+			expectRefusal(t, overHTTP(t, d, subject("pause"), tokenOf("read"), ""), http.StatusForbidden, client.Unauthorized, "role")
+		})
+	}
+}
+
+// checkVerbs returns how many verbs it has checked.
+func checkVerbs(t *testing.T, chain *h.Chain, d *h.Dispatcher, ask asker) int {
+	sender, to := d.Sender(), h.NewAddress()
+	submit(t, sender, payment("mined", to, 1))
+	mineUntil(t, chain, sender, "mined", client.StateSucceeded)
 	h.Dial(t, d.URL()).Send(walletKey, 0, to, 1)
 	for _, bearer := range bearers {
 		pooled(t, chain, sender, payment(bearer, to, 1))
@@ -76,13 +95,20 @@ func TestEveryRoleAgainstEveryVerb(t *testing.T) {
 	rows := []struct {
 		subject, body, allowed string
 		before                 string
-		done                   func(bearer string) bool
+		// answer is the code that those get who are allowed.
+		answer client.Code
+		done   func(bearer string) bool
 	}{
 		{subject: subject("get"), body: `{"id": "$"}`, allowed: lookers},
 		{subject: subject("list"), allowed: lookers},
 		{subject: subject("status"), allowed: lookers},
 		{subject: subject("estimate"), body: fmt.Sprintf(`{"to": "%s"}`, to), allowed: lookers},
 		{subject: "dispatcher.v1.senders", allowed: callers},
+		{subject: "dispatcher.v1.operations", body: `{"id": "$"}`, allowed: callers},
+		{subject: "dispatcher.v1.events", allowed: callers},
+		{subject: "dispatcher.v1.token", body: fmt.Sprintf(`{"chain_id": 1337, "address": "%s"}`, to), allowed: callers, answer: client.NotFound},
+		{subject: "dispatcher.v1.webhooks", allowed: callers},
+		{subject: "dispatcher.v1.webhooks.replay", body: `{"since": "2026-01-05T10:00:00Z", "name": "none"}`, allowed: operators + " outside_operate outside_send", answer: client.NotFound},
 		{subject: subject("submit"), body: fmt.Sprintf(`{"id": "new-$", "to": "%s"}`, to), allowed: "send", done: func(bearer string) bool {
 			_, err := sender.Get(patient(t), client.GetRequest{ID: "new-" + bearer})
 			return !errors.Is(err, client.NotFound)
@@ -92,31 +118,39 @@ func TestEveryRoleAgainstEveryVerb(t *testing.T) {
 		{subject: subject("pause"), allowed: operators, before: "resume", done: isPaused},
 		{subject: subject("resume"), allowed: operators, before: "pause", done: func(bearer string) bool { return !isPaused(bearer) }},
 	}
-	var info micro.Info
-	h.Check(t, json.Unmarshal(h.Must(conn.RequestWithContext(patient(t), "$SRV.INFO.dispatcher", nil))(t).Data, &info))
-	expectEqual(t, "the verbs in the table", len(rows), len(info.Endpoints))
 	for _, row := range rows {
 		for _, bearer := range bearers {
 			if row.before != "" {
-				expectEqual(t, row.before, rawRequest(t, conn, subject(row.before), h.Token, ""), client.Error{})
+				code, _ := ask(subject(row.before), h.Token, "")
+				expectEqual(t, row.before, code, "")
 			}
 			want, allowed := client.Unauthorized, among(row.allowed, bearer)
 			if allowed {
-				want = ""
+				want = row.answer
 			}
-			if code, text := ask(t, conn, row.subject, tokenOf(bearer), strings.ReplaceAll(row.body, "$", bearer)); code != want {
+			if code, text := ask(row.subject, tokenOf(bearer), strings.ReplaceAll(row.body, "$", bearer)); code != want {
 				t.Errorf("%s on %s got %s, want the code %q", bearer, row.subject, text, want)
 			} else if row.done != nil && row.done(bearer) != allowed {
 				t.Errorf("%s on %s: whether it took effect is not %t", bearer, row.subject, allowed)
 			}
 		}
 	}
+	return len(rows)
+}
+
+// checkViews is for the verbs that every caller may use, and that show each only its own.
+func checkViews(t *testing.T, ask asker) {
+	ask("dispatcher.v1.events", h.Token, `{"wait_timeout": "1m"}`)
 	for _, bearer := range bearers {
+		for subject, body := range map[string]string{"dispatcher.v1.operations": `{"id": "mined"}`, "dispatcher.v1.events": ""} {
+			_, shown := ask(subject, tokenOf(bearer), body)
+			expectEqual(t, bearer+" finds the operation at "+subject, strings.Contains(shown, `"mined"`), among(lookers, bearer))
+		}
 		seesWallets := among("operate outside_operate", bearer)
-		_, listed := ask(t, conn, "dispatcher.v1.senders", tokenOf(bearer), "")
+		_, listed := ask("dispatcher.v1.senders", tokenOf(bearer), "")
 		expectEqual(t, bearer+" lists the sender", strings.Contains(listed, h.Sender.Hex()), among(lookers, bearer))
 		expectEqual(t, bearer+" lists the wallet", strings.Contains(listed, wallet.Hex()), seesWallets)
-		code, _ := ask(t, conn, "dispatcher.v1.1337."+wallet.Hex()+".status", tokenOf(bearer), "")
+		code, _ := ask("dispatcher.v1.1337."+wallet.Hex()+".status", tokenOf(bearer), "")
 		expectEqual(t, bearer+" gets the wallet's status", code == "", seesWallets)
 	}
 }

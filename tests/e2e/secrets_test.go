@@ -52,8 +52,16 @@ func (w *watched) check(code int, words ...string) {
 
 func (w *watched) verb(from common.Address, verb, body string, args ...any) string {
 	w.t.Helper()
-	_, text := ask(w.t, w.conn, fmt.Sprintf("dispatcher.v1.%d.%s.%s", w.d.Chains[0].ID, from, verb), h.Token, fmt.Sprintf(body, args...))
-	return w.show("a NATS reply", text)
+	return w.ask(fmt.Sprintf("dispatcher.v1.%d.%s.%s", w.d.Chains[0].ID, from, verb), h.Token, fmt.Sprintf(body, args...))
+}
+
+// ask makes the request at both entrances, and returns the reply of NATS.
+func (w *watched) ask(subject, token, body string) string {
+	w.t.Helper()
+	_, overNATS := ask(w.t, w.conn, subject, token, body)
+	_, text := httpAsker(w.t, w.d)(subject, token, body)
+	w.show("an HTTP reply", text)
+	return w.show("a NATS reply", overNATS)
 }
 
 func (w *watched) rpc(body string, headers ...string) string {
@@ -75,8 +83,10 @@ func (w *watched) look(from common.Address, id string) string {
 		expectEqual(w.t, "the status of "+path, code, http.StatusOK)
 		w.show(path, body)
 	}
-	_, senders := ask(w.t, w.conn, "dispatcher.v1.senders", h.Token, "")
-	expectWords(w.t, w.show("a NATS reply", senders), from.Hex())
+	expectWords(w.t, w.ask("dispatcher.v1.senders", h.Token, ""), from.Hex())
+	expectWords(w.t, w.ask("dispatcher.v1.operations", h.Token, fmt.Sprintf(`{"id": %q}`, id)), id)
+	expectWords(w.t, w.ask("dispatcher.v1.webhooks", h.Token, ""), `"webhooks"`)
+	w.ask("dispatcher.v1.token", h.Token, fmt.Sprintf(`{"chain_id": %d, "address": "%s"}`, w.d.Chains[0].ID, from))
 	expectWords(w.t, w.verb(from, "get", `{"id": %q}`, id), id)
 	expectWords(w.t, w.verb(from, "list", ""), id)
 	return w.verb(from, "status", "")
@@ -94,6 +104,9 @@ func (w *watched) finish(id string) {
 		event := w.show("an event", string(stored.Message.Hdrs)+string(stored.Message.Data))
 		done = strings.Contains(event, `"id":"`+id+`"`) && strings.Contains(event, `"final":true`)
 	}
+	expectWords(w.t, w.ask("dispatcher.v1.events", h.Token, ""), `"id":"`+id+`"`)
+	expectWords(w.t, w.show("a server-sent event", fmt.Sprint(openStream(w.t, w.d.API(), "").next())), "operation.")
+	expectWords(w.t, w.show("the OpenAPI file", do(w.t, w.d.API(), http.MethodGet, "/openapi.json", "").Body), "paths")
 	expectWords(w.t, w.show("the log", w.d.Output()), "level=DEBUG")
 }
 
@@ -132,8 +145,7 @@ func TestNoSecretIsShownByAnyVerbOrReload(t *testing.T) {
 	w.look(h.Sender, "last")
 
 	wrong := s.mark("a wrong token")
-	_, refusal := ask(t, w.conn, subject("get"), wrong, "")
-	expectWords(t, s.show("a NATS reply", refusal), "unauthorized")
+	expectWords(t, w.ask(subject("get"), wrong, ""), "unauthorized")
 	expectWords(t, w.rpc(sendBody(to, ""), "Authorization", "Bearer "+wrong), "unauthorized")
 	for _, login := range []nats.Option{nats.UserInfo(h.Token, ""), nats.UserInfo(h.Caller, wrong), nats.Token(h.Token)} {
 		_, err := nats.Connect(w.d.NATS, login)
@@ -310,6 +322,7 @@ func TestNoSecretIsShownByAPanic(t *testing.T) {
 	w.conn = connect(t, w.d.AwaitReady(), h.Caller, h.Token)
 
 	expectWords(t, w.verb(h.Sender, "estimate", `{"data": "%#x"}`, h.Token), "internal error")
+	expectWords(t, s.shown["an HTTP reply"], "internal error")
 	expectWords(t, w.relay(chain.Transfer(walletKey, 0, to, oneWei, 10)), "internal error")
 	h.Eventually(t, "it is paid after the panic", func() bool { return strings.Contains(w.pay(h.Sender, "pay", to, client.WaitFinal), "succeeded") })
 	w.look(h.Sender, "pay")

@@ -46,6 +46,7 @@ func TestEveryListenerOfAClusterHasTLS(t *testing.T) {
 	d := c.Members[0]
 	expectExit(t, command(t, d, "send", "--new-id", "--to", to.Hex(), "--value", "1wei", "--wait", "final", "--nats-ca", cert), 0, "succeeded")
 	expectWords(t, h.Must(fetchOverTLS(t, cert, http.MethodPost, "https://"+d.RPC, rpcBody("eth_chainId", "")))(t), "0x539")
+	expectWords(t, h.Must(fetchOverTLS(t, cert, http.MethodGet, "https://"+d.RPC+"/v1/openapi.json", ""))(t), `"openapi"`)
 	expectExit(t, command(t, d, "status"), 4, "certificate")
 	code, _ := d.Get("/readyz")
 	expectEqual(t, "the status without TLS", code, http.StatusBadRequest)

@@ -83,7 +83,7 @@ func (a *API) Drain() { time.AfterFunc(drainPatience, a.stop) }
 type exchange struct {
 	w http.ResponseWriter
 	r *http.Request
-	// token is kept so that a stream can have it checked again.
+	// token is kept so that it can be checked again.
 	token  service.Token
 	caller service.Caller
 	target service.Target
@@ -97,7 +97,8 @@ func (a *API) serve(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{w: w, r: r, token: service.BearerToken(r.Header.Get("Authorization")), unread: r.ContentLength != 0}
 	x.caller = a.config.Service.Authenticate(x.token)
 	if err := a.guarded(x); err != nil {
-		x.fail(err)
+		// The token may have been revoked while the request waited.
+		x.fail(err, !a.config.Service.Authenticate(x.token).IsAnonymous())
 	}
 }
 

@@ -47,18 +47,18 @@ func refuse(status int, code client.Code, format string, args ...any) error {
 	return statusError{status, service.Refusef(code, format, args...)}
 }
 
-func (x *exchange) fail(err error) {
+func (x *exchange) fail(err error, hasCaller bool) {
 	refusal := service.Classify(err)
 	// A code that has no status must not read as a refusal.
 	status := cmp.Or(statuses[refusal.Code], http.StatusServiceUnavailable)
 	if exact, ok := errors.AsType[statusError](err); ok {
 		status = exact.status
-	} else if refusal.Code == client.Unauthorized && x.caller.IsAnonymous() {
+	} else if refusal.Code == client.Unauthorized && !hasCaller {
 		status = http.StatusUnauthorized
 		x.w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	if err := writeJSON(x, status, client.ErrorReply{Error: refusal}); err != nil {
-		x.fail(err)
+		x.fail(err, hasCaller)
 	}
 }
 
