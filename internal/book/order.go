@@ -13,7 +13,8 @@ import (
 const FillerPrefix = "dispatcher/fill-"
 
 const (
-	maxIDLength      = 128
+	// MaxIDLength is in characters.
+	MaxIDLength      = 128
 	maxMetadataBytes = 1 << 10
 	// maxDataBytes leaves room for the other fields within the 128 KiB that nodes accept.
 	maxDataBytes = 128<<10 - 512
@@ -53,8 +54,8 @@ type Order struct {
 // Validate refuses an order that is wrong on any chain. Its message begins with the field.
 func (o Order) Validate() *Refusal {
 	switch length := utf8.RuneCountInString(o.ID); {
-	case length < 1 || length > maxIDLength:
-		return Refusef(InvalidRequest, "id: must be 1 to %d characters, and has %d", maxIDLength, length)
+	case length < 1 || length > MaxIDLength:
+		return Refusef(InvalidRequest, "id: must be 1 to %d characters, and has %d", MaxIDLength, length)
 	// Decoders turn every broken character into U+FFFD, which would make two ids one.
 	case strings.ContainsAny(o.ID, "\x00\uFFFD"):
 		return Refusef(InvalidRequest, "id: holds a NUL or a broken character")
@@ -62,7 +63,7 @@ func (o Order) Validate() *Refusal {
 		return Refusef(InvalidRequest, "id: those that begin with %q are the dispatcher's own", FillerPrefix)
 	case o.RetryOf == o.ID:
 		return Refusef(InvalidRequest, "retry_of: is the operation's own id; a retry needs a new one")
-	case utf8.RuneCountInString(o.RetryOf) > maxIDLength || strings.ContainsRune(o.RetryOf, 0):
+	case utf8.RuneCountInString(o.RetryOf) > MaxIDLength || strings.ContainsRune(o.RetryOf, 0):
 		return Refusef(InvalidRequest, "retry_of: is not an id")
 	case o.Intent.To == nil && len(o.Intent.Data) == 0:
 		return Refusef(InvalidRequest, "to: is required, unless data holds a contract to deploy")

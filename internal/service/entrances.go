@@ -1,6 +1,9 @@
 package service
 
-import "github.com/dispatcher/dispatcher/client"
+import (
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/book"
+)
 
 // What follows is shared by the entrances that carry the verbs, so that each refuses the same request in the same words.
 
@@ -9,6 +12,8 @@ const (
 	APIVersion = "1.0.0"
 	// MaxRequestBytes holds the largest call data as hex.
 	MaxRequestBytes = 512 << 10
+	// MaxIDLength is in characters.
+	MaxIDLength = book.MaxIDLength
 )
 
 // Submitted is written as its Operation.

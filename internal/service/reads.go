@@ -16,7 +16,8 @@ import (
 
 const (
 	defaultPageLimit = 100
-	maxPageLimit     = 1000
+	// MaxPageLimit is the most operations or events in a page.
+	MaxPageLimit = 1000
 )
 
 // GetBody is client.GetRequest with a wait_timeout of 0 told from none.
@@ -91,8 +92,8 @@ func (s *Service) List(ctx context.Context, request Request[client.ListRequest])
 
 // parseLimit returns the most items that a page may have.
 func parseLimit(asked int) (int, error) {
-	if asked < 0 || asked > maxPageLimit {
-		return 0, Refusef(client.InvalidRequest, "limit: must be between 1 and %d", maxPageLimit)
+	if asked < 0 || asked > MaxPageLimit {
+		return 0, Refusef(client.InvalidRequest, "limit: must be between 1 and %d", MaxPageLimit)
 	}
 	return cmp.Or(asked, defaultPageLimit), nil
 }

@@ -88,7 +88,7 @@ func (o object) decodeFields(decoder *json.Decoder) error {
 		target := o.value.FieldByIndex(f.index)
 		if f.isObject {
 			err = decodeNested(decoder, target, o.prefix+name)
-		} else if err = decoder.Decode(target.Addr().Interface()); err != nil {
+		} else if err = decodeValue(decoder, target); err != nil {
 			err = fmt.Errorf("%s%s: %s", o.prefix, name, plain(err))
 		}
 		if err != nil {
@@ -97,6 +97,13 @@ func (o object) decodeFields(decoder *json.Decoder) error {
 	}
 	_, err := decoder.Token()
 	return err
+}
+
+// decodeValue goes through a pointer, which takes a null that the field's own type might refuse.
+func decodeValue(decoder *json.Decoder, target reflect.Value) error {
+	pointer := reflect.New(target.Addr().Type())
+	pointer.Elem().Set(target.Addr())
+	return decoder.Decode(pointer.Interface())
 }
 
 func decodeNested(decoder *json.Decoder, target reflect.Value, path string) error {

@@ -3,6 +3,8 @@ package strictjson
 import (
 	"testing"
 	"time"
+
+	"github.com/ethereum/go-ethereum/common/hexutil"
 )
 
 func TestNestedObjectsAndTextsAreAsStrictAsTheRest(t *testing.T) {
@@ -11,9 +13,10 @@ func TestNestedObjectsAndTextsAreAsStrictAsTheRest(t *testing.T) {
 		Count uint64    `json:"count"`
 	}
 	type outer struct {
-		Inner *inner `json:"inner"`
-		ID    string `json:"id"`
-		Limit int    `json:"limit"`
+		Inner *inner        `json:"inner"`
+		ID    string        `json:"id"`
+		Limit int           `json:"limit"`
+		Data  hexutil.Bytes `json:"data"`
 	}
 	for body, want := range map[string]string{
 		`{"inner": {"Count": 1}}`:             `"inner.Count": unknown field`,
@@ -27,7 +30,7 @@ func TestNestedObjectsAndTextsAreAsStrictAsTheRest(t *testing.T) {
 			t.Errorf("%s gave %v, want %s", body, err, want)
 		}
 	}
-	got, err := Decode[outer]([]byte(`{"inner": {"count": 2, "at": "2026-01-05T10:00:00Z"}, "limit": 3}`), Text{"id", "17"})
+	got, err := Decode[outer]([]byte(`{"inner": {"count": 2, "at": "2026-01-05T10:00:00Z"}, "limit": 3, "data": null}`), Text{"id", "17"})
 	if err != nil || got.ID != "17" || got.Inner.Count != 2 || got.Inner.At.Year() != 2026 || got.Limit != 3 {
 		t.Errorf("got %+v and %v", got, err)
 	}

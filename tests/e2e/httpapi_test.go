@@ -21,13 +21,13 @@ import (
 
 var senderPath = h.SenderPath(1337, h.Sender)
 
-func do(t *testing.T, api h.API, method, path, body string, headers ...string) h.Answer {
+func do(t *testing.T, api h.API, method, path, body string, headers ...string) h.APIResponse {
 	t.Helper()
 	return h.Must(api.Do(patient(t), method, path, body, headers...))(t)
 }
 
 // overHTTP makes the request that does what the NATS request would.
-func overHTTP(t *testing.T, d *h.Dispatcher, subject, token, body string) h.Answer {
+func overHTTP(t *testing.T, d *h.Dispatcher, subject, token, body string) h.APIResponse {
 	t.Helper()
 	verb, path := strings.TrimPrefix(subject, "dispatcher.v1."), ""
 	if tokens := strings.Split(verb, "."); len(tokens) == 3 {
@@ -67,7 +67,7 @@ func httpAsker(t *testing.T, d *h.Dispatcher) asker {
 	}
 }
 
-func expectRefusal(t *testing.T, answer h.Answer, status int, code client.Code, words string) {
+func expectRefusal(t *testing.T, answer h.APIResponse, status int, code client.Code, words string) {
 	t.Helper()
 	if got := answer.Refusal(); answer.Status != status || got.Code != code || !strings.Contains(got.Message, words) || answer.Header.Get("Content-Type") != "application/json" {
 		t.Errorf("got %d %.300s, want %d, %s and %q", answer.Status, answer.Body, status, code, words)
@@ -76,9 +76,12 @@ func expectRefusal(t *testing.T, answer h.Answer, status int, code client.Code, 
 
 func TestHTTPPaysOnceUnderAnyID(t *testing.T) {
 	t.Parallel()
+	if _, err := exec.LookPath("curl"); err != nil {
+		h.Missing(t, "curl", "install curl")
+	}
 	chain, to := h.Geth(t, h.Manual), h.NewAddress()
 	d := h.Configure(t, h.On(chain))
-	d.SenderSettings, d.Policy = `name = "hot"`, `max_value = "1ether"`
+	d.SenderSettings, d.Policy = `name = "hot"`, "max_value = \"1ether\"\ndeploy = true"
 	api, path := d.Start().API(), "/chains/1337/senders/hot"
 	pay := func(id, fields string) string { return fmt.Sprintf(`{"id": %q, "to": "%s"%s}`, id, to, fields) }
 
@@ -191,7 +194,7 @@ func TestBadHTTPGetsAnErrorOfTheAPI(t *testing.T) {
 	expectEqual(t, "the next nonce", status(t, d.Sender()).NextNonce, 0)
 
 	expectWords(t, do(t, api.As(""), "GET", "/openapi.json", "").Body, `"openapi":"3.1.0"`)
-	var limited h.Answer
+	var limited h.APIResponse
 	h.Eventually(t, "a wrong token is limited", func() bool {
 		limited = do(t, api.As("guess"), "GET", "/senders", "")
 		return limited.Status != http.StatusUnauthorized

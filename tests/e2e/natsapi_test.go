@@ -147,7 +147,7 @@ func TestIntentIsComparedByValue(t *testing.T) {
 		strings.ToUpper(h.Sender.Hex()): `"to": "0x70997970C51812DC3A010C7D01B50E0D17DC79C8", "value": 1000, "data": null, "gas": "30000", "metadata": {"a": [1]}`,
 	} {
 		body := fmt.Sprintf(`{"id": %s, %s}`, h.Must(json.Marshal(id))(t), fields)
-		expectEqual(t, "the error", rawRequest(t, conn, "dispatcher.v1.1337."+address+".submit", h.Token, body), client.Error{})
+		expectEqual(t, "the error", rawRequest(t, conn, "dispatcher.v1.1337."+address+".submit", h.Token, body).Message, "")
 	}
 	sender := d.Sender()
 	expectEqual(t, "the next nonce", status(t, sender).NextNonce, 1)
@@ -264,7 +264,7 @@ func TestCallersReachOnlyWhatIsTheirs(t *testing.T) {
 	}
 
 	reader := connect(t, d, "reader", h.TokenOf("reader"))
-	expectEqual(t, "a reader's get", rawRequest(t, reader, subject("get"), h.TokenOf("reader"), `{"id": "private"}`), client.Error{})
+	expectEqual(t, "a reader's get", rawRequest(t, reader, subject("get"), h.TokenOf("reader"), `{"id": "private"}`).Message, "")
 	expectEqual(t, "a reader's submit", rawRequest(t, reader, subject("submit"), h.TokenOf("reader"), `{}`).Code, client.Unauthorized)
 }
 

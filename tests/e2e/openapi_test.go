@@ -23,11 +23,12 @@ func TestSchemathesisFindsNothing(t *testing.T) {
 
 	cmd := exec.CommandContext(t.Context(), python, "-m", "schemathesis.cli", "--config-file", filepath.Join(folder, "schemathesis.toml"),
 		"run", "http://"+d.RPC+"/v1/openapi.json")
-	cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "TOKEN="+h.Token, "NO_PROXY=*")
+	cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "TOKEN="+h.Token, "ERC20="+token.Hex(), "NO_PROXY=*",
+		"SCHEMATHESIS_HOOKS="+filepath.Join(folder, "schemathesis_hooks.py"), "PYTHONDONTWRITEBYTECODE=1")
 	output, err := cmd.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	expectWords(t, string(output), "Tested: 18")
-	t.Log(string(output))
+	t.Logf("it took %s of CPU\n%s", cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime(), output)
 }

@@ -56,6 +56,9 @@ func describe(routes []route) *huma.OpenAPI {
 func (r route) describe(s schemas) *huma.Operation {
 	operation := &huma.Operation{Method: r.method, Path: strings.Join(r.segments, "/"), OperationID: r.name, Summary: r.summary, Responses: r.responses(s)}
 	fields := s.fieldsOf(r.request)
+	if slices.Contains(r.required, "id") || slices.Contains(r.segments, "{id}") {
+		narrowToID(fields["id"])
+	}
 	for _, segment := range r.segments {
 		if name, is := parameterIn(segment); is {
 			operation.Parameters = append(operation.Parameters, &huma.Param{Name: name, In: "path", Required: true, Schema: pathSchema(name, fields)})
@@ -67,6 +70,9 @@ func (r route) describe(s schemas) *huma.Operation {
 	}
 	if r.method == http.MethodPost {
 		body := map[string]*huma.MediaType{jsonType: {Schema: requestObject(fields, r.required)}}
+		if r.example != "" {
+			body[jsonType].Example = json.RawMessage(r.example)
+		}
 		operation.RequestBody = &huma.RequestBody{Required: len(r.required) > 0, Content: body}
 		return operation
 	}

@@ -31,6 +31,8 @@ type route struct {
 	request, reply reflect.Type
 	// required names the fields that the verb cannot do without.
 	required []string
+	// example is a body, or is empty.
+	example string
 	// public needs no token. creates can answer 201, and streams with server-sent events.
 	public, creates, streams bool
 	// serve has written nothing if it fails.
@@ -42,6 +44,7 @@ func (a *API) newRoutes() []route {
 	s := a.config.Service
 	submit := newRoute(post, senderPath+"/operations", "submit", s.Submit, "Make an operation, or return the one that has the id", "id")
 	submit.creates = true
+	submit.example = `{"id": "payout-17", "to": "0x70997970C51812dc3A010C7d01b50e0d17dc79C8", "value": "1000", "metadata": {"invoice": 17}}`
 	events := newRoute(get, "/events", "events", s.Events, "Read the caller's events after a cursor, as a page or as a stream")
 	events.streams = true
 	events.serve = a.pageOrStream(events.serve)

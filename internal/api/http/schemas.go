@@ -13,6 +13,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/service"
+	"github.com/dispatcher/dispatcher/storage"
 )
 
 const schemaPrefix = "#/components/schemas/"
@@ -91,10 +92,33 @@ func (s schemas) reply(t reflect.Type) *huma.Schema { return s.replies.Schema(t,
 // fieldsOf returns the schemas of a request's fields, which a route shares out among its path, query and body.
 func (s schemas) fieldsOf(t reflect.Type) map[string]*huma.Schema {
 	fields := huma.SchemaFromType(s.requests, t).Properties
-	for _, field := range fields {
+	for name, field := range fields {
 		field.Nullable = false // a URL has no null
+		narrow(name, field)
 	}
 	return fields
+}
+
+// narrow adds what the verbs ask of a field beyond its type. A name means the same in every request.
+func narrow(name string, field *huma.Schema) {
+	switch name {
+	case "retry_of":
+		narrowToID(field)
+	case "limit":
+		field.Minimum, field.Maximum = new(0.0), new(float64(service.MaxPageLimit))
+	case "gas", "max_fee_per_gas":
+		field.AnyOf = []*huma.Schema{text("^(0*[1-9][0-9]*|0x0*[1-9a-fA-F][0-9a-fA-F]*)$", ""), {Type: huma.TypeInteger, Minimum: new(1.0)}}
+	case "state":
+		field.Enum = []any{""}
+		for _, state := range storage.States() {
+			field.Enum = append(field.Enum, string(state))
+		}
+	}
+}
+
+// narrowToID is for an id that must be given. Where it need not be, an empty one stands for none.
+func narrowToID(field *huma.Schema) {
+	field.MinLength, field.MaxLength = new(1), new(service.MaxIDLength)
 }
 
 // requestObject lets each optional field be null, which leaves it unset.

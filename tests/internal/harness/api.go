@@ -26,15 +26,15 @@ func (d *Dispatcher) API() API { return API{Address: d.RPC, Token: Token} }
 // As returns a caller with another token.
 func (a API) As(token string) API { return API{Address: a.Address, Token: token} }
 
-// Answer is a whole HTTP response.
-type Answer struct {
+// APIResponse is a whole HTTP response.
+type APIResponse struct {
 	Status int
 	Header http.Header
 	Body   string
 }
 
 // Refusal is the error in the body, and is zero where there is none.
-func (a Answer) Refusal() client.Error {
+func (a APIResponse) Refusal() client.Error {
 	reply := client.ErrorReply{Error: &client.Error{}}
 	_ = json.Unmarshal([]byte(a.Body), &reply) // any other body has none
 	return *reply.Error
@@ -56,14 +56,14 @@ func (a API) Open(ctx context.Context, method, path, body string, headers ...str
 }
 
 // Do makes one request, as Open does.
-func (a API) Do(ctx context.Context, method, path, body string, headers ...string) (Answer, error) {
+func (a API) Do(ctx context.Context, method, path, body string, headers ...string) (APIResponse, error) {
 	response, err := a.Open(ctx, method, path, body, headers...)
 	if err != nil {
-		return Answer{}, err
+		return APIResponse{}, err
 	}
 	defer func() { _ = response.Body.Close() }()
 	text, err := io.ReadAll(response.Body)
-	return Answer{Status: response.StatusCode, Header: response.Header, Body: string(text)}, err
+	return APIResponse{Status: response.StatusCode, Header: response.Header, Body: string(text)}, err
 }
 
 // Ask makes one request and decodes its reply. A refusal is a *client.Error.
