@@ -1,5 +1,6 @@
 """Every check of schemathesis runs. One of them is told of the rules that an OpenAPI file has no way to state."""
 
+import json
 import re
 
 import schemathesis
@@ -37,8 +38,13 @@ def filter_failure(
 ) -> bool:
     if not isinstance(failure, RejectedPositiveData):
         return True
-    error = response.json()["error"]
-    return response.status_code != 422 and not any(re.search(rule, error["message"]) for rule in UNSTATED_RULES)
+    message = response.json()["error"]["message"]
+    # To JSON Schema 5.0 is an integer. The API refuses it, since an amount that has been a float may have lost digits.
+    floats: list[str] = []
+    json.loads(response.request.body or "{}", parse_float=floats.append)
+    if floats and "expected a whole number" in message:
+        return False
+    return response.status_code != 422 and not any(re.search(rule, message) for rule in UNSTATED_RULES)
 
 
 @schemathesis.hook

@@ -74,7 +74,7 @@ func (amountSchema) Schema(huma.Registry) *huma.Schema {
 
 func (anyAmountSchema) Schema(huma.Registry) *huma.Schema {
 	return &huma.Schema{
-		Description: "A whole number of up to 256 bits. An amount is in the smallest unit, such as wei.",
+		Description: "A whole number of up to 256 bits, with no point or exponent. An amount is in the smallest unit, such as wei.",
 		AnyOf:       []*huma.Schema{text("^([0-9]+|0x[0-9a-fA-F]+)$", ""), {Type: huma.TypeInteger, Minimum: new(0.0)}},
 	}
 }
