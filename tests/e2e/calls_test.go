@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"net/http"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -180,6 +181,8 @@ func customErrorsAreDecoded(t *testing.T, d *h.Dispatcher, token common.Address,
 	known := refusal(request)
 	expectEqual(t, "the message", known.Message, "execution reverted: "+words)
 	expectJSON(t, "the error's revert", known.Revert, revert)
+	overHTTP := h.Must(d.API().Do(patient(t), http.MethodPost, fmt.Sprintf("/chains/%d/senders/%s/operations", d.Chains[0].ID, h.Sender), string(h.Must(json.Marshal(request))(t))))(t)
+	expectJSON(t, "the error over HTTP", overHTTP.Refusal(), string(h.Must(json.Marshal(known))(t)))
 	shown := []client.Operation{get(t, sender, "early"), mine("late")}
 	readEvents(t, d.Connect(), "reverts", func(event client.Operation) bool {
 		if event.ID == "late" && event.Final {
