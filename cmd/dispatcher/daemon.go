@@ -45,7 +45,7 @@ func (c serveCommand) Run(ctx context.Context) error {
 	// One that comes during the start is kept for its end.
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
-	return daemon.Serve(ctx, c.load, hangups)
+	return daemon.Serve(ctx, daemon.Source{File: c.Config, Load: c.load}, hangups)
 }
 
 type checkCommand struct{ configFlag }

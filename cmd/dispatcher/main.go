@@ -20,6 +20,7 @@ type commands struct {
 	Init    cli.InitCommand   `cmd:"" help:"Write a commented configuration, with a new key and a new token."`
 	Serve   serveCommand      `cmd:"" help:"Run the service."`
 	Check   checkCommand      `cmd:"" help:"Check a configuration, and probe its chains, keys and store."`
+	Reload  cli.ReloadCommand `cmd:"" help:"Have the one dispatcher that runs on a file read it again, and report the result. In a cluster, run it on each member."`
 	Keys    cli.KeysCommand   `cmd:"" help:"Make, import and list encrypted keys."`
 	Backup  backupCommand     `cmd:"" help:"Copy the store to a file, also while it is in use."`
 	Restore restoreCommand    `cmd:"" help:"Fill an empty store from a backup. Its senders start paused."`

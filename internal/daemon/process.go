@@ -10,6 +10,7 @@ import (
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/control"
 	"github.com/dispatcher/dispatcher/internal/sealed"
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/jetstream"
@@ -30,12 +31,17 @@ type process struct {
 	chains atomic.Pointer[[]connection]
 	bind   chain.Binder
 	failed chan error
+	source Source
+	// calls come through the data folder.
+	calls chan control.Call
 	// resumed is set after a failure of the disk. Nobody asked for that start, so it keeps the wallets' pool.
 	resumed bool
 }
 
-func startProcess(ctx context.Context, settings config.Config, resumed bool) (*process, error) {
-	s := &process{node: node{settings: settings}, admin: newAdminHandler(), failed: make(chan error, 1), resumed: resumed}
+func startProcess(ctx context.Context, source Source, settings config.Config, resumed bool) (*process, error) {
+	s := &process{
+		node: node{settings: settings}, admin: newAdminHandler(), failed: make(chan error, 1), source: source, calls: make(chan control.Call), resumed: resumed,
+	}
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
@@ -50,14 +56,16 @@ func (s *process) fail(err error) {
 	}
 }
 
-// wait reloads at each hangup, and stops the service when ctx ends or it fails.
-func (s *process) wait(ctx context.Context, hangups <-chan os.Signal, load func() (config.Config, error)) (err error) {
+// wait takes hangups and calls one at a time, and stops the service when ctx ends or it fails.
+func (s *process) wait(ctx context.Context, hangups <-chan os.Signal) (err error) {
 	for ctx.Err() == nil && err == nil {
 		select {
 		case <-ctx.Done():
 		case err = <-s.failed:
 		case <-hangups:
-			s.reload(ctx, load)
+			_, _, _ = s.reload(ctx) // it logs its result
+		case call := <-s.calls:
+			call.Reply <- s.answer(ctx, call.Request)
 		}
 	}
 	// The entrances stay open meanwhile, and forward to the new owners.
@@ -74,6 +82,7 @@ func (s *process) start(ctx context.Context) (err error) {
 		return err
 	}
 	s.folder.makePrivate()
+	s.serveControl(ctx)
 	if s.settings.Pprof {
 		s.admin.ShowProfiles()
 	}

@@ -12,29 +12,30 @@ import (
 
 const reloadTimeout = 30 * time.Second
 
-// reload logs its result, since a signal has nobody to answer.
-func (s *process) reload(ctx context.Context, load func() (config.Config, error)) {
+// reload also logs its result, since a signal has nobody to answer. Only wait calls it, so no two overlap.
+func (s *process) reload(ctx context.Context) (applied, waiting []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, reloadTimeout)
 	defer cancel()
-	var waiting []string
-	next, err := load()
+	next, err := s.source.Load()
 	certificates := next.TLS
 	if err == nil {
 		next, waiting, err = s.settings.Reloaded(next)
 	}
 	if err == nil {
+		applied = s.settings.Changes(next)
 		err = s.apply(ctx, next)
 	}
 	s.admin.Reloaded(err == nil)
 	if err != nil {
 		slog.Error("the configuration was not reloaded, and nothing has changed", "error", err)
-		return
+		return nil, nil, err
 	}
 	s.settings.TLS.Renew(certificates)
 	if len(waiting) > 0 {
 		slog.Warn("these parts of the configuration change only at a restart", "parts", strings.Join(waiting, ", "))
 	}
-	slog.Info("the configuration was reloaded")
+	slog.Info("the configuration was reloaded", "changes", strings.Join(applied, ", "))
+	return applied, waiting, nil
 }
 
 // apply does all that can fail before anything takes effect.

@@ -1,8 +1,12 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -115,9 +119,10 @@ func TestReloadsAcrossAClusterUnderLoadPayEachOnce(t *testing.T) {
 			}
 		}
 	})
-	for _, d := range c.Members {
+	for i, d := range c.Members {
 		d.Chains = []h.ChainSetup{h.On(chain, "max_in_flight = 100").Through(h.NewProxy(t, chain))}
-		expectWords(t, d.With(callerTable("late", d.Secret("late", h.TokenOf("late")))).Reload(), reloaded)
+		d.With(callerTable("late", d.Secret("late", h.TokenOf("late"))))
+		expectExit(t, d.Spawn("reload"), 0, fmt.Sprintf("member %q", h.Names[i]), "added caller late", "changed chain 1337", "one member only")
 	}
 	close(rolledOut)
 	h.Check(t, load.Wait())
@@ -143,4 +148,82 @@ func TestASenderThatIsRemovedTooEarlyStillShowsItsOperations(t *testing.T) {
 	expectCode(t, &retry, client.Unavailable, "can still be paid")
 	expectWords(t, post(t, d.URL(), sendBody(to, ""), "Authorization", "Bearer "+h.Token), "unavailable", "can still be paid")
 	expectExit(t, command(t, d, "get", "out", "--wait", "final", "--wait-timeout", "0s"), 4, "sent")
+}
+
+func TestTheReloadCommandWaitsAndReports(t *testing.T) {
+	t.Parallel()
+	const providerKey, pasted = "provider-key-5521e7", "pasted-secret-90c4"
+	chain := h.Geth(t, h.Manual)
+	d := h.Configure(t, h.On(chain))
+	expectExit(t, d.Spawn("reload"), 4, "nothing was reloaded", "--data-dir")
+	file := filepath.Join(d.Folder, "dispatcher.toml")
+	original := "data_dir = 'kept' # not the default\n" + string(h.Must(os.ReadFile(file))(t))
+	write := func(text string) { h.Check(t, os.WriteFile(file, []byte(text), 0o600)) }
+	serve := func() {
+		cmd := h.Command(t, "serve", "--config", "dispatcher.toml")
+		cmd.Dir, cmd.Env = d.Folder, append(cmd.Env, "TOKEN="+h.Token, "TMPDIR="+t.TempDir())
+		d.Process = h.Spawn(t, cmd)
+		d.AwaitReady()
+	}
+	// The command has another working folder than the service, and none of its variables.
+	reload := func(args ...string) *h.Process {
+		return h.Spawn(t, h.Command(t, append([]string{"reload", "--config", file}, args...)...))
+	}
+	expect := func(text string, code int, words ...string) string {
+		t.Helper()
+		write(text)
+		output := expectExit(t, reload(), code, words...)
+		for _, secret := range []string{providerKey, pasted, h.Token, h.TokenOf("late")} {
+			expectEqual(t, "a secret's presence in "+output, strings.Contains(output, secret), false)
+		}
+		return output
+	}
+	write(original)
+	serve()
+	expectEqual(t, "the socket's mode", h.Must(os.Stat(filepath.Join(d.Folder, "kept", "control.sock")))(t).Mode().Perm(), 0o600)
+	expect(original, 0, "Reloaded member", "no caller, sender or chain has changed")
+
+	late := callerTable("late", d.Secret("late", h.TokenOf("late")))
+	second := fmt.Sprintf("[[senders]]\nkey = %q\nchains = [1337]\n", d.Secret("second", h.KeyText(devnet.Key(11))))
+	expect("token = \""+pasted+"\n"+original+late, 3, "nothing has changed", "line 1")
+	expect(original+callerTable("late", pasted), 3, "a secret does not belong in this file")
+	expect(strings.Replace(original, chain.URL, h.Geth(t, h.Manual).URL+"/?key="+providerKey, 1)+late, 3, "wrong chain")
+	_, err := client.Connect(d.NATS, "late", h.TokenOf("late"))
+	expectError(t, err, "Authorization")
+	expectEqual(t, "the gauge", d.Metric("dispatcher_reload_failed"), 1)
+	output := expect(strings.Replace(original, chain.URL, chain.URL+"/?key="+providerKey, 1)+late+second, 0)
+	expectWords(t, output, fmt.Sprintf(".\n  added caller late\n  changed chain 1337\n  added sender %s on chain 1337\n", devnet.Address(11)))
+	connect(t, d, "late", h.TokenOf("late"))
+	d.Secret("late", h.TokenOf("rotated"))
+	expect(original+late+poolOn, 5, "changed caller late", "removed sender", "wait for a restart: pool")
+
+	expect(strings.Replace(original, "kept", "moved", 1), 4, "nothing was reloaded", "--data-dir")
+	expectExit(t, reload("--data-dir", filepath.Join(d.Folder, "kept")), 5, "removed caller late", "wait for a restart: data_dir")
+	h.Check(t, os.Remove(file))
+	expectExit(t, reload("--data-dir", filepath.Join(d.Folder, "kept")), 3, "no such file")
+	write(original)
+	h.Check(t, os.WriteFile(file+".copy", []byte(original+late), 0o600))
+	expectExit(t, reload("--config", file+".copy"), 3, "runs on "+file+", not on")
+	h.Check(t, os.Symlink(file, file+".link"))
+	expectExit(t, reload("--config", file+".link"), 0)
+
+	// Commands and hangups pile up behind a frozen process. Only the first of them finds the change.
+	write(original + late)
+	logged := len(d.Output())
+	h.Check(t, d.Signal(syscall.SIGSTOP))
+	racing := []*h.Process{reload(), reload(), reload()}
+	expectExit(t, reload("--wait-timeout", "1s"), 4, "may or may not be in use")
+	h.Check(t, errors.Join(d.Signal(syscall.SIGHUP), d.Signal(syscall.SIGCONT)))
+	for _, command := range racing {
+		expectExit(t, command, 0)
+	}
+	h.Eventually(t, "all have ended", func() bool { return strings.Count(d.Output()[logged:], reloaded) >= len(racing)+1 })
+	expectEqual(t, "reloads that added the caller", strings.Count(d.Output()[logged:], "added caller late"), 1)
+
+	d.Kill()
+	expect(original, 4, "nothing was reloaded")
+	inMemory := original + "[storage]\nbackend = \"memory\"\n[unsafe]\nvolatile_store = true\n"
+	write(inMemory)
+	serve()
+	expect(inMemory+late, 0, "added caller late")
 }

@@ -1,0 +1,60 @@
+package config
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/dispatcher/dispatcher/internal/access"
+)
+
+// Changes describes how next, which Reloaded has returned, differs. It names what changed and never a value, which may be secret.
+// Signers and certificates are not compared.
+func (c Config) Changes(next Config) []string {
+	changes := compare(c.Callers, next.Callers,
+		func(caller *access.Caller) string { return "caller " + caller.Name },
+		func(a, b *access.Caller) bool { return reflect.DeepEqual(a, b) })
+	for i, chain := range next.Chains {
+		if !chain.SameConnection(c.Chains[i]) || !slices.Equal(chain.ownSettings(), c.Chains[i].ownSettings()) {
+			changes = append(changes, fmt.Sprintf("changed chain %d", chain.ID))
+		}
+		changes = append(changes, compare(c.Chains[i].Senders, chain.Senders,
+			func(s Sender) string { return fmt.Sprintf("sender %s on chain %d", s.Address(), chain.ID) },
+			func(a, b Sender) bool {
+				a.Signer, b.Signer = nil, nil
+				return reflect.DeepEqual(a, b)
+			})...)
+	}
+	if c.Unsafe != next.Unsafe {
+		changes = append(changes, "changed [unsafe]")
+	}
+	return changes
+}
+
+// ownSettings digests the table without its senders and its connection.
+func (c Chain) ownSettings() []Setting {
+	c.Senders = nil
+	return Config{Chains: []Chain{c}}.Settings()
+}
+
+// compare matches the items of two lists by their labels.
+func compare[T any](before, after []T, label func(T) string, same func(a, b T) bool) (changes []string) {
+	unmatched := make(map[string]T, len(before))
+	for _, item := range before {
+		unmatched[label(item)] = item
+	}
+	for _, item := range after {
+		if old, known := unmatched[label(item)]; !known {
+			changes = append(changes, "added "+label(item))
+		} else if !same(old, item) {
+			changes = append(changes, "changed "+label(item))
+		}
+		delete(unmatched, label(item))
+	}
+	for _, item := range before {
+		if _, gone := unmatched[label(item)]; gone {
+			changes = append(changes, "removed "+label(item))
+		}
+	}
+	return changes
+}
