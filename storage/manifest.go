@@ -37,6 +37,8 @@ type Manifest struct {
 	ShortsThrough uint64 `cbor:"12,keyasint,omitempty"`
 	// Level is the lowest feature level that a member must have to use the store. It only rises.
 	Level int `cbor:"13,keyasint,omitempty"`
+	// Names holds every name that a sender has had. It only grows.
+	Names Names `cbor:"14,keyasint,omitempty"`
 }
 
 // Current reports whether the store needs no migration.

@@ -22,6 +22,8 @@ import (
 // dev holds these accounts of the test mnemonic, which leaves the first ten to wallets.
 const firstDevSender, lastDevSender = 10, 14
 
+func devSenderName(account int) string { return fmt.Sprint("dev-", account-firstDevSender+1) }
+
 type devCommand struct {
 	RPC    string        `name:"rpc" default:"127.0.0.1:8545" help:"The JSON-RPC address, for wallets."`
 	NATS   string        `name:"nats" default:"127.0.0.1:4222" help:"The NATS address, for services."`
@@ -54,7 +56,7 @@ func (c devCommand) Run(ctx context.Context) (err error) {
 		return err
 	}
 	for i := firstDevSender; i <= lastDevSender; i++ {
-		evm.Senders = append(evm.Senders, config.Sender{Signer: signer.New(devnet.Key(i))})
+		evm.Senders = append(evm.Senders, config.Sender{Name: devSenderName(i), Signer: signer.New(devnet.Key(i))})
 	}
 	network.Senders = evm.Senders
 	settings := config.Default()
@@ -74,17 +76,17 @@ func (c devCommand) printWelcome(urls daemon.URLs, local localChains) {
   EVM node   %s
   Mirror     %s
 
-Senders: accounts %d to %d of "%s".
+Senders: %s to %s, which are accounts %d to %d of "%s".
 Accounts 0 to 9 are funded too, for wallets. On Hedera, all hold the native token %s.
 
 Try, in another terminal:
 `, urls.RPC, devnet.EVMChainID, urls.RPC, localhedera.ChainID, urls.NATS, urls.Admin, local.evm.URL(), local.hedera.MirrorURL(),
-		firstDevSender, lastDevSender, devnet.Mnemonic, localhedera.TokenAddress)
+		devSenderName(firstDevSender), devSenderName(lastDevSender), firstDevSender, lastDevSender, devnet.Mnemonic, localhedera.TokenAddress)
 	if c.NATS != config.Default().NATSListen {
 		fmt.Printf("  export DISPATCHER_NATS=%s\n", urls.NATS)
 	}
 	const payment = "  %s send --id first --chain %d --from %s --to %s --value %s\n"
-	from, to := devnet.Address(firstDevSender), devnet.Address(1)
+	from, to := devSenderName(firstDevSender), devnet.Address(1)
 	fmt.Printf(payment, os.Args[0], devnet.EVMChainID, from, to, "0.5ether")
 	fmt.Printf(payment, os.Args[0], localhedera.ChainID, from, to, "3hbar")
 	fmt.Printf("  %s status\n", os.Args[0])

@@ -46,10 +46,14 @@ func (c InitCommand) Run() error {
 		}
 	}
 	fmt.Printf(`Wrote %s, with a new key and a new token beside it. Back the key up before you fund it.
-The sender is %s. Set your chain in the file, and then:
+The sender is %s, named hot. Set your chain in the file, and then:
   dispatcher check --config %[1]q
   dispatcher serve --config %[1]q
   export DISPATCHER_CALLER=app DISPATCHER_TOKEN=$(cat %[3]q)
+Once the sender is funded, this has it pay itself 1 wei. Put your chain's id in place of 1337:
+  curl http://127.0.0.1:8545/v1/chains/1337/senders/hot/operations \
+    -H "Authorization: Bearer $DISPATCHER_TOKEN" -H "Content-Type: application/json" \
+    -d '{"id": "first", "to": "%[2]s", "value": "1", "wait": "included"}'
 `, files[0][0], crypto.PubkeyToAddress(key.PublicKey), files[2][0])
 	return nil
 }

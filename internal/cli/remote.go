@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,14 +21,14 @@ const remoteTimeout = 15 * time.Second
 
 // remote is what the commands that call a running dispatcher have in common.
 type remote struct {
-	NATS        string          `name:"nats" env:"DISPATCHER_NATS" default:"nats://127.0.0.1:4222" help:"The dispatcher's NATS URL, or several with commas between them."`
-	Caller      string          `env:"DISPATCHER_CALLER" default:"dev" help:"The caller's name."`
-	Token       string          `env:"DISPATCHER_TOKEN" default:"dev" help:"The caller's token. Prefer the variable: others can read a command line."`
-	Credentials string          `name:"nats-credentials" env:"DISPATCHER_NATS_CREDENTIALS" placeholder:"FILE" help:"A .creds file, for your own NATS."`
-	CA          string          `name:"nats-ca" env:"DISPATCHER_NATS_CA" placeholder:"FILE" help:"The certificate authority of your own NATS."`
-	Chain       uint64          `placeholder:"ID" help:"The chain's id."`
-	From        *client.Address `placeholder:"ADDRESS" help:"The sender."`
-	JSON        bool            `name:"json" help:"Print JSON, for scripts."`
+	NATS        string      `name:"nats" env:"DISPATCHER_NATS" default:"nats://127.0.0.1:4222" help:"The dispatcher's NATS URL, or several with commas between them."`
+	Caller      string      `env:"DISPATCHER_CALLER" default:"dev" help:"The caller's name."`
+	Token       string      `env:"DISPATCHER_TOKEN" default:"dev" help:"The caller's token. Prefer the variable: others can read a command line."`
+	Credentials string      `name:"nats-credentials" env:"DISPATCHER_NATS_CREDENTIALS" placeholder:"FILE" help:"A .creds file, for your own NATS."`
+	CA          string      `name:"nats-ca" env:"DISPATCHER_NATS_CA" placeholder:"FILE" help:"The certificate authority of your own NATS."`
+	Chain       uint64      `placeholder:"ID" help:"The chain's id."`
+	From        *senderFlag `placeholder:"SENDER" help:"The sender's name or address."`
+	JSON        bool        `name:"json" help:"Print JSON, for scripts."`
 }
 
 // session is a connection, and the senders that --chain and --from select.
@@ -63,7 +64,7 @@ func (r remote) run(ctx context.Context, wait time.Duration, command func(contex
 
 func (r remote) selected(ctx context.Context, c *client.Client) ([]client.Status, error) {
 	if r.Chain != 0 && r.From != nil {
-		status, err := c.Sender(r.Chain, *r.From).Status(ctx)
+		status, err := r.From.on(c, r.Chain).Status(ctx)
 		return []client.Status{status}, err
 	}
 	senders, err := c.Senders(ctx)
@@ -71,7 +72,7 @@ func (r remote) selected(ctx context.Context, c *client.Client) ([]client.Status
 		return nil, err
 	}
 	senders = slices.DeleteFunc(senders, func(s client.Status) bool {
-		return r.Chain != 0 && s.ChainID != r.Chain || r.From != nil && s.Address != *r.From
+		return (r.Chain != 0 && s.ChainID != r.Chain) || (r.From != nil && !r.From.matches(s))
 	})
 	switch {
 	case len(senders) == 0 && r.From != nil:
@@ -108,7 +109,7 @@ func chooseOne(problem string, senders []client.Status) error {
 	const maxShown = 10
 	var choices strings.Builder
 	for _, s := range senders[:min(len(senders), maxShown)] {
-		fmt.Fprintf(&choices, "\n  --chain %d --from %s", s.ChainID, s.Address)
+		fmt.Fprintf(&choices, "\n  --chain %d --from %s", s.ChainID, cmp.Or(s.Name, s.Address.String()))
 	}
 	return fmt.Errorf("%s; choose one, such as:%s", problem, choices.String())
 }

@@ -12,6 +12,8 @@ import (
 	"net"
 	"path/filepath"
 	"time"
+
+	"github.com/dispatcher/dispatcher/storage"
 )
 
 const socketName = "control.sock"
@@ -26,6 +28,8 @@ type Verb string
 const (
 	// Reload does what SIGHUP does.
 	Reload Verb = "reload"
+	// Names reads the senders' names from a store that only the running process can open.
+	Names Verb = "names"
 )
 
 // Request is what a command asks.
@@ -44,6 +48,8 @@ type Reply struct {
 	// Applied describes what a reload changed, and Waiting names the tables that change only at a restart.
 	Applied []string `json:"applied,omitempty"`
 	Waiting []string `json:"waiting,omitempty"`
+	// Names is the store's record.
+	Names storage.Names `json:"names,omitempty"`
 }
 
 // Ask waits for the reply until ctx ends. After any error but ErrNotAsked, the request may still be carried out.

@@ -31,6 +31,8 @@ func (s *process) answer(ctx context.Context, request control.Request) control.R
 		if err = checkSameFile(s.source.File, request.File); err == nil {
 			reply.Applied, reply.Waiting, err = s.reload(ctx)
 		}
+	case control.Names:
+		reply.Names, err = s.storedNames(ctx)
 	default:
 		err = fmt.Errorf("the running dispatcher does not know the request %q: use the program that it runs", request.Verb)
 	}

@@ -32,6 +32,9 @@ type process struct {
 	bind   chain.Binder
 	failed chan error
 	source Source
+	store  storage.Storage
+	// names are those that this process has seen recorded in the store.
+	names storage.Names
 	// calls come through the data folder.
 	calls chan control.Call
 	// resumed is set after a failure of the disk. Nobody asked for that start, so it keeps the wallets' pool.
@@ -110,7 +113,7 @@ func (s *process) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.bind = binder(stored, func(ctx context.Context, seen storage.Chain) (storage.Chain, error) {
+	s.bind = binder(stored.Chains, func(ctx context.Context, seen storage.Chain) (storage.Chain, error) {
 		return storage.BindChain(ctx, store, seen)
 	})
 	chains, err := connectChains(ctx, s.settings.Chains, s.bind, true)
@@ -119,6 +122,12 @@ func (s *process) start(ctx context.Context) (err error) {
 	}
 	s.chains.Store(&chains)
 	s.onClose(func() { closeChains(*s.chains.Load()) })
+	s.store = store
+	s.names = stored.Names
+	if err := s.bindNames(ctx, s.settings); err != nil {
+		return err
+	}
+	s.directory.Replace(s.directoryFor(s.settings))
 	events, err := s.openEvents(ctx, store)
 	if err != nil {
 		return err
@@ -140,16 +149,16 @@ func (s *process) start(ctx context.Context) (err error) {
 }
 
 // vetStore refuses a store that is not this member's to use or is not safe, before anything in it changes.
-func (s *process) vetStore(ctx context.Context, cluster string) ([]storage.Chain, error) {
+func (s *process) vetStore(ctx context.Context, cluster string) (storage.Manifest, error) {
 	if err := s.awaitRestore(ctx); err != nil {
-		return nil, err
+		return storage.Manifest{}, err
 	}
 	found, err := s.inspectStore(ctx)
 	if err != nil {
-		return nil, err
+		return storage.Manifest{}, err
 	}
 	if err := s.vetSetUp(ctx, s.settings, found); err != nil {
-		return nil, err
+		return storage.Manifest{}, err
 	}
-	return found.Manifest.Chains, checkManifest(s.settings, found.Manifest, cluster)
+	return found.Manifest, checkManifest(s.settings, found.Manifest, cluster)
 }

@@ -67,6 +67,11 @@ func (s *process) apply(ctx context.Context, next config.Config) error {
 	if err != nil {
 		return err
 	}
+	// A name is recorded for good, so nothing that can fail comes after this.
+	if err := s.bindNames(ctx, next); err != nil {
+		closeChains(fresh)
+		return err
+	}
 	chains := slices.Clone(*s.chains.Load())
 	var replaced []connection
 	for i, place := range places {
@@ -76,7 +81,7 @@ func (s *process) apply(ctx context.Context, next config.Config) error {
 
 	// Events come first, so that a new caller misses none of what it submits.
 	s.accounts.publishTo(next.Callers)
-	s.directory.Replace(next.Directory())
+	s.directory.Replace(s.directoryFor(next))
 	if s.server != nil {
 		s.server.CloseRevoked()
 	}

@@ -66,7 +66,8 @@ func (n *node) inspectStore(ctx context.Context, senders ...storage.Key) (storag
 
 // checkManifest refuses a store that is not this configuration's to use.
 func checkManifest(settings config.Config, manifest storage.Manifest, cluster string) error {
-	return cmp.Or(actors.CheckManifest(manifest, cluster), checkStoredChains(settings, manifest.Chains), settings.Storage.Keys.Check(manifest))
+	return cmp.Or(actors.CheckManifest(manifest, cluster), checkStoredChains(settings, manifest.Chains), settings.Storage.Keys.Check(manifest),
+		checkNames(settings, manifest.Names))
 }
 
 // checkStoredChains lets chains come and go, but refuses a store that has none in common with the configuration.

@@ -58,6 +58,7 @@ func Run(t *testing.T, backend Backend) {
 		"a successor sees all":                  aSuccessorSeesAllThatWasCommitted,
 		"a lost reply loses nothing":            aLostReplyLosesNothing,
 		"the manifest changes atomically":       theManifestChangesAtomically,
+		"a name is bound for good":              namesAreBoundForGood,
 		"a chain is bound once":                 chainsAreBoundOnce,
 	} {
 		t.Run(name, func(t *testing.T) {

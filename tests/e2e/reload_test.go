@@ -139,13 +139,15 @@ func TestReloadsAcrossAClusterUnderLoadPayEachOnce(t *testing.T) {
 func TestASenderThatIsRemovedTooEarlyStillShowsItsOperations(t *testing.T) {
 	t.Parallel()
 	chain, to := h.Geth(t, h.Manual), h.NewAddress()
-	d := h.Start(t, h.On(chain))
-	sender := d.Sender()
-	pooled(t, chain, sender, payment("out", to, 1))
-	d.Keys[0] = devnet.Key(11)
+	d := h.Configure(t, h.On(chain))
+	d.SenderSettings = `name = "old"`
+	pooled(t, chain, d.Start().Sender(), payment("out", to, 1))
+	d.Keys[0], d.SenderSettings = devnet.Key(11), `name = "new"`
 	expectWords(t, d.Reload(), reloaded)
-	retry := rawRequest(t, connect(t, d, h.Caller, h.Token), subject("submit"), h.Token, fmt.Sprintf(`{"id": "out", "to": "%s", "value": "1"}`, to))
-	expectCode(t, &retry, client.Unavailable, "can still be paid")
+	for _, submitTo := range []string{subject("submit"), "dispatcher.v1.1337.old.submit"} {
+		retry := rawRequest(t, connect(t, d, h.Caller, h.Token), submitTo, h.Token, fmt.Sprintf(`{"id": "out", "to": "%s", "value": "1"}`, to))
+		expectCode(t, &retry, client.Unavailable, "can still be paid")
+	}
 	expectWords(t, post(t, d.URL(), sendBody(to, ""), "Authorization", "Bearer "+h.Token), "unavailable", "can still be paid")
 	expectExit(t, command(t, d, "get", "out", "--wait", "final", "--wait-timeout", "0s"), 4, "sent")
 }

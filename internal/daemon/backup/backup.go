@@ -61,6 +61,8 @@ type record struct {
 	FinishedSlotless []*storage.Operation `cbor:"10,keyasint,omitempty"`
 	// Level is the manifest's. It comes at the end too, since it may rise meanwhile.
 	Level int `cbor:"11,keyasint,omitempty"`
+	// Names are the manifest's. They come at the end, so that no id in the file was paid under a name that it lacks.
+	Names storage.Names `cbor:"12,keyasint,omitempty"`
 }
 
 // change is what a restore commits for the record.
@@ -120,7 +122,7 @@ func Write(ctx context.Context, store storage.Storage, w io.Writer) error {
 	if formatOf(after) != formatOf(manifest) {
 		return errors.New("the store was migrated meanwhile: take the backup again")
 	}
-	return errors.Join(out.Encode(record{End: true, WholeFrom: after.WholeFrom, Level: after.Level}), zipped.Close())
+	return errors.Join(out.Encode(record{End: true, WholeFrom: after.WholeFrom, Level: after.Level, Names: after.Names}), zipped.Close())
 }
 
 // formatOf is 1 until a migration has ended, so that the dispatcher of format 1 can restore a store whose migration failed.

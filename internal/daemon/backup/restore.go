@@ -51,6 +51,7 @@ func Restore(ctx context.Context, store storage.Storage, r io.Reader) error {
 				m.WholeFrom = end.WholeFrom
 			}
 			m.Level = max(m.Level, end.Level)
+			m.Names = end.Names // an empty store has no id under any name of its own
 			census.Note(m, head.TakenAt)
 			m.Restoring = time.Time{}
 			return nil
