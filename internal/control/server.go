@@ -12,18 +12,15 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-
-	"github.com/dispatcher/dispatcher/internal/retry"
 )
 
 const (
 	maxRequestSize = 32 << 10
 	// silenceTimeout keeps a client that neither writes nor reads from holding up the next.
 	silenceTimeout = 5 * time.Second
+	// acceptPause waits out a lack of file descriptors.
+	acceptPause = 100 * time.Millisecond
 )
-
-// acceptPauses outlast a lack of file descriptors.
-var acceptPauses = retry.Schedule{First: 10 * time.Millisecond, Longest: time.Second}
 
 // Call is a request that waits for its reply.
 type Call struct {
@@ -73,16 +70,14 @@ func listen(ctx context.Context, path string) (net.Listener, error) {
 }
 
 func accept(ctx context.Context, listener net.Listener, calls chan<- Call) {
-	for failures := 0; ; {
+	for {
 		conn, err := listener.Accept()
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:
-			failures++
-			time.Sleep(acceptPauses.After(failures))
+			time.Sleep(acceptPause)
 		default:
-			failures = 0
 			answer(ctx, conn, calls)
 		}
 	}
@@ -104,5 +99,5 @@ func answer(ctx context.Context, conn net.Conn, calls chan<- Call) {
 	}
 	reply := <-replies
 	_ = conn.SetWriteDeadline(time.Now().Add(silenceTimeout))
-	_ = json.NewEncoder(conn).Encode(reply) //nolint:errchkjson // see above
+	_ = json.NewEncoder(conn).Encode(reply)
 }

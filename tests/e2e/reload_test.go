@@ -161,12 +161,11 @@ func TestTheReloadCommandWaitsAndReports(t *testing.T) {
 	file := filepath.Join(d.Folder, "dispatcher.toml")
 	original := "data_dir = 'kept' # not the default\n" + string(h.Must(os.ReadFile(file))(t))
 	write := func(text string) { h.Check(t, os.WriteFile(file, []byte(text), 0o600)) }
-	serve := func() {
-		cmd := h.Command(t, "serve", "--config", "dispatcher.toml")
-		cmd.Dir, cmd.Env = d.Folder, append(cmd.Env, "TOKEN="+h.Token, "TMPDIR="+t.TempDir())
-		d.Process = h.Spawn(t, cmd)
-		d.AwaitReady()
-	}
+	write(original)
+	serve := h.Command(t, "serve", "--config", "dispatcher.toml")
+	serve.Dir, serve.Env = d.Folder, append(serve.Env, "TOKEN="+h.Token)
+	d.Process = h.Spawn(t, serve)
+	d.AwaitReady()
 	// The command has another working folder than the service, and none of its variables.
 	reload := func(args ...string) *h.Process {
 		return h.Spawn(t, h.Command(t, append([]string{"reload", "--config", file}, args...)...))
@@ -180,8 +179,6 @@ func TestTheReloadCommandWaitsAndReports(t *testing.T) {
 		}
 		return output
 	}
-	write(original)
-	serve()
 	expectEqual(t, "the socket's mode", h.Must(os.Stat(filepath.Join(d.Folder, "kept", "control.sock")))(t).Mode().Perm(), 0o600)
 	expect(original, 0, "Reloaded member", "no caller, sender or chain has changed")
 
@@ -224,8 +221,13 @@ func TestTheReloadCommandWaitsAndReports(t *testing.T) {
 
 	d.Kill()
 	expect(original, 4, "nothing was reloaded")
-	inMemory := original + "[storage]\nbackend = \"memory\"\n[unsafe]\nvolatile_store = true\n"
-	write(inMemory)
-	serve()
-	expect(inMemory+late, 0, "added caller late")
+}
+
+func TestTheReloadCommandReachesADispatcherThatKeepsNothing(t *testing.T) {
+	t.Parallel()
+	d := h.Configure(t, h.On(h.Geth(t, h.Manual))).With("[storage]\nbackend = \"memory\"\n[unsafe]\nvolatile_store = true")
+	d.Env = append(d.Env, "TMPDIR="+t.TempDir())
+	d.Start().Crash() // which leaves its socket behind
+	d.With(callerTable("late", d.Secret("late", h.TokenOf("late"))))
+	expectExit(t, d.Spawn("reload"), 0, "added caller late")
 }
