@@ -10,6 +10,7 @@ import (
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/control"
 	"github.com/dispatcher/dispatcher/internal/sealed"
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/jetstream"
@@ -30,12 +31,20 @@ type process struct {
 	chains atomic.Pointer[[]connection]
 	bind   chain.Binder
 	failed chan error
+	source Source
+	store  storage.Storage
+	// names are those that this process has seen recorded in the store.
+	names storage.Names
+	// calls come through the data folder.
+	calls chan control.Call
 	// resumed is set after a failure of the disk. Nobody asked for that start, so it keeps the wallets' pool.
 	resumed bool
 }
 
-func startProcess(ctx context.Context, settings config.Config, resumed bool) (*process, error) {
-	s := &process{node: node{settings: settings}, admin: newAdminHandler(), failed: make(chan error, 1), resumed: resumed}
+func startProcess(ctx context.Context, source Source, settings config.Config, resumed bool) (*process, error) {
+	s := &process{
+		node: node{settings: settings}, admin: newAdminHandler(), failed: make(chan error, 1), source: source, calls: make(chan control.Call), resumed: resumed,
+	}
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
@@ -50,14 +59,16 @@ func (s *process) fail(err error) {
 	}
 }
 
-// wait reloads at each hangup, and stops the service when ctx ends or it fails.
-func (s *process) wait(ctx context.Context, hangups <-chan os.Signal, load func() (config.Config, error)) (err error) {
+// wait takes hangups and calls one at a time, and stops the service when ctx ends or it fails.
+func (s *process) wait(ctx context.Context, hangups <-chan os.Signal) (err error) {
 	for ctx.Err() == nil && err == nil {
 		select {
 		case <-ctx.Done():
 		case err = <-s.failed:
 		case <-hangups:
-			s.reload(ctx, load)
+			_, _, _ = s.reload(ctx) // it logs its result
+		case call := <-s.calls:
+			call.Reply <- s.answer(ctx, call.Request)
 		}
 	}
 	// The entrances stay open meanwhile, and forward to the new owners.
@@ -74,6 +85,7 @@ func (s *process) start(ctx context.Context) (err error) {
 		return err
 	}
 	s.folder.makePrivate()
+	s.serveControl(ctx)
 	if s.settings.Pprof {
 		s.admin.ShowProfiles()
 	}
@@ -101,7 +113,7 @@ func (s *process) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.bind = binder(stored, func(ctx context.Context, seen storage.Chain) (storage.Chain, error) {
+	s.bind = binder(stored.Chains, func(ctx context.Context, seen storage.Chain) (storage.Chain, error) {
 		return storage.BindChain(ctx, store, seen)
 	})
 	chains, err := connectChains(ctx, s.settings.Chains, s.bind, true)
@@ -110,6 +122,12 @@ func (s *process) start(ctx context.Context) (err error) {
 	}
 	s.chains.Store(&chains)
 	s.onClose(func() { closeChains(*s.chains.Load()) })
+	s.store = store
+	s.names = stored.Names
+	if err := s.bindNames(ctx, s.settings); err != nil {
+		return err
+	}
+	s.directory.Replace(s.directoryFor(s.settings))
 	events, err := s.openEvents(ctx, store)
 	if err != nil {
 		return err
@@ -131,16 +149,16 @@ func (s *process) start(ctx context.Context) (err error) {
 }
 
 // vetStore refuses a store that is not this member's to use or is not safe, before anything in it changes.
-func (s *process) vetStore(ctx context.Context, cluster string) ([]storage.Chain, error) {
+func (s *process) vetStore(ctx context.Context, cluster string) (storage.Manifest, error) {
 	if err := s.awaitRestore(ctx); err != nil {
-		return nil, err
+		return storage.Manifest{}, err
 	}
 	found, err := s.inspectStore(ctx)
 	if err != nil {
-		return nil, err
+		return storage.Manifest{}, err
 	}
 	if err := s.vetSetUp(ctx, s.settings, found); err != nil {
-		return nil, err
+		return storage.Manifest{}, err
 	}
-	return found.Manifest.Chains, checkManifest(s.settings, found.Manifest, cluster)
+	return found.Manifest, checkManifest(s.settings, found.Manifest, cluster)
 }

@@ -12,29 +12,30 @@ import (
 
 const reloadTimeout = 30 * time.Second
 
-// reload logs its result, since a signal has nobody to answer.
-func (s *process) reload(ctx context.Context, load func() (config.Config, error)) {
+// reload also logs its result, since a signal has nobody to answer. Only wait calls it, so no two overlap.
+func (s *process) reload(ctx context.Context) (applied, waiting []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, reloadTimeout)
 	defer cancel()
-	var waiting []string
-	next, err := load()
+	next, err := s.source.Load()
 	certificates := next.TLS
 	if err == nil {
 		next, waiting, err = s.settings.Reloaded(next)
 	}
 	if err == nil {
+		applied = s.settings.Changes(next)
 		err = s.apply(ctx, next)
 	}
 	s.admin.Reloaded(err == nil)
 	if err != nil {
 		slog.Error("the configuration was not reloaded, and nothing has changed", "error", err)
-		return
+		return nil, nil, err
 	}
 	s.settings.TLS.Renew(certificates)
 	if len(waiting) > 0 {
 		slog.Warn("these parts of the configuration change only at a restart", "parts", strings.Join(waiting, ", "))
 	}
-	slog.Info("the configuration was reloaded")
+	slog.Info("the configuration was reloaded", "changes", strings.Join(applied, ", "))
+	return applied, waiting, nil
 }
 
 // apply does all that can fail before anything takes effect.
@@ -66,6 +67,11 @@ func (s *process) apply(ctx context.Context, next config.Config) error {
 	if err != nil {
 		return err
 	}
+	// A name is recorded for good, so nothing that can fail comes after this.
+	if err := s.bindNames(ctx, next); err != nil {
+		closeChains(fresh)
+		return err
+	}
 	chains := slices.Clone(*s.chains.Load())
 	var replaced []connection
 	for i, place := range places {
@@ -75,7 +81,7 @@ func (s *process) apply(ctx context.Context, next config.Config) error {
 
 	// Events come first, so that a new caller misses none of what it submits.
 	s.accounts.publishTo(next.Callers)
-	s.directory.Replace(next.Directory())
+	s.directory.Replace(s.directoryFor(next))
 	if s.server != nil {
 		s.server.CloseRevoked()
 	}
