@@ -77,6 +77,7 @@ func (m *Metrics) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		pendingAge, unfinalizedAge, unresolved, backlog, blocked, blocking, outside, balance, needed, unknown,
 		providerUp, mirrorLag, payerBalance, payerBudget, poolWallets, shardOwned, members, differing, retained, maxRetained,
+		streamLag, webhookLag, webhookRetrying, webhookPosts,
 	} {
 		descs <- desc
 	}
@@ -89,6 +90,7 @@ func (m *Metrics) Describe(descs chan<- *prometheus.Desc) {
 func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	snapshot := m.snapshot()
 	snapshot.emitProcess(out)
+	snapshot.emitReaders(out)
 	folded := map[uint64]*series{}
 	for _, chain := range m.chains {
 		folded[chain] = newSeries(chain, wallets)

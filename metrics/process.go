@@ -17,6 +17,10 @@ type Snapshot struct {
 	// Members counts those that are heard, this one included, and Differing those whose configuration departs from most.
 	Members, Differing    int
 	Retained, MaxRetained int
+
+	Streams  []Stream
+	Webhooks []Webhook
+	Posts    []Posts
 }
 
 // Chain is the way to one chain.

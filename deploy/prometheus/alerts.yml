@@ -104,3 +104,16 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refused its new configuration, and runs on the old one"
           runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#reload-failed"
+      - alert: DispatcherWebhookLagging
+        expr: max by (caller, webhook) (dispatcher_webhook_lag_seconds) > 300
+        labels: {severity: ticket}
+        annotations:
+          summary: "Webhook {{ $labels.webhook }} of {{ $labels.caller }} has had an event waiting for {{ $value | humanizeDuration }}"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#webhook-lagging"
+      # The minute bridges the scrapes that miss a stream while it passes from one member to another.
+      - alert: DispatcherStreamLagging
+        expr: max by (caller) (max_over_time(dispatcher_stream_lag_seconds[1m])) > 300
+        labels: {severity: ticket}
+        annotations:
+          summary: "The event stream of {{ $labels.caller }} has had an event waiting for {{ $value | humanizeDuration }}"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#stream-lagging"

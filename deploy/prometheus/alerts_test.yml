@@ -193,3 +193,27 @@ tests:
             exp_annotations:
               summary: "Sender 0xB on chain 1 is running out of funds"
               runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#balance-low"
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_webhook_lag_seconds{instance="a", caller="shop", webhook="app"}', values: '0+60x6 0'}
+      - {series: 'dispatcher_webhook_lag_seconds{instance="b", caller="shop", webhook="app"}', values: '0+60x6 0'}
+      - {series: 'dispatcher_stream_lag_seconds{instance="a", caller="shop"}', values: '0+60x6 0 0'}
+    alert_rule_test:
+      - {alertname: DispatcherWebhookLagging, eval_time: 5m}
+      - {alertname: DispatcherStreamLagging, eval_time: 5m}
+      - alertname: DispatcherWebhookLagging
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: ticket, caller: shop, webhook: app}
+            exp_annotations:
+              summary: "Webhook app of shop has had an event waiting for 6m 0s"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#webhook-lagging"
+      - alertname: DispatcherStreamLagging
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: ticket, caller: shop}
+            exp_annotations:
+              summary: "The event stream of shop has had an event waiting for 6m 0s"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#stream-lagging"
+      - {alertname: DispatcherWebhookLagging, eval_time: 7m}
+      - {alertname: DispatcherStreamLagging, eval_time: 8m}

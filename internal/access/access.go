@@ -3,7 +3,7 @@
 // configuration fills it, and the embedded NATS server checks logins against it, before there is a service.
 //
 // The laws:
-//  1. Only a token's digest is kept.
+//  1. Only a token's digest is kept. A webhook's secrets must be kept whole, and cannot be printed.
 //  2. A listing never changes once it is made. A reload replaces it whole, so each lookup sees one configuration.
 //  3. A caller that is nil, or is no longer listed, has access to no sender.
 package access
@@ -46,6 +46,7 @@ type Caller struct {
 	AllSenders bool
 	Senders    []common.Address
 	Policy     policy.Policy
+	Webhooks   []Webhook `json:",omitempty"`
 }
 
 // Sender is a configured sender on one chain.

@@ -75,13 +75,14 @@ type chainTable struct {
 }
 
 type callerTable struct {
-	Name      string      `toml:"name"`
-	Token     *string     `toml:"token"`
-	Tokens    []string    `toml:"tokens"`
-	Role      *string     `toml:"role"`
-	Senders   []string    `toml:"senders"`
-	RequireID bool        `toml:"require_id"`
-	Policy    policyTable `toml:"policy"`
+	Name      string         `toml:"name"`
+	Token     *string        `toml:"token"`
+	Tokens    []string       `toml:"tokens"`
+	Role      *string        `toml:"role"`
+	Senders   []string       `toml:"senders"`
+	RequireID bool           `toml:"require_id"`
+	Policy    policyTable    `toml:"policy"`
+	Webhooks  []webhookTable `toml:"webhooks"`
 }
 
 // numberOrText takes a TOML integer or string as it was written.

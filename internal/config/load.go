@@ -144,6 +144,7 @@ func (c *checker) caller(at string, table callerTable, earlier []*access.Caller,
 	}
 	caller.Role = access.Role(c.choice(at+"role", table.Role, string(access.Send), string(access.Read), string(access.Operate)))
 	caller.Tokens = c.tokens(at, table, earlier)
+	caller.Webhooks = c.webhooks(at, table.Webhooks)
 
 	if len(table.Senders) == 0 {
 		c.failf(at+"senders", `list the addresses or names that this caller may use, or ["*"]`)

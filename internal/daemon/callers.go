@@ -8,6 +8,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/internal/access"
 	natsapi "github.com/dispatcher/dispatcher/internal/api/nats"
+	"github.com/dispatcher/dispatcher/internal/api/webhook"
 	"github.com/dispatcher/dispatcher/internal/events"
 )
 
@@ -15,6 +16,8 @@ import (
 type callerAccounts struct {
 	*node
 	log *events.Log
+	// webhooks are fed from the same log, and change with the same callers.
+	webhooks *webhook.Endpoints
 	// streams is keyed by the account's name. A caller that is removed keeps its account, which nobody can then reach.
 	streams map[string]*events.Stream
 	// unserved leads to the accounts that lack the API.
@@ -32,7 +35,7 @@ func (a *callerAccounts) accountNames(callers []*access.Caller) (names []string)
 	return names
 }
 
-// open gives each new caller its account and its stream. Nothing is published or served there yet.
+// open gives each new caller its account and its stream, and each new webhook its place in the log. Nothing is published or served there yet.
 func (a *callerAccounts) open(ctx context.Context, callers []*access.Caller) error {
 	if a.settings.Cluster != nil {
 		if err := a.server.ShareAccounts(a.conn, callers); err != nil {
@@ -55,7 +58,7 @@ func (a *callerAccounts) open(ctx context.Context, callers []*access.Caller) err
 		a.streams[name] = stream
 		a.unserved = append(a.unserved, conn)
 	}
-	return nil
+	return a.webhooks.Open(ctx, callers)
 }
 
 func (a *callerAccounts) connect(caller string) (*nats.Conn, error) {
@@ -77,6 +80,7 @@ func (a *callerAccounts) publishTo(callers []*access.Caller) {
 	}
 	a.log.SetCallers(callers)
 	a.log.SetReaders(readers)
+	a.webhooks.Serve(callers)
 }
 
 // serve adds the API to the accounts that lack it. Its requests end with ctx.

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 
 	"github.com/dispatcher/dispatcher/actors"
+	"github.com/dispatcher/dispatcher/internal/api/webhook"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/events"
 	"github.com/dispatcher/dispatcher/internal/service"
@@ -29,7 +30,7 @@ func (s *process) openEvents(ctx context.Context, store storage.Storage) (actors
 	if err != nil {
 		return nil, err
 	}
-	s.accounts = &callerAccounts{node: &s.node, log: log, streams: map[string]*events.Stream{}}
+	s.accounts = &callerAccounts{node: &s.node, log: log, webhooks: webhook.New(log, slog.Default()), streams: map[string]*events.Stream{}}
 	err = s.accounts.open(ctx, s.settings.Callers)
 	// Closers run in reverse, so the log's readers end while their accounts are still connected.
 	s.onClose(log.Close)

@@ -10,14 +10,14 @@ import (
 )
 
 const (
-	// cursorStream keeps the last message of each subject: a cursor for each reader, and the progress of the rebuild.
+	// cursorStream keeps the last message of each subject: a cursor for each reader, the records of workers, and the progress of the rebuild.
 	cursorStream   = "DISPATCHER_EVENT_CURSORS"
 	cursorPrefix   = "dispatcher.eventlog.cursors."
 	cursorSubjects = cursorPrefix + ">"
 )
 
-// errOvertaken means that another member has written a record since this one read it.
-var errOvertaken = errors.New("another member has moved the cursor")
+// ErrOvertaken means that another member has written a record since this one read it.
+var ErrOvertaken = errors.New("another member has moved the cursor")
 
 // cursor is how far a reader has come. A reader that has none is at the start of the log.
 type cursor struct {
@@ -36,7 +36,7 @@ func (l *Log) createCursors(ctx context.Context) (jetstream.Stream, error) {
 }
 
 // loadRecord returns the zero record and version 0 if there is none of that name.
-func loadRecord[R cursor | progress](ctx context.Context, l *Log, name string) (record R, version uint64, err error) {
+func loadRecord[R any](ctx context.Context, l *Log, name string) (record R, version uint64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	msg, err := l.cursors.GetLastMsgForSubject(ctx, cursorPrefix+name)
@@ -53,8 +53,8 @@ func loadRecord[R cursor | progress](ctx context.Context, l *Log, name string) (
 	return record, msg.Sequence, cbor.Unmarshal(msg.Data, &record)
 }
 
-// storeRecord replaces that version of the record and returns the new one, or errOvertaken.
-func storeRecord[R cursor | progress](ctx context.Context, l *Log, name string, record R, version uint64) (uint64, error) {
+// storeRecord replaces that version of the record and returns the new one, or ErrOvertaken.
+func storeRecord[R any](ctx context.Context, l *Log, name string, record R, version uint64) (uint64, error) {
 	data, err := cbor.Marshal(record)
 	if err != nil {
 		return 0, err
@@ -65,7 +65,7 @@ func storeRecord[R cursor | progress](ctx context.Context, l *Log, name string, 
 	// A replicated stream has a code of its own for a subject with another write under way.
 	const writeUnderWay jetstream.ErrorCode = 10164
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && (refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == writeUnderWay) {
-		return 0, errOvertaken
+		return 0, ErrOvertaken
 	}
 	if err != nil {
 		return 0, fmt.Errorf("writing to the stream %s: %w", cursorStream, err)
@@ -80,7 +80,7 @@ func (l *Log) AddReader(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if _, err = storeRecord(ctx, l, readerJob(name), cursor{Added: end, Accepted: end}, 0); errors.Is(err, errOvertaken) {
+	if _, err = storeRecord(ctx, l, readerJob(name), cursor{Added: end, Accepted: end}, 0); errors.Is(err, ErrOvertaken) {
 		return nil
 	}
 	return err
@@ -94,7 +94,7 @@ func (l *Log) Rewind(ctx context.Context, name string) error {
 			return err
 		}
 		c.Accepted = c.Added
-		if _, err = storeRecord(ctx, l, readerJob(name), c, version); !errors.Is(err, errOvertaken) {
+		if _, err = storeRecord(ctx, l, readerJob(name), c, version); !errors.Is(err, ErrOvertaken) {
 			return err
 		}
 	}

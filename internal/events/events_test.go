@@ -199,9 +199,22 @@ func TestAStalledStreamHoldsUpNoOtherAndCatchesUp(t *testing.T) {
 	w.publish(l, alice, 600, 700)
 	w.expect(sound, ids(0, 700))
 	eventually(t, "the stall is logged", func() bool { return w.logged("job=reader.stream.b") })
+	awaitLagging := func(want string) {
+		eventually(t, "the streams that lag are "+want, func() bool {
+			lags, lagging := l.StreamLags(t.Context()), ""
+			for _, lag := range lags {
+				if !lag.WaitingSince.IsZero() {
+					lagging += lag.Caller
+				}
+			}
+			return len(lags) == 2 && lagging == want
+		})
+	}
+	awaitLagging("b")
 	_, err = stalled.js.UpdateStream(t.Context(), stalled.config)
 	check(t, err)
 	w.expect(stalled, ids(0, 700))
+	awaitLagging("")
 }
 
 func TestAnEventsAudienceIsFixedWhenItIsPublished(t *testing.T) {

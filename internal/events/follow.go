@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 )
 
@@ -30,26 +31,40 @@ func readerJob(name string) string { return "reader." + name }
 // SetReaders starts the readers that are new, and stops those that are left out. Those keep their cursors.
 // A name is the same on every member, and is valid in a NATS subject. A name that is running keeps its Reader.
 func (l *Log) SetReaders(readers map[string]Reader) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for name, stop := range l.readers {
-		if readers[name] == nil {
-			stop()
-			delete(l.readers, name)
+	jobs := map[string]func(context.Context) error{}
+	var streams []*Stream
+	for name, reader := range readers {
+		passed := new(atomic.Pointer[Position])
+		if stream, ok := reader.(*Stream); ok {
+			streams = append(streams, stream)
+			passed = &stream.passed
+		}
+		jobs[readerJob(name)] = func(ctx context.Context) error {
+			f := &follower{log: l, job: readerJob(name), reader: reader, passed: passed}
+			return f.run(ctx)
 		}
 	}
-	for name, reader := range readers {
-		if l.readers[name] != nil {
+	l.streams.Store(&streams)
+	l.setJobs(l.readers, jobs)
+}
+
+// setJobs makes those that are running the same as those that are wanted.
+func (l *Log) setJobs(running map[string]context.CancelFunc, wanted map[string]func(context.Context) error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for job, stop := range running {
+		if wanted[job] == nil {
+			stop()
+			delete(running, job)
+		}
+	}
+	for job, work := range wanted {
+		if running[job] != nil {
 			continue
 		}
 		ctx, stop := context.WithCancel(l.life)
-		l.readers[name] = stop
-		l.running.Go(func() {
-			l.perform(ctx, readerJob(name), func(ctx context.Context) error {
-				f := &follower{log: l, job: readerJob(name), reader: reader}
-				return f.run(ctx)
-			})
-		})
+		running[job] = stop
+		l.running.Go(func() { l.perform(ctx, job, work) })
 	}
 }
 
@@ -60,6 +75,8 @@ type follower struct {
 	reader Reader
 	era    int
 	cursor cursor
+	// passed shows other goroutines how far the cursor has come, while this follower runs.
+	passed *atomic.Pointer[Position]
 	// version is that of the stored cursor.
 	version uint64
 	// saveAt is when the cursor is due to be stored, and is zero while the stored one is up to date.
@@ -71,6 +88,7 @@ func (f *follower) run(ctx context.Context) error {
 	if err := f.begin(ctx); err != nil {
 		return err
 	}
+	defer f.passed.Store(nil)
 	err := f.follow(ctx)
 	// The cursor is worth a short wait even after ctx has ended: it saves the next follower from repeating events.
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
@@ -98,6 +116,7 @@ func (f *follower) begin(ctx context.Context) (err error) {
 
 func (f *follower) follow(ctx context.Context) error {
 	for {
+		f.passed.Store(new(f.cursor.Accepted))
 		closing := f.log.isClosing() // read first, so that view has every page that was written before the stop
 		view := f.log.tail.look()
 		switch {

@@ -3,7 +3,7 @@
 // A sender publishes once, to the log: a JetStream stream in the account of storage, which callers cannot
 // reach. Once the log has an event, the sender is done with it. Each reader, such as a caller's own stream,
 // follows the log with a cursor of its own. So a reader that is stalled or dead holds up no other, and keeps
-// no operation in live storage.
+// no operation in live storage. A worker, such as a webhook's, is a reader that keeps its own place.
 //
 // NATS syncs its disk for every message, so the log's message is a page: all the events that were handed in
 // while the last page was being written, compressed. Cursors count pages, and are stored about once a second.
@@ -86,6 +86,8 @@ type Log struct {
 	// pagedAt is when the last page was begun. Only writePage uses it, and one of those runs at a time.
 	pagedAt time.Time
 	callers atomic.Pointer[[]*access.Caller]
+	// streams are those among the readers.
+	streams atomic.Pointer[[]*Stream]
 	tail    *tail
 	roster  *roster
 
@@ -98,8 +100,8 @@ type Log struct {
 	refreshing chan struct{}
 
 	mu sync.Mutex
-	// readers holds what stops each, by its name.
-	readers map[string]context.CancelFunc
+	// readers and workers hold what stops each, by its job.
+	readers, workers map[string]context.CancelFunc
 }
 
 // write is a part of a page, and what became of it.
@@ -114,7 +116,9 @@ func Open(ctx context.Context, config Config) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{config: config, js: js, tail: newTail(), refreshing: make(chan struct{}, 1), readers: map[string]context.CancelFunc{}}
+	l := &Log{config: config, js: js, tail: newTail(), refreshing: make(chan struct{}, 1)}
+	l.readers = map[string]context.CancelFunc{}
+	l.workers = map[string]context.CancelFunc{}
 	l.writes = &gather.Queue[*write]{Flush: l.writePage, MaxSize: maxPageWeight, MaxRunning: 1}
 	err = l.awaitQuorum(ctx,
 		func(ctx context.Context) (err error) { l.cursors, err = l.createCursors(ctx); return err },
@@ -183,7 +187,7 @@ func (l *Log) Start(ctx context.Context, store storage.Storage) error {
 	if err := l.awaitQuorum(ctx, r.loadProgress); err != nil {
 		return fmt.Errorf("reading the stream %s: %w", cursorStream, err)
 	}
-	if err := r.publishLive(ctx); err != nil && !errors.Is(err, errOvertaken) {
+	if err := r.publishLive(ctx); err != nil && !errors.Is(err, ErrOvertaken) {
 		// Payments need not wait for this: the job begins with it again.
 		l.config.Logger.Warn("events are held up, and will be tried again", "job", rebuildJob, "error", err)
 	}

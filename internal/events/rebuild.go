@@ -59,7 +59,7 @@ type progress struct {
 // waiveRebuild is for the first log of callers whose streams already have their events.
 func (l *Log) waiveRebuild(ctx context.Context) error {
 	_, err := storeRecord(ctx, l, rebuildJob, progress{LogID: l.tail.look().logID, Stage: stageDone}, 0)
-	if errors.Is(err, errOvertaken) {
+	if errors.Is(err, ErrOvertaken) {
 		return nil
 	}
 	return err

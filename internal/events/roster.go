@@ -29,7 +29,7 @@ const (
 // pauses follow the failures of a job. They outgrow the staggers, so that a member which cannot do a job leaves it to another.
 var pauses = retry.Schedule{First: 100 * time.Millisecond, Longest: 5 * time.Second}
 
-// roster gives each job, which is a reader or the rebuild, to one member at a time. It writes nothing, so an idle reader costs no disk.
+// roster gives each job, which is a reader, a worker or the rebuild, to one member at a time. It writes nothing, so an idle reader costs no disk.
 //
 // Every member announces the jobs that it runs. A member takes a job that it knows and nobody announces, and keeps it until
 // the job fails or the member stops. If two run one job, the one with the greater id gives way. Nothing but the amount
@@ -138,6 +138,18 @@ func (r *roster) take(job string, freeSince *time.Time, end context.CancelFunc) 
 	return true
 }
 
+// isAnothers reports whether another member has announced the job.
+func (r *roster) isAnothers(job string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, other := range r.others {
+		if _, taken := slices.BinarySearch(other.jobs, job); taken {
+			return true
+		}
+	}
+	return false
+}
+
 func (r *roster) release(job string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -184,7 +196,7 @@ func (l *Log) perform(ctx context.Context, job string, work func(context.Context
 			continue
 		}
 		failures++
-		if !errors.Is(err, errOvertaken) {
+		if !errors.Is(err, ErrOvertaken) {
 			l.config.Logger.Warn("events are held up, and will be tried again", "job", job, "error", err)
 		}
 		sleep(waiting, pauses.After(failures))

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/nats-io/nats.go"
@@ -40,6 +41,8 @@ type Stream struct {
 	caller string
 	js     jetstream.JetStream
 	config jetstream.StreamConfig
+	// passed is nil unless this member is feeding the stream. The stored cursor can be a minute behind it.
+	passed atomic.Pointer[Position]
 }
 
 // OpenStream creates the caller's stream in the connection's account, unless it exists. It comes before that caller is in any audience.

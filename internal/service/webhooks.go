@@ -48,7 +48,7 @@ func (s *Service) Replay(ctx context.Context, request Request[client.ReplayReque
 		return cmp.Or(body.Caller, w.Caller) != w.Caller || cmp.Or(body.Name, w.Name) != w.Name
 	})
 	if len(chosen) == 0 {
-		return client.WebhookList{}, Refusef(client.NotFound, "caller %q has no such webhook", rights.Name)
+		return client.WebhookList{}, Refusef(client.NotFound, "caller %q sees no such webhook", rights.Name)
 	}
 	for _, w := range chosen {
 		if err := s.config.Webhooks.Replay(ctx, w.Caller, w.Name, body.Since); err != nil {

@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"encoding/json"
@@ -12,11 +13,13 @@ import (
 	"maps"
 	"math/big"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -81,6 +84,8 @@ type run struct {
 	cluster *h.Cluster
 	client  *client.Client
 	workers []*h.Process
+	// receiver fails a third of its posts.
+	receiver *h.Receiver
 	// before is what the recipient had on the EVM chain.
 	before *big.Int
 
@@ -96,8 +101,13 @@ func start(t *testing.T, backend string) *run {
 	r.before = r.evm.Balance(recipient)
 	r.cluster = h.ConfigureCluster(t, h.Store(t, backend), true, h.On(r.evm), r.hedera.Setup()).
 		With("[pool]\nenabled = true\nfallback_after = \"1m\"\nreply_hold = \"0s\"")
+	var posts atomic.Int64
+	r.receiver = h.NewReceiver(t, func(h.Post) int {
+		return []int{http.StatusInternalServerError, 200, 204, http.StatusServiceUnavailable, 200, 202}[posts.Add(1)%6]
+	})
 	var j job
 	for _, d := range r.cluster.Members {
+		d.With(r.receiver.Table(d, "chaos"))
 		d.Keys = []*ecdsa.PrivateKey{devnet.Key(senders[0]), devnet.Key(senders[1])}
 		j.NATS, j.RPC = append(j.NATS, d.NATS), append(j.RPC, d.RPC)
 	}
@@ -196,7 +206,45 @@ func (r *run) finish() string {
 	if received.Cmp(h.Tinybar(owed[devnet.EVMChainID])) != 0 || r.hedera.Balance(recipient) != owed[hedera.ChainID] {
 		r.Fatalf("VIOLATION: the recipient has %s wei and %d tinybar, and is owed %v", received, r.hedera.Balance(recipient), owed)
 	}
-	return fmt.Sprintf("%d calls, %d payments", calls, payments)
+	r.checkWebhooks(histories)
+	return fmt.Sprintf("%d calls, %d payments, %d webhook posts", calls, payments, len(r.receiver.Posts()))
+}
+
+// checkWebhooks waits until the receiver has taken each operation's final event, under one webhook-id of its own.
+func (r *run) checkWebhooks(histories map[account]*history) {
+	type operation struct {
+		of account
+		id string
+	}
+	missing := map[operation]bool{}
+	for of, its := range histories {
+		if _, isWallet := its.nonces["wallet-0"]; !isWallet {
+			for id := range its.nonces {
+				missing[operation{of, id}] = true
+			}
+		}
+	}
+	ids, owners, read := map[operation]string{}, map[string]operation{}, 0
+	hurried := time.Now()
+	h.Eventually(r, "every final event reaches the webhook", func() bool {
+		for _, post := range r.receiver.Posts()[read:] {
+			read++
+			o := operation{account{post.Data.ChainID, [20]byte(post.Data.From)}, post.Data.ID}
+			if cmp.Or(ids[o], post.ID) != post.ID || cmp.Or(owners[post.ID], o) != o {
+				r.Fatalf("VIOLATION: %v has the webhook-id %s, and had %q", o, post.ID, ids[o])
+			}
+			ids[o], owners[post.ID] = post.ID, o
+			if post.Taken && post.Data.State == client.StateSucceeded {
+				delete(missing, o)
+			}
+		}
+		// An event that fails many times by chance has a long pause, which a replay of nothing ends.
+		if len(missing) > 0 && time.Since(hurried) > 3*time.Second {
+			hurried = time.Now()
+			h.Must(r.client.Replay(r.Context(), client.ReplayRequest{Since: time.Now()}))(r)
+		}
+		return len(missing) == 0
+	})
 }
 
 func (r *run) checkAccount(of account, its *history) {

@@ -77,7 +77,8 @@ func dashboardQueries(t *testing.T) (queries []string) {
 func TestPrometheusAlertsOnAStuckSender(t *testing.T) {
 	t.Parallel()
 	chain, to := h.Geth(t, fastBlocks), h.NewAddress()
-	d := h.Start(t, h.ChainSetup{ID: chain.ID, URLs: []string{chain.URL, chain.URL + "/"}}, h.Hedera(t, quick).Setup())
+	d := h.Configure(t, h.ChainSetup{ID: chain.ID, URLs: []string{chain.URL, chain.URL + "/"}}, h.Hedera(t, quick).Setup())
+	d.With(h.NewReceiver(t, func(h.Post) int { return 500 }).Table(d, "app")).Start()
 	sender, query := d.Sender(), startPrometheus(t, d)
 	h.Eventually(t, "the dispatcher is scraped", func() bool { return len(query("dispatcher_members == 1")) == 1 })
 	submit(t, sender, payment("paid", to, 1))
@@ -86,6 +87,9 @@ func TestPrometheusAlertsOnAStuckSender(t *testing.T) {
 
 	alert := fmt.Sprintf(`ALERTS{alertname="DispatcherBacklogOld", alertstate="firing", chain="1337", sender="%s"}`, h.Sender)
 	h.Eventually(t, "the alert fires", func() bool { return len(query(alert)) == 1 })
+	h.Eventually(t, "the webhook's alert fires", func() bool {
+		return len(query(`ALERTS{alertname="DispatcherWebhookLagging", alertstate="firing", caller="worker", webhook="app"}`)) == 1
+	})
 	for _, expression := range dashboardQueries(t) {
 		h.Eventually(t, "there is data for "+expression, func() bool {
 			return slices.ContainsFunc(query(expression), func(s *model.Sample) bool { return !math.IsNaN(float64(s.Value)) })
