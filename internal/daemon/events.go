@@ -30,6 +30,7 @@ func (s *process) openEvents(ctx context.Context, store storage.Storage) (actors
 	if err != nil {
 		return nil, err
 	}
+	hideStrayReplies()
 	s.accounts = &callerAccounts{node: &s.node, log: log, webhooks: webhook.New(log, slog.Default()), streams: map[string]*events.Stream{}}
 	err = s.accounts.open(ctx, s.settings.Callers)
 	// Closers run in reverse, so the log's readers end while their accounts are still connected.

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/base64"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -17,11 +18,15 @@ func TestWebhooksLeakNoSecret(t *testing.T) {
 	scan, chain, good := newLeakScan(t), h.Geth(t, fastBlocks), h.NewReceiver(t, nil)
 	// It repeats the request's secrets in every part of its replies.
 	echo := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
 		said := r.URL.String() + r.Header.Get("Authorization")
 		conn, _, _ := http.NewResponseController(w).Hijack()
 		defer func() { _ = conn.Close() }()
 		if strings.HasPrefix(r.URL.Path, "/redirect") {
 			_, _ = fmt.Fprintf(conn, "HTTP/1.1 302 %s\r\nLocation: %s\r\nRetry-After: %s\r\n\r\n", said, said, said)
+		}
+		if strings.HasPrefix(r.URL.Path, "/stray") {
+			said = "HTTP/1.1 204 No Content\r\n\r\n" + said
 		}
 		_, _ = fmt.Fprint(conn, said, "\r\n\r\n")
 	}))
@@ -31,6 +36,7 @@ func TestWebhooksLeakNoSecret(t *testing.T) {
 	d := h.Configure(t, h.On(chain))
 	bases := map[string]string{
 		"good": good.URL, "closed": "http://" + h.FreeAddress(t), "redirect": echo.URL + "/redirect", "garbled": echo.URL, "tls": strings.Replace(echo.URL, "http", "https", 1),
+		"stray": echo.URL + "/stray",
 	}
 	for name, base := range bases {
 		d.With((&h.Receiver{URL: d.Secret("url-"+name, strings.Replace(base, "//", login, 1)+path), Secret: good.Secret}).Table(d, name))

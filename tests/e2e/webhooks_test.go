@@ -93,7 +93,7 @@ func TestWebhooksSurviveAKillAndANewURLAndReachOnlyTheirCaller(t *testing.T) {
 	expectEqual(t, "the endpoints that another caller sees", len(h.Must(as("other").Webhooks(patient(t)))(t)), 1)
 	h.Must(as("oncall").Replay(patient(t), client.ReplayRequest{Since: anHourAgo, Caller: "other"}))(t)
 	awaitPost(t, others, "shared", client.StateSucceeded, 2)
-	expectExit(t, command(t, d, "webhooks", "replay", "--since", "2020-01-01"), 1, "not kept")
+	expectExit(t, command(t, d, "webhooks", "replay", "--since", "2020-01-01"), 3, "not kept")
 	expectExit(t, command(t, d, "webhooks", "replay", "--since", "1h", "--name", "late"), 0, "late of worker")
 	awaitPost(t, late, "paid", client.StateSucceeded, 1)
 	expectEqual(t, "posts to the other caller", len(others.Posts()), 2)

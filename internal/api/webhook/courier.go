@@ -15,7 +15,7 @@ const (
 	tickInterval = time.Second
 	// A stop waits lingerTimeout for the posts under way, and then lastSaveTimeout for the ledger.
 	lingerTimeout, lastSaveTimeout = time.Second, time.Second
-	// complaintInterval is the least time between two lines about one endpoint's failures.
+	// complaintInterval is the least time between two lines about one endpoint's failures, or about its losses.
 	complaintInterval = time.Minute
 )
 
@@ -31,8 +31,8 @@ type courier struct {
 	// unsaved is set while the queue is ahead of the stored ledger.
 	unsaved bool
 	// lost is set when events have been given up, until that is logged.
-	lost         bool
-	complainedAt time.Time
+	lost                       bool
+	complainedAt, lossLoggedAt time.Time
 
 	posts   sync.WaitGroup
 	results chan result
@@ -54,6 +54,9 @@ func (c *courier) run(ctx context.Context) error {
 	err := c.work(posting)
 	abort()
 	c.posts.Wait()
+	if c.lost {
+		c.logLoss()
+	}
 	// The ledger is worth a short wait even after ctx has ended: it saves the next courier from repeating posts.
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastSaveTimeout)
 	defer cancel()
@@ -238,10 +241,12 @@ func (c *courier) tick(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if q.dropBefore(extent.First) || c.lost {
-		c.logger.Error("a webhook fell behind the limits of the event log, and has missed any events that the dropped pages held for it")
-		c.lost = false
+	if q.dropBefore(extent.First) {
+		c.lost = true
 		c.unsaved = true
+	}
+	if c.lost && time.Since(c.lossLoggedAt) >= complaintInterval {
+		c.logLoss()
 	}
 	if digest := c.target.Load().digest; digest != q.Target {
 		q.Target = digest
@@ -255,6 +260,12 @@ func (c *courier) tick(ctx context.Context) error {
 		c.unsaved = true
 	}
 	return c.save(ctx)
+}
+
+func (c *courier) logLoss() {
+	c.logger.Error("a webhook fell behind the limits of the event log, and has missed any events that the dropped pages held for it")
+	c.lost = false
+	c.lossLoggedAt = time.Now()
 }
 
 func (c *courier) takeReplay(ctx context.Context) error {
