@@ -36,6 +36,7 @@ func (s *shardSenders) Start() {
 			_, status := sender.New(sender.Config{Key: live.Key, HoldsKey: live.Sender.NextNonce > 0}, live)
 			status.Blocked = sender.BlockedByProvider
 			status.BlockedDetail = "its owner's configuration lacks the chain"
+			status.BlockedSince = time.Now()
 			m.view.SetStatus(status)
 		}
 	}

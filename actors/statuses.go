@@ -15,7 +15,9 @@ const maxListedWallets = 1000
 // Statuses are answered with or without a claim, so that an outage of the store can be seen.
 
 func (m *Member) describe(status sender.Status) Status {
-	if m.host.Serving(m.host.ShardOf(status.Key)) == nil {
+	if shard := m.host.ShardOf(status.Key); m.host.Serving(shard) == nil {
+		status.BlockedSince = m.host.UnservedSince(shard)
+		status.Obstacle = sender.Obstacle{}
 		status.Blocked = sender.BlockedByStorage
 		status.BlockedDetail = ErrNoOwner.Error()
 	}

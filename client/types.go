@@ -272,8 +272,11 @@ type Status struct {
 	// Blocked is nil, or the reason why the sender cannot move.
 	Blocked       *string `json:"blocked"`
 	BlockedDetail *string `json:"blocked_detail"`
-	// BlockedSince is when the sender became blocked or paused.
+	// BlockedSince is when that reason was first seen. It lasts through a restart for a pause, and for what holds up an
+	// operation. For "storage", an idle sender and a wallet it goes back no further than the owner's start.
 	BlockedSince time.Time `json:"blocked_since,omitzero"`
+	// Obstacle is set where a bump or a cancel could end the block.
+	Obstacle *Obstacle `json:"obstacle,omitempty"`
 	Paused       bool      `json:"paused"`
 	// OutsideNonces counts the nonces that another user of the key has taken.
 	OutsideNonces uint64 `json:"outside_nonces"`
@@ -283,6 +286,16 @@ type Status struct {
 	UnknownNonces *NonceRange `json:"unknown_nonces,omitempty"`
 	// Pauses lists the latest pauses and resumes, oldest first. A list of senders leaves it out.
 	Pauses []Act `json:"pauses,omitempty"`
+}
+
+// Obstacle has either an ID or Nonces.
+type Obstacle struct {
+	// ID is the operation to bump or cancel.
+	ID string `json:"id,omitempty"`
+	// MaxFeePerGas is a ceiling that would let it in at today's price. At "fee_ceiling" it is nil if no bump can help.
+	MaxFeePerGas *Wei `json:"max_fee_per_gas,omitempty"`
+	// Nonces have no operation, and are cancelled by number.
+	Nonces *NonceRange `json:"nonces,omitempty"`
 }
 
 // NonceRange includes both of its ends.

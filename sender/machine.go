@@ -118,7 +118,7 @@ func New(config Config, stored storage.Live) (*Machine, Status) {
 	m.reporter = status.New(status.Rooms{
 		Env: e, Book: m.book, Slots: m.slots, Counts: m.counts, Account: m.account, Pause: m.pause, Delivery: m.delivery,
 		Lookups: m.lookups, Gaps: m.gaps, Signer: m.signer, Settler: m.settler,
-	})
+	}, record)
 	return m, m.reporter.Status()
 }
 
@@ -131,11 +131,12 @@ func (m *Machine) Ready(now time.Time) (change storage.Change, mustCommit bool) 
 	m.plan()
 
 	m.record = m.currentRecord()
-	change = storage.Change{Key: m.env.Config.Key, Sender: m.record}
+	change = storage.Change{Key: m.env.Config.Key}
 	entriesChanged := m.slots.TakeChanges(&change)
 
 	m.withheld = m.env.TakeEffects()
-	m.withheld.Status = m.reporter.Status()
+	m.withheld.Status = m.reporter.Update(&m.record)
+	change.Sender = m.record
 	m.withheld.Replies, mustCommit = m.env.End()
 	m.committing = true
 	return change, mustCommit || entriesChanged

@@ -14,6 +14,8 @@ type (
 	Config = msg.Config
 	Terms  = msg.Terms
 	Status = msg.Status
+	// Obstacle is what a bump or a cancel could clear away.
+	Obstacle = msg.Obstacle
 	Reason = msg.Reason
 )
 

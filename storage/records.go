@@ -66,6 +66,14 @@ type Sender struct {
 	// HadSlotless is set with the key's first slotless operation, and never cleared. It does for those what NextNonce
 	// does for the others: it keeps the record from being forgotten, so that a backup finds the key's finished operations.
 	HadSlotless bool `cbor:"15,keyasint,omitempty"`
+	// Blockage is kept while it holds up an operation, or pauses the sender.
+	Blockage Blockage `cbor:"17,keyasint,omitzero"`
+}
+
+// Blockage is a reason why a sender cannot move, and when that was first seen. It dates a status, and decides nothing.
+type Blockage struct {
+	Reason string    `cbor:"1,keyasint"`
+	Since  time.Time `cbor:"2,keyasint"`
 }
 
 // UnknownNonces are those from From up to Below, which the chain shows in use by transactions that the store does not know.
@@ -159,7 +167,7 @@ type Rollback struct {
 // IsZero reports whether there is nothing to store.
 func (s Sender) IsZero() bool {
 	return s.NextNonce == 0 && s.Mark == 0 && len(s.Dropped) == 0 && s.WrongCount == 0 && !s.Paused && s.CountedBelow == 0 && s.Rollback.Epoch.IsZero() &&
-		len(s.Spending)+len(s.Pauses) == 0 && s.Unknown == UnknownNonces{} && s.Accepted == AcceptedNonces{} && !s.HadSlotless
+		len(s.Spending)+len(s.Pauses) == 0 && s.Unknown == UnknownNonces{} && s.Accepted == AcceptedNonces{} && !s.HadSlotless && s.Blockage.Reason == ""
 }
 
 // Drop records why an acknowledged wallet transaction is no longer sent.

@@ -159,6 +159,18 @@ func (h *Host) Serving(shard int) *Ownership {
 	return nil
 }
 
+// UnservedSince is for a shard that is not Serving. It is when that began, as far as this process has seen, or else zero.
+func (h *Host) UnservedSince(shard int) time.Time {
+	since := h.shards[shard].unownedSince.Load()
+	if o := h.shards[shard].ownership.Load(); o != nil {
+		since = o.committingSince.Load()
+	}
+	if since == nil {
+		return time.Time{}
+	}
+	return *since
+}
+
 // Answering lists the shards whose requests are routed to this member.
 func (h *Host) Answering() (shards []int) {
 	for shard, place := range h.cluster.Layout().Places {

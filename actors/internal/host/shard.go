@@ -35,6 +35,8 @@ type shard struct {
 	ownership atomic.Pointer[Ownership]
 	// claimFails is set while the store refuses its claims.
 	claimFails atomic.Bool
+	// unownedSince is when the last ownership stopped serving, or when the shard became this member's.
+	unownedSince atomic.Pointer[time.Time]
 
 	// failure ended the last claim or ownership, at failedAt, and failures counts those in a row. Only run uses them.
 	failure  error
@@ -48,6 +50,7 @@ func (s *shard) run() {
 		if !layout.Places[s.number].Mine {
 			s.host.config.Loader.Forget(s.number)
 			s.claimFails.Store(false)
+			s.unownedSince.Store(nil)
 			s.failure = nil
 			s.failures = 0
 			cluster.Pause(running, time.Hour, layout.Outdated)
@@ -77,6 +80,7 @@ func (s *shard) nextClaimAt(layout *cluster.Layout) time.Time {
 func (s *shard) own() {
 	ctx, end := context.WithCancelCause(s.host.running)
 	defer end(nil)
+	s.unownedSince.CompareAndSwap(nil, new(time.Now()))
 	s.host.Go(func() { s.supervise(ctx, end) })
 	o := newOwnership(ctx, end, s.host, s.number)
 	err := storage.Patiently(ctx, claimPatience.After(s.failures+1), o.load)
@@ -102,6 +106,7 @@ func (s *shard) serve(o *Ownership) error {
 
 	err := o.run()
 
+	s.unownedSince.Store(new(time.Now()))
 	s.ownership.Store(nil)
 	s.host.cluster.AnnounceClaim(s.number, 0)
 	if time.Since(began) > minorityPauses.Longest {

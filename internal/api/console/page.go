@@ -1,5 +1,8 @@
-// Package console is the entrance for operators' browsers: a status page. It asks internal/service what any other
-// entrance would, so it shows a caller exactly what the NATS API shows that caller. It uses no verb that changes anything.
+// Package console is the entrance for operators' browsers. It asks internal/service what any other entrance would, so
+// it shows a caller exactly what the APIs show that caller. It uses no verb that changes anything: where something
+// needs mending, it prints the command.
+//
+// The page is plain ES modules with no build step. The routes under /api are its own, and may change with it.
 package console
 
 import (
@@ -7,9 +10,9 @@ import (
 	"encoding/json"
 	"io/fs"
 	"net/http"
-	"strings"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/service"
 )
@@ -20,10 +23,16 @@ var pageFiles embed.FS
 // maxPageRequests bounds the requests in hand on each route. More wait.
 const maxPageRequests = 16
 
-// Page is the read-only status page.
+// contentPolicy lets the page load nothing from elsewhere, and turn no string into markup.
+const contentPolicy = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+
+// Page is the console.
 type Page struct {
 	Service   *service.Service
 	Providers func() []Provider
+	Chains    []Chain
+	// ConfigFile is the absolute path that commands name. It is empty for a service that has none.
+	ConfigFile string
 }
 
 // Provider is one endpoint of a chain.
@@ -33,35 +42,28 @@ type Provider struct {
 	Up      bool   `json:"up"`
 }
 
-type overview struct {
-	client.SenderList
-	Providers []Provider `json:"providers"`
+// Chain is what people call a chain and its coin. Name is empty for one that is not known.
+type Chain struct {
+	ID   uint64      `json:"id"`
+	Name string      `json:"name"`
+	Coin amount.Coin `json:"coin"`
 }
 
 // AddTo serves the page at the root.
 func (p Page) AddTo(mux *http.ServeMux) {
 	files, _ := fs.Sub(pageFiles, "page") // the name is valid
 	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Security-Policy", "default-src 'self'; img-src data:; frame-ancestors 'none'")
+		w.Header().Set("Content-Security-Policy", contentPolicy)
 		http.FileServerFS(files).ServeHTTP(w, r)
 	})
 	mux.Handle("GET /api/status", asJSON(p, p.overview))
+	mux.Handle("GET /api/webhooks", asJSON(p, p.webhooks))
+	mux.Handle("GET /api/sender", asJSON(p, p.sender))
+	mux.Handle("GET /api/recent", asJSON(p, p.recent))
+	mux.Handle("GET /api/failed", asJSON(p, p.failed))
 	mux.Handle("GET /api/operation", asJSON(p, p.operation))
-}
-
-func (p Page) overview(r *http.Request, caller service.Caller) (overview, error) {
-	senders, err := p.Service.Senders(r.Context(), service.Request[service.NoBody]{Caller: caller})
-	return overview{senders, p.Providers()}, err
-}
-
-func (p Page) operation(r *http.Request, caller service.Caller) (client.Operation, error) {
-	query := r.URL.Query()
-	return p.Service.Get(r.Context(), service.Request[service.GetBody]{
-		Caller: caller,
-		Target: service.Target{Chain: strings.TrimSpace(query.Get("chain")), Sender: strings.TrimSpace(query.Get("sender")), Source: "the query"},
-		// JSON would do the same to broken characters, which a store may refuse to look up.
-		Body: service.GetBody{ID: strings.ToValidUTF8(query.Get("id"), "\uFFFD")},
-	})
+	mux.Handle("GET /api/search", asJSON(p, p.search))
+	mux.Handle("GET /api/token", asJSON(p, p.token))
 }
 
 // caller lets a browser in as the guest, where the service has one. It goes by the request's host and not by its
@@ -75,10 +77,14 @@ func (p Page) caller(r *http.Request) service.Caller {
 
 func asJSON[T any](p Page, answer func(*http.Request, service.Caller) (T, error)) http.HandlerFunc {
 	turns := make(chan struct{}, maxPageRequests)
-	inTurn := func(r *http.Request, caller service.Caller) (T, error) {
-		turns <- struct{}{}
-		defer func() { <-turns }()
-		return answer(r, caller)
+	inTurn := func(r *http.Request, caller service.Caller) (value T, err error) {
+		select {
+		case turns <- struct{}{}:
+			defer func() { <-turns }()
+			return answer(r, caller)
+		case <-r.Context().Done():
+			return value, r.Context().Err()
+		}
 	}
 	return func(w http.ResponseWriter, r *http.Request) {
 		caller := p.caller(r)
@@ -88,7 +94,8 @@ func asJSON[T any](p Page, answer func(*http.Request, service.Caller) (T, error)
 		}
 		value, err := inTurn(r, caller)
 		if err != nil {
-			http.Error(w, err.Error(), statusOf(service.Classify(err).Code))
+			refusal := service.Classify(err)
+			http.Error(w, refusal.Message, statusOf(refusal.Code))
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")

@@ -57,4 +57,17 @@ type Status struct {
 	Paused        bool
 	Blocked       Reason
 	BlockedDetail string
+	// BlockedSince is when Blocked was first seen. The sender may have been blocked for longer, while nothing ran it.
+	BlockedSince time.Time
+	Obstacle     Obstacle
+}
+
+// Obstacle is what a bump or a cancel could clear away. It is zero where neither would help.
+type Obstacle struct {
+	// ID is the operation to bump or cancel. It is not BlockingID when the nonce of that one is used already.
+	ID string
+	// Ceiling is one that would let the operation in at today's price. It is nil if the chain's own is too low for that.
+	Ceiling *big.Int
+	// The nonces from From up to Below have no caller's operation, and are cancelled by number.
+	From, Below uint64
 }

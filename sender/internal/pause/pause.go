@@ -8,6 +8,7 @@ package pause
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender/internal/count"
@@ -123,6 +124,18 @@ func (p *Pause) Describe(shown *msg.Status) {
 	}
 	shown.Paused = true
 	shown.Blocked = msg.BlockedByPause
+	shown.BlockedSince = p.since()
+}
+
+// since is zero for a pause that has no time of its own: one for unknown nonces, or one from format 1.
+func (p *Pause) since() time.Time {
+	switch {
+	case p.awaitsReview():
+		return p.rollback.Epoch
+	case p.paused && len(p.acts) > 0 && p.acts[len(p.acts)-1].Kind == storage.ActPause:
+		return p.acts[len(p.acts)-1].At
+	}
+	return time.Time{}
 }
 
 func (p *Pause) describeRollback(shown *msg.Status) {

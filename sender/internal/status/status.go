@@ -50,12 +50,25 @@ type Rooms struct {
 // Reporter is one sender's status.
 type Reporter struct {
 	in Rooms
-	// needed keeps its pointer while the amount stays, so that statuses compare equal.
-	needed *big.Int
+	// needed and ceiling keep their pointers while the amounts stay, so that statuses compare equal.
+	needed, ceiling *big.Int
+	onset           onset
 }
 
-// New returns a reporter.
-func New(in Rooms) *Reporter { return &Reporter{in: in} }
+// New goes on from the stored record.
+func New(in Rooms, record storage.Sender) *Reporter {
+	return &Reporter{in: in, onset: onset{blockage: record.Blockage, stored: record.Blockage, holding: holdingOf(in.Slots.Open.First())}}
+}
+
+// Update is Status for the end of a turn. It dates a new blockage, and writes that into the record.
+func (r *Reporter) Update(record *storage.Sender) msg.Status {
+	shown := r.Status()
+	if r.onset.note(&shown, r.in.Slots.Open.First(), r.in.Env.Stamp()) {
+		r.in.Env.NeedCommit()
+	}
+	record.Blockage = r.onset.stored
+	return shown
+}
 
 // Status describes the sender as it stands.
 func (r *Reporter) Status() msg.Status {
@@ -85,6 +98,10 @@ func (r *Reporter) Status() msg.Status {
 	r.in.Pause.Describe(&shown)
 	if !shown.Paused {
 		shown.Blocked, shown.BlockedDetail = r.whyBlocked(first)
+		shown.Obstacle = r.obstacle(shown.Blocked, first)
+	}
+	if shown.BlockedSince.IsZero() && string(shown.Blocked) == r.onset.blockage.Reason {
+		shown.BlockedSince = r.onset.blockage.Since
 	}
 	return shown
 }
@@ -116,12 +133,20 @@ func (r *Reporter) whyBlocked(first *slots.Slot) (msg.Reason, string) {
 // whyBacklogIsStuck explains why the first open slot does not move, if it is known not to. One whose
 // nonce is used holds up nothing, so it must not hide what stops the others.
 func (r *Reporter) whyBacklogIsStuck(first *slots.Slot) (msg.Reason, string) {
-	if front := r.in.Counts.Front(); r.in.Lookups.IsUnexplained(first) && front != nil && front != first {
+	if front := r.frontBehind(first); front != nil {
 		if reason, detail := r.whyStuck(front); reason != "" {
 			return reason, fmt.Sprintf("nonce %d is used but not settled, and nonce %d is stuck: %s", first.Nonce, front.Nonce, detail)
 		}
 	}
 	return r.whyStuck(first)
+}
+
+// frontBehind is the slot that the chain waits for, if the first open one has a nonce that is used and unexplained.
+func (r *Reporter) frontBehind(first *slots.Slot) *slots.Slot {
+	if front := r.in.Counts.Front(); r.in.Lookups.IsUnexplained(first) && front != first {
+		return front
+	}
+	return nil
 }
 
 type why func(*Reporter, *slots.Slot) (msg.Reason, string)

@@ -1,0 +1,111 @@
+// One operation in full, and lists of them.
+
+import { asked, coins, gwei, tokens } from "./amounts.js";
+import { html } from "./dom.js";
+import { feed } from "./feeds.js";
+import { jam } from "./jam.js";
+import { outcome } from "./outcome.js";
+import { age, badge, chainName, counted, facts, hex, moment, note, operationLink, section, senderLink, table, text } from "./parts.js";
+
+/** @import { Child } from "./dom.js" */
+/** @import { Operation, ShownOperation } from "../wire.js" */
+
+const maxTransfers = 20, maxDataDigits = 2 + 2 * 260;
+
+/** @type {Record<string, string | undefined>} */
+const cancelReasons = {
+  requested: "Someone asked for it", deadline: "Its deadline passed", invalid: "The chain would never take it",
+  unsigned: "It could not be signed in time", nonce_gap: "It only filled an unused nonce",
+};
+
+/** @type {Record<string, string | undefined>} */
+const signings = { original: "Signed", bump: "Signed with a higher fee", cancel: "Signed a no-op to take its place" };
+
+/** @param {Operation} o */
+function payee(o) {
+  const address = o.transfer?.to ?? o.to;
+  return address ? hex(address) : null;
+}
+
+/**
+ * @param {ShownOperation[]} operations
+ * @param {"To" | "From"} party
+ */
+export function operationTable(operations, party) {
+  return table(["Id", "Outcome", "Amount asked", party, "Created"], operations.map(({ operation: o }) => {
+    const { tone, label } = outcome(o);
+    return {
+      key: `${o.chain_id} ${o.from} ${o.id}`,
+      cells: [
+        operationLink(o.chain_id, o.from, o.id),
+        [badge(tone, label), o.verdict === "never" && note("Not paid")],
+        asked(o),
+        party === "To" ? (payee(o) ?? "–") : [senderLink(o.chain_id, o.from), note(chainName(o.chain_id))],
+        o.created_at ? html("time", { datetime: o.created_at, title: o.created_at }, `${age(o.created_at)} ago`) : "–",
+      ],
+    };
+  }));
+}
+
+/** @param {Operation} o */
+function minedNoOp(o) {
+  return o.state === "cancelled" || o.attempts.some((a) => a.kind === "cancel" && a.hash === o.receipt?.hash);
+}
+
+/** @param {Operation} o */
+function history(o) {
+  /** @type {{at: string | undefined, what: Child[]}[]} */
+  const steps = [
+    ...(o.acts ?? []).map((act) => ({ at: act.at, what: [`${act.caller} asked for a ${act.kind}`, act.max_fee_per_gas && `, up to ${gwei(act.max_fee_per_gas)}`] })),
+    ...o.attempts.map((a) => ({
+      at: a.created_at,
+      what: [`${signings[a.kind] ?? a.kind}, at up to ${gwei(a.max_fee_per_gas)}`, note(hex(a.hash)), a.transaction_id && note(hex(a.transaction_id))],
+    })),
+  ].sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
+  // A block's time is by another clock, so these are not sorted in.
+  steps.unshift({ at: o.created_at, what: [o.caller ? `Submitted by ${o.caller}` : "Created"] });
+  steps.push({ at: o.receipt?.block_time, what: [`${minedNoOp(o) ? "The no-op was mined" : "Mined"} in block ${o.receipt?.block_number}`] });
+  steps.push({ at: o.final_at, what: [`Final: ${o.state}`] });
+  return html("ol", { class: "history card" }, steps.map(({ at, what }) => at && html("li", {}, moment(at), html("div", {}, what))));
+}
+
+/** @param {Operation} o */
+function transfers(o) {
+  const logged = o.receipt?.transfers ?? [];
+  const rows = logged.slice(0, maxTransfers).map((t, i) => ({ key: `${i}`, cells: [tokens(o.chain_id, t), hex(t.from), hex(t.to)] }));
+  return rows.length > 0 && section("Transfers that tokens logged", table(["Amount", "From", "To"], rows),
+    (logged.length > maxTransfers || o.receipt?.logs_truncated) && note("These are only the first. The chain has the rest."));
+}
+
+/** @param {ShownOperation} shown */
+export function operationView({ operation: o, metadata, revert }) {
+  const { tone, label, meaning } = outcome(o), receipt = o.receipt, cancelReason = o.reason ?? o.cancelling;
+  const sender = feed("status").value?.senders.find((s) => s.chain_id === o.chain_id && s.address === o.from);
+  const data = o.data && o.data !== "0x" && !o.transfer ? o.data : "";
+  return [
+    html("div", { class: "title" }, html("h1", {}, text(o.id)), note("Operation")),
+    html("p", { class: `outcome card ${tone}` }, html("strong", {}, `${label}.`), " ", meaning),
+    facts([
+      [o.verdict === "paid" ? "Amount" : "Amount asked", !o.expired && asked(o)],
+      ["To", payee(o)],
+      ["From", senderLink(o.chain_id, o.from)],
+      ["Chain", chainName(o.chain_id) + (o.nonce === null ? "" : `, nonce ${o.nonce}`)],
+      ["Why cancelled", cancelReason && (cancelReasons[cancelReason] ?? cancelReason)],
+      ["Detail", o.detail && text(o.detail)],
+      ["Contract's error", revert && html("code", {}, text(revert))],
+      [minedNoOp(o) ? "The no-op's fee" : "Network fee", receipt?.fee && coins(o.chain_id, receipt.fee)],
+      [minedNoOp(o) ? "The no-op's hash" : "Transaction", receipt && hex(receipt.hash)],
+      ["Nonce taken by", o.displaced_by && hex(o.displaced_by)],
+      ["New contract", o.state === "succeeded" && receipt?.contract_address && hex(receipt.contract_address)],
+      ["Fee ceiling", o.max_fee_per_gas && gwei(o.max_fee_per_gas)],
+      ["Deadline", o.deadline && moment(o.deadline)],
+      ["Retry of", o.retry_of && operationLink(o.chain_id, o.from, o.retry_of)],
+      ["Data", data && [hex(data.slice(0, maxDataDigits)), data.length > maxDataDigits && note(`The start of ${counted(data.length / 2 - 1, "byte")}`)]],
+      ["Metadata", metadata && html("pre", {}, metadata.split("\n").map((line) => html("div", {}, text(line))))],
+      ["Record", o.expired && "Its retention has ended, so only this short record is left."],
+    ]),
+    sender?.blocked && !o.final && section("Its sender cannot move", jam(sender)),
+    transfers(o),
+    section("History", history(o)),
+  ];
+}

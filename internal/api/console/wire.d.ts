@@ -1,0 +1,123 @@
+// What the routes under /api answer, as far as the page reads it. Amounts are decimal strings, and times are RFC 3339.
+
+export interface Overview {
+  now: string;
+  senders: Sender[];
+  members: { name: string; state: string; shards: number[]; differs: string[] }[];
+  chains: { id: number; name: string; coin: string }[];
+  providers: { chain_id: number; name: string; up: boolean }[];
+}
+
+export interface Sender {
+  chain_id: number;
+  address: string;
+  name?: string;
+  wallet: boolean;
+  owner: string;
+  next_nonce: number;
+  balance: string | null;
+  needed: string | null;
+  backlog: number;
+  first_unresolved_nonce: number | null;
+  oldest_pending_seconds: number;
+  blocking_id: string | null;
+  blocked: string | null;
+  blocked_detail: string | null;
+  blocked_since?: string;
+  paused: boolean;
+  outside_nonces: number;
+  pauses?: Act[];
+  remedies?: Remedy[];
+}
+
+export interface Remedy {
+  advice: string;
+  command: string;
+  on_host?: boolean;
+}
+
+export interface Act {
+  kind: string;
+  caller: string;
+  at: string;
+  max_fee_per_gas?: string;
+}
+
+export interface Transfer {
+  token: string;
+  to: string;
+  amount: string;
+}
+
+/** An expired operation has only the fields that are not optional, and some of its hashes. */
+export interface Operation {
+  id: string;
+  chain_id: number;
+  from: string;
+  nonce: number | null;
+  state: string;
+  final: boolean;
+  verdict: string;
+  attempts: { hash: string; kind: string; max_fee_per_gas: string; created_at: string; transaction_id?: string }[];
+  receipt: Receipt | null;
+  to?: string | null;
+  value?: string;
+  data?: string;
+  transfer?: Transfer;
+  max_fee_per_gas?: string;
+  deadline?: string;
+  retry_of?: string;
+  cancelling?: string;
+  reason?: string;
+  displaced_by?: string;
+  paid_by?: string;
+  expired?: boolean;
+  detail?: string;
+  created_at?: string;
+  final_at?: string;
+  caller?: string;
+  acts?: Act[];
+}
+
+export interface Receipt {
+  hash: string;
+  status: number;
+  block_number?: number;
+  block_time?: string;
+  fee?: string;
+  contract_address?: string | null;
+  logs_truncated?: boolean;
+  transfers?: (Transfer & { from: string })[];
+}
+
+export interface ShownOperation {
+  operation: Operation;
+  metadata?: string;
+  revert?: string;
+}
+
+export interface OperationList {
+  operations: ShownOperation[];
+  more: boolean;
+}
+
+export interface Webhook {
+  caller: string;
+  name: string;
+  lag_seconds: number;
+  retrying: number;
+  last_error?: string;
+  last_error_at?: string;
+  delivered_at?: string;
+}
+
+export interface Routes {
+  status: Overview;
+  webhooks: { webhooks: Webhook[] };
+  sender: Sender;
+  recent: OperationList;
+  failed: OperationList;
+  operation: ShownOperation;
+  search: OperationList;
+  token: { address: string; symbol: string; decimals: number };
+}

@@ -1,0 +1,16 @@
+package service
+
+import (
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/sender"
+)
+
+func renderObstacle(o sender.Obstacle) *client.Obstacle {
+	switch {
+	case o.ID != "":
+		return &client.Obstacle{ID: o.ID, MaxFeePerGas: client.NewWei(o.Ceiling)}
+	case o.Below > o.From:
+		return &client.Obstacle{Nonces: &client.NonceRange{First: o.From, Last: o.Below - 1}}
+	}
+	return nil
+}
