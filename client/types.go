@@ -277,7 +277,7 @@ type Status struct {
 	BlockedSince time.Time `json:"blocked_since,omitzero"`
 	// Obstacle is set where a bump or a cancel could end the block.
 	Obstacle *Obstacle `json:"obstacle,omitempty"`
-	Paused       bool      `json:"paused"`
+	Paused   bool      `json:"paused"`
 	// OutsideNonces counts the nonces that another user of the key has taken.
 	OutsideNonces uint64 `json:"outside_nonces"`
 	// RetentionSeconds is how long a final operation stays whole. Its id lasts for good.

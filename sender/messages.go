@@ -16,7 +16,7 @@ type (
 	Status = msg.Status
 	// Obstacle is what a bump or a cancel could clear away.
 	Obstacle = msg.Obstacle
-	Reason = msg.Reason
+	Reason   = msg.Reason
 )
 
 // Requests.

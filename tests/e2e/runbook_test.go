@@ -48,6 +48,7 @@ var runbook = map[string]map[string]func(*testing.T){
 
 func TestTheRunbook(t *testing.T) {
 	t.Parallel()
+	holdBrowser(t)
 	headings := regexp.MustCompile(`(?m)^## (.+)$`).FindAllStringSubmatch(readProjectFile(t, "docs/runbook.md"), -1)
 	for _, heading := range headings {
 		if len(runbook[heading[1]]) == 0 {
@@ -88,8 +89,20 @@ func topUpTheSender(t *testing.T) {
 	i.d.Start()
 	i.pay("stuck")
 	i.sees("insufficient_funds", "id stuck", "needs 0.0", "has 0 ether")
-	i.chain.Send(walletKey, 0, h.Address(i.d.Keys[0]), params.Ether)
+	b := i.console("insufficient_funds")
+	b.shows(".jam", " ether to "+h.Address(i.d.Keys[0]).Hex())
+	expectExit(t, b.runs(" status "), 0, "insufficient_funds")
+
+	// With a second sender that has money, the console has a command for the top-up, which pays only once.
+	i.d.Keys = append(i.d.Keys, senderKey)
+	i.reload()
+	b.shows(".jam", "dispatcher send")
+	topUp, _ := b.copies(" send ")
+	for range 2 {
+		expectExit(t, i.d.Shell(topUp, false), 0)
+	}
 	i.recovers("insufficient_funds", "stuck", 1, 1)
+	expectEqual(t, "the top-ups", i.chain.Nonce(h.Sender), 1)
 }
 
 func topUpALowBalance(t *testing.T) {
@@ -115,7 +128,10 @@ func resumeAKeyWithAHistory(t *testing.T) {
 	i.d.Start()
 	i.sees("paused", "nonce 0 in use")
 	i.awaitMetric(senderSeries("unknown_nonces"), 1)
-	i.run("resume")
+	b := i.console("paused")
+	b.shows(".jam", "First look up nonce 0")
+	i.keepsItsTime("paused")
+	expectExit(t, b.runs(" resume "), 0)
 	i.pay("pay")
 	i.recovers("paused", "pay", 2, 1001)
 }
@@ -130,12 +146,25 @@ func pricedOut(t *testing.T) incident {
 
 func bumpPastTheCeiling(t *testing.T) {
 	i := pricedOut(t)
-	i.run("bump", "stuck", "--max-fee-per-gas", "80gwei")
+	i.keepsItsTime("fee_ceiling")
+	i.follows("fee_ceiling", " bump ")
 	i.recovers("fee_ceiling", "behind", 2, 2)
+	expectEqual(t, "whether the time is gone", status(t, i.d.Sender()).BlockedSince.IsZero(), true)
+}
+
+// keepsItsTime checks that kill -9 does not make a block look new.
+func (o onCall) keepsItsTime(reason string) {
+	o.t.Helper()
+	before := awaitBlocked(o.t, o.d.Sender(), reason).BlockedSince
+	o.d.Crash()
+	if after := awaitBlocked(o.t, o.d.Sender(), reason).BlockedSince; before.IsZero() || !after.Equal(before) {
+		o.t.Fatalf("it was blocked since %s, and after a restart since %s", before, after)
+	}
 }
 
 func cancelAtTheCeiling(t *testing.T) {
 	i := pricedOut(t)
+	i.follows("fee_ceiling", " cancel ")
 	cancelling := command(t, i.d, "cancel", "stuck", "--wait", "final")
 	// Empty blocks lower the base fee, and would let the payment in.
 	sender := i.d.Sender()
@@ -152,7 +181,7 @@ func raiseTheChainsCeiling(t *testing.T) {
 	i.sees("fee_ceiling", "id stuck")
 	expectExit(t, command(t, i.d, "bump", "stuck", "--max-fee-per-gas", "80gwei"), 3, "above the chain's ceiling")
 	i.d.Chains[0] = h.On(i.chain, `max_fee_per_gas = "80gwei"`, eager)
-	i.reload()
+	i.follows("fee_ceiling", " reload ")
 	// A bump waits for a new block. Many empty ones would lower the base fee, and prove nothing.
 	i.awaitStatus(`id stuck +-\n`)
 	sender := i.d.Sender()
@@ -168,9 +197,17 @@ func addAProvider(t *testing.T) {
 	proxy.SetDown(true)
 	i.pay("meanwhile")
 	i.sees("provider", "id meanwhile")
-	expectExit(t, i.d.Spawn("check"), 1, "FAIL  chain 1337")
-	i.addProvider()
+	b := i.console("provider")
+	expectExit(t, b.runs(" check "), 1, "FAIL  chain 1337")
+	i.addProviderFrom(b)
 	i.recovers("provider", "meanwhile", 2, 2)
+}
+
+func (i incident) addProviderFrom(b tab) {
+	i.t.Helper()
+	i.d.Chains[0].URLs = append(i.d.Chains[0].URLs, i.chain.URL)
+	expectExit(i.t, b.runs(" reload "), 0)
+	b.close()
 }
 
 func topUpThePayer(t *testing.T) {
@@ -180,6 +217,7 @@ func topUpThePayer(t *testing.T) {
 	network.SetPayerBalance(0)
 	o.run("send", "--id", "stuck", "--to", to.Hex(), "--value", "1tinybar", "--gas", fmt.Sprint(transferGas), "--wait", "none")
 	o.sees("payer_funds", "id stuck", "0.0.2")
+	expectExit(t, o.console("payer_funds").runs(" check "), 1, "0.0.2")
 	network.SetPayerBalance(1e12)
 	network.Await(h.Sender, 1, to, 1)
 	o.seesCleared("payer_funds")
@@ -199,6 +237,7 @@ func atAFullPool(t *testing.T) (incident, *h.Proxy) {
 
 func waitOutAFullPool(t *testing.T) {
 	i, proxy := atAFullPool(t)
+	expectWords(t, i.follows("throttled", " status "), "txpool is full")
 	proxy.SetTamper(nil)
 	i.recovers("throttled", "stuck", 1, 1)
 }
@@ -222,7 +261,7 @@ func putTheKeyBack(t *testing.T) {
 	i.awaitStatus(h.Sender.Hex() + ".*id unsigned +signer: ")
 
 	i.d.Keys[0] = senderKey
-	i.reload()
+	i.follows("signer", " reload ")
 	i.recovers("signer", "unsigned", 2, 2)
 }
 
@@ -235,6 +274,7 @@ func bringTheStoreBack(t *testing.T) {
 	i.chain.Mine(1)
 	i.sees("storage")
 	h.Eventually(t, "the log has the store's error", func() bool { return strings.Contains(i.d.Output(), store.Address+": connect: connection refused") })
+	expectExit(t, i.console("storage").runs(" check "), 1, "connection refused")
 	store.Start()
 	i.recovers("storage", "stuck", 1, 1)
 }
@@ -246,7 +286,7 @@ func cancelAStrangersNonce(t *testing.T) {
 	acceptStrangers(t, i.d.Sender())
 	i.pay("behind")
 	i.sees("foreign_pending", "id behind", "counts nonce 0 as pending")
-	i.run("cancel", "--nonce", "0")
+	i.follows("foreign_pending", " cancel --nonce 0 ")
 	i.awaitOutbid(strangers.Hash())
 	i.recovers("foreign_pending", "behind", 2, 1)
 }
@@ -257,7 +297,7 @@ func outbidAStranger(t *testing.T) {
 	i.chain.AwaitPending(h.Sender, 1)
 	strangers := i.chain.Send(senderKey, 0, i.to, 1000)
 	i.sees("foreign_pending", "id stuck", "nonce 0 is held")
-	i.run("bump", "stuck")
+	i.follows("foreign_pending", " bump ")
 	i.awaitOutbid(strangers.Hash())
 	i.recovers("foreign_pending", "stuck", 1, 1)
 }
@@ -276,9 +316,7 @@ func fillAWideGap(t *testing.T) {
 	skip(t, i.chain, i.d.Sender(), gap, i.to)
 	i.awaitStatus("nonces 0 to 16")
 	i.sees("nonce_gap", "id behind")
-	for nonce := range gap {
-		i.run("cancel", "--nonce", fmt.Sprint(nonce))
-	}
+	i.follows("nonce_gap", " 0 16 ")
 	i.recovers("nonce_gap", "behind", gap+1, 1)
 }
 
@@ -304,7 +342,7 @@ func addAnArchiveNode(t *testing.T) {
 	i.sees("nonce_unexplained", "id unexplained")
 	i.pay("later")
 	i.chain.MineUntil("the later one lands", func() bool { return i.chain.Nonce(h.Sender) == 2 })
-	i.addProvider()
+	i.addProviderFrom(i.console("nonce_unexplained"))
 	i.recovers("nonce_unexplained", "unexplained", 2, 2)
 }
 
@@ -314,7 +352,9 @@ func resumeAfterAPause(t *testing.T) {
 	i.pay("held")
 	i.run("pause")
 	i.sees("paused", "until the sender is resumed")
-	i.run("resume")
+	paused := status(t, i.d.Sender())
+	expectEqual(t, "the time of the pause", paused.BlockedSince, paused.Pauses[0].At)
+	i.follows("paused", " resume ")
 	i.recovers("paused", "held", 2, 2)
 }
 
@@ -329,7 +369,7 @@ func resumeAfterARestore(t *testing.T) {
 	i.d.Start()
 	i.awaitStatus("does not know nonces 0 to 0")
 	i.sees("paused")
-	i.run("resume")
+	i.follows("paused", " resume ")
 	i.pay("new")
 	i.recovers("paused", "new", 2, 2)
 }

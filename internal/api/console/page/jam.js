@@ -39,7 +39,7 @@ function remedyView({ advice, command, on_host }) {
   return html("div", { class: "remedy" },
     html("p", {}, advice),
     html("div", { class: "command" }, html("code", {}, words), html("button", { class: "copy" }, command === copied ? "Copied" : "Copy")),
-    on_host && html("p", { class: "note" }, "Run it where the service runs, with the service's environment."));
+    on_host && html("p", { class: "note" }, "Run it on the service's host, as its user and with its environment."));
 }
 
 /** @param {Sender} s */
