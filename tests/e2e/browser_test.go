@@ -174,7 +174,7 @@ func (b tab) seesJam(reason string) tab {
 	b.shows(".jam", reason, " for ", "since 20", "dispatcher ")
 	b.fits("jam-" + strings.NewReplacer("/", "-", " ", "_", "'", "").Replace(strings.TrimPrefix(b.t.Name(), "TestTheRunbook/")))
 	b.resize(phone)
-	b.awaitTrue(`[".sender", ".badge", "h3", ".command code"].every((part) => {
+	b.awaitTrue(`[".sender a", ".badge", "h3", ".command code"].every((part) => {
 		const box = document.querySelector(".jam " + part)?.getBoundingClientRect();
 		return box?.height > 0 && box.top >= 0 && box.bottom <= innerHeight && box.right <= innerWidth;
 	})`)

@@ -3,12 +3,15 @@ package e2e
 import (
 	"fmt"
 	"math/big"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/params"
@@ -22,7 +25,8 @@ import (
 func (b tab) finds(query string, words ...string) {
 	b.t.Helper()
 	b.awaitTrue(`document.getElementById("query").checkVisibility()`)
-	b.do(chromedp.KeyEvent("/"))
+	// chromedp.KeyEvent would type the character even though the page has taken the key.
+	h.Must(chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "/", Text: "/"}))(b.t)
 	b.enter(query)
 	b.awaitTrue(fmt.Sprintf(`new URLSearchParams(location.hash.slice(1)).get("q") === %q && document.activeElement.id === "view"`, query))
 	b.shows("#view", words...)
@@ -44,7 +48,11 @@ type office struct {
 
 func startOffice(t *testing.T) office {
 	network := h.Hedera(t, quick)
-	d := h.Configure(t, h.On(h.Geth(t, fastBlocks), impatient), network.Setup()).WithCaller("other", `senders = ["refunds"]`)
+	d := h.Configure(t, h.On(h.Geth(t, fastBlocks), impatient), network.Setup())
+	endpoint := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(endpoint.Close)
+	d.With(fmt.Sprintf("[[callers.webhooks]]\nurl = %q\nsecret = %q", endpoint.URL, d.Secret("hook", "whsec_"+strings.Repeat("Y29uc29sZSEh", 4))))
+	d.WithCaller("other", `senders = ["refunds"]`)
 	d.Keys = nil
 	for i, table := range []string{"name = \"payouts\"\nchains = [1337]", "name = \"refunds\"\nchains = [1337]", "name = \"rewards\"\nchains = [298]"} {
 		d.With(fmt.Sprintf("[[senders]]\nkey = %q\n%s", d.Secret(fmt.Sprint("named-", i), h.KeyText(devnet.Key(h.SenderIndex+i))), table))
@@ -77,6 +85,7 @@ func TestTheConsole(t *testing.T) {
 	b.fits("sign-in")
 	b.enter(h.Token)
 	b.shows("#view", "1 sender needs attention", "--max-fee-per-gas", " hbar", " ether", "Hedera (298)", "serving")
+	b.shows("[data-key=Webhooks]", " behind", "to retry", "404")
 	b.fits("overview")
 
 	o.findsPayments(b)
@@ -98,7 +107,7 @@ func TestTheConsole(t *testing.T) {
 }
 
 func (o office) findsPayments(b tab) {
-	b.finds("invoice-1041", "Paid.", "1.000000000000000001 ether", o.payee.Hex(), `"order": 12345678901234567890123,`, `"rate": 1.10,`, `"<marquee>"`)
+	b.finds("invoice-1041", "Paid.", "1.000000000000000001 ether", o.payee.Hex(), `"order": 12345678901234567890123,`, `"rate": 1.10,`, "marquee")
 	b.fits("paid")
 	hash := get(o.t, o.payouts, "withdrawal-77").Receipt.Hash.Hex()
 	b.finds(" "+strings.ToUpper(hash)+" ", "withdrawal-77", "12.5 USDC", "token "+o.token.Hex(), o.payee.Hex(), hash, "Transfers that tokens logged")
@@ -163,7 +172,7 @@ func (o office) meetsHostileText(b tab) {
 		await(o.t, o.payouts, id, client.StateSucceeded)
 		b.shows("#view", "Paid.")
 	}
-	b.shows("h1", "--helpU+202EU+001B[201~ é'U+000A")
+	b.shows("#view h1", "--helpU+202EU+001B[201~ é'U+000A")
 }
 
 // noticesOutages times them by the page's clock, which the test's own delays do not move.

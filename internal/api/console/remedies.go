@@ -106,7 +106,7 @@ func (a adviser) remedies(s client.Status) []remedy {
 
 func beforeResuming(s client.Status) string {
 	if s.UnknownNonces == nil {
-		return "Once it is safe to pay again:"
+		return "Once it is safe for the sender to go on:"
 	}
 	return "First look up " + nameNonces(*s.UnknownNonces) + " in an explorer, and mark what was paid in your records: a retry would pay again. Only then:"
 }

@@ -34,8 +34,8 @@ export function stateBadge(s) {
 
 /** @param {Remedy} remedy */
 function remedyView({ advice, command, on_host }) {
-  // A word is a box of its own, so that no line ends inside a flag.
-  const words = command.split(/( +)/).map((word, i) => (i % 2 ? word : html("span", {}, word)));
+  // A flag and its value are a box of their own, so that a line ends between flags.
+  const words = command.split(/( )(?=--)/).map((word, i) => (i % 2 ? word : html("span", {}, word)));
   return html("div", { class: "remedy" },
     html("p", {}, advice),
     html("div", { class: "command" }, html("code", {}, words), html("button", { class: "copy" }, command === copied ? "Copied" : "Copy")),
@@ -45,13 +45,13 @@ function remedyView({ advice, command, on_host }) {
 /** @param {Sender} s */
 export function jam(s) {
   if (!s.blocked) return null;
-  const queue = s.backlog > 0 && [` · ${counted(s.backlog, s.wallet ? "transaction" : "operation")} waiting`, s.blocking_id && ", first ", s.blocking_id && operationLink(s.chain_id, s.address, s.blocking_id)];
+  const queue = s.backlog > 0 && [`${counted(s.backlog, s.wallet ? "transaction" : "operation")} waiting`, s.blocking_id && ", the first is ", s.blocking_id && operationLink(s.chain_id, s.address, s.blocking_id)];
   return html("article", { class: `jam card ${s.blocked === "paused" ? "warn" : "bad"}`, "data-key": `${s.chain_id} ${s.address}`, "data-reason": s.blocked },
     html("div", { class: "why" },
       html("div", { class: "who" }, senderLink(s.chain_id, s.address), stateBadge(s)),
       html("h3", {}, reasons[s.blocked] ?? "It cannot move", " ", html("code", {}, s.blocked)),
       html("p", { class: "detail" }, text(s.blocked_detail ?? "")),
-      html("p", { class: "note" }, chainName(s.chain_id), s.blocked_since && [" · since ", moment(s.blocked_since)], queue)),
+      html("div", { class: "note" }, html("p", {}, chainName(s.chain_id), s.blocked_since && [" · since ", moment(s.blocked_since)]), html("p", {}, queue))),
     html("div", { class: "remedies" }, s.remedies?.map(remedyView)));
 }
 

@@ -5,7 +5,7 @@
 /** @typedef {{tone: Tone, label: string, meaning: string}} Outcome */
 
 /** @type {Record<string, string | undefined>} */
-const stages = { reserved: "Queued", sent: "Sent", included: "In a block" };
+const stages = { reserved: "Queued", sent: "Pending", included: "In a block" };
 
 /**
  * @param {Operation} o

@@ -58,7 +58,7 @@ function webhookTable(webhooks) {
 /** @param {Overview} status */
 function dependencies({ providers, members }) {
   return html("div", { class: "columns" },
-    section("Providers", table(["Provider", "Chain", "From this member"], providers.map((p) =>
+    section("Providers", table(["Provider", "Chain", "Seen from here"], providers.map((p) =>
       ({ key: `${p.chain_id} ${p.name}`, cells: [p.name, chainName(p.chain_id), p.up ? badge("good", "Up") : badge("bad", "Down")] })))),
     section("Members", table(["Member", "Shards", "State"], members.map((m) => ({
       key: m.name,
