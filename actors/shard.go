@@ -2,6 +2,7 @@ package actors
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/dispatcher/dispatcher/actors/internal/host"
 	"github.com/dispatcher/dispatcher/internal/book"
@@ -36,6 +37,7 @@ func (s *shardSenders) Start() {
 			_, status := sender.New(sender.Config{Key: live.Key, HoldsKey: live.Sender.NextNonce > 0}, live)
 			status.Blocked = sender.BlockedByProvider
 			status.BlockedDetail = "its owner's configuration lacks the chain"
+			status.BlockedSince = time.Now()
 			m.view.SetStatus(status)
 		}
 	}

@@ -14,7 +14,9 @@ type (
 	Config = msg.Config
 	Terms  = msg.Terms
 	Status = msg.Status
-	Reason = msg.Reason
+	// Obstacle is what a bump or a cancel could clear away.
+	Obstacle = msg.Obstacle
+	Reason   = msg.Reason
 )
 
 // Requests.
