@@ -1,0 +1,226 @@
+// Fields have the API's names. Amounts are bigints of wei or of a token's smallest unit, times are RFC 3339,
+// and addresses, hashes and bytes are hex.
+import type { LosslessNumber } from "lossless-json";
+
+/** A number that a double would change is a bigint if it is written as an integer, and otherwise a LosslessNumber. */
+export type Json = null | boolean | number | bigint | LosslessNumber | string | Json[] | { [key: string]: Json };
+
+/** Once it is paid or never, it stays so. In doubt it is open, which a final operation can be too. */
+export type Verdict = "paid" | "never" | "open";
+
+export interface Transfer {
+  token: string;
+  to: string;
+  amount: bigint;
+}
+
+export interface Call {
+  /** As in "deposit(uint256)". */
+  signature: string;
+  args?: Json[];
+}
+
+export interface Intent {
+  /** Leave it out to deploy `data`. */
+  to?: string;
+  value?: bigint;
+  data?: string;
+  /** In place of `to` and `data`. */
+  transfer?: Transfer;
+  /** In place of `data`. */
+  call?: Call;
+}
+
+/** Delays the reply until the operation has come that far, or the wait has timed out. */
+export interface Waiting {
+  wait?: "sent" | "included" | "final";
+  /** The default is 30 seconds. */
+  waitTimeoutMs?: number;
+}
+
+export interface SubmitRequest extends Intent, Waiting {
+  /** Take it from your own data. The same id and intent always give the same operation. */
+  id: string;
+  gas?: number;
+  max_fee_per_gas?: bigint;
+  deadline?: string | Date;
+  retry_of?: string;
+  metadata?: Json;
+}
+
+/** An id, or the hash of any attempt. */
+export type Search = { id: string } | { hash: string };
+
+export interface ListRequest {
+  state?: string;
+  since?: string | Date;
+  until?: string | Date;
+  limit?: number;
+  cursor?: string;
+}
+
+export interface EventsRequest {
+  /** Without it, events begin with the oldest that is kept. "now" is the end. */
+  cursor?: string;
+  limit?: number;
+}
+
+export interface ReplayRequest {
+  since: string | Date;
+  caller?: string;
+  name?: string;
+}
+
+/** One action of a sender, and the body of an event. An `expired` one keeps only the required fields and its hashes. */
+export interface Operation {
+  id: string;
+  chain_id: number;
+  from: string;
+  nonce: number | null;
+  /** Later versions may add states, so go by `verdict`. */
+  state: string;
+  final: boolean;
+  verdict: Verdict;
+  attempts: Attempt[];
+  receipt: Receipt | null;
+  to?: string | null;
+  value?: bigint;
+  data?: string;
+  gas?: number;
+  transfer?: Transfer;
+  max_fee_per_gas?: bigint;
+  metadata?: Json;
+  deadline?: string;
+  retry_of?: string;
+  cancelling?: string;
+  reason?: string;
+  displaced_by?: string;
+  paid_by?: string;
+  expired?: boolean;
+  detail?: string;
+  /** It rises with every change. */
+  revision?: number;
+  created_at?: string;
+  final_at?: string;
+  caller?: string;
+  acts?: Act[];
+}
+
+export interface Outcome extends Operation {
+  verdict: "paid" | "never";
+}
+
+export interface Act {
+  kind: string;
+  caller: string;
+  at: string;
+  max_fee_per_gas?: bigint;
+}
+
+export interface Attempt {
+  hash: string;
+  kind: string;
+  max_fee_per_gas: bigint;
+  max_priority_fee_per_gas?: bigint;
+  created_at: string;
+  transaction_id?: string;
+  asked_by?: string;
+}
+
+/** An expired operation's has only `hash` and `status`. */
+export interface Receipt {
+  hash: string;
+  status: number;
+  block_number?: number;
+  block_hash?: string;
+  block_time?: string;
+  gas_used?: number;
+  effective_gas_price?: bigint;
+  fee?: bigint;
+  contract_address?: string | null;
+  logs?: { address: string; topics: string[]; data: string; log_index: number }[];
+  logs_truncated?: boolean;
+  revert_reason?: string;
+  revert_data?: string;
+  revert?: Revert;
+  transfers?: (Transfer & { from: string })[];
+}
+
+export interface Revert {
+  name: string;
+  args: Json[];
+}
+
+export interface Estimate {
+  gas: number;
+  gas_price: bigint;
+  output: string;
+}
+
+/** Operations, newest first. The last page has no cursor. */
+export interface Page {
+  operations: Operation[];
+  cursor?: string;
+}
+
+/** Events, oldest first, and the cursor that leads past them. */
+export interface EventPage {
+  events: Operation[];
+  cursor: string;
+}
+
+export interface Status {
+  chain_id: number;
+  address: string;
+  name?: string;
+  kind: string;
+  wallet: boolean;
+  owner: string;
+  chain_nonce: number;
+  next_nonce: number;
+  balance: bigint | null;
+  needed: bigint | null;
+  backlog: number;
+  first_unresolved_nonce: number | null;
+  oldest_pending_seconds: number;
+  blocking_id: string | null;
+  blocking_hash: string | null;
+  blocked: string | null;
+  blocked_detail: string | null;
+  blocked_since?: string;
+  paused: boolean;
+  outside_nonces: number;
+  retention_seconds: number;
+  unknown_nonces?: { first: number; last: number };
+  pauses?: Act[];
+}
+
+export interface SenderList {
+  senders: Status[];
+  members?: { name: string; state: string; shards: number[] | null; differs: string[] | null }[];
+}
+
+/** What a token says of itself. Any contract can claim any symbol. */
+export interface Token {
+  address: string;
+  symbol: string;
+  decimals: number;
+}
+
+/** How one endpoint keeps up. */
+export interface Webhook {
+  caller: string;
+  name: string;
+  lag_seconds: number;
+  retrying: number;
+  last_error?: string;
+  last_error_at?: string;
+  delivered_at?: string;
+}
+
+export interface WebhookEvent {
+  /** "operation." and the state. */
+  type: string;
+  timestamp: string;
+  data: Operation;
+}
