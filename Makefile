@@ -3,9 +3,11 @@ GOLANGCI_DIR := .tools/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI := $(GOLANGCI_DIR)/bin/golangci-lint
 CLIENTS := tests/clients/node_modules/.package-lock.json
 VENV := tests/clients/.venv
+NPM_BIN := tests/clients/node_modules/.bin
+PYTHON_SOURCES := clients/python examples
 HAS_PYTHON := python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 
-.PHONY: build dist dev test lint fuzz simulate chaos chaos-unfenced bench clients clean
+.PHONY: build dist dev test lint lint-node lint-python fuzz simulate chaos chaos-unfenced bench clients clean
 
 build:
 	go build -o bin/dispatcher ./cmd/dispatcher
@@ -13,6 +15,9 @@ build:
 dist:
 	go build -buildvcs=auto -o bin/dispatcher ./cmd/dispatcher
 	deploy/dist.sh
+	@if command -v npm >/dev/null; then clients/pack.sh typescript dist; else echo "SKIPPED the TypeScript client's package: install Node.js 20 or later with npm"; fi
+	@if $(HAS_PYTHON); then $(MAKE) --silent $(VENV)/installed && clients/pack.sh python dist; else echo "SKIPPED the Python client's package: install Python 3.11 or later with venv"; fi
+	cd dist && sha256sum -- dispatcher* >SHA256SUMS
 
 dev: build
 	bin/dispatcher dev
@@ -22,20 +27,31 @@ dev: build
 # go test hides the reasons for skips, so they are repeated here.
 test: clients
 	go test -count=1 -parallel=4 -timeout=24m -vet=off ./tests/e2e ./...
-	@command -v npm >/dev/null || echo "SKIPPED the tests with Foundry, ethers, viem, Hardhat Ignition and the Hiero SDK: install Node.js 20 or later with npm, then run make test again"
-	@$(HAS_PYTHON) || echo "SKIPPED the tests with web3.py: install Python 3.11 or later with venv, then run make test again"
+	@command -v npm >/dev/null || echo "SKIPPED the tests with the TypeScript client, Foundry, ethers, viem, Hardhat Ignition and the Hiero SDK: install Node.js 20 or later with npm, then run make test again"
+	@$(HAS_PYTHON) || echo "SKIPPED the tests with the Python client and web3.py: install Python 3.11 or later with venv, then run make test again"
+	@command -v curl >/dev/null || echo "SKIPPED the example with curl: install curl"
 	@command -v redis-server >/dev/null || echo "SKIPPED the tests with Redis: install redis-server"
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || echo "SKIPPED the tests with PostgreSQL: install its server"
 	@command -v pgbouncer >/dev/null || test -x /usr/sbin/pgbouncer || echo "SKIPPED the test with PgBouncer: install pgbouncer"
 	@command -v promtool >/dev/null || echo "SKIPPED the tests of the alerts and the dashboard: install prometheus"
-	@command -v chromium >/dev/null || echo "SKIPPED the test of the status page: install chromium"
+	@command -v chromium >/dev/null || echo "SKIPPED the tests of the console: install chromium"
 	@test -n "$$MIRROR_OPENAPI" || echo "SKIPPED the check of the local mirror against its specification: set MIRROR_OPENAPI to the path of the Hiero Mirror Node's openapi.yaml (0.154.0)"
 
 lint: $(GOLANGCI) clients
 	$(GOLANGCI) run
 	go vet ./...
-	@if command -v npm >/dev/null; then tests/clients/node_modules/.bin/eslint --config tests/clients/eslint.config.mjs .; else echo "SKIPPED ESLint: install Node.js 20.19 or later with npm"; fi
-	@if $(HAS_PYTHON); then $(VENV)/bin/ruff check --no-cache && $(VENV)/bin/ruff format --no-cache --check tests/clients; else echo "SKIPPED ruff: install Python 3.11 or later with venv"; fi
+	@if command -v npm >/dev/null; then $(MAKE) --silent lint-node; else echo "SKIPPED ESLint and tsc: install Node.js 20.19 or later with npm"; fi
+	@if $(HAS_PYTHON); then $(MAKE) --silent lint-python; else echo "SKIPPED ruff and mypy: install Python 3.11 or later with venv"; fi
+
+lint-node: $(CLIENTS)
+	$(NPM_BIN)/eslint --config tests/clients/eslint.config.mjs .
+	$(NPM_BIN)/tsc -p tests/clients
+	$(NPM_BIN)/tsc -p internal/api/console
+
+lint-python: $(VENV)/installed
+	$(VENV)/bin/ruff check --no-cache --config tests/clients/ruff.toml .
+	$(VENV)/bin/ruff format --no-cache --config tests/clients/ruff.toml --check $(PYTHON_SOURCES) tests/clients
+	$(VENV)/bin/mypy --strict --cache-dir $(VENV)/mypy-cache $(PYTHON_SOURCES)
 
 # go test fuzzes one package at a time, and each has one target.
 FUZZTIME ?= 1m
@@ -70,9 +86,9 @@ clients:
 $(CLIENTS): tests/clients/package-lock.json
 	cd tests/clients && npm ci --ignore-scripts --no-audit --no-fund
 
-$(VENV)/installed: tests/clients/requirements.txt
+$(VENV)/installed: tests/clients/requirements.txt tests/clients/requirements-client.txt
 	python3 -m venv --clear $(VENV)
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check $(addprefix --requirement ,$^)
 	touch $@
 
 # Installed on its own, so that its dependencies stay out of go.mod. Compiling it takes minutes.
@@ -84,4 +100,4 @@ else
 endif
 
 clean:
-	rm -rf bin dist .tools tests/clients/node_modules $(VENV)
+	rm -rf bin dist .tools clients/typescript/dist clients/typescript/node_modules tests/clients/node_modules $(VENV)

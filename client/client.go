@@ -2,6 +2,7 @@
 //
 // No repeat of a request pays twice. So the client repeats one that times out, or finds the
 // dispatcher away or unavailable, until its context ends. Give contexts a deadline.
+// An error leaves the outcome open unless Refused says otherwise.
 package client
 
 import (
@@ -25,6 +26,8 @@ const (
 	firstPause    = 50 * time.Millisecond
 	longestPause  = time.Second
 	reconnectWait = 250 * time.Millisecond
+	// pollPause keeps a loop from spinning when waits end early, as they do while a member stops.
+	pollPause = 100 * time.Millisecond
 	// pingInterval leaves a frozen server after three of these.
 	pingInterval = time.Second
 )
@@ -133,7 +136,7 @@ func (c *Client) Webhooks(ctx context.Context) ([]Webhook, error) {
 
 // Replay has events delivered again, and returns the endpoints that will get them.
 func (c *Client) Replay(ctx context.Context, replay ReplayRequest) ([]Webhook, error) {
-	list, err := request[WebhookList](ctx, c, "dispatcher.v1.webhooks.replay", replay, 0)
+	list, err := write[WebhookList](ctx, c, "dispatcher.v1.webhooks.replay", replay, 0)
 	return list.Webhooks, err
 }
 
@@ -146,12 +149,31 @@ type Sender struct {
 // Submit makes an operation, or returns the one that has the request's ID. Once it has
 // returned an operation, that operation is stored and will be sent.
 func (s Sender) Submit(ctx context.Context, submit SubmitRequest) (Operation, error) {
-	return request[Operation](ctx, s.client, s.prefix+"submit", submit, waitTime(submit.Wait, submit.WaitTimeout))
+	return write[Operation](ctx, s.client, s.prefix+"submit", submit, waitTime(submit.Wait, submit.WaitTimeout))
 }
 
 // Get returns an operation.
 func (s Sender) Get(ctx context.Context, get GetRequest) (Operation, error) {
 	return request[Operation](ctx, s.client, s.prefix+"get", get, waitTime(get.Wait, get.WaitTimeout))
+}
+
+// Outcome waits until the operation's verdict is paid or never, and has an error unless it is.
+// That error is never a refusal, since a read that fails proves nothing. The operation is then as it was last seen:
+// if it is final, waiting will not help.
+func (s Sender) Outcome(ctx context.Context, id string) (last Operation, _ error) {
+	for get := (GetRequest{ID: id}); ; get.Wait = WaitFinal {
+		operation, err := s.Get(ctx, get)
+		switch {
+		case err != nil:
+			return last, leaveOpen(err, fmt.Sprintf("%q could not be read", id))
+		case operation.Verdict == VerdictPaid || operation.Verdict == VerdictNever:
+			return operation, nil
+		case operation.Final:
+			return operation, unavailablef("%q is %s, and may have paid: look on the chain", id, operation.State)
+		}
+		last = operation
+		time.Sleep(pollPause)
+	}
 }
 
 // Estimate runs a call from the sender without sending it.
@@ -198,19 +220,20 @@ func act[Request any](ctx context.Context, s Sender, verb string, body Request, 
 			return operation, nil
 		}
 	case err == nil && then.Wait != "":
-		return s.Get(ctx, then)
+		operation, err = s.Get(ctx, then)
+		return operation, leaveOpen(err, "the "+verb+" was taken, and its outcome could not be read")
 	}
-	return operation, err
+	return operation, afterTries(err, unsure)
 }
 
 // Pause stops signing and rebroadcast, and refuses new ids. What is already out may still be mined.
 func (s Sender) Pause(ctx context.Context) (Status, error) {
-	return request[Status](ctx, s.client, s.prefix+"pause", struct{}{}, 0)
+	return write[Status](ctx, s.client, s.prefix+"pause", struct{}{}, 0)
 }
 
 // Resume ends a pause.
 func (s Sender) Resume(ctx context.Context) (Status, error) {
-	return request[Status](ctx, s.client, s.prefix+"resume", struct{}{}, 0)
+	return write[Status](ctx, s.client, s.prefix+"resume", struct{}{}, 0)
 }
 
 func waitTime(wait Wait, timeout Duration) time.Duration {
@@ -225,6 +248,12 @@ func request[Reply, Request any](ctx context.Context, c *Client, subject string,
 	return reply, err
 }
 
+// write is request for what can change the store.
+func write[Reply, Request any](ctx context.Context, c *Client, subject string, body Request, wait time.Duration) (Reply, error) {
+	reply, unsure, err := repeat[Reply](ctx, c, subject, body, wait)
+	return reply, afterTries(err, unsure)
+}
+
 // repeat also reports whether an earlier try may have been carried out.
 func repeat[Reply, Request any](ctx context.Context, c *Client, subject string, body Request, wait time.Duration) (reply Reply, unsure bool, err error) {
 	data, err := json.Marshal(body)
@@ -236,10 +265,9 @@ func repeat[Reply, Request any](ctx context.Context, c *Client, subject string, 
 	for {
 		answer, err := c.try(ctx, subject, data, wait)
 		if err == nil {
-			err = json.Unmarshal(answer, &reply)
-			return reply, unsure, err
+			reply, err = decodeReply[Reply](answer)
 		}
-		if !worthRepeating(err) {
+		if err == nil || !worthRepeating(err) {
 			return reply, unsure, err
 		}
 		unsure = unsure || !errors.Is(err, nats.ErrNoResponders)
@@ -276,11 +304,7 @@ func (c *Client) try(ctx context.Context, subject string, data []byte, wait time
 		return nil, err
 	}
 	if code := msg.Header.Get(micro.ErrorCodeHeader); code != "" {
-		var reply ErrorReply
-		if err := json.Unmarshal(msg.Data, &reply); err != nil || reply.Error == nil {
-			return nil, &Error{Code: Code(code), Message: msg.Header.Get(micro.ErrorHeader)}
-		}
-		return nil, reply.Error
+		return nil, decodeError(Code(code), msg)
 	}
 	return msg.Data, nil
 }

@@ -5,12 +5,36 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
 
 // EventStream is the JetStream stream that keeps events.
 const EventStream = "DISPATCHER_EVENTS"
+
+// EventPage returns one page of the caller's events, which may be empty.
+func (c *Client) EventPage(ctx context.Context, events EventsRequest) (EventPage, error) {
+	return request[EventPage](ctx, c, "dispatcher.v1.events", events, time.Duration(events.WaitTimeout))
+}
+
+// EventPages yields each page that moves the cursor, and ends only with an error, such as that of ctx.
+// Store a page's cursor in one transaction with what its events change.
+func (c *Client) EventPages(ctx context.Context, events EventsRequest) iter.Seq2[EventPage, error] {
+	return func(yield func(EventPage, error) bool) {
+		// The first request does not wait, because a repeat of CursorNow would skip what happened during the wait.
+		for next := (EventsRequest{Cursor: events.Cursor, Limit: events.Limit}); ; next.WaitTimeout = Duration(DefaultWaitTimeout) {
+			page, err := c.EventPage(ctx, next)
+			if err == nil && page.Cursor == next.Cursor {
+				time.Sleep(pollPause)
+			} else if !yield(page, err) || err != nil {
+				return
+			}
+			next.Cursor = page.Cursor
+		}
+	}
+}
 
 // Events calls handle with each event of the caller's senders: an operation that was
 // included, was reorged out, or became final. It returns when ctx ends or handle fails.

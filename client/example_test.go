@@ -24,20 +24,22 @@ func ExampleSender_Submit() {
 
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	operation, err := dispatcher.Sender(1337, from).Submit(ctx, client.SubmitRequest{
-		ID: "invoice-17", To: &to, Value: client.NewWei(big.NewInt(1000)), Wait: client.WaitFinal,
-	})
+	sender := dispatcher.Sender(1337, from)
+	operation, err := sender.Submit(ctx, client.SubmitRequest{ID: "invoice-17", To: &to, Value: client.NewWei(big.NewInt(1000))})
+	if err == nil {
+		operation, err = sender.Outcome(ctx, operation.ID)
+	}
 	switch {
 	case errors.Is(err, client.IntentMismatch):
-		log.Print("invoice 17 was already paid, with other details: ", err)
+		log.Print("invoice 17 was already ordered, with other details: ", err)
+	case client.Refused(err):
+		log.Print("this call stored nothing: ", err)
 	case err != nil:
-		log.Print(err)
-	case operation.State == client.StateSucceeded:
-		fmt.Println("paid in block", operation.Receipt.BlockNumber)
-	case operation.Final:
-		fmt.Println("not paid:", operation.State, operation.Detail)
+		log.Print("it may still be paid, so ask again under the same id: ", err)
+	case operation.Verdict == client.VerdictPaid:
+		fmt.Println("paid")
 	default:
-		fmt.Println("still", operation.State)
+		fmt.Println("it will never be paid:", operation.State, operation.Detail)
 	}
 }
 
@@ -55,7 +57,7 @@ func ExampleSender_Cancel() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	operation, err := sender.Cancel(ctx, client.CancelRequest{ID: "invoice-17", Wait: client.WaitFinal})
-	if err == nil && operation.State == client.StateCancelled {
+	if err == nil && operation.Verdict == client.VerdictNever {
 		operation, err = sender.Submit(ctx, client.SubmitRequest{ID: "invoice-17-again", RetryOf: operation.ID, To: operation.To, Value: operation.Value})
 	}
 	fmt.Println(operation.ID, operation.State, err)

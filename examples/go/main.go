@@ -45,19 +45,19 @@ func pay() error {
 	// Submit repeats the request through timeouts and restarts until the context ends.
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	operation, err := dispatcher.Sender(chain, from).Submit(ctx, client.SubmitRequest{
-		ID:    env("PAYMENT_ID", "example-go"),
-		To:    &to,
-		Value: client.NewWei(big.NewInt(1000)),
-		Wait:  client.WaitFinal,
-	})
+	sender, id := dispatcher.Sender(chain, from), env("PAYMENT_ID", "example-go")
+	if _, err := sender.Submit(ctx, client.SubmitRequest{ID: id, To: &to, Value: client.NewWei(big.NewInt(1000))}); err != nil {
+		return err
+	}
+	operation, err := sender.Outcome(ctx, id)
 	switch {
 	case err != nil:
-		return err
-	case !operation.Final:
-		return fmt.Errorf("still %s: run it again to go on waiting", operation.State)
-	case operation.State != client.StateSucceeded:
+		return fmt.Errorf("%w: run it again to go on waiting", err)
+	case operation.Verdict == client.VerdictNever:
 		return fmt.Errorf("not paid: %s", operation.State)
+	case operation.PaidBy != nil:
+		fmt.Println("paid by", operation.PaidBy)
+		return nil
 	}
 	fmt.Println("paid by", operation.Receipt.Hash)
 	return nil

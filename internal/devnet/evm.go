@@ -13,7 +13,6 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core"
-	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/eth"
 	"github.com/ethereum/go-ethereum/eth/catalyst"
 	"github.com/ethereum/go-ethereum/eth/ethconfig"
@@ -35,6 +34,8 @@ type EVMConfig struct {
 	BlockTime time.Duration
 	// FinalAtOnce makes each block "finalized" as it is mined. Otherwise that tag moves every 32 blocks.
 	FinalAtOnce bool
+	// Fund lists addresses that start with what a test account has.
+	Fund []common.Address
 }
 
 // EVM is a go-ethereum node that mines its own blocks.
@@ -70,7 +71,7 @@ func StartEVM(config EVMConfig) (*EVM, error) {
 		return nil, err
 	}
 	chain := &EVM{node: stack, finalAtOnce: config.FinalAtOnce, stop: make(chan struct{})}
-	if err := chain.start(); err != nil {
+	if err := chain.start(config.Fund); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the local EVM chain: %w", err), stack.Close())
 	}
 	if config.BlockTime > 0 {
@@ -79,7 +80,7 @@ func StartEVM(config EVMConfig) (*EVM, error) {
 	return chain, nil
 }
 
-func (c *EVM) start() (err error) {
+func (c *EVM) start(funded []common.Address) (err error) {
 	config := ethconfig.Defaults
 	config.NetworkId, config.SyncMode = EVMChainID, ethconfig.FullSync
 	config.Genesis = core.DeveloperGenesisBlock(config.Miner.GasCeil, nil)
@@ -87,9 +88,7 @@ func (c *EVM) start() (err error) {
 	// Later forks begin at mainnet's own times, which the first block must be past. The next block is a second later at least.
 	config.Genesis.Timestamp = uint64(time.Now().Unix() - 1)
 	config.Genesis.ExtraData = []byte(rand.Text())
-	for i := range FundedAccounts {
-		config.Genesis.Alloc[Address(i)] = types.Account{Balance: new(big.Int).Mul(big.NewInt(10_000), big.NewInt(params.Ether))}
-	}
+	allocate(config.Genesis.Alloc, funded)
 	// Without this, geth hides some refusals and retries them privately.
 	config.TxPool.NoLocals = true
 	// As in geth's own dev mode. On an idle chain, wallets offer a tip of one wei.

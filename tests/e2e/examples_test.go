@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -46,6 +47,18 @@ func nodeExample(name string) func(*testing.T) example {
 	}
 }
 
+// typeScriptExample is checked against the types that the installed client brings.
+func typeScriptExample(t *testing.T) example {
+	modules := filepath.Join(h.Clients(t), "node_modules")
+	folder := npmProject(t, cloned(t, "typescript", "package.json", "tsconfig.json", "src"), "examples/pay.mts")
+	runIn(t, folder, filepath.Join(modules, ".bin", "tsc"), "--strict", "--skipLibCheck", "--module", "nodenext", "--typeRoots", modules+"/@types", "--types", "node", "pay.mts")
+	return example{command: []string{"node", filepath.Join(folder, "pay.mjs")}}
+}
+
+func pythonExample(t *testing.T) example {
+	return example{command: []string{pythonFromAClone(t), filepath.Join(h.Root(), "examples", "pay.py")}}
+}
+
 func castExample(t *testing.T) example {
 	path := filepath.Dir(h.Foundry(t, "cast")) + string(os.PathListSeparator) + os.Getenv("PATH")
 	return example{command: []string{filepath.Join(h.Root(), "examples", "cast.sh")}, env: []string{"PATH=" + path}}
@@ -64,6 +77,7 @@ func TestEachExamplePaysOnce(t *testing.T) {
 	t.Parallel()
 	for name, prepare := range map[string]func(*testing.T) example{
 		"go": goExample, "ethers": nodeExample("ethers.mjs"), "viem": nodeExample("viem.mjs"), "nats": nodeExample("nats.mjs"), "cast": castExample,
+		"typescript": typeScriptExample, "python": pythonExample,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -85,4 +99,21 @@ func TestEachExamplePaysOnce(t *testing.T) {
 			expectWords(t, d.run(t, 0, "get", "another"), other.Hex())
 		})
 	}
+}
+
+func TestTheCurlExamplePaysOnce(t *testing.T) {
+	t.Parallel()
+	if _, err := exec.LookPath("curl"); err != nil {
+		h.Missing(t, "curl", "install curl")
+	}
+	d, to := startDev(t), h.NewAddress()
+	curl := func(to common.Address) *h.Process {
+		script := strings.NewReplacer("127.0.0.1:8545", d.rpc, devnet.Address(1).Hex(), to.Hex()).Replace(readProjectFile(t, "examples/curl.sh"))
+		return h.Spawn(t, exec.CommandContext(t.Context(), "sh", "-c", script))
+	}
+	for range 2 {
+		expectExit(t, curl(to), 0, `"verdict":"paid"`)
+	}
+	expectExit(t, curl(h.NewAddress()), 22, "intent_mismatch")
+	d.chain.Expect(h.Sender, 1, to, exampleWei)
 }

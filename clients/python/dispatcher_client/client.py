@@ -112,7 +112,9 @@ class Sender:
         }
         return self._transport.post(Operation, f"{self._path}/operations", body, wait=wait_time(wait, wait_timeout))
 
-    def get(self, id: str | None = None, *, hash: str | None = None, wait: Wait | None = None, wait_timeout: float | None = None) -> Operation:
+    def get(
+        self, id: str | None = None, *, hash: str | None = None, wait: Wait | None = None, wait_timeout: float | None = None
+    ) -> Operation:
         """Finds an operation by its id, or by the hash of any attempt."""
         query = {"id": id, "hash": hash, "wait": wait, "wait_timeout": duration(wait_timeout)}
         return self._transport.get(Operation, f"{self._path}/operation", query, wait=wait_time(wait, wait_timeout))

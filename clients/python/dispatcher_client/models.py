@@ -162,11 +162,21 @@ class EventPage(Model):
 
     events: list[Operation]
     cursor: str
+    more: bool
+    """The page was cut short, so even an empty one does not mean that you have caught up."""
 
 
 class NonceRange(Model):
     first: int
     last: int
+
+
+class Obstacle(Model):
+    """What a bump or a cancel could move to end a block."""
+
+    id: str | None = None
+    max_fee_per_gas: int | None = None
+    nonces: NonceRange | None = None
 
 
 class Status(Model):
@@ -188,6 +198,7 @@ class Status(Model):
     blocked: str | None
     blocked_detail: str | None
     blocked_since: datetime | None = None
+    obstacle: Obstacle | None = None
     paused: bool
     outside_nonces: int
     retention_seconds: float

@@ -167,6 +167,13 @@ export interface Page {
 export interface EventPage {
   events: Operation[];
   cursor: string;
+  /** The page was cut short, so even an empty one does not mean that you have caught up. */
+  more: boolean;
+}
+
+export interface NonceRange {
+  first: number;
+  last: number;
 }
 
 export interface Status {
@@ -188,10 +195,12 @@ export interface Status {
   blocked: string | null;
   blocked_detail: string | null;
   blocked_since?: string;
+  /** What a bump or a cancel could move to end the block. */
+  obstacle?: { id?: string; max_fee_per_gas?: bigint; nonces?: NonceRange };
   paused: boolean;
   outside_nonces: number;
   retention_seconds: number;
-  unknown_nonces?: { first: number; last: number };
+  unknown_nonces?: NonceRange;
   pauses?: Act[];
 }
 

@@ -1,0 +1,263 @@
+package e2e
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/ecdsa"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math/big"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/devnet"
+	h "github.com/dispatcher/dispatcher/tests/internal/harness"
+)
+
+const (
+	clientsSecret = "whsec_Y2xpZW50cycgY2FzZXMgc2hhcmUgdGhpcyBvbmUh"
+	otherSecret   = "whsec_YW5kIHRoaXMgb25lIHNpZ25zIG5vdGhpbmcgaGVyZSE="
+)
+
+// clientCases is clients/cases.json.
+type clientCases struct {
+	NoncesUsed  uint64   `json:"nonces_used"`
+	WeiReceived *big.Int `json:"wei_received"`
+	Cases       []struct {
+		Name  string
+		Steps []clientStep
+	}
+}
+
+// clientStep is one call. In Args and Want, $NAME is a variable, and amounts are JSON integers.
+type clientStep struct {
+	clientCall
+	// Faults befall the call's first requests, in order, and Always all the rest. See faultPlan.
+	Faults []string
+	Always string
+	// HTTPOnly leaves out the Go client, which meets no redirects or proxies, and has no inexact amounts.
+	HTTPOnly bool `json:"http_only"`
+	// Want is a part of the answer, which has a result, or is refused, open, or rejected by the client itself.
+	Want json.RawMessage
+	// Keep sets variables from paths in the result.
+	Keep map[string]string
+}
+
+func TestTheClients(t *testing.T) {
+	t.Parallel()
+	languages := []clientLanguage{goClient(), packagedTypeScript(t), packagedPython(t)}
+	t.Run("share one set of cases", func(t *testing.T) { testSharedCases(t, languages) })
+	t.Run("pay once through a cluster that loses a member", func(t *testing.T) { testLosingAMember(t, languages) })
+}
+
+func testSharedCases(t *testing.T, languages []clientLanguage) {
+	chain := h.Geth(t, fastBlocks)
+	d := h.Configure(t, h.On(chain))
+	d.Keys = []*ecdsa.PrivateKey{devnet.Key(11), devnet.Key(12), devnet.Key(13)}
+	var runs []*caseRun
+	for i, language := range languages {
+		run := &caseRun{language: language, from: h.Address(d.Keys[i]), to: h.NewAddress()}
+		receiver := httptest.NewServer(http.HandlerFunc(run.receive))
+		t.Cleanup(receiver.Close)
+		d.WithCaller(language.name, fmt.Sprintf("senders = [%q]\n[[callers.webhooks]]\nurl = %q\nsecret = %q", run.from, receiver.URL, d.Secret("hook", clientsSecret)))
+		runs = append(runs, run)
+	}
+	d.Start()
+	for _, run := range runs {
+		t.Run(run.language.name, func(t *testing.T) { run.takeAll(t, d, chain) })
+	}
+}
+
+// caseRun is one client's way through the cases.
+type caseRun struct {
+	language  clientLanguage
+	from, to  common.Address
+	faults    faultPlan
+	driver    clientDriver
+	variables []string
+	// deliveries has a delivery for each id.
+	deliveries sync.Map
+}
+
+type webhookDelivery struct {
+	Secret  string            `json:"secret"`
+	Headers map[string]string `json:"headers"`
+	Body    string            `json:"body"`
+}
+
+func (r *caseRun) receive(_ http.ResponseWriter, request *http.Request) {
+	body, _ := io.ReadAll(request.Body)
+	var event client.WebhookEvent
+	if json.Unmarshal(body, &event) == nil {
+		headers := map[string]string{}
+		for name := range request.Header {
+			headers[name] = request.Header.Get(name)
+		}
+		r.deliveries.Store(event.Data.ID, webhookDelivery{clientsSecret, headers, string(body)})
+	}
+}
+
+func (r *caseRun) takeAll(t *testing.T, d *h.Dispatcher, chain *h.Chain) {
+	var file clientCases
+	h.Check(t, json.Unmarshal([]byte(readProjectFile(t, "clients/cases.json")), &file))
+	name := r.language.name
+	// Nothing listens at the first address.
+	addresses := []string{h.FreeAddress(t), r.language.proxy(t, &r.faults, d, name)}
+	r.driver = r.language.start(t, clientTarget{addresses: addresses, caller: name, token: h.TokenOf(name), from: r.from})
+	r.variables = []string{
+		"$TOKEN", devnet.TokenAddress.Hex(), "$TO", r.to.Hex(), "$FROM", r.from.Hex(),
+		"$EARLIER", time.Now().Add(-time.Minute).Format(time.RFC3339), "$LATER", time.Now().Add(time.Hour).Format(time.RFC3339),
+	}
+	for _, c := range file.Cases {
+		for i, step := range c.Steps {
+			if !step.HTTPOnly || name != "go" {
+				r.take(t, fmt.Sprintf("%s, step %d", c.Name, i+1), step)
+			}
+		}
+	}
+	expectEqual(t, "nonces used", chain.Nonce(r.from), file.NoncesUsed)
+	expectEqual(t, "wei received", chain.Balance(r.to).String(), file.WeiReceived.String())
+}
+
+func (r *caseRun) take(t *testing.T, where string, step clientStep) {
+	fill := strings.NewReplacer(r.variables...).Replace
+	step.Args = []byte(fill(cmp.Or(string(step.Args), "{}")))
+	if step.Verb == "verify" {
+		step.Args = r.delivery(t, step.Args)
+	}
+	r.faults.set(step.Faults, step.Always)
+	answer := h.Must(r.driver(step.clientCall))(t)
+	got, want := exactJSON(t, answer), exactJSON(t, []byte(fill(string(step.Want))))
+	if !hasJSON(got, want, r.language.name == "go") {
+		t.Fatalf("%s: %s %s\nanswered %s\nwant %s", where, step.Verb, step.Args, answer, fill(string(step.Want)))
+	}
+	if left := r.faults.left(); len(left) > 0 {
+		t.Fatalf("%s: no request met %q", where, left)
+	}
+	for name, path := range step.Keep {
+		value := got
+		for key := range strings.SplitSeq("result."+path, ".") {
+			value = value.(map[string]any)[key]
+		}
+		r.variables = append(r.variables, "$"+name, value.(string))
+	}
+}
+
+// delivery waits for an id's real webhook, and spoils it as the step says.
+func (r *caseRun) delivery(t *testing.T, args []byte) []byte {
+	var step struct{ ID, Spoil string }
+	h.Check(t, json.Unmarshal(args, &step))
+	var stored any
+	h.Eventually(t, "the webhook arrives", func() (arrived bool) {
+		stored, arrived = r.deliveries.Load(step.ID)
+		return arrived
+	})
+	delivery := stored.(webhookDelivery)
+	switch step.Spoil {
+	case "body":
+		delivery.Body = strings.Replace(delivery.Body, `"paid"`, `"never"`, 1)
+	case "secret":
+		delivery.Secret = otherSecret
+	case "headers":
+		delivery.Headers = map[string]string{}
+	case "age":
+		id, then := delivery.Headers["Webhook-Id"], time.Now().Add(-10*time.Minute)
+		signature := h.Must(h.Must(standardwebhooks.NewWebhook(clientsSecret))(t).Sign(id, then, []byte(delivery.Body)))(t)
+		delivery.Headers = map[string]string{"Webhook-Id": id, "Webhook-Timestamp": fmt.Sprint(then.Unix()), "Webhook-Signature": signature}
+	}
+	return h.Must(json.Marshal(delivery))(t)
+}
+
+func exactJSON(t *testing.T, text []byte) (value any) {
+	t.Helper()
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	if err := decoder.Decode(&value); err != nil {
+		t.Fatalf("%v: %s", err, text)
+	}
+	return value
+}
+
+// hasJSON lets objects have more fields than are wanted, and compares numbers digit for digit.
+// An amount must come back as a number, or the client has left it a string. Only Go's Wei is written quoted.
+func hasJSON(got, want any, quotedAmounts bool) bool {
+	switch want := want.(type) {
+	case map[string]any:
+		fields, has := got.(map[string]any)
+		for name, field := range want {
+			has = has && hasJSON(fields[name], field, quotedAmounts)
+		}
+		return has
+	case []any:
+		items, has := got.([]any)
+		has = has && len(items) == len(want)
+		for i, item := range want {
+			has = has && hasJSON(items[i], item, quotedAmounts)
+		}
+		return has
+	case json.Number:
+		return got == want || (quotedAmounts && got == want.String())
+	}
+	return got == want
+}
+
+func testLosingAMember(t *testing.T, languages []clientLanguage) {
+	const payments, beforeTheKill = 200, 60
+	chain := h.Geth(t, fastBlocks)
+	cluster := h.ConfigureCluster(t, nil, false, h.On(chain)).Start()
+	// All three begin at the member that runs the sender, so its death takes their connections and the sender's owner at once.
+	owner := status(t, cluster.Members[0].Sender()).Owner
+	var members []*h.Dispatcher
+	for i, member := range cluster.Members {
+		if members = append(members, member); h.Names[i] == owner {
+			members[0], members[i] = members[i], members[0]
+		}
+	}
+	var paying errgroup.Group
+	var payees []common.Address
+	var underWay sync.WaitGroup
+	for _, language := range languages {
+		target, to := clientTarget{caller: h.Caller, token: h.Token, from: h.Sender}, h.NewAddress()
+		for _, member := range members {
+			target.addresses = append(target.addresses, language.address(member))
+		}
+		driver := language.start(t, target)
+		payees = append(payees, to)
+		underWay.Add(1)
+		paying.Go(func() error {
+			arrive := sync.OnceFunc(underWay.Done)
+			defer arrive()
+			for i := range payments {
+				if i == beforeTheKill {
+					arrive()
+					underWay.Wait()
+				}
+				if err := driver.expect(`"nonce":`, "submit", `{"id": "%s-%d", "to": %q, "value": %d}`, language.name, i, to, i+1); err != nil {
+					return err
+				}
+			}
+			for i := range payments {
+				if err := driver.expect(`"verdict":"paid"`, "outcome", `{"id": "%s-%d"}`, language.name, i); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	underWay.Wait()
+	members[0].Kill()
+	h.Check(t, paying.Wait())
+	for _, to := range payees {
+		chain.Expect(h.Sender, uint64(len(payees)*payments), to, payments*(payments+1)/2)
+	}
+}

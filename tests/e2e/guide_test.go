@@ -1,0 +1,160 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/internal/devnet"
+	h "github.com/dispatcher/dispatcher/tests/internal/harness"
+)
+
+func codeBlocks(t *testing.T, path, language string) (blocks []string) {
+	t.Helper()
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(readProjectFile(t, path), -1) {
+		blocks = append(blocks, match[1])
+	}
+	if len(blocks) == 0 {
+		t.Fatalf("%s has no block of %s", path, language)
+	}
+	return blocks
+}
+
+// guideShell is the reader's terminal. It takes the guide's commands in their order.
+type guideShell struct {
+	t        *testing.T
+	folder   string
+	env      []string
+	commands []string
+}
+
+func openGuide(t *testing.T) *guideShell {
+	cmd := h.Command(t)
+	g := &guideShell{t: t, folder: t.TempDir()}
+	h.Check(t, os.Symlink(cmd.Path, filepath.Join(g.folder, "dispatcher")))
+	h.Check(t, os.WriteFile(filepath.Join(g.folder, "withdrawals.py"), []byte(readProjectFile(t, "examples/withdrawals.py")), 0o600))
+	g.env = append(cmd.Env, "PATH="+g.folder+":"+filepath.Dir(pythonFromAClone(t))+":"+os.Getenv("PATH"))
+	g.commands = regexp.MustCompile(`(?m)^(dispatcher|python) [^&\n]*`).FindAllString(strings.Join(codeBlocks(t, "docs/guide.md", "sh"), ""), -1)
+	return g
+}
+
+func (g *guideShell) spawn(command string) *h.Process {
+	cmd := exec.CommandContext(g.t.Context(), "sh", "-c", "exec "+command)
+	cmd.Dir, cmd.Env = g.folder, g.env
+	return h.Spawn(g.t, cmd)
+}
+
+func (g *guideShell) run(command string, words ...string) string {
+	g.t.Helper()
+	return expectExit(g.t, g.spawn(command), 0, words...)
+}
+
+// next returns the guide's next command.
+func (g *guideShell) next(about string) (command string) {
+	g.t.Helper()
+	command, g.commands = g.commands[0], g.commands[1:]
+	expectWords(g.t, command, about)
+	return command
+}
+
+func (g *guideShell) sql(statement string) string {
+	return g.run(fmt.Sprintf(`python -c "import sqlite3; print(sqlite3.connect('withdrawals.db', isolation_level=None).execute(\"%s\").fetchall())"`, statement))
+}
+
+func (g *guideShell) await(command, words string) {
+	g.t.Helper()
+	h.Eventually(g.t, command+" shows "+words, func() bool { return strings.Contains(g.run(command), words) })
+}
+
+func (g *guideShell) serve() *h.Process {
+	serve := g.spawn(g.next("dispatcher serve"))
+	h.Eventually(g.t, "the dispatcher is ready", func() bool { return strings.Contains(serve.Output(), "msg=ready") })
+	return serve
+}
+
+// start takes the first section, on free ports.
+func (g *guideShell) start(payee common.Address) (*h.Chain, *h.Process) {
+	t := g.t
+	from := regexp.MustCompile(`0x\w{40}`).FindString(g.run(g.next("init")))
+	path, node, rpc, nats := filepath.Join(g.folder, "dispatcher.toml"), h.FreeAddress(t), h.FreeAddress(t), h.FreeAddress(t)
+	ports := strings.NewReplacer("127.0.0.1:8546", node, "127.0.0.1:8545", rpc, "127.0.0.1:4222", nats, "127.0.0.1:9545", h.FreeAddress(t))
+	h.Check(t, os.WriteFile(path, []byte(ports.Replace(string(h.Must(os.ReadFile(path))(t)))), 0o600))
+	token := strings.TrimSpace(string(h.Must(os.ReadFile(filepath.Join(g.folder, "app.token")))(t)))
+	g.env = append(g.env, "FROM="+from, "PAYEE="+payee.Hex(), regexp.MustCompile(`ERC20=\w+`).FindString(readProjectFile(t, "docs/guide.md")),
+		"DISPATCHER_CALLER=app", "DISPATCHER_TOKEN="+token, "DISPATCHER_NATS="+nats, "DISPATCHER_RPC=http://"+rpc)
+	g.spawn(fmt.Sprintf("%s --block-time 200ms --evm %s --mirror %s --consensus %s", g.next("devnet"), node, h.FreeAddress(t), h.FreeAddress(t)))
+	return h.Dial(t, "http://"+node), g.serve()
+}
+
+func TestTheGuide(t *testing.T) {
+	t.Parallel()
+	const list, burst = "python withdrawals.py list", 40
+	g, payee := openGuide(t), h.NewAddress()
+	chain, dispatcher := g.start(payee)
+	received := func() int64 { return tokensOf(t, chain, devnet.TokenAddress, payee) }
+	first := g.next("--erc20")
+	g.run(first, "12.5 DEV")
+	g.run(first, "succeeded")
+	g.run(g.next("request w-1"))
+	service := g.spawn(g.next("withdrawals.py serve"))
+	g.await(g.next(list), "w-1 5000000 paid 0x")
+	expectEqual(t, "tokens received", received(), 17_500_000)
+
+	// The kill comes amid a burst, so that it finds rows at every stage.
+	g.run(g.next("request w-2"))
+	g.sql(fmt.Sprintf("WITH n(i) AS (SELECT 1 UNION SELECT i+1 FROM n WHERE i < %d) INSERT INTO withdrawals (id, payee, units) SELECT 'b-'||i, '$PAYEE', 1 FROM n", burst))
+	h.Eventually(t, "the burst is under way", func() bool { return received() > 24_500_000 })
+	dispatcher.Kill()
+	service.Kill()
+	g.serve()
+	restart := g.next("withdrawals.py serve")
+	service = g.spawn(restart)
+	h.Eventually(t, "every row is paid", func() bool { return strings.Count(g.run(list), " paid 0x") == 2+burst })
+	g.run(g.next(list), "w-2 7000000 paid")
+
+	// The jam ends while the service is dead, so only its cursor can tell it.
+	g.run(g.next("sweep"))
+	g.run(g.next("request w-3"))
+	g.await(list, "w-3 9000000 submitted")
+	g.await(g.next("status"), "fee_ceiling")
+	service.Kill()
+	g.run(g.next("bump"))
+	g.run("dispatcher get w-3 --wait final")
+	g.sql("INSERT INTO withdrawals (id, payee, units, status) VALUES ('typo', '0x12', 1, 'requested'), ('unsure', '0x12', 1, 'sending'), " +
+		"('first', '$PAYEE', 1, 'requested'), ('huge', '$PAYEE', '20000000000', 'requested')")
+	service = g.spawn(restart)
+	g.await(g.next(list), "w-3 9000000 paid")
+	g.run(list, "typo 1 failed invalid_request", "unsure 1 review invalid_request", "first 1 review intent_mismatch")
+	g.await(list, "huge 20000000000 requested")
+
+	expectEqual(t, "tokens received", received(), 33_500_000+burst)
+	expectEqual(t, "the guide's commands that were not run", len(g.commands), 0)
+}
+
+func TestTheManualQuotesItsExamples(t *testing.T) {
+	t.Parallel()
+	flat := func(code string) string { return strings.Join(strings.Fields(code), " ") }
+	for _, excerpt := range codeBlocks(t, "docs/guide.md", "python") {
+		expectWords(t, flat(readProjectFile(t, "examples/withdrawals.py")), flat(excerpt))
+	}
+	expectWords(t, flat(readProjectFile(t, "examples/pay.py")), flat(codeBlocks(t, "docs/clients.md", "python")[0]))
+	expectWords(t, flat(readProjectFile(t, "examples/pay.mts")), flat(codeBlocks(t, "docs/clients.md", "ts")[0]))
+	_, curl, _ := strings.Cut(readProjectFile(t, "examples/curl.sh"), "\ncurl")
+	expectWords(t, readProjectFile(t, "README.md"), "curl"+curl)
+}
+
+func TestTheLocalTokenIsItsSourceCompiled(t *testing.T) {
+	t.Parallel()
+	solc := exec.CommandContext(t.Context(), filepath.Join(h.Clients(t), "solc.mjs"))
+	solc.Stdin = strings.NewReader(fmt.Sprintf(`{"language": "Solidity", "sources": {"file": {"content": %s}}, "settings": {"evmVersion": "cancun",
+		"optimizer": {"enabled": true}, "metadata": {"appendCBOR": false}, "outputSelection": {"*": {"*": ["evm.deployedBytecode.object"]}}}}`,
+		h.Must(json.Marshal(readProjectFile(t, "internal/devnet/Token.sol")))(t)))
+	expectWords(t, string(h.Must(solc.Output())(t)), fmt.Sprintf(`"object":%q`, strings.TrimSpace(devnet.TokenCode)))
+}
