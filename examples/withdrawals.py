@@ -5,7 +5,6 @@ withdrawals.py serve                       pays, and records outcomes; run one a
 withdrawals.py list                        prints the table
 """
 
-import logging
 import os
 import sqlite3
 import sys
@@ -105,7 +104,7 @@ def serve(db: sqlite3.Connection) -> None:
         try:
             service.step()
         except (OutcomeOpen, Refused) as failure:
-            logging.warning("%s", failure)
+            print(failure, file=sys.stderr)
             time.sleep(1)
 
 
