@@ -59,8 +59,8 @@ func (d clientDriver) expect(words, verb, format string, args ...any) error {
 	return err
 }
 
-// runIn has no time limit of its own, because an empty package cache takes a while to fill.
-func runIn(t *testing.T, folder string, command ...string) {
+// runInstaller has no time limit of its own, because an empty package cache takes a while to fill.
+func runInstaller(t *testing.T, folder string, command ...string) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
 	pins := filepath.Join(h.Root(), "tests", "clients", "requirements")
@@ -74,14 +74,14 @@ func runIn(t *testing.T, folder string, command ...string) {
 // packed returns the package that `make dist` would build.
 func packed(t *testing.T, language string) string {
 	folder := t.TempDir()
-	runIn(t, folder, filepath.Join(h.Root(), "clients", "pack.sh"), language, folder)
+	runInstaller(t, folder, filepath.Join(h.Root(), "clients", "pack.sh"), language, folder)
 	return h.Must(filepath.Glob(filepath.Join(folder, "dispatcher*")))(t)[0]
 }
 
 // cloned returns a client's folder as a new clone has it, with nothing built.
 func cloned(t *testing.T, language string, parts ...string) string {
 	folder := t.TempDir()
-	runIn(t, filepath.Join(h.Root(), "clients", language), append(append([]string{"cp", "-R"}, parts...), folder)...)
+	runInstaller(t, filepath.Join(h.Root(), "clients", language), append(append([]string{"cp", "-R"}, parts...), folder)...)
 	return folder
 }
 
@@ -90,7 +90,7 @@ func npmProject(t *testing.T, source, script string) (folder string) {
 	folder = t.TempDir()
 	h.Check(t, os.WriteFile(filepath.Join(folder, "package.json"), []byte("{}"), 0o600))
 	h.Check(t, os.WriteFile(filepath.Join(folder, filepath.Base(script)), []byte(readProjectFile(t, script)), 0o600))
-	runIn(t, folder, "npm", "install", source)
+	runInstaller(t, folder, "npm", "install", source)
 	return folder
 }
 
@@ -99,8 +99,8 @@ func pythonWith(t *testing.T, source string) (python string) {
 	tools, _ := h.Python(t)
 	folder := t.TempDir()
 	python = filepath.Join(folder, "bin", "python")
-	runIn(t, folder, tools, "-m", "venv", "--without-pip", folder)
-	runIn(t, folder, tools, "-m", "pip", "--python", python, "install", "--no-compile", source)
+	runInstaller(t, folder, tools, "-m", "venv", "--without-pip", folder)
+	runInstaller(t, folder, tools, "-m", "pip", "--python", python, "install", "--no-compile", source)
 	return python
 }
 
@@ -111,15 +111,15 @@ func pythonFromAClone(t *testing.T) string {
 func packagedTypeScript(t *testing.T) clientLanguage {
 	h.Clients(t)
 	folder := npmProject(t, packed(t, "typescript"), "tests/clients/driver.mjs")
-	return overHTTP("typescript", "node", filepath.Join(folder, "driver.mjs"))
+	return scriptedClient("typescript", "node", filepath.Join(folder, "driver.mjs"))
 }
 
 func packagedPython(t *testing.T) clientLanguage {
 	_, scripts := h.Python(t)
-	return overHTTP("python", pythonWith(t, packed(t, "python")), filepath.Join(scripts, "driver.py"))
+	return scriptedClient("python", pythonWith(t, packed(t, "python")), filepath.Join(scripts, "driver.py"))
 }
 
-func overHTTP(name, program, script string) clientLanguage {
+func scriptedClient(name, program, script string) clientLanguage {
 	start := func(t *testing.T, target clientTarget) clientDriver {
 		urls := "http://" + strings.Join(target.addresses, ",http://")
 		cmd := exec.CommandContext(t.Context(), program, script, urls, target.token, fmt.Sprint(devnet.EVMChainID), target.from.Hex())

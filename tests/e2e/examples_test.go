@@ -51,7 +51,7 @@ func nodeExample(name string) func(*testing.T) example {
 func typeScriptExample(t *testing.T) example {
 	modules := filepath.Join(h.Clients(t), "node_modules")
 	folder := npmProject(t, cloned(t, "typescript", "package.json", "tsconfig.json", "src"), "examples/pay.mts")
-	runIn(t, folder, filepath.Join(modules, ".bin", "tsc"), "--strict", "--skipLibCheck", "--module", "nodenext", "--typeRoots", modules+"/@types", "--types", "node", "pay.mts")
+	runInstaller(t, folder, filepath.Join(modules, ".bin", "tsc"), "--strict", "--skipLibCheck", "--module", "nodenext", "--typeRoots", modules+"/@types", "--types", "node", "pay.mts")
 	return example{command: []string{"node", filepath.Join(folder, "pay.mjs")}}
 }
 
