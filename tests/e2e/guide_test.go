@@ -65,12 +65,20 @@ func (g *guideShell) next(about string) (command string) {
 }
 
 func (g *guideShell) sql(statement string) string {
-	return g.run(fmt.Sprintf(`python -c "import sqlite3; print(sqlite3.connect('withdrawals.db', isolation_level=None).execute(\"%s\").fetchall())"`, statement))
+	return g.run(fmt.Sprintf(`python -S -c "import sqlite3; print(sqlite3.connect('withdrawals.db', isolation_level=None).execute(\"%s\").fetchall())"`, statement))
 }
 
 func (g *guideShell) await(command, words string) {
 	g.t.Helper()
 	h.Eventually(g.t, command+" shows "+words, func() bool { return strings.Contains(g.run(command), words) })
+}
+
+// awaitPaid reads the database itself, since the service's own list takes a second to load the client.
+func (g *guideShell) awaitPaid(rows int) {
+	g.t.Helper()
+	h.Eventually(g.t, "the rows are paid", func() bool {
+		return strings.Contains(g.sql("SELECT count(*) FROM withdrawals WHERE status = 'paid'"), fmt.Sprintf("(%d,)", rows))
+	})
 }
 
 func (g *guideShell) serve() *h.Process {
@@ -104,7 +112,8 @@ func TestTheGuide(t *testing.T) {
 	g.run(first, "succeeded")
 	g.run(g.next("request w-1"))
 	service := g.spawn(g.next("withdrawals.py serve"))
-	g.await(g.next(list), "w-1 5000000 paid 0x")
+	g.awaitPaid(1)
+	g.run(g.next(list), "w-1 5000000 paid 0x")
 	expectEqual(t, "tokens received", received(), 17_500_000)
 
 	// The kill comes amid a burst, so that it finds rows at every stage.
@@ -116,7 +125,7 @@ func TestTheGuide(t *testing.T) {
 	g.serve()
 	restart := g.next("withdrawals.py serve")
 	service = g.spawn(restart)
-	h.Eventually(t, "every row is paid", func() bool { return strings.Count(g.run(list), " paid 0x") == 2+burst })
+	g.awaitPaid(2 + burst)
 	g.run(g.next(list), "w-2 7000000 paid")
 
 	// The jam ends while the service is dead, so only its cursor can tell it.
@@ -129,10 +138,10 @@ func TestTheGuide(t *testing.T) {
 	g.run("dispatcher get w-3 --wait final")
 	g.sql("INSERT INTO withdrawals (id, payee, units, status) VALUES ('typo', '0x12', 1, 'requested'), ('unsure', '0x12', 1, 'sending'), " +
 		"('first', '$PAYEE', 1, 'requested'), ('huge', '$PAYEE', '20000000000', 'requested')")
-	service = g.spawn(restart)
-	g.await(g.next(list), "w-3 9000000 paid")
-	g.run(list, "typo 1 failed invalid_request", "unsure 1 review invalid_request", "first 1 review intent_mismatch")
-	g.await(list, "huge 20000000000 requested")
+	g.spawn(restart)
+	g.awaitPaid(3 + burst)
+	g.run(g.next(list), "w-3 9000000 paid", "typo 1 failed invalid_request", "unsure 1 review invalid_request", "first 1 review intent_mismatch",
+		"huge 20000000000 requested insufficient_funds")
 
 	expectEqual(t, "tokens received", received(), 33_500_000+burst)
 	expectEqual(t, "the guide's commands that were not run", len(g.commands), 0)
