@@ -48,7 +48,7 @@ class Service:
         try:
             operation = self.sender.submit(id, transfer=Transfer(token=self.token, to=payee, amount=int(units)))
         except Refused as refusal:
-            if refusal.code in ABOUT_THE_ROW and not refusal.retryable:
+            if refusal.code in ABOUT_THE_ROW:
                 never_stored = status == "requested" and refusal.code != "intent_mismatch"
                 status = "failed" if never_stored else "review"
             with self.db:
