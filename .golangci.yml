@@ -116,8 +116,10 @@ linters:
             - github.com/dispatcher/dispatcher/internal/access
             - github.com/dispatcher/dispatcher/internal/anonymous
             - github.com/dispatcher/dispatcher/internal/book
+            - github.com/dispatcher/dispatcher/internal/calldata
             - github.com/dispatcher/dispatcher/internal/chain/token
             - github.com/dispatcher/dispatcher/internal/erc20
+            - github.com/dispatcher/dispatcher/internal/events
             - github.com/dispatcher/dispatcher/internal/policy
             - github.com/dispatcher/dispatcher/sender$
             - github.com/dispatcher/dispatcher/storage$
@@ -125,12 +127,14 @@ linters:
             - pkg: github.com/dispatcher/dispatcher
               desc: the service knows no entrance, chain or backend
         entrances:
-          files: ["**/rpcgate/*.go", "**/internal/api/**/*.go", "!$test"]
+          files: ["**/rpcgate/*.go", "**/internal/api/**/*.go", "!**/internal/api/webhook/*.go", "!$test"]
           list-mode: lax
           allow:
             - github.com/dispatcher/dispatcher/client
+            - github.com/dispatcher/dispatcher/internal/amount
             - github.com/dispatcher/dispatcher/internal/anonymous
             - github.com/dispatcher/dispatcher/internal/config
+            - github.com/dispatcher/dispatcher/internal/cors
             - github.com/dispatcher/dispatcher/internal/redact
             - github.com/dispatcher/dispatcher/internal/retry
             - github.com/dispatcher/dispatcher/internal/service
@@ -141,6 +145,18 @@ linters:
           deny:
             - pkg: github.com/dispatcher/dispatcher
               desc: an entrance decodes, calls the service, and encodes
+        webhooks:
+          files: ["**/internal/api/webhook/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/dispatcher/dispatcher/client
+            - github.com/dispatcher/dispatcher/internal/access
+            - github.com/dispatcher/dispatcher/internal/events
+            - github.com/dispatcher/dispatcher/internal/retry
+            - github.com/dispatcher/dispatcher/internal/service
+          deny:
+            - pkg: github.com/dispatcher/dispatcher
+              desc: webhooks read the event log, and reach no sender
         chains:
           files: ["**/internal/chain/*.go", "**/internal/chain/**/*.go", "!$test"]
           list-mode: lax
@@ -177,9 +193,12 @@ linters:
           files: ["**/internal/cli/*.go", "**/internal/cli/**/*.go", "!$test"]
           list-mode: lax
           allow:
+            - github.com/dispatcher/dispatcher/internal/access
+            - github.com/dispatcher/dispatcher/internal/control
             - github.com/dispatcher/dispatcher/client
             - github.com/dispatcher/dispatcher/internal/amount
             - github.com/dispatcher/dispatcher/internal/book
+            - github.com/dispatcher/dispatcher/internal/calldata
             - github.com/dispatcher/dispatcher/internal/chain/profile
             - github.com/dispatcher/dispatcher/internal/cli
             - github.com/dispatcher/dispatcher/internal/config
@@ -198,6 +217,7 @@ linters:
             - github.com/dispatcher/dispatcher/internal/access
             - github.com/dispatcher/dispatcher/internal/amount
             - github.com/dispatcher/dispatcher/internal/certs
+            - github.com/dispatcher/dispatcher/internal/calldata
             - github.com/dispatcher/dispatcher/internal/chain$
             - github.com/dispatcher/dispatcher/internal/chain/hedera$
             - github.com/dispatcher/dispatcher/internal/chain/profile

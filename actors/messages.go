@@ -149,6 +149,7 @@ type request struct {
 type response struct {
 	Refusal *book.Refusal `cbor:",omitempty"`
 
+	Created  bool          `cbor:",omitempty"`
 	Location Location      `cbor:",omitzero"`
 	Page     Page          `cbor:",omitzero"`
 	Statuses []Status      `cbor:",omitempty"`

@@ -68,7 +68,7 @@ func TestAMemberWaitsForAStoreThatMakesProgress(t *testing.T) {
 			order := book.Order{ID: "a", Intent: storage.Intent{To: &key.Address, Value: big.NewInt(1)}}
 			for store.Retained() == 0 {
 				check(t, ctx.Err())
-				_, _ = router.Submit(ctx, key, order, actors.Wait{}) // it is refused while the commit lasts
+				_, _, _ = router.Submit(ctx, key, order, actors.Wait{}) // it is refused while the commit lasts
 				time.Sleep(10 * time.Millisecond)
 			}
 			if claims := store.claims.Load(); claims != 1 {

@@ -114,8 +114,8 @@ func (m *Member) list(ctx context.Context, key storage.Key, query storage.Query)
 		if err != nil {
 			return Page{}, err
 		}
-		// As JSON a page can be thrice as large, and an operator's own server may take only 1 MiB.
-		if size += len(encoded); len(page.Entries) > 0 && int64(3*size) > m.config.Conn.MaxPayload() {
+		// As JSON a page can be four times as large, and an operator's own server may take only 1 MiB.
+		if size += len(encoded); len(page.Entries) > 0 && int64(4*size) > m.config.Conn.MaxPayload() {
 			page.More = true
 			break
 		}

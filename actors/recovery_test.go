@@ -155,7 +155,7 @@ func TestCommitsWithAnUnknownOutcomePayOnce(t *testing.T) {
 		callers.Go(func() error {
 			order := book.Order{ID: fmt.Sprint(i), Intent: storage.Intent{To: &to, Value: big.NewInt(1)}}
 			for {
-				if _, err := router.Submit(ctx, key, order, actors.Wait{}); err == nil || ctx.Err() != nil {
+				if _, _, err := router.Submit(ctx, key, order, actors.Wait{}); err == nil || ctx.Err() != nil {
 					return err
 				}
 			}

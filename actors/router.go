@@ -21,13 +21,13 @@ type Router struct{ member *Member }
 func (r *Router) Members() []MemberStatus { return r.member.host.Cluster().Members() }
 
 // Submit makes an operation, or returns the one that has the order's id.
-func (r *Router) Submit(ctx context.Context, key storage.Key, order book.Order, wait Wait) (*storage.Entry, error) {
+func (r *Router) Submit(ctx context.Context, key storage.Key, order book.Order, wait Wait) (_ *storage.Entry, created bool, err error) {
 	until := time.Now().Add(wait.Timeout)
 	answer, err := r.forward(ctx, key, request{Verb: verbSubmit, Order: &order}, wait)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	return r.await(ctx, key, answer.Location.Entry, wait.Stage, until), nil
+	return r.await(ctx, key, answer.Location.Entry, wait.Stage, until), answer.Created, nil
 }
 
 // Act cancels, bumps or fills, and returns the operation.

@@ -89,7 +89,7 @@ func (s *shardSenders) serve(ctx context.Context, req host.Request[request]) (an
 	var reply book.Reply
 	switch body.Verb {
 	case verbSubmit:
-		answer.Location.Entry, err = s.operate(ctx, key, asked, book.Submit{Request: asked, Order: *body.Order}, wait)
+		answer.Location.Entry, answer.Created, err = s.operate(ctx, key, asked, book.Submit{Request: asked, Order: *body.Order}, wait)
 	case verbAct:
 		answer.Location.Entry, err = s.act(ctx, key, asked, *body.Act)
 	case verbSetPaused:
@@ -139,7 +139,7 @@ func (s *shardSenders) act(ctx context.Context, key storage.Key, asked book.Requ
 	} else if act.Bump != "" {
 		event = sender.Bump{Request: asked, ID: act.Bump, MaxFeePerGas: act.MaxFeePerGas, Budgets: act.Budgets}
 	}
-	entry, err := s.operate(ctx, key, asked, event, Wait{})
+	entry, _, err := s.operate(ctx, key, asked, event, Wait{})
 	if refusal, ok := errors.AsType[*book.Refusal](err); ok && refusal.Code == book.NotFound {
 		if entry, err = s.member.finished(ctx, key, cmp.Or(act.Cancel, act.Bump)); err == nil {
 			return nil, book.AlreadyFinal(entry)
@@ -149,18 +149,18 @@ func (s *shardSenders) act(ctx context.Context, key storage.Key, asked book.Requ
 }
 
 // operate makes a request that is answered with an operation, and then waits for that.
-func (s *shardSenders) operate(ctx context.Context, key storage.Key, asked book.Request, event sender.Event, wait Wait) (*storage.Entry, error) {
+func (s *shardSenders) operate(ctx context.Context, key storage.Key, asked book.Request, event sender.Event, wait Wait) (_ *storage.Entry, created bool, err error) {
 	reply, err := s.askConfigured(key, asked, event)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	if !wait.Stage.reachedBy(reply.Entry) {
 		// The operation exists, so a failed wait is no refusal.
 		if entry, err := s.get(ctx, key, reply.Entry.ID, wait); err == nil {
-			return entry, nil
+			return entry, reply.Created, nil
 		}
 	}
-	return withoutSignedBytes(reply.Entry, nil), nil
+	return withoutSignedBytes(reply.Entry, nil), reply.Created, nil
 }
 
 // askConfigured is for a sender that the entrance has in its configuration.

@@ -77,7 +77,7 @@ func (c devCommand) printWelcome(urls daemon.URLs, local localChains) {
   Mirror     %s
 
 Senders: %s to %s, which are accounts %d to %d of "%s".
-Accounts 0 to 9 are funded too, for wallets. On Hedera, all hold the native token %s.
+Accounts 0 to 9 are funded too, for wallets. On both chains, all hold the token %s.
 
 Try, in another terminal:
 `, urls.RPC, devnet.EVMChainID, urls.RPC, localhedera.ChainID, urls.NATS, urls.Admin, local.evm.URL(), local.hedera.MirrorURL(),

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
+
 	"github.com/dispatcher/dispatcher/internal/devnet"
 	localhedera "github.com/dispatcher/dispatcher/internal/devnet/hedera"
 )
@@ -19,6 +21,8 @@ type devnetCommand struct {
 	Finality  time.Duration `default:"3s" help:"Hedera's time to consensus."`
 	MirrorLag time.Duration `default:"2s" help:"How far the mirror is behind consensus."`
 	Throttle  float64       `default:"12" help:"What each Hedera node admits in a second, after a burst of 15 seconds' worth. 0 is no limit."`
+
+	Fund []common.Address `placeholder:"ADDRESS" help:"Gives an address of yours what a test account has, on the EVM chain. It may be repeated."`
 }
 
 // localChains is one chain of each kind.
@@ -37,7 +41,7 @@ func (c devnetCommand) start() (chains localChains, err error) {
 	case c.Finality < 0 || c.MirrorLag < 0 || c.Throttle < 0:
 		return chains, errors.New("--finality, --mirror-lag and --throttle cannot be negative")
 	}
-	if chains.evm, err = devnet.StartEVM(devnet.EVMConfig{Listen: c.EVM, BlockTime: c.BlockTime, FinalAtOnce: true}); err != nil {
+	if chains.evm, err = devnet.StartEVM(devnet.EVMConfig{Listen: c.EVM, BlockTime: c.BlockTime, FinalAtOnce: true, Fund: c.Fund}); err != nil {
 		return chains, err
 	}
 	chains.hedera, err = localhedera.Start(localhedera.Config{
@@ -62,7 +66,7 @@ func (c devnetCommand) Run(ctx context.Context) error {
 	for address, account := range chains.hedera.Nodes() {
 		fmt.Printf("  node %s is at %s\n", account, address)
 	}
-	fmt.Printf("  the native token %s is at %s\n", localhedera.TokenSymbol, localhedera.TokenAddress)
+	fmt.Printf("  the native token %s is at %s, and the EVM chain has an ERC-20 of that name there\n", localhedera.TokenSymbol, localhedera.TokenAddress)
 	fmt.Printf("  payer %s has the key of account 0, as HEX_ECDSA\nBoth fund the first %d accounts of this mnemonic:\n  %s\n",
 		localhedera.PayerID, devnet.FundedAccounts, devnet.Mnemonic)
 	<-ctx.Done()

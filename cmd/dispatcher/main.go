@@ -17,25 +17,26 @@ import (
 )
 
 type commands struct {
-	Init    cli.InitCommand   `cmd:"" help:"Write a commented configuration, with a new key and a new token."`
-	Serve   serveCommand      `cmd:"" help:"Run the service."`
-	Check   checkCommand      `cmd:"" help:"Check a configuration, and probe its chains, keys and store."`
-	Reload  cli.ReloadCommand `cmd:"" help:"Have the one dispatcher that runs on a file read it again, and report the result. In a cluster, run it on each member."`
-	Keys    cli.KeysCommand   `cmd:"" help:"Make, import and list encrypted keys."`
-	Backup  backupCommand     `cmd:"" help:"Copy the store to a file, also while it is in use."`
-	Restore restoreCommand    `cmd:"" help:"Fill an empty store from a backup. Its senders start paused."`
-	Dev     devCommand        `cmd:"" help:"Run local chains and a dispatcher with funded test senders. Nothing is kept."`
-	Devnet  devnetCommand     `cmd:"" help:"Run the local chains alone."`
-	Send    cli.SendCommand   `cmd:"" help:"Send a payment, a contract call, or the payouts of a file."`
-	Get     cli.GetCommand    `cmd:"" help:"Show an operation."`
-	List    cli.ListCommand   `cmd:"" help:"List operations, newest first."`
-	Cancel  cli.CancelCommand `cmd:"" help:"Cancel an operation, or fill a bare nonce, with a no-op."`
-	Bump    cli.BumpCommand   `cmd:"" help:"Raise an operation's fees now."`
-	Pause   cli.PauseCommand  `cmd:"" help:"Stop a sender's signing and rebroadcast, and refuse new ids."`
-	Resume  cli.ResumeCommand `cmd:"" help:"End a pause."`
-	Status  cli.StatusCommand `cmd:"" help:"Show senders, oldest backlog first."`
-	Audit   cli.AuditCommand  `cmd:"" help:"Export who asked for each signature and each act, as CSV."`
-	Version versionCommand    `cmd:"" help:"Print the version."`
+	Init     cli.InitCommand     `cmd:"" help:"Write a commented configuration, with a new key and a new token."`
+	Serve    serveCommand        `cmd:"" help:"Run the service."`
+	Check    checkCommand        `cmd:"" help:"Check a configuration, and probe its chains, keys and store."`
+	Reload   cli.ReloadCommand   `cmd:"" help:"Have the one dispatcher that runs on a file read it again, and report the result. In a cluster, run it on each member."`
+	Keys     cli.KeysCommand     `cmd:"" help:"Make, import and list encrypted keys."`
+	Backup   backupCommand       `cmd:"" help:"Copy the store to a file, also while it is in use."`
+	Restore  restoreCommand      `cmd:"" help:"Fill an empty store from a backup. Its senders start paused."`
+	Dev      devCommand          `cmd:"" help:"Run local chains and a dispatcher with funded test senders. Nothing is kept."`
+	Devnet   devnetCommand       `cmd:"" help:"Run the local chains alone."`
+	Send     cli.SendCommand     `cmd:"" help:"Send a payment, a contract call, or the payouts of a file."`
+	Get      cli.GetCommand      `cmd:"" help:"Show an operation."`
+	List     cli.ListCommand     `cmd:"" help:"List operations, newest first."`
+	Cancel   cli.CancelCommand   `cmd:"" help:"Cancel an operation, or fill a bare nonce, with a no-op."`
+	Bump     cli.BumpCommand     `cmd:"" help:"Raise an operation's fees now."`
+	Pause    cli.PauseCommand    `cmd:"" help:"Stop a sender's signing and rebroadcast, and refuse new ids."`
+	Resume   cli.ResumeCommand   `cmd:"" help:"End a pause."`
+	Status   cli.StatusCommand   `cmd:"" help:"Show senders, oldest backlog first."`
+	Audit    cli.AuditCommand    `cmd:"" help:"Export who asked for each signature and each act, as CSV."`
+	Webhooks cli.WebhooksCommand `cmd:"" help:"Show how webhooks keep up, or have their events sent again."`
+	Version  versionCommand      `cmd:"" help:"Print the version."`
 
 	Completion completion.Completion `cmd:"" help:"Show how to set up completion in bash, zsh or fish."`
 }

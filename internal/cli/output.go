@@ -85,7 +85,7 @@ func (s session) printSenders(t *table, list client.SenderList) {
 	if len(list.Members) > 1 {
 		printMembers(t, list.Members)
 	}
-	t.row("CHAIN", "SENDER", "OWNER", "BALANCE", "NEEDED", "CHAIN NONCE", "NEXT", "BACKLOG", "OLDEST", "HELD BY", "BLOCKED")
+	t.row("CHAIN", "SENDER", "NAME", "OWNER", "BALANCE", "NEEDED", "CHAIN NONCE", "NEXT", "BACKLOG", "OLDEST", "HELD BY", "BLOCKED")
 	for _, status := range list.Senders {
 		oldest, holder, blocked := "-", "-", "-"
 		if status.Backlog > 0 {
@@ -98,7 +98,8 @@ func (s session) printSenders(t *table, list client.SenderList) {
 		if status.Blocked != nil {
 			blocked = *status.Blocked + ": " + orDash(status.BlockedDetail)
 		}
-		t.row(fmt.Sprint(status.ChainID), status.Address.String(), status.Owner, s.coins(status.ChainID, status.Balance), s.coins(status.ChainID, status.Needed),
+		t.row(fmt.Sprint(status.ChainID), status.Address.String(), cmp.Or(status.Name, "-"), status.Owner,
+			s.coins(status.ChainID, status.Balance), s.coins(status.ChainID, status.Needed),
 			fmt.Sprint(status.ChainNonce), fmt.Sprint(status.NextNonce), fmt.Sprint(status.Backlog), oldest, holder, blocked)
 	}
 }

@@ -72,6 +72,9 @@ func (c SendCommand) Validate() error {
 	if c.File == "" && c.ID == nil && !c.NewID {
 		return errors.New("give --id with a name for this payment, so that running the command again cannot pay twice. Or give --new-id, with which every run pays")
 	}
+	if c.From == nil && !c.NewID && !c.DryRun {
+		return errors.New("give --from with the sender's name or address. An id protects only under one sender, so it must not be whichever the caller has today")
+	}
 	if c.File == "" && c.ERC20 != nil {
 		if err := c.checkTransfer(); err != nil {
 			return err
@@ -120,11 +123,11 @@ func (c SendCommand) Run(ctx context.Context) error {
 		}
 		if c.NewID {
 			// Printed first, so that it is known even if this command is killed.
-			fmt.Fprintf(os.Stderr, "To repeat this without paying twice, give --id %s in place of --new-id\n", request.ID)
+			fmt.Fprintf(os.Stderr, "To repeat this without paying twice, give --id %s in place of --new-id, and --from %s\n", request.ID, from.Address)
 		}
 		operation, err := s.sender(from).Submit(ctx, request)
 		if refusal, refused := errors.AsType[*client.Error](err); err != nil && (!refused || refusal.Code == client.Unavailable) {
-			return exitOpen.errorf("%w\nIt may still be paid: run the command again with --id %q", err, request.ID)
+			return exitOpen.errorf("%w\nIt may still be paid: run the command again with --id %q and --from %s", err, request.ID, from.Address)
 		}
 		if err != nil {
 			return err

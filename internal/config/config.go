@@ -31,6 +31,8 @@ type Config struct {
 	Chains   []Chain
 	Callers  []*access.Caller
 	Unsafe   Unsafe
+	// File is the absolute path that it was loaded from, if it came from one.
+	File string
 	// Dev is set by the dev command, whose keys are public. No file can set it.
 	Dev bool
 	// exposed lists the files of secrets that every user of the host may read.
@@ -116,6 +118,7 @@ type Chain struct {
 	Learns      chain.Learnable
 	Senders     []Sender
 	PayerBudget PayerBudget
+	ABIs        []ABI `json:",omitempty"`
 }
 
 // The kinds of chain.

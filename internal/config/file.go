@@ -71,6 +71,7 @@ type chainTable struct {
 	BatchSize            *int64        `toml:"batch_size"`
 	CallsPerSecond       *int64        `toml:"calls_per_second"`
 	MinPriorityFeePerGas *string       `toml:"min_priority_fee_per_gas"`
+	ABIs                 []string      `toml:"abis"`
 	hederaKeys
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -39,6 +40,9 @@ func Load(path string) (Config, error) {
 	}
 	c := &checker{path: path, lines: keyLines(text), getenv: os.Getenv, mistakes: unknownKeys}
 	config := c.check(f)
+	if config.File, err = filepath.Abs(path); err != nil {
+		return Config{}, err
+	}
 	return config, errors.Join(c.mistakes...)
 }
 

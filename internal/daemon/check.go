@@ -73,6 +73,9 @@ func Check(ctx context.Context, settings config.Config, source string) error {
 	n := &node{settings: settings}
 	store, finding, err := n.checkStore(ctx, &r)
 	r.line("store", finding, errors.Join(err, n.close()))
+	if store == nil && err == nil {
+		checkNamesInUse(ctx, &r, settings)
+	}
 
 	stored := cmp.Or(store, &storage.Inspection{}).Manifest.Chains
 	chains, err := newChains(settings.Chains, binder(stored, func(_ context.Context, seen storage.Chain) (storage.Chain, error) { return seen, nil }))

@@ -14,8 +14,9 @@ import (
 
 // entrances is what the process keeps of its ways in. Each is given the service, and nothing that lies behind it.
 type entrances struct {
-	service *service.Service
-	api     *natsapi.API
+	service  *service.Service
+	renderer service.Renderer
+	api      *natsapi.API
 	// requests ends those of the API.
 	requests context.Context
 	// collector is made before the member, and so before the service that counts its fallbacks there.
@@ -28,11 +29,12 @@ func (s *process) newService() *service.Service {
 		chains[c.ID] = service.Chain{Kind: c.Kind(), Node: upstream{&s.chains, i}, HasPayer: c.Hedera != nil}
 	}
 	return service.New(service.Config{
-		Router: s.member.Router(), Directory: s.directory, Chains: chains, Events: s.accounts.log, Logger: slog.Default(),
+		Router: s.member.Router(), Directory: s.directory, Chains: chains, Renderer: &s.renderer, Events: s.accounts.log, Logger: slog.Default(),
 		Retention: s.settings.Storage.Retention, RepeatWindow: s.settings.Endpoint.RepeatWindow,
 		Pool: s.settings.Pool.Enabled, FallbackAfter: s.settings.Pool.FallbackAfter, OnFallback: s.collector.CountFallback,
 		// Outside dev a reverse proxy could make every client look local.
 		AllowGuest: s.settings.Dev,
+		Webhooks:   s.accounts.webhooks,
 	})
 }
 
@@ -48,7 +50,7 @@ func (s *process) pageProviders() (rows []console.Provider) {
 func (s *process) serveCallers(ctx context.Context) error {
 	s.service = s.newService()
 	s.api = &natsapi.API{Service: s.service, Logger: slog.Default()}
-	console.Page{Service: s.service, Providers: s.pageProviders}.AddTo(s.admin.ServeMux)
+	s.newConsole().AddTo(s.admin.ServeMux)
 	requests, end := context.WithCancel(context.WithoutCancel(ctx))
 	s.requests = requests
 	s.onClose(func() { s.api.Drain(end) })
@@ -61,7 +63,7 @@ func (s *process) newCollector() *metrics.Metrics {
 	for _, c := range s.settings.Chains {
 		ids = append(ids, c.ID)
 	}
-	s.collector = metrics.New(ids, func() metrics.Snapshot { return snapshot(s.member, s.health()) })
+	s.collector = metrics.New(ids, func() metrics.Snapshot { return s.accounts.withReaders(snapshot(s.member, s.health())) })
 	return s.collector
 }
 

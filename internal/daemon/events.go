@@ -8,7 +8,6 @@ import (
 	"github.com/dispatcher/dispatcher/internal/api/webhook"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/events"
-	"github.com/dispatcher/dispatcher/internal/service"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -23,7 +22,7 @@ func (s *process) openEvents(ctx context.Context, store storage.Storage) (actors
 	}
 	stored := s.settings.Storage
 	log, err := events.Open(ctx, events.Config{
-		Conn: conn, Render: service.RenderOperation, Logger: slog.Default(),
+		Conn: conn, Render: s.renderer.Operation, Logger: slog.Default(),
 		Retention: stored.Retention, MaxEvents: eventsPerOperation * int64(stored.MaxRetained),
 		InMemory: stored.Backend == config.Memory, Replicas: s.replicas(), Clustered: s.settings.Clustered(),
 	})

@@ -128,6 +128,7 @@ func (s *process) start(ctx context.Context) (err error) {
 		return err
 	}
 	s.directory.Replace(s.directoryFor(s.settings))
+	s.renderer.SetErrors(s.settings.Errors())
 	events, err := s.openEvents(ctx, store)
 	if err != nil {
 		return err

@@ -82,6 +82,7 @@ func (s *process) apply(ctx context.Context, next config.Config) error {
 	// Events come first, so that a new caller misses none of what it submits.
 	s.accounts.publishTo(next.Callers)
 	s.directory.Replace(s.directoryFor(next))
+	s.renderer.SetErrors(next.Errors())
 	if s.server != nil {
 		s.server.CloseRevoked()
 	}

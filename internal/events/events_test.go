@@ -258,7 +258,7 @@ func TestAReaderThatFallsOffTheLogIsReported(t *testing.T) {
 		w.publish(l, alice, i, i+1)
 	}
 	l.tail.forget()
-	_, _, err := l.Read(t.Context(), Position{})
+	_, _, err := l.read(t.Context(), Position{})
 	if dropped, ok := errors.AsType[*DroppedError](err); !ok || dropped.Resume.Page != 3 {
 		t.Fatalf("got %v", err)
 	}
@@ -267,39 +267,6 @@ func TestAReaderThatFallsOffTheLogIsReported(t *testing.T) {
 	eventually(t, "it has what is left", func() bool { return slices.Equal(late.got(), ids(3, 5)) })
 	if !w.logged("level=ERROR") || !w.logged("job=reader.late pages=3") {
 		t.Fatal("the loss was not logged")
-	}
-}
-
-func TestAClientCanKeepItsOwnCursor(t *testing.T) {
-	w := newWorld(t)
-	l := w.start()
-	w.publish(l, alice, 0, 1)
-	at, err := l.End(t.Context())
-	check(t, err)
-	// Together these are too large for a page.
-	large := entries(1, 4)
-	for _, e := range large {
-		e.Intent.Data = make([]byte, 130_000)
-	}
-	go func() { _ = l.Publish(t.Context(), bob, large) }()
-	var got []string
-	for len(got) < len(large) {
-		l.Await(t.Context(), at)
-		l.tail.forget()
-		var events []Event
-		events, at, err = l.Read(t.Context(), at)
-		check(t, err)
-		for _, event := range events {
-			got = append(got, event.ID)
-		}
-	}
-	if !slices.Equal(got, ids(1, 4)) || at.Page != 3 {
-		t.Fatalf("got %v, up to %v", got, at)
-	}
-	for _, foreign := range []Position{{Page: 2, Stamp: 1}, {Page: 9, Stamp: at.Stamp}} {
-		if _, _, err := l.Read(t.Context(), foreign); !errors.Is(err, ErrUnknownPosition) {
-			t.Errorf("%v gave %v", foreign, err)
-		}
 	}
 }
 

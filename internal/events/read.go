@@ -29,16 +29,6 @@ func (e *DroppedError) Error() string {
 	return fmt.Sprintf("the event log has dropped its pages up to %d", e.Resume.Page)
 }
 
-// Read returns the events after a position, about a page of them, and the position after those. At the end of the log it returns none.
-// It is for a reader whose client keeps the cursor, and which must show each client only the events that have it in their Audience.
-// Besides failures of NATS, it can return ErrUnknownPosition or a *DroppedError.
-func (l *Log) Read(ctx context.Context, after Position) ([]Event, Position, error) {
-	if err := l.verify(ctx, after); err != nil {
-		return nil, after, err
-	}
-	return l.read(ctx, after)
-}
-
 // Await returns once the log may have more after that position, or ctx has ended.
 func (l *Log) Await(ctx context.Context, after Position) {
 	if view := l.tail.look(); view.last <= after.Page {
@@ -49,7 +39,7 @@ func (l *Log) Await(ctx context.Context, after Position) {
 	}
 }
 
-// read is Read for a position that has been verified in this era.
+// read returns about a page of events after a position that has been verified in this era, and the position after those.
 func (l *Log) read(ctx context.Context, after Position) (events []Event, next Position, err error) {
 	next = after
 	for weight := 0; weight < maxPageWeight && next.Page < l.tail.look().last; {

@@ -159,6 +159,7 @@ func (s *Stream) fit(event *Event) (err error) {
 	s.log.config.Logger.Warn("an event is larger than the NATS server's max_payload, and goes without its logs: set max_payload: 8MB",
 		"chain", event.Chain, "sender", event.Sender, "id", event.ID, "max_payload", limit)
 	operation.Receipt.Logs = []client.Log{}
+	operation.Receipt.Transfers = nil
 	operation.Receipt.LogsTruncated = true
 	event.Body, err = json.Marshal(operation)
 	return err

@@ -81,7 +81,7 @@ func (s *Service) act(ctx context.Context, key storage.Key, act actors.Act, stag
 	if err != nil {
 		return client.Operation{}, err
 	}
-	return RenderOperation(key, entry), nil
+	return s.config.Renderer.Operation(key, entry), nil
 }
 
 // Pause has a sender refuse new ids.

@@ -50,7 +50,7 @@ func (s *Service) Operations(ctx context.Context, request Request[client.SearchR
 	page := client.Page{Operations: []client.Operation{}}
 	for i, entry := range found {
 		if entry != nil {
-			page.Operations = append(page.Operations, RenderOperation(keys[i], entry))
+			page.Operations = append(page.Operations, s.config.Renderer.Operation(keys[i], entry))
 		}
 	}
 	slices.SortStableFunc(page.Operations, func(a, b client.Operation) int { return b.CreatedAt.Compare(a.CreatedAt) })

@@ -57,7 +57,7 @@ func (s *Service) Get(ctx context.Context, request Request[GetBody]) (_ client.O
 	if err != nil {
 		return client.Operation{}, err
 	}
-	return RenderOperation(key, entry), nil
+	return s.config.Renderer.Operation(key, entry), nil
 }
 
 // List returns a page of a sender's operations, newest first.
@@ -83,7 +83,7 @@ func (s *Service) List(ctx context.Context, request Request[client.ListRequest])
 		query.Below = &below
 	}
 	found, err := s.config.Router.List(ctx, key, query)
-	page := client.Page{Operations: each(found.Entries, func(entry *storage.Entry) client.Operation { return RenderOperation(key, entry) })}
+	page := client.Page{Operations: each(found.Entries, func(entry *storage.Entry) client.Operation { return s.config.Renderer.Operation(key, entry) })}
 	if found.More {
 		page.Cursor = strconv.FormatUint(found.Entries[len(found.Entries)-1].Nonce, 10)
 	}

@@ -143,6 +143,8 @@ func (s *Service) renderStatus(from actors.Status) client.Status {
 		Blocked: orNull(string(from.Blocked)), BlockedDetail: orNull(from.BlockedDetail), Paused: from.Paused, OutsideNonces: from.OutsideNonces,
 		RetentionSeconds: s.config.Retention.Seconds(), Pauses: each(from.Pauses, renderAct),
 	}
+	status.BlockedSince = from.BlockedSince.UTC()
+	status.Obstacle = renderObstacle(from.Obstacle)
 	status.Name = s.config.Directory.NameOf(from.Key.Address)
 	if from.UnknownBelow > from.UnknownFrom {
 		status.UnknownNonces = &client.NonceRange{First: from.UnknownFrom, Last: from.UnknownBelow - 1}

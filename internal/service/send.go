@@ -65,7 +65,7 @@ func (s *Service) Send(ctx context.Context, request SendRequest) (common.Hash, *
 	if failure := s.guardRepeats(ctx, permit.key, &order); failure != nil {
 		return common.Hash{}, failure
 	}
-	entry, err := s.submit(ctx, permit, order, untilSigned)
+	entry, _, err := s.submit(ctx, permit, order, untilSigned)
 	if refusal, refused := asRefusal(err); refused && refusal.Repeats != "" {
 		return s.answerRepeat(ctx, permit, order, refusal.Repeats)
 	}

@@ -66,6 +66,8 @@ type Config struct {
 	Directory *access.Directory
 	// Chains is keyed by chain id, and has every chain of the Directory.
 	Chains map[uint64]Chain
+	// Renderer is also the event log's.
+	Renderer *Renderer
 	// Retention is how long a final operation stays whole.
 	Retention time.Duration
 	// RepeatWindow is how long a Send with neither id nor nonce is refused after one of the same intent.
@@ -92,11 +94,12 @@ type Service struct {
 	// offers holds the hashes that Send has lately answered bumps with, and the fee that each was asked for at.
 	// It is this member's alone: without it a repeated offer costs one more bump, under the same ceiling.
 	offers *lru.Cache[common.Hash, *big.Int]
+	labels *token.Labels
 }
 
 // New returns the service.
 func New(config Config) *Service {
-	return &Service{config: config, offers: lru.NewCache[common.Hash, *big.Int](maxOffers)}
+	return &Service{config: config, labels: token.NewLabels(), offers: lru.NewCache[common.Hash, *big.Int](maxOffers)}
 }
 
 // assert panics when a law is broken. Each entrance recovers, and answers that the outcome is unknown.

@@ -38,36 +38,36 @@ type SubmitBody struct {
 }
 
 // Submit makes an operation, or returns the one that has the id.
-func (s *Service) Submit(ctx context.Context, request Request[SubmitBody]) (_ client.Operation, err error) {
+func (s *Service) Submit(ctx context.Context, request Request[SubmitBody]) (_ Submitted, err error) {
 	defer classifyResult(&err)
 	rights, err := s.checkRole(request.Caller, toSubmit)
 	if err != nil {
-		return client.Operation{}, err
+		return Submitted{}, err
 	}
 	key, err := s.resolve(request.Target)
 	if err != nil {
-		return client.Operation{}, err
+		return Submitted{}, err
 	}
 	permit, refusal := s.permitToSubmit(ctx, key, rights)
 	if refusal != nil {
-		return client.Operation{}, refusal
+		return Submitted{}, refusal
 	}
 	if err := request.checkDecoded(); err != nil {
-		return client.Operation{}, err
+		return Submitted{}, err
 	}
 	order, err := request.Body.order()
 	if err != nil {
-		return client.Operation{}, err
+		return Submitted{}, err
 	}
 	wait, err := parseWait(request.Body.Wait, request.Body.WaitTimeout)
 	if err != nil {
-		return client.Operation{}, err
+		return Submitted{}, err
 	}
-	entry, err := s.submit(ctx, permit, order, wait)
+	entry, created, err := s.submit(ctx, permit, order, wait)
 	if err != nil {
-		return client.Operation{}, err
+		return Submitted{}, s.config.Renderer.explain(key.Chain, err)
 	}
-	return RenderOperation(key, entry), nil
+	return Submitted{Operation: s.config.Renderer.Operation(key, entry), Created: created}, nil
 }
 
 // permit is the terms on which one caller uses one configured sender.
@@ -104,7 +104,7 @@ func (s *Service) permitToSubmit(ctx context.Context, key storage.Key, caller *a
 // It does not itself refuse what policy forbids, or an id of the dispatcher's own. The id may belong to an operation
 // from before that rule, and a refusal would tell the caller that a payment which was made was not. So the order
 // carries a denial, which the sender applies only once it has found the id to be new.
-func (s *Service) submit(ctx context.Context, p permit, order book.Order, wait actors.Wait) (*storage.Entry, error) {
+func (s *Service) submit(ctx context.Context, p permit, order book.Order, wait actors.Wait) (_ *storage.Entry, created bool, err error) {
 	assert(p.caller.Role == access.Send, "an order's caller has the role send")
 	assert(p.caller.Sees(p.key.Address), "an order's caller has access to its sender")
 	order.Caller = p.caller.Name
@@ -113,11 +113,11 @@ func (s *Service) submit(ctx context.Context, p permit, order book.Order, wait a
 	if hasOwnID {
 		order.Denial = fmt.Sprintf("id: those that begin with %q are the dispatcher's own", ownIDPrefix)
 	}
-	entry, err := s.config.Router.Submit(ctx, p.key, order, wait)
+	entry, created, err := s.config.Router.Submit(ctx, p.key, order, wait)
 	if hasOwnID && isRefusal(err, book.PolicyDenied) {
-		return nil, &book.Refusal{Code: book.InvalidRequest, Message: order.Denial}
+		return nil, false, &book.Refusal{Code: book.InvalidRequest, Message: order.Denial}
 	}
-	return entry, err
+	return entry, created, err
 }
 
 func (body SubmitBody) order() (book.Order, error) {

@@ -89,7 +89,7 @@ func TestAnIDOfTheDispatchersOwnIsAnsweredOnlyIfTheStoreHasIt(t *testing.T) {
 	defer cancel()
 	router := startMember(t)
 	s := service.New(service.Config{Router: router, Directory: directory(access.Sender{Address: from})})
-	submit := func(id string, wei int64) (client.Operation, error) {
+	submit := func(id string, wei int64) (service.Submitted, error) {
 		return s.Submit(ctx, service.Request[service.SubmitBody]{Caller: worker(s), Target: target, Body: payment(id, wei)})
 	}
 	send := func(id string) service.SendRequest {
@@ -100,7 +100,7 @@ func TestAnIDOfTheDispatchersOwnIsAnsweredOnlyIfTheStoreHasIt(t *testing.T) {
 	var stored *storage.Entry
 	for stored == nil || !stored.State.Final() {
 		check(t, ctx.Err())
-		stored, _ = router.Submit(ctx, key, old, actors.Wait{Stage: actors.StageFinal, Timeout: time.Minute})
+		stored, _, _ = router.Submit(ctx, key, old, actors.Wait{Stage: actors.StageFinal, Timeout: time.Minute})
 	}
 
 	if repeat, err := submit(old.ID, 1); err != nil || repeat.Verdict != client.VerdictPaid {
@@ -159,7 +159,7 @@ func TestBothVerbsLeaveAPaymentOpenWhenItsKeyIsGone(t *testing.T) {
 
 func TestASlotlessOperationShowsNoNonce(t *testing.T) {
 	operation := storage.Operation{ID: "pay", Slotless: &storage.Slotless{State: storage.Cancelled}, Cancellation: &storage.Cancellation{}}
-	if shown := service.RenderOperation(key, operation.AsEntry()); shown.Nonce != nil {
+	if shown := new(service.Renderer).Operation(key, operation.AsEntry()); shown.Nonce != nil {
 		t.Errorf("it has nonce %d", *shown.Nonce)
 	}
 }

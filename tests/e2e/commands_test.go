@@ -74,10 +74,10 @@ func TestDevAndTheClientCommands(t *testing.T) {
 	var senders client.SenderList
 	h.Check(t, json.Unmarshal([]byte(d.run(t, 0, "status", "--chain", "1337", "--from", from, "--json")), &senders))
 	expectEqual(t, "the next nonce", senders.Senders[0].NextNonce, 2)
-	expectWords(t, d.run(t, 0, "status"), "NEEDED", from, devnet.Address(14).Hex())
+	expectWords(t, d.run(t, 0, "status"), "NEEDED", from+"  dev-1", devnet.Address(14).Hex()+"  dev-5")
 
 	expectWords(t, d.run(t, 3, "get", "never"), "not_found")
-	expectWords(t, d.run(t, 1, "send", "--new-id", "--to", to.Hex(), "--value", "1wei"), "several senders", "--from "+from)
+	expectWords(t, d.run(t, 1, "send", "--new-id", "--to", to.Hex(), "--value", "1wei"), "several senders", "--from dev-1")
 	expectWords(t, d.run(t, 3, "send", "--new-id", "--from", to.Hex(), "--to", to.Hex()), "unknown_sender")
 	expectWords(t, d.run(t, 1, "send", "--new-id", "--chain", "1337", "--from", from, "--to", to.Hex(), "--value", "3hbar"), "pays in ether, not hbar")
 	expectWords(t, d.run(t, 80, "send", "--chain", "1337", "--from", from, "--to", to.Hex(), "--value", "1wei"), "--id", "--new-id")

@@ -45,7 +45,7 @@ func TestABurstIsAdmittedAsFarAsTheBalanceCovers(t *testing.T) {
 			request := payment(fmt.Sprint(i), to, each)
 			request.Gas = params.TxGas
 			_, err := sender.Submit(patient(t), request)
-			if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Code == client.InsufficientFunds && refusal.Retryable {
+			if refusal, ok := errors.AsType[*client.Error](err); ok && errors.Is(err, client.InsufficientFunds) && refusal.Retryable {
 				return nil
 			}
 			admitted.Add(1)

@@ -69,7 +69,7 @@ func (w *world) submitAltered(alter func(request fields)) error {
 	owned := w.nodes[1].process.Load().member.Owned()
 	for i := range senderCount {
 		if p := newPayment(0, i); owned[p.sender.Shard(shardCount)] {
-			_, err := w.nodes[0].process.Load().member.Router().Submit(w.ctx, p.sender, p.order(), actors.Wait{})
+			_, _, err := w.nodes[0].process.Load().member.Router().Submit(w.ctx, p.sender, p.order(), actors.Wait{})
 			return err
 		}
 	}

@@ -77,7 +77,7 @@ func (p *Plan) submit(ctx context.Context, r *row, options client.SubmitRequest)
 	for !r.held && r.result.State == Open {
 		try, cancel := context.WithTimeout(ctx, requestTimeout)
 		operation, err := p.Sender.Submit(try, request)
-		r.untried = r.untried && (errors.Is(err, client.Paused) || errors.Is(err, client.BacklogFull) || errors.Is(err, client.Unauthorized))
+		r.untried = r.untried && client.Refused(err) && (errors.Is(err, client.Paused) || errors.Is(err, client.BacklogFull) || errors.Is(err, client.Unauthorized))
 		switch cancel(); {
 		case err == nil:
 			r.note(operation)
