@@ -111,7 +111,7 @@ func (e *eventScan) run(ctx context.Context, wait time.Duration) error {
 		read, err := e.service.config.Events.ReadAfter(ctx, e.at)
 		if err != nil && len(e.page.Events) > 0 {
 			e.page.More = true
-			return nil //nolint:nilerr // the next request meets it again
+			return nil // the next request meets it again
 		}
 		if err := cmp.Or(err, e.take(read)); err != nil {
 			return err

@@ -57,22 +57,12 @@ func readEvents(t *testing.T, c *client.Client, consumer string, done func(clien
 	}
 }
 
-func TestBadRequestsAreNamedAndTakeNoNonce(t *testing.T) {
-	t.Parallel()
-	d := h.Start(t, h.On(h.Geth(t, h.Manual)))
-	conn := connect(t, d, h.Caller, h.Token)
+type badRequest struct{ verb, body, words string }
+
+func badRequests() []badRequest {
 	const to = `"to": "0x70997970C51812dc3A010C7d01b50e0d17dc79C8"`
 	with := func(fields string) string { return `{"id": "x", ` + to + `, ` + fields + `}` }
-	expect := func(subject, token, body string, code client.Code, words string) {
-		t.Helper()
-		got := rawRequest(t, conn, subject, token, body)
-		if got.Code != code || !strings.Contains(got.Message, words) || got.Retryable {
-			t.Errorf("%.100s gave %+v, want %s and %q", body, got, code, words)
-		}
-		status := map[client.Code]int{client.InvalidRequest: 400, client.Unauthorized: 401, client.UnknownSender: 404}[code]
-		expectRefusal(t, overHTTP(t, d, subject, token, body), status, code, strings.ReplaceAll(got.Message, "the subject", "the path"))
-	}
-	for _, bad := range []struct{ verb, body, words string }{
+	return []badRequest{
 		{"submit", `{"id": "x"`, "not JSON"},
 		{"submit", `[]`, "JSON object"},
 		{"submit", with(`"value": "1"`) + `{}`, "not JSON"},
@@ -117,13 +107,29 @@ func TestBadRequestsAreNamedAndTakeNoNonce(t *testing.T) {
 		{"list", `{"limit": 1001}`, "limit:"},
 		{"list", `{"cursor": "?"}`, "cursor:"},
 		{"status", `{"verbose": true}`, "unknown field"},
-	} {
+	}
+}
+
+func TestBadRequestsAreNamedAndTakeNoNonce(t *testing.T) {
+	t.Parallel()
+	d := h.Start(t, h.On(h.Geth(t, h.Manual)))
+	conn := connect(t, d, h.Caller, h.Token)
+	expect := func(subject, token, body string, code client.Code, words string) {
+		t.Helper()
+		got := rawRequest(t, conn, subject, token, body)
+		if got.Code != code || !strings.Contains(got.Message, words) || got.Retryable {
+			t.Errorf("%.100s gave %+v, want %s and %q", body, got, code, words)
+		}
+		status := map[client.Code]int{client.InvalidRequest: 400, client.Unauthorized: 401, client.UnknownSender: 404}[code]
+		expectRefusal(t, overHTTP(t, d, subject, token, body), status, code, strings.ReplaceAll(got.Message, "the subject", "the path"))
+	}
+	for _, bad := range badRequests() {
 		expect(subject(bad.verb), h.Token, bad.body, client.InvalidRequest, bad.words)
 	}
 	for body, words := range map[string]string{`{"cursor": "17"}`: "cursor:", `{"limit": -1}`: "limit:", `{"wait_timeout": "11m"}`: "wait_timeout:"} {
 		expect("dispatcher.v1.events", h.Token, body, client.InvalidRequest, words)
 	}
-	good := with(`"value": "1"`)
+	good := fmt.Sprintf(`{"id": "x", "to": "%s", "value": "1"}`, h.NewAddress())
 	expect(subject("submit"), "", good, client.Unauthorized, "Authorization")
 	expect(subject("submit"), "guess", good, client.Unauthorized, "Authorization")
 	expect("dispatcher.v1.1."+h.Sender.Hex()+".submit", h.Token, good, client.UnknownSender, "chain id")

@@ -140,7 +140,8 @@ func checkVerbs(t *testing.T, chain *h.Chain, d *h.Dispatcher, ask asker) int {
 
 // checkViews is for the verbs that every caller may use, and that show each only its own.
 func checkViews(t *testing.T, ask asker) {
-	ask("dispatcher.v1.events", h.Token, `{"wait_timeout": "1m"}`)
+	_, published := ask("dispatcher.v1.events", h.Token, `{"wait_timeout": "1m"}`)
+	expectWords(t, published, `"mined"`)
 	for _, bearer := range bearers {
 		for subject, body := range map[string]string{"dispatcher.v1.operations": `{"id": "mined"}`, "dispatcher.v1.events": ""} {
 			_, shown := ask(subject, tokenOf(bearer), body)
