@@ -194,7 +194,9 @@ func goVerbs(c *client.Client, s client.Sender) map[string]goVerb {
 			token.ChainID = devnet.EVMChainID
 			return c.Token(ctx, token)
 		}),
-		"outcome": withArgs(func(ctx context.Context, get client.GetRequest) (client.Operation, error) { return s.Outcome(ctx, get.ID) }),
+		"outcome": withArgs(func(ctx context.Context, get client.GetRequest) (client.Operation, error) {
+			return s.Outcome(ctx, get.ID)
+		}),
 		"verify": withArgs(func(_ context.Context, delivery webhookDelivery) (client.WebhookEvent, error) {
 			header := http.Header{}
 			for name, value := range delivery.Headers {

@@ -37,10 +37,10 @@ type guideShell struct {
 
 func openGuide(t *testing.T) *guideShell {
 	cmd := h.Command(t)
-	g := &guideShell{t: t, folder: t.TempDir()}
+	g := &guideShell{t: t, folder: t.TempDir(), env: cmd.Env}
 	h.Check(t, os.Symlink(cmd.Path, filepath.Join(g.folder, "dispatcher")))
 	h.Check(t, os.WriteFile(filepath.Join(g.folder, "withdrawals.py"), []byte(readProjectFile(t, "examples/withdrawals.py")), 0o600))
-	g.env = append(cmd.Env, "PATH="+g.folder+":"+filepath.Dir(pythonFromAClone(t))+":"+os.Getenv("PATH"))
+	g.env = append(g.env, "PATH="+g.folder+":"+filepath.Dir(pythonFromAClone(t))+":"+os.Getenv("PATH"))
 	g.commands = regexp.MustCompile(`(?m)^(dispatcher|python) [^&\n]*`).FindAllString(strings.Join(codeBlocks(t, "docs/guide.md", "sh"), ""), -1)
 	return g
 }
