@@ -197,7 +197,7 @@ func TestActsOnTheCommandLine(t *testing.T) {
 		t.Helper()
 		expectExit(t, h.Spawn(t, h.Command(t, append(args, "--nats", d.NATS, "--caller", h.Caller, "--token", h.Token)...)), code, words)
 	}
-	run(0, "deadline", "send", "--id", "pay", "--to", to, "--deadline", "1h", "--wait", "sent")
+	run(0, "deadline", "send", "--from", h.Sender.Hex(), "--id", "pay", "--to", to, "--deadline", "1h", "--wait", "sent")
 	run(0, "bump", "bump", "pay")
 	run(3, "above the chain's ceiling", "bump", "pay", "--max-fee-per-gas", "501gwei")
 	run(0, "paused", "pause")
@@ -210,5 +210,5 @@ func TestActsOnTheCommandLine(t *testing.T) {
 	mineUntil(t, chain, d.Sender(), "pay", client.StateCancelled)
 	run(0, "requested", "get", "pay")
 	run(0, "pay", "list", "--state", "cancelled")
-	run(0, "retry of", "send", "--id", "again", "--to", to, "--retry-of", "pay", "--wait", "none")
+	run(0, "retry of", "send", "--from", h.Sender.Hex(), "--id", "again", "--to", to, "--retry-of", "pay", "--wait", "none")
 }

@@ -84,7 +84,7 @@ func TestTokensAndCallsWithoutHex(t *testing.T) {
 		token := deploy(t, d.Sender(), "vault", compiled.code())
 		spellingsAreOneIntent(t, d, token)
 		customErrorsAreDecoded(t, d, token, compiled)
-		expectExit(t, command(t, d, "send", "--id", "native", "--erc20", hedera.TokenAddress.Hex(), "--to", wallet.Hex(), "--amount", "1.5", "--wait", "final"),
+		expectExit(t, command(t, d, "send", "--from", h.Sender.Hex(), "--id", "native", "--erc20", hedera.TokenAddress.Hex(), "--to", wallet.Hex(), "--amount", "1.5", "--wait", "final"),
 			0, "1.5 DEV of "+hedera.TokenAddress.Hex())
 	})
 }
@@ -201,7 +201,7 @@ func booksShowTokens(t *testing.T, d *h.Dispatcher, token, forger common.Address
 	payee, frozen := h.NewAddress().Hex(), common.HexToAddress("0xdead").Hex()
 	send := func(exitCode int, words, id string, flags ...string) {
 		t.Helper()
-		expectExit(t, command(t, d, append([]string{"send", "--id", id, "--wait", "final"}, flags...)...), exitCode, words)
+		expectExit(t, command(t, d, append([]string{"send", "--from", h.Sender.Hex(), "--id", id, "--wait", "final"}, flags...)...), exitCode, words)
 	}
 	send(0, "succeeded", "rename", "--to", forger.Hex(), "--call", "rename(string)", "--arg", "=USDV, paid\n")
 	send(0, "12.5 USDV", "whole", "--erc20", token.Hex(), "--to", payee, "--amount", "12.5")

@@ -82,7 +82,7 @@ func TestDevAndTheClientCommands(t *testing.T) {
 	expectWords(t, d.run(t, 1, "send", "--new-id", "--chain", "1337", "--from", from, "--to", to.Hex(), "--value", "3hbar"), "pays in ether, not hbar")
 	expectWords(t, d.run(t, 80, "send", "--chain", "1337", "--from", from, "--to", to.Hex(), "--value", "1wei"), "--id", "--new-id")
 	expectWords(t, d.run(t, 80, "send", "--id", "a", "--new-id", "--to", to.Hex()), "can't be used together")
-	expectWords(t, d.run(t, 80, "send", "--id", "a", "--to", to.Hex(), "--value", "5"), "--value", "needs a unit")
+	expectWords(t, d.run(t, 80, "send", "--from", h.Sender.Hex(), "--id", "a", "--to", to.Hex(), "--value", "5"), "--value", "needs a unit")
 	expectWords(t, d.run(t, 0, "send", "--new-id", "--chain", "1337", "--from", from, "--to", to.Hex(), "--value", "0", "--wait", "final"), "--id cli-", "verdict   paid")
 	expectWords(t, d.run(t, 3, "status", "--token", "guess"), "unauthorized")
 	expectWords(t, d.run(t, 80, "send", "--new-id", "--from", from, "--to", to.Hex(), "--value", "0.5"), "--value", "needs a unit")
@@ -175,7 +175,7 @@ func TestInitWritesAConfigurationThatServes(t *testing.T) {
 	caller := []string{"--nats", nats, "--caller", "app", "--token", strings.TrimSpace(string(h.Must(os.ReadFile(filepath.Join(folder, "app.token")))(t)))}
 	watch := run(append([]string{"status", "--watch", "--json"}, caller...)...)
 	h.Eventually(t, "the watch has begun", func() bool { return strings.Contains(watch.Output(), `"next_nonce": 0`) })
-	expectExit(t, run(append([]string{"send", "--id", "first", "--to", wallet.Hex(), "--value", "1wei", "--wait", "final"}, caller...)...), 0, "succeeded")
+	expectExit(t, run(append([]string{"send", "--from", "hot", "--id", "first", "--to", wallet.Hex(), "--value", "1wei", "--wait", "final"}, caller...)...), 0, "succeeded")
 	h.Eventually(t, "the watch and the log show the payment", func() bool {
 		return strings.Contains(watch.Output(), `"next_nonce": 1`) && strings.Contains(serve.Output(), `"id":"first","nonce":0,"state":"succeeded"`)
 	})

@@ -33,7 +33,8 @@ func TestANameStandsForItsAddress(t *testing.T) {
 	}
 
 	pay := []string{"send", "--id", "pay", "--to", to.Hex(), "--value", "1wei", "--wait", "sent"}
-	expectExit(t, command(t, d, pay...), 1, "--from hot", "--from cold")
+	expectExit(t, command(t, d, pay...), 80, "give --from")
+	expectExit(t, command(t, d, "send", "--new-id", "--to", to.Hex()), 1, "--from hot", "--from cold")
 	for _, from := range [][]string{{"--from", "hot"}, {"--from", "Hot", "--chain", "1337"}, {"--from", h.Sender.Hex()}} {
 		expectExit(t, command(t, d, slices.Concat(pay, from)...), 0, h.Sender.Hex())
 	}

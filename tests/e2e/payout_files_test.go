@@ -96,7 +96,7 @@ func TestPayoutFilesAsPeopleHaveThem(t *testing.T) {
 	h.Check(t, book.SetSheetRow("Sheet1", "A1", &[]string{"Reference", "Wallet Address", "Amount"}))
 	h.Check(t, book.SetSheetRow("Sheet1", "A2", &[]any{"r1", ann.Hex(), 1000.27}))
 	h.Check(t, book.SaveAs(path))
-	expectExit(t, command(t, d, "send", "--file", path, "--unit", "ether", "--yes"), 0, `Sheet     "Sheet1"`, "1 rows are paid")
+	expectExit(t, command(t, d, "send", "--from", h.Sender.Hex(), "--file", path, "--unit", "ether", "--yes"), 0, `Sheet     "Sheet1"`, "1 rows are paid")
 	expectExit(t, pay(sample("export"), "--unit", "ether"), 0, "1 rows are paid by this run, and 1 by an earlier one")
 	for to, want := range map[common.Address]string{ann: "1004.27 ether", ben: "2.5 ether", zoe: "3 ether"} {
 		expectEqual(t, "received", amount.Ether.Format(chain.Balance(to)), want)

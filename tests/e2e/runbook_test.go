@@ -215,7 +215,7 @@ func topUpThePayer(t *testing.T) {
 	network.SetBalance(to, 0)
 	o := onCall{t, h.Start(t, network.Setup())}
 	network.SetPayerBalance(0)
-	o.run("send", "--id", "stuck", "--to", to.Hex(), "--value", "1tinybar", "--gas", fmt.Sprint(transferGas), "--wait", "none")
+	o.run("send", "--from", h.Sender.Hex(), "--id", "stuck", "--to", to.Hex(), "--value", "1tinybar", "--gas", fmt.Sprint(transferGas), "--wait", "none")
 	o.sees("payer_funds", "id stuck", "0.0.2")
 	expectExit(t, o.console("payer_funds").runs(" check "), 1, "0.0.2")
 	network.SetPayerBalance(1e12)
@@ -459,7 +459,7 @@ func withAFullStore(t *testing.T) incident {
 	mineUntil(t, i.chain, i.d.Sender(), "b", client.StateSucceeded)
 	i.awaitMetric("dispatcher_retained_operations", 2)
 	i.awaitMetric("dispatcher_max_retained_operations", 2)
-	expectExit(t, command(t, i.d, "send", "--id", "c", "--to", i.to.Hex(), "--value", "1wei"), 3, "backlog_full")
+	expectExit(t, command(t, i.d, "send", "--from", h.Sender.Hex(), "--id", "c", "--to", i.to.Hex(), "--value", "1wei"), 3, "backlog_full")
 	return i
 }
 
