@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from datetime import datetime
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import TypeVar
 
 from .models import Json, Model
@@ -13,7 +13,15 @@ Reply = TypeVar("Reply", bound=Model)
 
 def decode(model: type[Reply], body: bytes | str) -> Reply:
     """Raises ValueError for anything but that model's JSON."""
-    return model.model_validate(json.loads(body, parse_float=Decimal))
+    return model.model_validate(json.loads(body, parse_float=fraction))
+
+
+def fraction(text: str) -> Decimal | str:
+    """Leaves a number as text if no Decimal has its exponent, so that one operation's metadata cannot stop a feed of events."""
+    try:
+        return Decimal(text)
+    except InvalidOperation:
+        return text
 
 
 def encode(value: Json) -> str:
