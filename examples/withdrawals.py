@@ -22,6 +22,7 @@ CREATE TABLE IF NOT EXISTS withdrawals (
 );
 CREATE INDEX IF NOT EXISTS by_status ON withdrawals (status);
 CREATE TABLE IF NOT EXISTS bookmark (only INTEGER PRIMARY KEY CHECK (only = 1), cursor TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS account (only INTEGER PRIMARY KEY CHECK (only = 1), chain_id INTEGER NOT NULL, address TEXT NOT NULL);
 """
 
 ABOUT_THE_ROW = ("invalid_request", "would_revert", "policy_denied", "intent_mismatch")
@@ -38,6 +39,16 @@ class Service:
         self.token = token
         status = sender.status()
         self.account = (status.chain_id, status.address)
+        self.claim_table()
+
+    def claim_table(self) -> None:
+        """An id protects only under one sender, so another would pay the open rows a second time."""
+        last = self.db.execute("SELECT chain_id, address FROM account").fetchone()
+        open_row = self.db.execute("SELECT id FROM withdrawals WHERE status IN ('sending', 'submitted')").fetchone()
+        if last and open_row and last != self.account:
+            sys.exit(f"{open_row[0]} may be paid by {last[1]} on chain {last[0]}: keep that sender while a row is sending or submitted")
+        with self.db:
+            self.db.execute("REPLACE INTO account VALUES (1, ?, ?)", self.account)
 
     def set_status(self, id: str, status: str, note: str = "") -> None:
         self.db.execute("UPDATE withdrawals SET status = ?, note = ? WHERE id = ?", (status, note, id))

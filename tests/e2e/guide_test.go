@@ -134,6 +134,10 @@ func TestTheGuide(t *testing.T) {
 	g.await(list, "w-3 9000000 submitted")
 	g.await(g.next("status"), "fee_ceiling")
 	service.Kill()
+	// With another sender it would pay the open row again.
+	g.sql("UPDATE account SET chain_id = chain_id + 1")
+	expectExit(t, g.spawn(restart), 1, "w-3 may be paid by")
+	g.sql("UPDATE account SET chain_id = chain_id - 1")
 	g.run(g.next("bump"))
 	g.run("dispatcher get w-3 --wait final")
 	g.sql("INSERT INTO withdrawals (id, payee, units, status) VALUES ('typo', '0x12', 1, 'requested'), ('unsure', '0x12', 1, 'sending'), " +
