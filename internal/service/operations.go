@@ -10,6 +10,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -29,11 +30,9 @@ func (s *Service) Operations(ctx context.Context, request Request[client.SearchR
 	if (search.ID == "") == (search.Hash == nil) {
 		return client.Page{}, Refusef(client.InvalidRequest, "id: give either id or hash")
 	}
-	var keys []storage.Key
-	for _, chain := range slices.Sorted(maps.Keys(s.config.Chains)) {
-		for _, address := range s.config.Directory.Senders(chain, rights) {
-			keys = append(keys, storage.Key{Chain: chain, Address: address})
-		}
+	keys, err := s.keysToSearch(ctx, rights)
+	if err != nil {
+		return client.Page{}, err
 	}
 	found := make([]*storage.Entry, len(keys))
 	searches, ctx := errgroup.WithContext(ctx)
@@ -55,6 +54,22 @@ func (s *Service) Operations(ctx context.Context, request Request[client.SearchR
 	}
 	slices.SortStableFunc(page.Operations, func(a, b client.Operation) int { return b.CreatedAt.Compare(a.CreatedAt) })
 	return page, nil
+}
+
+// keysToSearch includes the senders that have left the configuration with operations open, since those may still be paid.
+func (s *Service) keysToSearch(ctx context.Context, rights *access.Caller) (keys []storage.Key, _ error) {
+	for _, chain := range slices.Sorted(maps.Keys(s.config.Chains)) {
+		for _, address := range s.config.Directory.Senders(chain, rights) {
+			keys = append(keys, storage.Key{Chain: chain, Address: address})
+		}
+	}
+	statuses, err := s.config.Router.Statuses(ctx, false)
+	for _, status := range statuses {
+		if rights.Sees(status.Key.Address) && !slices.Contains(keys, status.Key) {
+			keys = append(keys, status.Key)
+		}
+	}
+	return keys, err
 }
 
 // search returns nil if the sender has no such operation.

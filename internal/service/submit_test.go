@@ -157,6 +157,24 @@ func TestBothVerbsLeaveAPaymentOpenWhenItsKeyIsGone(t *testing.T) {
 	}
 }
 
+func TestASearchFindsAPaymentWhoseKeyIsGone(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	router := startMember(t)
+	order := book.Order{ID: "pay", Caller: "worker", Intent: storage.Intent{To: &to, Value: big.NewInt(1)}}
+	for stored := (*storage.Entry)(nil); stored == nil; stored, _, _ = router.Submit(ctx, key, order, actors.Wait{}) {
+		check(t, ctx.Err())
+	}
+	for allSenders, want := range map[bool]int{true: 1, false: 0} {
+		caller := &access.Caller{Name: "worker", Role: access.Send, AllSenders: allSenders, Tokens: []access.Digest{access.Hash("token")}}
+		s := service.New(service.Config{Router: router, Directory: access.NewDirectory([]*access.Caller{caller}, map[uint64][]access.Sender{key.Chain: nil})})
+		page, err := s.Operations(ctx, service.Request[client.SearchRequest]{Caller: worker(s), Body: client.SearchRequest{ID: order.ID}})
+		if err != nil || len(page.Operations) != want {
+			t.Errorf("with access %t it found %d, %v", allSenders, len(page.Operations), err)
+		}
+	}
+}
+
 func TestASlotlessOperationShowsNoNonce(t *testing.T) {
 	operation := storage.Operation{ID: "pay", Slotless: &storage.Slotless{State: storage.Cancelled}, Cancellation: &storage.Cancellation{}}
 	if shown := new(service.Renderer).Operation(key, operation.AsEntry()); shown.Nonce != nil {
