@@ -51,8 +51,8 @@ func (l *ledger) refused() int {
 
 // place finds an event in the log.
 type place struct {
-	Page  uint64 `cbor:"1,keyasint"`
-	Index int    `cbor:"2,keyasint"`
+	Page  uint64
+	Index int
 }
 
 // debt is one event that is owed. It is stored as an array, since there can be thousands.
@@ -64,6 +64,8 @@ type debt struct {
 	Since    stamp
 	Failures int
 	Due      stamp
+	// Quieted is set once a Retry-After for this event has stopped all posts.
+	Quieted bool
 }
 
 func (d debt) place() place { return place{d.Page, d.Index} }

@@ -58,9 +58,8 @@ type pace struct {
 	Trouble  trouble `cbor:"2,keyasint,omitempty"`
 	Probes   int     `cbor:"3,keyasint,omitempty"`
 	ProbeAt  stamp   `cbor:"4,keyasint,omitempty"`
-	// QuietUntil is from a Retry-After that was about the whole endpoint, and QuietFor is the event that it answered.
+	// QuietUntil is from a Retry-After that was about the whole endpoint.
 	QuietUntil stamp `cbor:"5,keyasint,omitempty"`
-	QuietFor   place `cbor:"6,keyasint"`
 	trickleAt  stamp
 }
 
@@ -93,14 +92,14 @@ func (p *pace) began(l lane, now stamp) {
 	}
 }
 
-func (p *pace) succeeded() { *p = pace{QuietUntil: p.QuietUntil, QuietFor: p.QuietFor} }
+func (p *pace) succeeded() { *p = pace{QuietUntil: p.QuietUntil} }
 
-func (p *pace) failed(event place, f *failure, now stamp) {
+func (p *pace) failed(event *debt, f *failure, now stamp) {
 	p.Failures++
 	p.Trouble = f.trouble
-	// An event that alone gets a Retry-After again and again would otherwise keep the endpoint quiet for good.
-	if f.trouble == overloaded && f.retryAfter > 0 && event != p.QuietFor {
-		p.QuietFor = event
+	// Each event can do this once. Those that always get a Retry-After would otherwise keep the endpoint quiet for good.
+	if f.trouble == overloaded && f.retryAfter > 0 && !event.Quieted {
+		event.Quieted = true
 		p.QuietUntil = max(p.QuietUntil, now.add(f.retryAfter))
 	}
 }

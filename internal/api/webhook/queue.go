@@ -119,7 +119,7 @@ func (q *queue) delivered(it *item, now stamp) {
 
 func (q *queue) failed(it *item, f *failure, now stamp) {
 	q.posting[it.lane]--
-	q.Pace.failed(it.place(), f, now)
+	q.Pace.failed(&it.debt, f, now)
 	q.LastError = f.words
 	q.LastErrorAt = now
 

@@ -132,6 +132,23 @@ func TestRetryAfterIsObeyedAndOneEventCannotKeepAskingForAll(t *testing.T) {
 	}
 }
 
+func TestTwoEventsCannotTakeTurnsToKeepAnEndpointQuiet(t *testing.T) {
+	s := simulate(t, func(page uint64) *failure {
+		if page <= 2 {
+			return &failure{trouble: overloaded, retryAfter: time.Minute}
+		}
+		return nil
+	})
+	for range 10 {
+		s.last += 10
+		s.pass(90 * time.Second)
+		s.restart()
+	}
+	if len(s.taken) != 98 {
+		t.Fatalf("%d of the 98 good events were taken", len(s.taken))
+	}
+}
+
 func TestNoEventIsLostWhateverFails(t *testing.T) {
 	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 0))
