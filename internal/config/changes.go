@@ -11,9 +11,7 @@ import (
 // Changes describes how next, which Reloaded has returned, differs. It names what changed and never a value, which may be secret.
 // Signers and certificates are not compared.
 func (c Config) Changes(next Config) []string {
-	changes := compare(c.Callers, next.Callers,
-		func(caller *access.Caller) string { return "caller " + caller.Name },
-		func(a, b *access.Caller) bool { return reflect.DeepEqual(a, b) })
+	changes := compare(c.Callers, next.Callers, func(caller *access.Caller) string { return "caller " + caller.Name }, sameCaller)
 	for i, chain := range next.Chains {
 		if !chain.SameConnection(c.Chains[i]) || !slices.Equal(chain.ownSettings(), c.Chains[i].ownSettings()) {
 			changes = append(changes, fmt.Sprintf("changed chain %d", chain.ID))
@@ -29,6 +27,20 @@ func (c Config) Changes(next Config) []string {
 		changes = append(changes, "changed [unsafe]")
 	}
 	return changes
+}
+
+func sameCaller(a, b *access.Caller) bool {
+	restOfA, restOfB := *a, *b
+	restOfA.Webhooks, restOfB.Webhooks = nil, nil
+	return reflect.DeepEqual(restOfA, restOfB) && slices.EqualFunc(a.Webhooks, b.Webhooks, sameWebhook)
+}
+
+// sameWebhook compares the authorities apart, since a tls.Config holds functions, which are never equal.
+func sameWebhook(a, b access.Webhook) bool {
+	if a.TLS != nil && b.TLS != nil && a.TLS.RootCAs.Equal(b.TLS.RootCAs) {
+		a.TLS, b.TLS = nil, nil
+	}
+	return reflect.DeepEqual(a, b)
 }
 
 // ownSettings digests the table without its senders and its connection.

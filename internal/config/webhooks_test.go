@@ -1,7 +1,11 @@
 package config
 
 import (
+	"encoding/pem"
 	"fmt"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -42,5 +46,26 @@ func TestAWebhookIsCheckedAndItsSecretsAreNeverQuoted(t *testing.T) {
 		if text := fmt.Sprint(err); !strings.Contains(text, mistake.message) || strings.Contains(text, "hidden") || strings.Contains(text, "aGlk") {
 			t.Errorf("%s gave %v, want %s", mistake.written, err, mistake.message)
 		}
+	}
+}
+
+func TestAWebhookWithAnAuthorityIsChangedOnlyWhenItIs(t *testing.T) {
+	t.Setenv("HOOK", "whsec_aGlkZGVuaGlkZGVuaGlkZGVuaGlkZGVu")
+	server := httptest.NewTLSServer(nil)
+	defer server.Close()
+	ca := filepath.Join(t.TempDir(), "ca.pem")
+	if err := os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	loadWith := func(host string) Config {
+		c, err := load(t, sample+fmt.Sprintf("[[callers.webhooks]]\nurl = \"https://%s\"\nsecret = \"env:HOOK\"\nca = %q\n", host, ca), asIs)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return c
+	}
+	before := loadWith("app.example")
+	if same, moved := before.Changes(loadWith("app.example")), before.Changes(loadWith("other.example")); len(same) != 0 || len(moved) != 1 {
+		t.Errorf("the same file gave %q, and a new URL %q", same, moved)
 	}
 }
