@@ -275,7 +275,7 @@ type Status struct {
 	// BlockedSince is when that reason was first seen. It lasts through a restart for a pause, and for what holds up an
 	// operation. For "storage", an idle sender and a wallet it goes back no further than the owner's start.
 	BlockedSince time.Time `json:"blocked_since,omitzero"`
-	// Obstacle is set where a bump or a cancel could end the block.
+	// Obstacle is set where a bump, a cancel or a top-up could end the block.
 	Obstacle *Obstacle `json:"obstacle,omitempty"`
 	Paused   bool      `json:"paused"`
 	// OutsideNonces counts the nonces that another user of the key has taken.
@@ -288,7 +288,7 @@ type Status struct {
 	Pauses []Act `json:"pauses,omitempty"`
 }
 
-// Obstacle has either an ID or Nonces.
+// Obstacle has one of ID, Nonces and TopUp.
 type Obstacle struct {
 	// ID is the operation to bump or cancel.
 	ID string `json:"id,omitempty"`
@@ -296,6 +296,8 @@ type Obstacle struct {
 	MaxFeePerGas *Wei `json:"max_fee_per_gas,omitempty"`
 	// Nonces have no operation, and are cancelled by number.
 	Nonces *NonceRange `json:"nonces,omitempty"`
+	// TopUp is the coin that the backlog lacks, with room for the base fee to double.
+	TopUp *Wei `json:"top_up,omitempty"`
 }
 
 // NonceRange includes both of its ends.

@@ -14,7 +14,7 @@ type (
 	Config = msg.Config
 	Terms  = msg.Terms
 	Status = msg.Status
-	// Obstacle is what a bump or a cancel could clear away.
+	// Obstacle is what a bump, a cancel or a top-up could clear away.
 	Obstacle = msg.Obstacle
 	Reason   = msg.Reason
 )

@@ -153,14 +153,14 @@ func (a adviser) passCeiling(s client.Status) []remedy {
 
 func (a adviser) topUp(s client.Status) []remedy {
 	const tinybar = 10_000_000_000
-	lack := new(big.Int).Neg(spare(s))
-	if lack.Sign() <= 0 {
+	if s.Obstacle == nil || s.Obstacle.TopUp == nil {
 		return []remedy{on(s, fmt.Sprintf("The node wants more than the last balance that was read. Top up %s, and see whether it has cleared:", s.Address), "status")}
 	}
+	lack := new(big.Int).Set(s.Obstacle.TopUp.Int())
 	unit := amount.Ether // to the command line, that is a whole coin of any EVM chain
 	if s.Kind == config.KindHedera {
 		unit = amount.Hbar
-		lack.Add(lack, new(big.Int).Mod(spare(s), big.NewInt(tinybar))) // up to a whole tinybar
+		lack.Add(lack, new(big.Int).Mod(new(big.Int).Neg(lack), big.NewInt(tinybar))) // up to a whole tinybar
 	}
 	lack = amount.RoundUp(lack)
 	enough := a.coins[s.ChainID].Format(lack)
@@ -169,7 +169,7 @@ func (a adviser) topUp(s client.Status) []remedy {
 	if spare(funder).Cmp(lack) <= 0 {
 		return []remedy{on(s, "To cover the whole queue, send "+byHand, "status")}
 	}
-	// The id stays until this balance changes, so a second run, by anyone, cannot pay twice.
+	// The id stays until this balance changes, so the command pays once, however often it is run.
 	shortage := sha256.Sum256(fmt.Appendf(nil, "%s %d %s", s.Address, s.ChainNonce, s.Balance))
 	send := on(funder, fmt.Sprintf("To cover the whole queue, move %s from %s:", enough, cmp.Or(funder.Name, "another sender")),
 		"send", idFlag(fmt.Sprintf("top-up-%x", shortage[:6])), "--to", s.Address.String(), "--value", amount.Decimal(lack, amount.CoinDecimals)+string(unit), "--wait", "sent")

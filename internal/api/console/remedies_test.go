@@ -31,17 +31,17 @@ func TestATopUpCoversTheQueueFromASenderThatCanSpareIt(t *testing.T) {
 		return client.NewWei(amount)
 	}
 	for _, c := range []struct {
-		kind, needed, funder string
-		paused               bool
-		want                 string
+		kind, lack, funder string
+		paused             bool
+		want               string
 	}{
-		{"evm", "1234000000000000001", "9000000000000000000", false, "--value 1.3ether"},
+		{"evm", "1234000000000000000", "9000000000000000000", false, "--value 1.3ether"},
 		{"hedera", "2", "9000000000000000000", false, "--value 0.00000001hbar"},
-		{"evm", "1234000000000000001", "1300000000000000000", false, "send 1.3 POL to"},
-		{"evm", "1234000000000000001", "9000000000000000000", true, "send 1.3 POL to"},
-		{"evm", "1", "9000000000000000000", false, "The node wants more"},
+		{"evm", "1234000000000000000", "1300000000000000000", false, "send 1.3 POL to"},
+		{"evm", "1234000000000000000", "9000000000000000000", true, "send 1.3 POL to"},
+		{"evm", "", "9000000000000000000", false, "The node wants more"},
 	} {
-		short := client.Status{ChainID: 137, Kind: c.kind, Balance: wei("1"), Needed: wei(c.needed), Blocked: new("insufficient_funds")}
+		short := client.Status{ChainID: 137, Kind: c.kind, Obstacle: &client.Obstacle{TopUp: wei(c.lack)}, Blocked: new("insufficient_funds")}
 		funder := client.Status{ChainID: 137, Address: client.Address{1}, Balance: wei(c.funder), Needed: wei("0")}
 		elsewhere := client.Status{ChainID: 1, Balance: wei("99000000000000000000"), Needed: wei("0")}
 		if c.paused {

@@ -62,7 +62,7 @@ type Status struct {
 	Obstacle     Obstacle
 }
 
-// Obstacle is what a bump or a cancel could clear away. It is zero where neither would help.
+// Obstacle is what a bump, a cancel or a top-up could clear away. It is zero where none would help.
 type Obstacle struct {
 	// ID is the operation to bump or cancel. It is not BlockingID when the nonce of that one is used already.
 	ID string
@@ -70,4 +70,6 @@ type Obstacle struct {
 	Ceiling *big.Int
 	// The nonces from From up to Below have no caller's operation, and are cancelled by number.
 	From, Below uint64
+	// TopUp is the coin that the backlog lacks, with room for the base fee to double.
+	TopUp *big.Int
 }

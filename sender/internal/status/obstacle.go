@@ -9,7 +9,7 @@ import (
 	"github.com/dispatcher/dispatcher/sender/internal/slots"
 )
 
-// obstacle says in numbers what the detail says in words, for the three reasons that an act can mend.
+// obstacle says in numbers what the detail says in words, for the reasons that an act or a top-up can mend.
 func (r *Reporter) obstacle(reason msg.Reason, first *slots.Slot) msg.Obstacle {
 	if reason == "" || first == nil || !r.in.Env.Config.HoldsKey {
 		return msg.Obstacle{}
@@ -20,6 +20,8 @@ func (r *Reporter) obstacle(reason msg.Reason, first *slots.Slot) msg.Obstacle {
 	}
 	switch used := counts.Chain(); {
 	case s.Taker != nil || s.Nonce < used:
+	case reason == msg.BlockedByFunds:
+		return msg.Obstacle{TopUp: r.topUpFor(s)}
 	case reason == msg.BlockedByFeeCeiling && s.Cancellation == nil:
 		return msg.Obstacle{ID: s.ID, Ceiling: r.ceilingFor(s)}
 	case reason == msg.BlockedByNonceGap && counts.Free() < s.Nonce:
@@ -47,8 +49,24 @@ func (r *Reporter) ceilingFor(s *slots.Slot) *big.Int {
 	if ceiling.Cmp(present) <= 0 || ceiling.Cmp(e.Head.Market.Price()) < 0 {
 		return nil
 	}
-	if r.ceiling == nil || ceiling.Cmp(r.ceiling) != 0 {
-		r.ceiling = ceiling
+	return r.suggest(ceiling)
+}
+
+// topUpFor also covers the newest attempt as it was signed, which is what a node checks.
+func (r *Reporter) topUpFor(s *slots.Slot) *big.Int {
+	wanted, balance := r.in.Book.Balances().Needed(fees.Going(r.in.Env.Head.Market).Cap), r.in.Account.Balance()
+	if s.IsOperation() && len(s.Attempts) > 0 {
+		wanted = fees.Greater(wanted, s.CostAt(s.Newest().Fees.Cap))
 	}
-	return r.ceiling
+	if balance == nil || balance.Cmp(wanted) >= 0 {
+		return nil
+	}
+	return r.suggest(new(big.Int).Sub(wanted, balance))
+}
+
+func (r *Reporter) suggest(wei *big.Int) *big.Int {
+	if r.suggested == nil || wei.Cmp(r.suggested) != 0 {
+		r.suggested = wei
+	}
+	return r.suggested
 }

@@ -50,9 +50,9 @@ type Rooms struct {
 // Reporter is one sender's status.
 type Reporter struct {
 	in Rooms
-	// needed and ceiling keep their pointers while the amounts stay, so that statuses compare equal.
-	needed, ceiling *big.Int
-	onset           onset
+	// needed and suggested keep their pointers while the amounts stay, so that statuses compare equal.
+	needed, suggested *big.Int
+	onset             onset
 }
 
 // New goes on from the stored record.
