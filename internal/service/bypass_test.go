@@ -78,6 +78,10 @@ func TestNothingThatAnEntranceIsGivenLeadsBehindTheService(t *testing.T) {
 func TestNoEntranceImportsWhatIsBehindTheService(t *testing.T) {
 	for _, root := range []string{"../../rpcgate", "../api"} {
 		err := filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
+			// Webhooks take no request, and are given their callers' endpoints. The linter keeps them from the router.
+			if path == filepath.Join(root, "webhook") {
+				return filepath.SkipDir
+			}
 			if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
 				return err
 			}

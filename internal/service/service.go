@@ -1,5 +1,5 @@
 // Package service is the only way in to the senders. It knows who is asking, what that caller may do, and what the
-// answer means for a payment. An entrance (NATS, HTTP, JSON-RPC, the status page) decodes a request, makes one typed call
+// answer means for a payment. An entrance (NATS, HTTP, JSON-RPC, the console) decodes a request, makes one typed call
 // here, and encodes the result. The rules live in one place so that a new entrance cannot forget one, and so that two
 // entrances cannot judge the same operation differently.
 //

@@ -92,17 +92,8 @@ func topUpTheSender(t *testing.T) {
 	b := i.console("insufficient_funds")
 	b.shows(".jam", " ether to "+h.Address(i.d.Keys[0]).Hex())
 	expectExit(t, b.runs(" status "), 0, "insufficient_funds")
-
-	// With a second sender that has money, the console has a command for the top-up, which pays only once.
-	i.d.Keys = append(i.d.Keys, senderKey)
-	i.reload()
-	b.shows(".jam", "dispatcher send")
-	topUp, _ := b.copies(" send ")
-	for range 2 {
-		expectExit(t, i.d.Shell(topUp, false), 0)
-	}
+	i.chain.Send(walletKey, 0, h.Address(i.d.Keys[0]), params.Ether)
 	i.recovers("insufficient_funds", "stuck", 1, 1)
-	expectEqual(t, "the top-ups", i.chain.Nonce(h.Sender), 1)
 }
 
 func topUpALowBalance(t *testing.T) {

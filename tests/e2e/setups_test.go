@@ -137,5 +137,5 @@ func TestInitsFolderIsPrivateIgnoredByGitAndQuickOnTheLocalChain(t *testing.T) {
 	response, err := http.DefaultClient.Do(h.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+d.admin+"/api/status", nil))(t))
 	h.Check(t, err)
 	h.Check(t, response.Body.Close())
-	expectEqual(t, "the status page's answer", response.StatusCode, http.StatusUnauthorized)
+	expectEqual(t, "the console's answer", response.StatusCode, http.StatusUnauthorized)
 }

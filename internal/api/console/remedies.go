@@ -1,8 +1,6 @@
 package console
 
 import (
-	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"math/big"
 	"strings"
@@ -24,29 +22,14 @@ type remedy struct {
 type adviser struct {
 	configFile string
 	coins      map[uint64]amount.Coin
-	// funders has the sender with the most to spare on each chain.
-	funders map[uint64]client.Status
 }
 
-func newAdviser(p Page, senders []client.Status) adviser {
-	a := adviser{configFile: p.ConfigFile, coins: map[uint64]amount.Coin{}, funders: map[uint64]client.Status{}}
+func newAdviser(p Page) adviser {
+	a := adviser{configFile: p.ConfigFile, coins: map[uint64]amount.Coin{}}
 	for _, chain := range p.Chains {
 		a.coins[chain.ID] = chain.Coin
 	}
-	for _, s := range senders {
-		if s.Blocked == nil && spare(s).Cmp(spare(a.funders[s.ChainID])) > 0 {
-			a.funders[s.ChainID] = s
-		}
-	}
 	return a
-}
-
-// spare is the balance beyond what the backlog needs. It is 0 where either is unknown.
-func spare(s client.Status) *big.Int {
-	if s.Balance == nil || s.Needed == nil {
-		return new(big.Int)
-	}
-	return new(big.Int).Sub(s.Balance.Int(), s.Needed.Int())
 }
 
 // on is a command for that sender alone.
@@ -151,27 +134,16 @@ func (a adviser) passCeiling(s client.Status) []remedy {
 	return []remedy{on(s, "Wait for prices to fall, or let it pay up to "+ceiling+":", "bump", id, "--max-fee-per-gas", strings.ReplaceAll(ceiling, " ", "")), cancel}
 }
 
+// topUp prints no payment. Which sender should fund it is not ours to choose, and another choice after a refresh would pay again.
 func (a adviser) topUp(s client.Status) []remedy {
 	const tinybar = 10_000_000_000
 	if s.Obstacle == nil || s.Obstacle.TopUp == nil {
 		return []remedy{on(s, fmt.Sprintf("The node wants more than the last balance that was read. Top up %s, and see whether it has cleared:", s.Address), "status")}
 	}
 	lack := new(big.Int).Set(s.Obstacle.TopUp.Int())
-	unit := amount.Ether // to the command line, that is a whole coin of any EVM chain
 	if s.Kind == config.KindHedera {
-		unit = amount.Hbar
 		lack.Add(lack, new(big.Int).Mod(new(big.Int).Neg(lack), big.NewInt(tinybar))) // up to a whole tinybar
 	}
-	lack = amount.RoundUp(lack)
-	enough := a.coins[s.ChainID].Format(lack)
-	byHand := fmt.Sprintf("%s to %s from any wallet. See whether it has arrived:", enough, s.Address)
-	funder := a.funders[s.ChainID]
-	if spare(funder).Cmp(lack) <= 0 {
-		return []remedy{on(s, "To cover the whole queue, send "+byHand, "status")}
-	}
-	// The id stays until this balance changes, so the command pays once, however often it is run.
-	shortage := sha256.Sum256(fmt.Appendf(nil, "%s %d %s", s.Address, s.ChainNonce, s.Balance))
-	send := on(funder, fmt.Sprintf("To cover the whole queue, move %s from %s:", enough, cmp.Or(funder.Name, "another sender")),
-		"send", idFlag(fmt.Sprintf("top-up-%x", shortage[:6])), "--to", s.Address.String(), "--value", amount.Decimal(lack, amount.CoinDecimals)+string(unit), "--wait", "sent")
-	return []remedy{send, on(s, "Or send "+byHand, "status")}
+	enough := a.coins[s.ChainID].Format(amount.RoundUp(lack))
+	return []remedy{on(s, fmt.Sprintf("To cover the whole queue, send %s to %s from any wallet. See whether it has arrived:", enough, s.Address), "status")}
 }

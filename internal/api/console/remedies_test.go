@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/amount"
 )
 
 func TestAShellReadsAQuotedWordAsItWas(t *testing.T) {
@@ -25,29 +26,18 @@ func TestAShellReadsAQuotedWordAsItWas(t *testing.T) {
 	}
 }
 
-func TestATopUpCoversTheQueueFromASenderThatCanSpareIt(t *testing.T) {
+func TestATopUpCoversTheQueue(t *testing.T) {
 	wei := func(digits string) *client.Wei {
-		amount, _ := new(big.Int).SetString(digits, 10)
-		return client.NewWei(amount)
+		number, _ := new(big.Int).SetString(digits, 10)
+		return client.NewWei(number)
 	}
-	for _, c := range []struct {
-		kind, lack, funder string
-		paused             bool
-		want               string
-	}{
-		{"evm", "1234000000000000000", "9000000000000000000", false, "--value 1.3ether"},
-		{"hedera", "2", "9000000000000000000", false, "--value 0.00000001hbar"},
-		{"evm", "1234000000000000000", "1300000000000000000", false, "send 1.3 POL to"},
-		{"evm", "1234000000000000000", "9000000000000000000", true, "send 1.3 POL to"},
-		{"evm", "", "9000000000000000000", false, "The node wants more"},
+	for _, c := range []struct{ kind, coin, lack, want string }{
+		{"evm", "POL", "1234000000000000000", "send 1.3 POL to"},
+		{"hedera", "hbar", "2", "send 0.00000001 hbar to"},
+		{"evm", "POL", "", "The node wants more"},
 	} {
 		short := client.Status{ChainID: 137, Kind: c.kind, Obstacle: &client.Obstacle{TopUp: wei(c.lack)}, Blocked: new("insufficient_funds")}
-		funder := client.Status{ChainID: 137, Address: client.Address{1}, Balance: wei(c.funder), Needed: wei("0")}
-		elsewhere := client.Status{ChainID: 1, Balance: wei("99000000000000000000"), Needed: wei("0")}
-		if c.paused {
-			funder.Blocked = new("paused")
-		}
-		first := newAdviser(Page{Chains: []Chain{{ID: 137, Coin: "POL"}}}, []client.Status{short, funder, elsewhere}).remedies(short)[0]
+		first := newAdviser(Page{Chains: []Chain{{ID: 137, Coin: amount.Coin(c.coin)}}}).remedies(short)[0]
 		if !strings.Contains(first.Advice+first.Command, c.want) {
 			t.Errorf("%+v: got %+v", c, first)
 		}

@@ -27,7 +27,7 @@ type shownSender struct {
 func (p Page) overview(r *http.Request, caller service.Caller) (overview, error) {
 	list, err := p.Service.Senders(r.Context(), service.Request[service.NoBody]{Caller: caller})
 	shown := overview{Now: time.Now(), Senders: []shownSender{}, Members: list.Members, Chains: p.Chains, Providers: append([]Provider{}, p.Providers()...)}
-	advice := newAdviser(p, list.Senders)
+	advice := newAdviser(p)
 	for _, status := range list.Senders {
 		shown.Senders = append(shown.Senders, shownSender{status, advice.remedies(status)})
 	}

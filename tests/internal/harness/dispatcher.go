@@ -220,7 +220,7 @@ func (d *Dispatcher) Crash() {
 	d.Start()
 }
 
-// Get fetches a path of the admin port, as the default caller for the status page's own. The status is 0 when it does not answer.
+// Get fetches a path of the admin port, as the default caller for the console's own. The status is 0 when it does not answer.
 func (d *Dispatcher) Get(path string) (status int, body string) {
 	request := Must(http.NewRequestWithContext(d.t.Context(), http.MethodGet, "http://"+d.Admin+path, nil))(d.t)
 	if strings.HasPrefix(path, "/api/") {
