@@ -132,7 +132,7 @@ func TestACallerThatGivesUpDoesNotWaitForTheActor(t *testing.T) {
 	key := storage.Key{Chain: devnet.EVMChainID, Address: devnet.Address(0)}
 	order := book.Order{ID: "a", Intent: storage.Intent{To: &key.Address, Value: big.NewInt(1)}}
 	// The actor's own answer, once the request has expired, is a refusal.
-	if _, err := startMember(t, store, startNode(t)).Submit(ctx, key, order, actors.Wait{}); !errors.Is(err, actors.ErrUnknownOutcome) {
+	if _, _, err := startMember(t, store, startNode(t)).Submit(ctx, key, order, actors.Wait{}); !errors.Is(err, actors.ErrUnknownOutcome) {
 		t.Fatalf("got %v", err)
 	}
 }

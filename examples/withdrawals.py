@@ -39,6 +39,7 @@ class Service:
         self.token = token
         status = sender.status()
         self.account = (status.chain_id, status.address)
+        dispatcher.token(status.chain_id, token)  # refuses a mistyped token, which would otherwise fail every row
         self.claim_table()
 
     def claim_table(self) -> None:
@@ -110,9 +111,10 @@ class Service:
 def serve(db: sqlite3.Connection) -> None:
     dispatcher = Dispatcher(os.getenv("DISPATCHER_RPC", "http://127.0.0.1:8545").split(","), os.environ["DISPATCHER_TOKEN"])
     sender = dispatcher.sender(int(os.getenv("CHAIN_ID", "1337")), os.environ["FROM"])
-    service = Service(db, dispatcher, sender, os.environ["ERC20"])
+    service = None
     while True:
         try:
+            service = service or Service(db, dispatcher, sender, os.environ["ERC20"])
             service.step()
         except (OutcomeOpen, Refused) as failure:
             print(failure, file=sys.stderr)

@@ -53,7 +53,7 @@ The sender is %s, named hot. Set your chain in the file, and then:
 Once the sender is funded, this has it pay itself 1 wei. Put your chain's id in place of 1337:
   curl http://127.0.0.1:8545/v1/chains/1337/senders/hot/operations \
     -H "Authorization: Bearer $DISPATCHER_TOKEN" -H "Content-Type: application/json" \
-    -d '{"id": "first", "to": "%[2]s", "value": "1", "wait": "included"}'
+    -d '{"id": "hello", "to": "%[2]s", "value": "1", "wait": "included"}'
 `, files[0][0], crypto.PubkeyToAddress(key.PublicKey), files[2][0])
 	return nil
 }

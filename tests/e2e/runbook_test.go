@@ -40,6 +40,8 @@ var runbook = map[string]map[string]func(*testing.T){
 	"Balance low":        {"top up": topUpALowBalance},
 	"Late finality":      {"replace the provider": replaceAProviderThatDoesNotFinalize},
 	"Key used elsewhere": {"pause and move the funds": abandonAStolenKey},
+	"Webhook lagging":    {"change the url": moveTheWebhook},
+	"Stream lagging":     {"give it room": giveTheStreamRoom},
 	"Member down":        {"start it": startAMemberAgain},
 	"Members differ":     {"correct it": correctAMember},
 	"Reload failed":      {"correct it": correctAReload},

@@ -180,7 +180,8 @@ func (w *world) ask(p payment, request func(context.Context, *actors.Router) (*s
 func (w *world) pay(p payment) {
 	wait := actors.Wait{Stage: actors.Stage(w.dice.below(4)), Timeout: w.dice.upTo(4 * time.Second)}
 	w.ask(p, func(ctx context.Context, r *actors.Router) (*storage.Entry, error) {
-		return r.Submit(ctx, p.sender, p.order(), wait)
+		entry, _, err := r.Submit(ctx, p.sender, p.order(), wait)
+		return entry, err
 	})
 	time.Sleep(w.dice.upTo(3 * time.Second))
 	w.ask(p, func(ctx context.Context, r *actors.Router) (*storage.Entry, error) {
