@@ -144,7 +144,7 @@ func TestTheCurlThatInitPrintsPaysOnce(t *testing.T) {
 	h.Eventually(t, "it is ready", func() bool { return strings.Contains(serve.Output(), "msg=ready") })
 	script := regexp.MustCompile(`export .*\n`).FindString(printed) + regexp.MustCompile(`(?s)curl .*`).FindString(printed)
 	for range 2 {
-		expectExit(t, h.Spawn(t, exec.CommandContext(t.Context(), "sh", "-c", script)), 0, `"id":"first"`, `"receipt":{`)
+		expectExit(t, h.Spawn(t, exec.CommandContext(t.Context(), "sh", "-c", script)), 0, `"id":"hello"`, `"receipt":{`)
 	}
 	expectEqual(t, "the sender's nonce", chain.Nonce(from), 1)
 }
