@@ -165,7 +165,7 @@ func (o office) meetsHostileText(b tab) {
 		b.shows(".jam", id[:6], "--max-fee-per-gas")
 		bump, _ := b.copies(" bump ")
 		evaluate[bool](b, `document.querySelector(".jam .note a").click(), true`)
-		b.shows("#view", "8 <img src=x>U+202Eethe…", token.Hex(), "Its sender cannot move")
+		b.shows("#view", "8 tokens", token.Hex(), "Its sender cannot move")
 		b.fits("hostile")
 		expectEqual(o.t, "the markup that got in", evaluate[int](b, `document.querySelectorAll("img, marquee").length`), 0)
 		expectExit(o.t, o.d.Shell(bump, false), 0)

@@ -53,7 +53,9 @@ func payWithRetries(t *testing.T, library string, to common.Address, urls ...str
 func expectPaidOnce(t *testing.T, chain *h.Chain, d *h.Dispatcher, program *h.Process, nonce uint64, to common.Address, words ...string) {
 	t.Helper()
 	printed := expectExit(t, program, 0, words...)
-	tx, _, err := chain.TransactionByHash(t.Context(), common.HexToHash(regexp.MustCompile(`paid by (\w+)`).FindStringSubmatch(printed)[1]))
+	// A takeover can last long enough for a bump, to which only the dispatcher leads from the program's hash.
+	hash := common.HexToHash(regexp.MustCompile(`paid by (\w+)`).FindStringSubmatch(printed)[1])
+	tx, _, err := chain.TransactionByHash(t.Context(), h.Must(h.Dial(t, d.URL()).TransactionReceipt(t.Context(), hash))(t).TxHash)
 	h.Check(t, err)
 	expectEqual(t, "the nonce of the program's hash", tx.Nonce(), nonce)
 	expectEqual(t, "the next nonce", awaitPendingNonce(t, h.Dial(t, d.URL()), h.Sender), nonce+1)

@@ -172,11 +172,12 @@ class NonceRange(Model):
 
 
 class Obstacle(Model):
-    """What a bump or a cancel could move to end a block."""
+    """What a bump, a cancel or a top-up could do to end a block."""
 
     id: str | None = None
     max_fee_per_gas: int | None = None
     nonces: NonceRange | None = None
+    top_up: int | None = None
 
 
 class Status(Model):

@@ -2,7 +2,7 @@
 import { isInteger, LosslessNumber, parse, stringify } from "lossless-json";
 
 const amounts = new Set([
-  "value", "amount", "balance", "needed", "fee", "gas_price", "effective_gas_price", "max_fee_per_gas", "max_priority_fee_per_gas",
+  "value", "amount", "balance", "needed", "top_up", "fee", "gas_price", "effective_gas_price", "max_fee_per_gas", "max_priority_fee_per_gas",
 ]);
 
 /** What lies under these keys has the caller's or a contract's own names, so a `value` there is not ours. */

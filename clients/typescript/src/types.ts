@@ -195,8 +195,8 @@ export interface Status {
   blocked: string | null;
   blocked_detail: string | null;
   blocked_since?: string;
-  /** What a bump or a cancel could move to end the block. */
-  obstacle?: { id?: string; max_fee_per_gas?: bigint; nonces?: NonceRange };
+  /** What a bump, a cancel or a top-up could do to end the block. */
+  obstacle?: { id?: string; max_fee_per_gas?: bigint; nonces?: NonceRange; top_up?: bigint };
   paused: boolean;
   outside_nonces: number;
   retention_seconds: number;
