@@ -105,7 +105,7 @@ func startBehindProxy(t *testing.T, tamper h.Tamper, settings ...string) (incide
 // pay submits one wei. It gives the gas, so it needs no estimate.
 func (i incident) pay(id string, flags ...string) {
 	i.t.Helper()
-	i.run(append([]string{"send", "--from", h.Sender.Hex(), "--id", id, "--to", i.to.Hex(), "--value", "1wei", "--gas", "21000", "--wait", "none"}, flags...)...)
+	i.run(append([]string{"send", "--from", h.Address(i.d.Keys[0]).Hex(), "--id", id, "--to", i.to.Hex(), "--value", "1wei", "--gas", "21000", "--wait", "none"}, flags...)...)
 }
 
 func (i incident) addProvider() {
