@@ -38,7 +38,7 @@ linters:
               desc: these packages import nothing of ours but the encoding of tokens
         core:
           list-mode: strict
-          files: ["**/sender/*.go", "**/sender/internal/**/*.go", "**/internal/book/*.go", "!$test"]
+          files: ["**/sender/*.go", "**/sender/internal/**/*.go", "**/internal/book/*.go", "**/internal/group/*.go", "!$test"]
           allow:
             - bytes
             - cmp
@@ -101,6 +101,7 @@ linters:
             - github.com/dispatcher/dispatcher/internal/anonymous
             - github.com/dispatcher/dispatcher/internal/book
             - github.com/dispatcher/dispatcher/internal/chain/token
+            - github.com/dispatcher/dispatcher/internal/group
             - github.com/dispatcher/dispatcher/internal/workers
             - github.com/dispatcher/dispatcher/sender$
             - github.com/dispatcher/dispatcher/storage$

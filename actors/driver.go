@@ -19,6 +19,29 @@ type awaitedEvent struct {
 	replies chan<- book.Reply
 }
 
+// askers holds the channels of the requests that a machine has yet to answer.
+type askers map[book.RequestID]chan<- book.Reply
+
+// unwrap notes who waits for a request, and returns any event as its machine takes it.
+func (a askers) unwrap(event book.Event) book.Event {
+	if awaited, ok := event.(awaitedEvent); ok {
+		a[awaited.id] = awaited.replies
+		return awaited.Event
+	}
+	return event
+}
+
+func (a askers) answer(replies []book.Reply) {
+	for _, reply := range replies {
+		asker := a[reply.Request]
+		if asker == nil {
+			panic("actors: a machine replied twice, or to a request that nobody made")
+		}
+		delete(a, reply.Request)
+		asker <- reply
+	}
+}
+
 // driver connects one sender.Machine to its chain, its signer and its callers. It implements host.Driver.
 // Effects run beside the actor, so they use only the fields above machine, which never change.
 type driver struct {
@@ -33,9 +56,9 @@ type driver struct {
 
 	machine *sender.Machine
 	// head is the last that the machine was given, and status the last that was shown.
-	head    *sender.Head
-	status  sender.Status
-	replies map[book.RequestID]chan<- book.Reply
+	head   *sender.Head
+	status sender.Status
+	askers askers
 }
 
 func newDriver(s *shardSenders, self *host.Actor[sender.Event, sender.Effects], stored storage.Live) *driver {
@@ -43,7 +66,7 @@ func newDriver(s *shardSenders, self *host.Actor[sender.Event, sender.Effects], 
 	chain := s.setup.chains[key.Chain]
 	d := &driver{
 		shard: s, member: s.member, actor: self, key: key, wallet: !s.setup.holdsKey(key), chain: chain.Chain, feed: chain.feed,
-		replies: map[book.RequestID]chan<- book.Reply{},
+		askers: askers{},
 	}
 	if share := s.shares[key.Chain]; share != nil && d.wallet {
 		d.chain = share.ChainFor(key.Address)
@@ -58,11 +81,7 @@ func (d *driver) Step(now time.Time, event sender.Event) {
 		d.head = head
 		d.machine.Step(now, *head)
 	}
-	if awaited, ok := event.(awaitedEvent); ok {
-		d.replies[awaited.id] = awaited.replies
-		event = awaited.Event
-	}
-	d.machine.Step(now, event)
+	d.machine.Step(now, d.askers.unwrap(event))
 }
 
 func (d *driver) Ready(now time.Time) (storage.Change, bool) { return d.machine.Ready(now) }
@@ -84,15 +103,6 @@ func (d *driver) TickEvery() int32 {
 	return quietTickEvery
 }
 
-func (d *driver) reply(reply book.Reply) {
-	replies := d.replies[reply.Request]
-	if replies == nil {
-		panic("actors: a machine replied twice, or to a request that nobody made")
-	}
-	delete(d.replies, reply.Request)
-	replies <- reply
-}
-
 func (d *driver) show(status sender.Status) {
 	if status == d.status {
 		return
@@ -105,6 +115,9 @@ func (d *driver) show(status sender.Status) {
 			log.Warn("the sender is blocked", "reason", status.Blocked, "detail", status.BlockedDetail,
 				"nonce", status.FirstUnresolved, "id", status.BlockingID)
 		}
+	}
+	if fault := status.TopUp.Fault; fault != "" && d.status.TopUp.Fault == "" {
+		d.member.config.Logger.Warn("the sender's top-up does not come", "chain", d.key.Chain, "sender", d.key.Address, "funder", status.TopUp.Funder, "detail", fault)
 	}
 	d.status = status
 	// After this ownership, a later one may already have shown a newer status.

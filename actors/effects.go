@@ -14,7 +14,6 @@ import (
 	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain/token"
 	"github.com/dispatcher/dispatcher/sender"
-	"github.com/dispatcher/dispatcher/storage"
 )
 
 // effectTimeout is shorter than the machine's patience, so it hears of a failure before it gives up.
@@ -26,9 +25,7 @@ const signingTime = 500 * time.Millisecond
 // Perform shows the status and replies at once, and starts the other effects. Each is answered by an event.
 func (d *driver) Perform(effects sender.Effects) {
 	d.show(effects.Status)
-	for _, reply := range effects.Replies {
-		d.reply(reply)
-	}
+	d.askers.answer(effects.Replies)
 	chain := d.chain
 	if attempts := effects.Broadcast; len(attempts) > 0 {
 		d.start(func(ctx context.Context) sender.Event {
@@ -52,8 +49,11 @@ func (d *driver) Perform(effects sender.Effects) {
 	if enveloping, ok := chain.(Enveloping); ok {
 		d.performEnveloping(enveloping, effects)
 	}
-	if events := effects.Publish; len(events) > 0 {
-		d.start(func(ctx context.Context) sender.Event { return d.publish(ctx, events) })
+	for _, publish := range effects.Publish {
+		d.start(func(ctx context.Context) sender.Event { return d.shard.publish(ctx, d.key, publish) })
+	}
+	if offer := effects.TopUp; offer != nil {
+		d.start(func(ctx context.Context) sender.Event { return d.member.offer(ctx, d.key.Chain, *offer) })
 	}
 }
 
@@ -193,13 +193,4 @@ func unsigned(chainID *big.Int, d sender.Draft) *types.Transaction {
 		ChainID: chainID, Nonce: d.Nonce, GasTipCap: d.Fees.Tip, GasFeeCap: d.Fees.Cap, Gas: d.Gas,
 		To: d.Intent.To, Value: d.Intent.Value, Data: d.Intent.Data,
 	})
-}
-
-func (d *driver) publish(ctx context.Context, events []*storage.Entry) book.Published {
-	config := d.member.config
-	err := config.Events.Publish(ctx, d.key, events)
-	if err != nil && !d.shard.ownership.IsOver() {
-		config.Logger.Warn("events were not stored, and will be published again", "chain", d.key.Chain, "sender", d.key.Address, "error", err)
-	}
-	return book.Published{Events: events, Fault: fault(err)}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/actors/internal/cluster"
 	"github.com/dispatcher/dispatcher/actors/internal/host"
+	"github.com/dispatcher/dispatcher/internal/group"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -27,8 +28,9 @@ func (l loader) Load(ctx context.Context, ownership *host.Ownership, claimed clu
 	}
 	s := &shardSenders{member: l.Member, ownership: ownership, setup: l.setup.Load(), shares: map[uint64]PayerShare{}}
 	s.actors = host.NewActors[sender.Event, sender.Effects](ownership, s)
+	s.groups = host.NewActors[group.Event, group.Effects](ownership, groupFactory{s})
 	s.openShares(claimed.Stored)
-	s.loaded = slices.DeleteFunc(claimed.Stored, func(live storage.Live) bool { return live.Key.Kind != storage.KindSender })
+	s.loaded = slices.DeleteFunc(claimed.Stored, func(live storage.Live) bool { return live.Key.Kind == storage.KindPayer })
 	if err := s.checkChains(); err != nil {
 		return nil, nil, err
 	}
@@ -69,15 +71,15 @@ func (s *shardSenders) openShares(stored []storage.Live) {
 // checkChains lets a member of a cluster lack a chain, as it may during a roll-out.
 func (s *shardSenders) checkChains() error {
 	for _, live := range s.loaded {
-		if !s.member.config.Clustered && s.setup.chains[live.Key.Chain] == nil && slices.ContainsFunc(live.Entries, (*storage.Entry).IsOperation) {
+		if !s.member.config.Clustered && s.setup.chains[live.Key.Chain] == nil && (len(live.Slotless) > 0 || slices.ContainsFunc(live.Entries, (*storage.Entry).IsOperation)) {
 			return fmt.Errorf("%s has unfinished operations on chain %d, which is not configured: put that chain back until they are final",
-				live.Key.Address, live.Key.Chain)
+				live.Key.Label(), live.Key.Chain)
 		}
 	}
 	return nil
 }
 
-// addConfigured adds the shard's configured senders that have nothing stored.
+// addConfigured adds the shard's configured senders and groups that have nothing stored.
 func (s *shardSenders) addConfigured() {
 	stored := map[storage.Key]bool{}
 	for _, live := range s.loaded {
@@ -90,10 +92,10 @@ func (s *shardSenders) addConfigured() {
 	}
 }
 
-// markRollback pauses a configured sender once for each loss of commits, and reports whether its record has changed.
+// markRollback pauses a configured sender or group once for each loss of commits, and reports whether its record has changed.
 func (s *shardSenders) markRollback(live *storage.Live, manifest storage.Manifest) bool {
 	record := &live.Sender
-	if !manifest.RolledBack || !s.setup.holdsKey(live.Key) || record.Rollback.Epoch.Equal(manifest.Epoch) {
+	if !manifest.RolledBack || !s.setup.isConfigured(live.Key) || record.Rollback.Epoch.Equal(manifest.Epoch) {
 		return false
 	}
 	// A sender with no record may be new, or wholly lost. If it has paid anything, the chain soon shows nonces that pause it.

@@ -5,7 +5,7 @@
 //	internal/cluster   who is there, where each shard belongs, and whether the store may be used
 //	internal/host      any pure machine: shards, actors, the group commit, and forwarding
 //	internal/view      what reads are answered from
-//	this package       what is particular to a sender: its verbs, and performing its effects
+//	this package       what is particular to senders and groups: their verbs, and performing their effects
 //
 // A request enters at a Router, which forwards it to the member that owns its sender's shard. There a verb
 // (verbs.go) reads the view or asks the sender's machine, whose driver (driver.go) performs the effects of
@@ -29,6 +29,7 @@ import (
 	"github.com/dispatcher/dispatcher/actors/internal/cluster"
 	"github.com/dispatcher/dispatcher/actors/internal/host"
 	"github.com/dispatcher/dispatcher/actors/internal/view"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/workers"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
@@ -77,6 +78,9 @@ type Config struct {
 	ClearPool bool
 	Chains    []ChainConfig
 	Events    Publisher
+	// Policy fills in an order's Denial, Budgets and Tokens, for orders that come from no service: offers, and the releases of
+	// waiting operations. An offer obeys only its sender's policy, since its group has applied the caller's.
+	Policy func(key storage.Key, order *book.Order)
 	// Meter may be nil.
 	Meter  Meter
 	Logger *slog.Logger
@@ -92,6 +96,8 @@ type ChainConfig struct {
 	Signers []Signer
 	// Terms need not list a sender that has the zero ones.
 	Terms map[common.Address]sender.Terms
+	// Groups has the members of each group, by its name in lower case.
+	Groups map[string][]common.Address
 	// Rules applies to every sender of the chain. The member fills in Key, HoldsKey, Terms and Envelopes.
 	Rules sender.Config
 	// MaxWalletBacklog replaces Rules.MaxBacklog for wallets.
@@ -170,7 +176,7 @@ func (m *Member) Close() { m.host.Close() }
 // Ready reports whether the member may use the store, and has loaded every shard that belongs with it.
 func (m *Member) Ready() bool { return m.host.Ready() }
 
-// Statuses describes the senders and active wallets that the member answers for, as last committed.
+// Statuses describes the senders, groups and active wallets that the member answers for, as last committed.
 func (m *Member) Statuses() []Status { return m.statuses(m.host.Answering()) }
 
 // owned returns the senders of a shard that this member owns, or nil.

@@ -33,6 +33,8 @@ const (
 
 func (s Stage) reachedBy(entry *storage.Entry) bool {
 	switch entry.State {
+	case storage.Waiting:
+		return s == StageReserved
 	case storage.Reserved:
 		// One that will never be signed has come as far as it will.
 		return s == StageReserved || (s == StageSent && entry.Verdict() == storage.Never)
@@ -51,21 +53,26 @@ type Wait struct {
 	Timeout time.Duration
 }
 
-// Status is a sender as its owner sees it.
+// Status is a sender or a group, as its owner sees it. A group HoldsKey while it is configured.
 type Status struct {
 	sender.Status
 	Owner string
-	// Pauses is set only in the status of a single sender.
-	Pauses []storage.Act `cbor:",omitempty"`
+	// Pauses and Sources are set only in the status of a single sender or group.
+	Pauses  []storage.Act    `cbor:",omitempty"`
+	Sources []storage.Source `cbor:",omitempty"`
 }
 
 // IsWallet is false also for a sender with operations whose owner lacks its key.
-func (s Status) IsWallet() bool { return !s.HoldsKey && s.BlockingID == "" }
+func (s Status) IsWallet() bool { return !s.HoldsKey && s.BlockingID == "" && s.Waiting.Count == 0 }
 
-// Page is part of a sender's operations, highest nonce first.
+// IsGroup is true also of one that has left the configuration. Once that has no open operation, it IsWallet and has no backlog.
+func (s Status) IsGroup() bool { return s.Key.Kind == storage.KindGroup }
+
+// Page is part of the operations of a sender or a group, newest first. Those that have slots are in the order of their nonces.
 type Page struct {
 	Entries []*storage.Entry
-	More    bool
+	// Next is the query for the page that follows, or nil after the last.
+	Next *storage.Query
 }
 
 // PoolQuery selects signed transactions that are not yet included.
@@ -124,6 +131,7 @@ const (
 	verbLocateFor
 	verbEarmark
 	verbSettle
+	verbReport
 	firstUnknownVerb
 )
 
@@ -143,6 +151,9 @@ type request struct {
 	Caller      string              `cbor:",omitempty"`
 	Bill        sender.Bill         `cbor:",omitempty"`
 	Wallets     bool                `cbor:",omitempty"`
+	// Member and Events are a report to a group.
+	Member common.Address   `cbor:",omitzero"`
+	Events []*storage.Entry `cbor:",omitempty"`
 }
 
 // response has a Refusal, or what the verb asked for.

@@ -1,7 +1,6 @@
 package actors
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
-	"github.com/dispatcher/dispatcher/actors/internal/wire"
 	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -23,12 +21,12 @@ const (
 	maxAnswerBytes = 2 << 20
 )
 
-// get returns an operation once it has reached the stage, or as it stands when the wait is over.
-func (s *shardSenders) get(ctx context.Context, key storage.Key, id string, wait Wait) (*storage.Entry, error) {
-	timeout := time.NewTimer(wait.Timeout)
+// get returns an operation once it has arrived, or as it stands when the wait is over.
+func (s *shardSenders) get(ctx context.Context, key storage.Key, id string, arrived func(*storage.Entry) bool, patience time.Duration) (*storage.Entry, error) {
+	timeout := time.NewTimer(patience)
 	defer timeout.Stop()
 	for {
-		entry, changed := s.member.view.Operation(key, id, wait.Stage.reachedBy)
+		entry, changed := s.member.view.Operation(key, id, arrived)
 		if entry == nil {
 			return s.member.finished(ctx, key, id)
 		}
@@ -51,7 +49,11 @@ func (m *Member) finished(ctx context.Context, key storage.Key, id string) (*sto
 	if !errors.Is(err, storage.ErrNotFound) {
 		return entry, err
 	}
-	return nil, &book.Refusal{Code: book.NotFound, Message: fmt.Sprintf("id: no operation %q is known for this sender", id)}
+	owner := "sender"
+	if key.Kind == storage.KindGroup {
+		owner = "group"
+	}
+	return nil, book.Refusef(book.NotFound, "id: no operation %q is known for this %s", id, owner)
 }
 
 func (m *Member) locate(ctx context.Context, chain uint64, hash common.Hash) (Location, error) {
@@ -70,7 +72,7 @@ func (m *Member) locate(ctx context.Context, chain uint64, hash common.Hash) (Lo
 }
 
 func withoutSignedBytes(entry *storage.Entry, except *common.Hash) *storage.Entry {
-	bare := entry.Clone()
+	bare := entry.Own().Clone()
 	bare.Outbox = nil
 	for i, attempt := range bare.Attempts {
 		if except == nil || attempt.Hash != *except {
@@ -78,68 +80,6 @@ func withoutSignedBytes(entry *storage.Entry, except *common.Hash) *storage.Entr
 		}
 	}
 	return bare
-}
-
-func (m *Member) list(ctx context.Context, key storage.Key, query storage.Query) (Page, error) {
-	var entries []*storage.Entry
-	for _, found := range m.view.Entries(func(k storage.Key) bool { return k == key }) {
-		if entry := found.Entry; entry.IsOperation() && query.Matches(entry.Nonce, entry.State, entry.CreatedAt) {
-			entries = append(entries, entry)
-		}
-	}
-	limit := query.Limit
-	if query.State == "" || query.State.Final() {
-		query.Limit++ // one more tells whether another page follows
-		finished, err := m.config.Storage.List(ctx, key, query)
-		if err != nil {
-			return Page{}, err
-		}
-		// The manifest is read last, since it changes before anything expires.
-		if err := m.checkWhole(ctx, query); err != nil {
-			return Page{}, err
-		}
-		entries = append(entries, finished...)
-	}
-	slices.SortFunc(entries, func(a, b *storage.Entry) int { return cmp.Compare(b.Nonce, a.Nonce) })
-	entries = slices.CompactFunc(entries, func(a, b *storage.Entry) bool { return a.Nonce == b.Nonce })
-
-	var page Page
-	size := 0
-	for _, entry := range entries {
-		if page.More = len(page.Entries) == limit || size > maxAnswerBytes; page.More {
-			break
-		}
-		bare := withoutSignedBytes(entry, nil)
-		encoded, err := wire.Encode(bare)
-		if err != nil {
-			return Page{}, err
-		}
-		// As JSON a page can be four times as large, and an operator's own server may take only 1 MiB.
-		if size += len(encoded); len(page.Entries) > 0 && int64(4*size) > m.config.Conn.MaxPayload() {
-			page.More = true
-			break
-		}
-		page.Entries = append(page.Entries, bare)
-	}
-	return page, nil
-}
-
-// checkWhole refuses a period from which operations are missing. With no start, a listing claims only the newest before its end.
-func (m *Member) checkWhole(ctx context.Context, query storage.Query) error {
-	field, earliest := "since", query.Since
-	if earliest.IsZero() {
-		field = "until"
-		earliest = query.Until
-	}
-	if earliest.IsZero() {
-		return nil
-	}
-	manifest, err := m.config.Storage.Manifest(ctx, nil)
-	if err != nil || !earliest.Before(manifest.WholeFrom) {
-		return err
-	}
-	return &book.Refusal{Code: book.InvalidRequest, Message: fmt.Sprintf(
-		"%s: history is whole only from %s, because earlier operations have expired: ask for a period that begins then or later", field, manifest.WholeFrom.Format(time.RFC3339))}
 }
 
 func (m *Member) pool(query PoolQuery, shards []int) (Pool, error) {

@@ -83,7 +83,7 @@ func check(t *testing.T, err error) {
 
 func startMember(t *testing.T, store *unreliable, nodeURL string) *actors.Router {
 	log := slog.New(slog.DiscardHandler)
-	server, err := natsd.Start(natsd.Config{StoreDir: t.TempDir(), Directory: access.NewDirectory(nil, nil), Logger: log})
+	server, err := natsd.Start(natsd.Config{StoreDir: t.TempDir(), Directory: access.NewDirectory(nil, nil, nil), Logger: log})
 	check(t, err)
 	t.Cleanup(server.Close)
 	conn, err := server.ConnectInternal()

@@ -31,7 +31,24 @@ func (m *Member) report(changes []storage.Change) {
 			}
 			m.logChange(change.Key, before, entry)
 		}
+		for _, operation := range change.PutSlotless {
+			// A member counts the operations of a group that have reached it.
+			if operation.Slotless.State.Final() && operation.Assignment == nil {
+				m.reportEnd(change.Key, operation.AsEntry())
+			}
+		}
 	}
+}
+
+// reportEnd is for an operation that is final without a slot.
+func (m *Member) reportEnd(key storage.Key, entry *storage.Entry) {
+	if before, _ := m.view.Operation(key, entry.ID, StageReserved.reachedBy); before != nil && before.State.Final() {
+		return
+	}
+	if m.config.Meter != nil {
+		m.config.Meter.CountOutcome(key.Chain, string(entry.State), entry.FinalAt.Sub(entry.CreatedAt))
+	}
+	m.config.Logger.Info("an operation has changed", "chain", key.Chain, "sender", key.Label(), "id", entry.ID, "state", entry.State)
 }
 
 func count(meter Meter, chain uint64, before, after *storage.Entry) {

@@ -67,7 +67,7 @@ func (r *Router) LocateFor(ctx context.Context, key storage.Key, hash common.Has
 	return answer.Location, err
 }
 
-// List returns a page of a sender's operations. Large operations make it shorter than the query's limit.
+// List returns a page of the operations of a sender or a group. Large operations make it shorter than the query's limit.
 func (r *Router) List(ctx context.Context, key storage.Key, query storage.Query) (Page, error) {
 	answer, err := r.forward(ctx, key, request{Verb: verbList, Query: &query}, Wait{})
 	return answer.Page, err
@@ -91,7 +91,7 @@ func (r *Router) MayHaveOperations(ctx context.Context, key storage.Key) bool {
 	return err != nil || !status.IsWallet()
 }
 
-// Statuses describes the configured senders, oldest backlog first. With wallets it adds
+// Statuses describes the configured senders and groups, oldest backlog first. With wallets it adds
 // the 1,000 wallets that have the oldest backlogs.
 func (r *Router) Statuses(ctx context.Context, wallets bool) ([]Status, error) {
 	answer, err := r.gather(ctx, 0, request{Verb: verbStatuses, Wallets: wallets})

@@ -1,11 +1,13 @@
 package actors
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/dispatcher/dispatcher/internal/group"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -13,7 +15,7 @@ import (
 // setup is the part of a member's configuration that can be replaced while it runs. It never changes.
 type setup struct {
 	chains map[uint64]*chainSetup
-	// configured lists each shard's configured senders.
+	// configured lists each shard's configured senders and groups.
 	configured [][]storage.Key
 	// versions rise for the shards whose actors would behave differently than under the setup before.
 	versions []uint64
@@ -40,10 +42,16 @@ func (m *Member) newSetup(chains []ChainConfig, old *setup) *setup {
 			shard := m.host.ShardOf(key)
 			next.configured[shard] = append(next.configured[shard], key)
 		}
+		for _, name := range slices.Sorted(maps.Keys(config.Groups)) {
+			key := storage.GroupKey(config.ID, name)
+			shard := m.host.ShardOf(key)
+			next.configured[shard] = append(next.configured[shard], key)
+		}
 	}
 	copy(next.versions, old.versions)
 	for shard := range old.versions {
-		if !sameChains || !slices.Equal(next.configured[shard], old.configured[shard]) {
+		regrouped := slices.ContainsFunc(next.configured[shard], func(key storage.Key) bool { return !slices.Equal(next.members(key), old.members(key)) })
+		if !sameChains || regrouped || !slices.Equal(next.configured[shard], old.configured[shard]) {
 			next.versions[shard]++
 		}
 	}
@@ -68,7 +76,7 @@ func (m *Member) newChainSetup(config ChainConfig, was *chainSetup) (c *chainSet
 	for _, signer := range config.Signers {
 		address := signer.Address()
 		c.signers[address] = signer
-		same = same && c.Terms[address] == was.Terms[address]
+		same = same && reflect.DeepEqual(c.Terms[address], was.Terms[address])
 	}
 	return c, same
 }
@@ -82,6 +90,20 @@ func (s *setup) signer(key storage.Key) Signer {
 }
 
 func (s *setup) holdsKey(key storage.Key) bool { return s.signer(key) != nil }
+
+// members is empty for all but a configured group.
+func (s *setup) members(key storage.Key) []common.Address {
+	if chain := s.chains[key.Chain]; chain != nil {
+		return chain.Groups[key.Name]
+	}
+	return nil
+}
+
+func (s *setup) isConfigured(key storage.Key) bool { return s.holdsKey(key) || len(s.members(key)) > 0 }
+
+func (c *chainSetup) groupConfig(key storage.Key) group.Config {
+	return group.Config{Key: key, Coin: c.Rules.Coin, Members: c.Groups[key.Name], MaxWaiting: c.Rules.MaxBacklog, MaxFeePerGas: c.Rules.MaxFeePerGas}
+}
 
 func (c *chainSetup) rulesFor(address common.Address) sender.Config {
 	rules := c.Rules

@@ -6,18 +6,20 @@ import (
 
 	"github.com/dispatcher/dispatcher/actors/internal/host"
 	"github.com/dispatcher/dispatcher/internal/book"
+	"github.com/dispatcher/dispatcher/internal/group"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// shardSenders is what runs in a shard during one ownership: an actor for each configured sender and each
-// active wallet. It is the host's Contents, and the Factory of those actors.
+// shardSenders is what runs in a shard during one ownership: an actor for each configured sender, each active
+// wallet and each group. It is the host's Contents, and the Factory of the first two.
 type shardSenders struct {
 	member    *Member
 	ownership *host.Ownership
 	// setup is the one under which the shard was loaded.
 	setup  *setup
 	actors *host.Actors[sender.Event, sender.Effects]
+	groups *host.Actors[group.Event, group.Effects]
 	// shares has one for each chain with a Payer.
 	shares map[uint64]PayerShare
 	// loaded is kept from the claim until Start.
@@ -31,10 +33,13 @@ func (s *shardSenders) Start() {
 	m := s.member
 	m.replaceInView(s.ownership.Shard(), s.loaded)
 	for _, live := range s.loaded {
-		if s.setup.chains[live.Key.Chain] != nil {
+		switch hasChain, isGroup := s.setup.chains[live.Key.Chain] != nil, live.Key.Kind == storage.KindGroup; {
+		case hasChain && isGroup:
+			s.groups.Spawn(live)
+		case hasChain:
 			s.actors.Spawn(live)
-		} else if len(live.Entries) > 0 {
-			_, status := sender.New(sender.Config{Key: live.Key, HoldsKey: live.Sender.NextNonce > 0}, live)
+		case !isGroup && len(live.Entries)+len(live.Slotless) > 0:
+			_, status := sender.New(sender.Config{Key: live.Key, HoldsKey: live.Sender.NextNonce > 0 || live.Sender.HadSlotless}, live)
 			status.Blocked = sender.BlockedByProvider
 			status.BlockedDetail = "its owner's configuration lacks the chain"
 			status.BlockedSince = time.Now()

@@ -28,16 +28,18 @@ func (m *Member) status(key storage.Key) ([]Status, error) {
 	status, ok := m.view.Status(key)
 	switch {
 	case ok:
-	case m.setup.Load().holdsKey(key):
+	case m.setup.Load().isConfigured(key):
 		status = sender.Status{Key: key, HoldsKey: true}
 	case m.host.Owned(m.host.ShardOf(key)) == nil:
 		return nil, ErrNoOwner
 	default:
 		return nil, &book.Refusal{Code: book.UnknownSender, Message: fmt.Sprintf(
-			"sender: %s has nothing stored, and is not configured on chain %d at its owner, member %q", key.Address, key.Chain, m.config.Name)}
+			"sender: %s has nothing stored, and is not configured on chain %d at its owner, member %q", key.Label(), key.Chain, m.config.Name)}
 	}
 	described := m.describe(status)
-	described.Pauses = m.view.Pauses(key)
+	record := m.view.Record(key)
+	described.Pauses = record.Pauses
+	described.Sources = record.Sources
 	return []Status{described}, nil
 }
 
@@ -64,6 +66,7 @@ func oldestFirst(statuses []Status, withWallets bool) (listed []Status) {
 			a.PendingSince.Compare(b.PendingSince),
 			cmp.Compare(a.Key.Chain, b.Key.Chain),
 			a.Key.Address.Cmp(b.Key.Address),
+			cmp.Compare(a.Key.Name, b.Key.Name),
 		)
 	})
 	wallets := 0

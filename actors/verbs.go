@@ -31,8 +31,8 @@ func (m *Member) serve(ctx context.Context, req host.Request[request]) (answer r
 	switch body := req.Body; {
 	case body.Verb == 0 || body.Verb >= firstUnknownVerb:
 		err = m.host.NotUnderstood(fmt.Errorf("unknown verb %d", body.Verb))
-	case req.Key.Kind != storage.KindSender:
-		err = m.host.NotUnderstood(fmt.Errorf("%s is no sender", req.Key))
+	case req.Key.Kind != storage.KindSender && req.Key.Kind != storage.KindGroup:
+		err = m.host.NotUnderstood(fmt.Errorf("%s is no sender and no group", req.Key))
 	case body.Verb == verbStatus:
 		answer.Statuses, err = m.status(req.Key)
 	case body.Verb == verbStatuses:
@@ -87,9 +87,12 @@ func (s *shardSenders) serve(ctx context.Context, req host.Request[request]) (an
 	wait := Wait{body.Stage, req.Wait}
 	asked := book.Request{Request: book.RequestID(m.lastRequest.Add(1)), Expires: time.Now().Add(req.Patience), Caller: body.Caller}
 	var reply book.Reply
+	if key.Kind == storage.KindGroup && body.Verb != verbGet && body.Verb != verbList {
+		return s.serveGroup(ctx, key, asked, body, wait)
+	}
 	switch body.Verb {
 	case verbSubmit:
-		answer.Location.Entry, answer.Created, err = s.operate(ctx, key, asked, book.Submit{Request: asked, Order: *body.Order}, wait)
+		answer.Location.Entry, answer.Created, err = s.submit(ctx, key, asked, *body.Order, wait)
 	case verbAct:
 		answer.Location.Entry, err = s.act(ctx, key, asked, *body.Act)
 	case verbSetPaused:
@@ -105,7 +108,7 @@ func (s *shardSenders) serve(ctx context.Context, req host.Request[request]) (an
 		reply, err = s.ask(key, asked, sender.CountPending{Request: asked})
 		answer.Nonce = reply.Nonce
 	case verbGet:
-		answer.Location.Entry, err = s.get(ctx, key, body.ID, wait)
+		answer.Location.Entry, err = s.get(ctx, key, body.ID, wait.Stage.reachedBy, wait.Timeout)
 	case verbLocateFor:
 		if answer.Location, err = m.locate(ctx, key.Chain, body.Hash); answer.Location.Key != key {
 			answer.Location = Location{}
@@ -131,7 +134,23 @@ func (s *shardSenders) relay(ctx context.Context, key storage.Key, relay sender.
 	return s.ask(key, relay.Request, relay)
 }
 
-// act looks in the store for an id that the machine does not know, since the operation may have finished.
+// submit applies the sender's own policy to an offer, which no service has seen. It takes one without
+// the key too: the machine then commits a refusal, without which the offer's source could never go on.
+func (s *shardSenders) submit(ctx context.Context, key storage.Key, asked book.Request, order book.Order, wait Wait) (_ *storage.Entry, created bool, err error) {
+	ask := s.askConfigured
+	if order.Link != nil {
+		ask = s.ask
+		if order.Denial == "" {
+			s.member.config.Policy(key, &order)
+		}
+	}
+	reply, err := ask(key, asked, book.Submit{Request: asked, Order: order})
+	if err != nil {
+		return nil, false, err
+	}
+	return s.awaitEntry(ctx, key, reply.Entry, wait.Stage.reachedBy, wait.Timeout), reply.Created, nil
+}
+
 func (s *shardSenders) act(ctx context.Context, key storage.Key, asked book.Request, act Act) (*storage.Entry, error) {
 	var event sender.Event = sender.Cancel{Request: asked, ID: act.Cancel}
 	if act.Fill != nil {
@@ -139,28 +158,34 @@ func (s *shardSenders) act(ctx context.Context, key storage.Key, asked book.Requ
 	} else if act.Bump != "" {
 		event = sender.Bump{Request: asked, ID: act.Bump, MaxFeePerGas: act.MaxFeePerGas, Budgets: act.Budgets}
 	}
-	entry, _, err := s.operate(ctx, key, asked, event, Wait{})
-	if refusal, ok := errors.AsType[*book.Refusal](err); ok && refusal.Code == book.NotFound {
-		if entry, err = s.member.finished(ctx, key, cmp.Or(act.Cancel, act.Bump)); err == nil {
-			return nil, book.AlreadyFinal(entry)
-		}
-	}
-	return entry, err
-}
-
-// operate makes a request that is answered with an operation, and then waits for that.
-func (s *shardSenders) operate(ctx context.Context, key storage.Key, asked book.Request, event sender.Event, wait Wait) (_ *storage.Entry, created bool, err error) {
 	reply, err := s.askConfigured(key, asked, event)
 	if err != nil {
-		return nil, false, err
+		return nil, s.explainMissing(ctx, key, act, err)
 	}
-	if !wait.Stage.reachedBy(reply.Entry) {
-		// The operation exists, so a failed wait is no refusal.
-		if entry, err := s.get(ctx, key, reply.Entry.ID, wait); err == nil {
-			return entry, reply.Created, nil
-		}
+	return withoutSignedBytes(reply.Entry, nil), nil
+}
+
+// explainMissing looks in the store for an id that the machine does not know, since the operation may have finished.
+func (s *shardSenders) explainMissing(ctx context.Context, key storage.Key, act Act, err error) error {
+	if refusal, ok := errors.AsType[*book.Refusal](err); !ok || refusal.Code != book.NotFound {
+		return err
 	}
-	return withoutSignedBytes(reply.Entry, nil), reply.Created, nil
+	entry, err := s.member.finished(ctx, key, cmp.Or(act.Cancel, act.Bump))
+	if err != nil {
+		return err
+	}
+	return book.AlreadyFinal(entry)
+}
+
+// awaitEntry waits for an operation that a machine has answered with. That exists, so a failed wait is no refusal.
+func (s *shardSenders) awaitEntry(ctx context.Context, key storage.Key, entry *storage.Entry, arrived func(*storage.Entry) bool, patience time.Duration) *storage.Entry {
+	if entry = withoutSignedBytes(entry, nil); arrived(entry) {
+		return entry
+	}
+	if later, err := s.get(ctx, key, entry.ID, arrived, patience); err == nil {
+		return later
+	}
+	return entry
 }
 
 // askConfigured is for a sender that the entrance has in its configuration.
@@ -171,13 +196,19 @@ func (s *shardSenders) askConfigured(key storage.Key, asked book.Request, event 
 	return s.ask(key, asked, event)
 }
 
-// ask gives the sender's machine a request, and waits for its reply.
+// ask gives the machine of a sender or a group a request, and waits for its reply.
 func (s *shardSenders) ask(key storage.Key, asked book.Request, event sender.Event) (book.Reply, error) {
 	if s.setup.chains[key.Chain] == nil {
 		return book.Reply{}, fmt.Errorf("the sender's owner, member %q, does not have chain %d in its configuration", s.member.config.Name, key.Chain)
 	}
 	replies := make(chan book.Reply, 1)
-	if err := s.actors.Ask(key, awaitedEvent{event, asked.Request, replies}); err != nil {
+	var err error
+	if awaited := (awaitedEvent{event, asked.Request, replies}); key.Kind == storage.KindGroup {
+		err = s.groups.Ask(key, awaited)
+	} else {
+		err = s.actors.Ask(key, awaited)
+	}
+	if err != nil {
 		return book.Reply{}, err
 	}
 	// The machine refuses an expired request at its next tick, which is worth waiting for.

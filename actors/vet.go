@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain/token"
@@ -39,27 +38,49 @@ func (d *driver) performVetting(effects sender.Effects) {
 }
 
 func (d *driver) vet(ctx context.Context, vet book.Vet) book.Vetted {
-	vetted := book.Vetted{Ticket: vet.Ticket, ID: vet.Order.ID}
-	vetted.Fault = fault(d.lookUp(ctx, vet, &vetted))
-	if vetted.Fault != "" || vetted.Finished != nil {
+	vetted, isNew := d.member.vetInStore(ctx, d.key, vet)
+	if !isNew {
 		return vetted
 	}
 	var err error
-	if vetted.Gas, err = d.vetNew(ctx, vet); err != nil {
+	if vetted.Gas, err = d.vetOnChain(ctx, vet); err != nil {
 		vetted.Refusal = asRefusal(err)
 	}
 	return vetted
 }
 
-// lookUp finds the finished operations that bear on an order.
-func (d *driver) lookUp(ctx context.Context, vet book.Vet, vetted *book.Vetted) (err error) {
-	store := d.member.config.Storage
+// vetInStore is the part of vetting that needs no chain, and is all that a group does. It reports whether the order may go on.
+func (m *Member) vetInStore(ctx context.Context, key storage.Key, vet book.Vet) (vetted book.Vetted, goesOn bool) {
 	order := vet.Order
-	if vetted.Finished, err = ifFound(store.FindByID(ctx, d.key, order.ID)); err != nil || vetted.Finished != nil {
+	vetted = book.Vetted{Ticket: vet.Ticket, ID: order.ID}
+	if vet.Release {
+		m.config.Policy(key, &order)
+		vetted.Budgets = order.Budgets
+		vetted.Tokens = order.Tokens
+		return vetted, true
+	}
+	vetted.Fault = fault(m.lookUp(ctx, key, vet, &vetted))
+	switch count, limit := m.Retained(); {
+	case vetted.Fault != "" || vetted.Finished != nil:
+	case order.Denial != "":
+		vetted.Refusal = &book.Refusal{Code: book.PolicyDenied, Message: order.Denial}
+	case count >= limit:
+		vetted.Refusal = book.Refusef(book.BacklogFull, "the store is at its limit of %d operations: raise storage.max_retained or shorten storage.retention", limit)
+	default:
+		return vetted, true
+	}
+	return vetted, false
+}
+
+// lookUp finds the finished operations that bear on an order.
+func (m *Member) lookUp(ctx context.Context, key storage.Key, vet book.Vet, vetted *book.Vetted) (err error) {
+	store := m.config.Storage
+	order := vet.Order
+	if vetted.Finished, err = ifFound(store.FindByID(ctx, key, order.ID)); err != nil || vetted.Finished != nil {
 		return err
 	}
 	if vet.AtNonce {
-		found, err := store.List(ctx, d.key, storage.Query{Below: new(*order.Nonce + 1), Limit: 1})
+		found, err := store.List(ctx, key, storage.Query{Below: new(*order.Nonce + 1), Limit: 1})
 		if err != nil {
 			return err
 		}
@@ -67,11 +88,20 @@ func (d *driver) lookUp(ctx context.Context, vet book.Vet, vetted *book.Vetted) 
 			vetted.AtNonce = found[0]
 		}
 	}
+	for _, id := range order.Ties() {
+		found, err := ifFound(store.FindByID(ctx, key, id))
+		if err != nil {
+			return err
+		}
+		if found != nil {
+			vetted.Tied = append(vetted.Tied, found)
+		}
+	}
 	if order.RetryOf == "" {
 		return nil
 	}
-	if vetted.Original, err = ifFound(store.FindByID(ctx, d.key, order.RetryOf)); err == nil {
-		vetted.Retry, err = ifFound(store.FindRetry(ctx, d.key, order.RetryOf))
+	if vetted.Original, err = ifFound(store.FindByID(ctx, key, order.RetryOf)); err == nil {
+		vetted.Retry, err = ifFound(store.FindRetry(ctx, key, order.RetryOf))
 	}
 	return err
 }
@@ -83,16 +113,9 @@ func ifFound(entry *storage.Entry, err error) (*storage.Entry, error) {
 	return entry, err
 }
 
-func (d *driver) vetNew(ctx context.Context, vet book.Vet) (uint64, error) {
+func (d *driver) vetOnChain(ctx context.Context, vet book.Vet) (uint64, error) {
 	order := vet.Order
 	chain := d.chain
-	if order.Denial != "" {
-		return 0, &book.Refusal{Code: book.PolicyDenied, Message: order.Denial}
-	}
-	if count, limit := d.member.Retained(); count >= limit {
-		return 0, &book.Refusal{Code: book.BacklogFull, Message: fmt.Sprintf(
-			"the store is at its limit of %d operations: raise storage.max_retained or shorten storage.retention", limit)}
-	}
 	if order.Gas == 0 || vet.Token {
 		d.actor.Send(sender.Estimating{Ticket: vet.Ticket, ID: order.ID})
 	}
@@ -119,7 +142,7 @@ func (d *driver) recall(ctx context.Context, recall book.Recall) (recents []book
 			return recents, err
 		}
 		for _, entry := range page {
-			if entry.CreatedAt.Before(recall.Since) {
+			if entry.NonceSince().Before(recall.Since) {
 				return recents, nil
 			}
 			if recent, ok := book.RecentOf(entry); ok {

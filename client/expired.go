@@ -12,7 +12,8 @@ import (
 type shortRecord struct {
 	ID          string        `json:"id"`
 	ChainID     uint64        `json:"chain_id"`
-	From        Address       `json:"from"`
+	From        Address       `json:"from,omitzero"`
+	Group       string        `json:"group,omitempty"`
 	Nonce       *uint64       `json:"nonce"`
 	State       State         `json:"state"`
 	Final       bool          `json:"final"`
@@ -38,7 +39,7 @@ func (o Operation) MarshalJSON() ([]byte, error) {
 		return marshalUnescaped(whole(o))
 	}
 	short := shortRecord{
-		ID: o.ID, ChainID: o.ChainID, From: o.From, Nonce: o.Nonce, State: o.State, Final: o.Final, Verdict: o.Verdict,
+		ID: o.ID, ChainID: o.ChainID, From: o.From, Group: o.Group, Nonce: o.Nonce, State: o.State, Final: o.Final, Verdict: o.Verdict,
 		Reason: o.Reason, DisplacedBy: o.DisplacedBy, PaidBy: o.PaidBy, Expired: true, FinalAt: o.FinalAt, Attempts: []Attempt{},
 	}
 	if o.Receipt != nil {

@@ -13,6 +13,8 @@ type State string
 
 // The states of an operation.
 const (
+	// StateWaiting has no nonce yet: it waits for its predecessors, for a member of its group, or for a top-up.
+	StateWaiting   State = "waiting"
 	StateReserved  State = "reserved"
 	StateSent      State = "sent"
 	StateIncluded  State = "included"
@@ -45,6 +47,16 @@ const (
 	WaitFinal    Wait = "final"
 )
 
+// Speed sets an operation's tip, and how soon it is bumped.
+type Speed string
+
+// The speeds. The default is normal.
+const (
+	SpeedSlow   Speed = "slow"
+	SpeedNormal Speed = "normal"
+	SpeedFast   Speed = "fast"
+)
+
 // Duration is written as Go writes it, such as "30s".
 type Duration time.Duration
 
@@ -61,7 +73,7 @@ func (d *Duration) UnmarshalText(text []byte) error {
 // DefaultWaitTimeout applies when a request sets Wait and no WaitTimeout.
 const DefaultWaitTimeout = 30 * time.Second
 
-// SubmitRequest asks for an operation. To, Value and Data are its intent.
+// SubmitRequest asks for an operation. To, Value, Data, After and Replaces are its intent.
 type SubmitRequest struct {
 	// ID is 1 to 128 characters. The same ID and intent always give the same operation.
 	ID string `json:"id"`
@@ -80,6 +92,13 @@ type SubmitRequest struct {
 	Deadline time.Time `json:"deadline,omitzero"`
 	// RetryOf names a final operation whose verdict is never. Each has at most one retry.
 	RetryOf string `json:"retry_of,omitempty"`
+	Speed   Speed  `json:"speed,omitempty"`
+	// After has up to 32 ids of the same sender or group. The operation waits without a nonce until they have all succeeded.
+	After []string `json:"after,omitempty"`
+	// AfterState is WaitFinal by default. WaitIncluded is quicker, and trusts that no reorg undoes them.
+	AfterState Wait `json:"after_state,omitempty"`
+	// Replaces names an operation that is not yet included, whose nonce this one takes. At most one of the two runs.
+	Replaces string `json:"replaces,omitempty"`
 	// Metadata is any JSON of up to 1 KiB, echoed in replies and events.
 	Metadata    json.RawMessage `json:"metadata,omitempty"`
 	Wait        Wait            `json:"wait,omitempty"`
@@ -146,15 +165,18 @@ type Page struct {
 	Cursor     string      `json:"cursor,omitempty"`
 }
 
-// Operation is one action of a sender. It is also the body of an event.
+// Operation is one action of a sender or a group. It is also the body of an event.
 type Operation struct {
-	ID      string        `json:"id"`
-	ChainID uint64        `json:"chain_id"`
-	From    Address       `json:"from"`
-	To      *Address      `json:"to"`
-	Value   *Wei          `json:"value"`
-	Data    hexutil.Bytes `json:"data"`
-	Gas     uint64        `json:"gas"`
+	ID      string `json:"id"`
+	ChainID uint64 `json:"chain_id"`
+	// From is zero, and left out, while a group's operation has no nonce.
+	From Address `json:"from,omitzero"`
+	// Group is set for a group's operation, also where its member shows it under an id that begins with "dispatcher/".
+	Group string        `json:"group,omitempty"`
+	To    *Address      `json:"to"`
+	Value *Wei          `json:"value"`
+	Data  hexutil.Bytes `json:"data"`
+	Gas   uint64        `json:"gas"`
 	// Transfer is set when Data is a token's transfer, however it was spelled. Receipt.Transfers has what moved.
 	Transfer *Transfer `json:"transfer,omitempty"`
 	// MaxFeePerGas is the caller's ceiling, if it gave one.
@@ -166,9 +188,16 @@ type Operation struct {
 	Verdict      Verdict         `json:"verdict"`
 	Deadline     time.Time       `json:"deadline,omitzero"`
 	RetryOf      string          `json:"retry_of,omitempty"`
+	Speed        Speed           `json:"speed,omitempty"`
+	// After has its predecessors, and WaitingFor those that have yet to succeed.
+	After      []string `json:"after,omitempty"`
+	AfterState Wait     `json:"after_state,omitempty"`
+	WaitingFor []string `json:"waiting_for,omitempty"`
+	Replaces   string   `json:"replaces,omitempty"`
+	ReplacedBy string   `json:"replaced_by,omitempty"`
 	// Cancelling is the reason for a cancel that is under way. The operation may still run.
 	Cancelling string `json:"cancelling,omitempty"`
-	// Reason is why it is cancelled: "requested", "deadline", "invalid", "unsigned" or "nonce_gap".
+	// Reason is why it is cancelled: "requested", "deadline", "invalid", "unsigned", "nonce_gap", "dependency", "replaced" or "too_late".
 	Reason string `json:"reason,omitempty"`
 	// DisplacedBy is the transaction that took the nonce, or that carried the authorisation which did.
 	DisplacedBy *common.Hash `json:"displaced_by,omitempty"`
@@ -244,80 +273,4 @@ type Log struct {
 	Data    hexutil.Bytes `json:"data"`
 	// Index is the log's place in its block.
 	Index uint64 `json:"log_index"`
-}
-
-// Status is a sender at a glance.
-type Status struct {
-	ChainID uint64  `json:"chain_id"`
-	Address Address `json:"address"`
-	// Name is the sender's in the configuration, if it has one.
-	Name string `json:"name,omitempty"`
-	// Kind is the chain's: "evm" or "hedera".
-	Kind string `json:"kind"`
-	// Wallet is true for an address that signs for itself.
-	Wallet bool `json:"wallet"`
-	// Owner is the member that runs the sender.
-	Owner      string `json:"owner"`
-	ChainNonce uint64 `json:"chain_nonce"`
-	NextNonce  uint64 `json:"next_nonce"`
-	Balance    *Wei   `json:"balance"`
-	// Needed is the coin that the whole backlog can cost at the going price.
-	Needed *Wei `json:"needed"`
-	// Backlog counts what is not yet included. The next four describe the first of it.
-	Backlog              int          `json:"backlog"`
-	FirstUnresolvedNonce *uint64      `json:"first_unresolved_nonce"`
-	OldestPendingSeconds float64      `json:"oldest_pending_seconds"`
-	BlockingID           *string      `json:"blocking_id"`
-	BlockingHash         *common.Hash `json:"blocking_hash"`
-	// Blocked is nil, or the reason why the sender cannot move.
-	Blocked       *string `json:"blocked"`
-	BlockedDetail *string `json:"blocked_detail"`
-	// BlockedSince is when that reason was first seen. It lasts through a restart for a pause, and for what holds up an
-	// operation. For "storage", an idle sender and a wallet it goes back no further than the owner's start.
-	BlockedSince time.Time `json:"blocked_since,omitzero"`
-	// Obstacle is set where a bump, a cancel or a top-up could end the block.
-	Obstacle *Obstacle `json:"obstacle,omitempty"`
-	Paused   bool      `json:"paused"`
-	// OutsideNonces counts the nonces that another user of the key has taken.
-	OutsideNonces uint64 `json:"outside_nonces"`
-	// RetentionSeconds is how long a final operation stays whole. Its id lasts for good.
-	RetentionSeconds float64 `json:"retention_seconds"`
-	// UnknownNonces is set while the sender is paused because the chain has used nonces that the store does not know.
-	UnknownNonces *NonceRange `json:"unknown_nonces,omitempty"`
-	// Pauses lists the latest pauses and resumes, oldest first. A list of senders leaves it out.
-	Pauses []Act `json:"pauses,omitempty"`
-}
-
-// Obstacle has one of ID, Nonces and TopUp.
-type Obstacle struct {
-	// ID is the operation to bump or cancel.
-	ID string `json:"id,omitempty"`
-	// MaxFeePerGas is a ceiling that would let it in at today's price. At "fee_ceiling" it is nil if no bump can help.
-	MaxFeePerGas *Wei `json:"max_fee_per_gas,omitempty"`
-	// Nonces have no operation, and are cancelled by number.
-	Nonces *NonceRange `json:"nonces,omitempty"`
-	// TopUp is the coin that the backlog lacks, with room for the base fee to double.
-	TopUp *Wei `json:"top_up,omitempty"`
-}
-
-// NonceRange includes both of its ends.
-type NonceRange struct {
-	First uint64 `json:"first"`
-	Last  uint64 `json:"last"`
-}
-
-// Member is one dispatcher of a cluster.
-type Member struct {
-	Name string `json:"name"`
-	// State is "serving", "joining", "leaving", "no_storage", or "silent" for one that went without a goodbye.
-	State  string `json:"state"`
-	Shards []int  `json:"shards"`
-	// Differs names the parts of its configuration in which it departs from most members.
-	Differs []string `json:"differs"`
-}
-
-// SenderList is the reply of the senders subject.
-type SenderList struct {
-	Senders []Status `json:"senders"`
-	Members []Member `json:"members,omitempty"`
 }

@@ -120,7 +120,7 @@ func onPaper(t *testing.T, listsLate bool, test func(visitor, *paper)) {
 			Chains: []Chain{{ID: 1, Upstream: chain, ListsLate: listsLate}}, Logger: slog.New(slog.DiscardHandler),
 			Service: service.New(service.Config{
 				Chains:    map[uint64]service.Chain{1: {Node: chain}},
-				Directory: access.NewDirectory([]*access.Caller{{Name: "worker", Tokens: []access.Digest{access.Hash("token")}}}, nil),
+				Directory: access.NewDirectory([]*access.Caller{{Name: "worker", Tokens: []access.Digest{access.Hash("token")}}}, nil, nil),
 			}),
 		})
 		if err != nil {

@@ -67,7 +67,7 @@ func check(t *testing.T, err error) {
 
 // serve returns a wallet's client of a gate with the pool on.
 func serve(t *testing.T, network *localhedera.Network, store storage.Storage, onFallback func(uint64)) *ethclient.Client {
-	log, directory := slog.New(slog.DiscardHandler), access.NewDirectory(nil, nil)
+	log, directory := slog.New(slog.DiscardHandler), access.NewDirectory(nil, nil, nil)
 	server, err := natsd.Start(natsd.Config{StoreDir: t.TempDir(), Directory: directory, Logger: log})
 	check(t, err)
 	t.Cleanup(server.Close)

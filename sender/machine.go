@@ -16,7 +16,7 @@
 // The machine has no rules of its own. It hands each event to the room whose matter that is, and asks each room in
 // turn for its effects. A room is a package that alone writes its state, and opens with its laws. One uses only those above it here:
 //
-//	book      ids, retries, repeats, budgets, funds and the outbox (internal/book)
+//	book      ids, retries, repeats, waiting work, budgets, funds and the outbox (internal/book)
 //	slots     the entries by nonce, and the only way to change one
 //	count     the nonce counters
 //	account   when to read the account, and who waits for that
@@ -29,7 +29,8 @@
 //	wallet    the pending pool of transactions that wallets have signed
 //	mempool, envelope   the two deliveries, which the other rooms see only as an interface
 //	settle    receipts, takers, reorgs and finality
-//	intake    nonces for new operations
+//	topup     refills from a funder
+//	intake    nonces for new operations, replacements and those that have waited
 //	acts      cancel, fill, bump, pause and resume
 //	status    why the sender cannot move
 package sender
@@ -52,6 +53,7 @@ import (
 	"github.com/dispatcher/dispatcher/sender/internal/signing"
 	"github.com/dispatcher/dispatcher/sender/internal/slots"
 	"github.com/dispatcher/dispatcher/sender/internal/status"
+	"github.com/dispatcher/dispatcher/sender/internal/topup"
 	"github.com/dispatcher/dispatcher/sender/internal/wallet"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -73,6 +75,7 @@ type Machine struct {
 	wallets  *wallet.Pool
 	delivery delivery
 	settler  *settle.Settler
+	topUps   *topup.Refiller
 	intake   *intake.Intake
 	acts     *acts.Desk
 	reporter *status.Reporter
@@ -88,13 +91,13 @@ type Machine struct {
 func New(config Config, stored storage.Live) (*Machine, Status) {
 	e, record := env.New(config), stored.Sender
 	m := &Machine{env: e, record: record}
-	m.book = book.New(&e.Turn, book.Config{Address: config.Key.Address, Coin: config.Coin}, record.Spending)
+	m.book = book.New(&e.Turn, book.Config{Address: config.Key.Address, Coin: config.Coin}, stored)
 	m.slots = slots.New(e, m.book, stored.Entries)
 	m.counts = count.New(e, m.slots, record)
 	m.account = account.New(e, m.slots, m.counts, m.book.Balances())
 	m.early = reorder.New(e, m.counts)
 	m.unknown = pause.NewUnknown(e, m.slots, m.counts, record)
-	m.pause = pause.New(e, m.counts, m.unknown, record)
+	m.pause = pause.New(e, m.book, m.counts, m.unknown, record)
 	m.lookups = lookup.New(e, m.slots, m.counts, m.account)
 	m.gas = gas.New(e, m.slots, m.account)
 	m.gaps = gaps.New(e, m.slots, m.counts, m.account, m.pause)
@@ -107,9 +110,10 @@ func New(config Config, stored storage.Live) (*Machine, Status) {
 		Env: e, Book: m.book, Slots: m.slots, Counts: m.counts, Account: m.account, Pause: m.pause, Delivery: m.delivery,
 		Unknown: m.unknown, Lookups: m.lookups, Signer: m.signer, Wallets: m.wallets,
 	})
+	m.topUps = topup.New(e, m.book.Balances(), m.account, m.pause, record)
 	m.intake = intake.New(intake.Rooms{
 		Env: e, Book: m.book, Slots: m.slots, Counts: m.counts, Account: m.account, Pause: m.pause, Delivery: m.delivery,
-		Unknown: m.unknown, Early: m.early,
+		Unknown: m.unknown, Early: m.early, TopUps: m.topUps,
 	})
 	m.acts = acts.New(acts.Rooms{
 		Env: e, Book: m.book, Slots: m.slots, Counts: m.counts, Account: m.account, Pause: m.pause, Delivery: m.delivery,
@@ -117,7 +121,7 @@ func New(config Config, stored storage.Live) (*Machine, Status) {
 	})
 	m.reporter = status.New(status.Rooms{
 		Env: e, Book: m.book, Slots: m.slots, Counts: m.counts, Account: m.account, Pause: m.pause, Delivery: m.delivery,
-		Lookups: m.lookups, Gaps: m.gaps, Signer: m.signer, Settler: m.settler,
+		Lookups: m.lookups, Gaps: m.gaps, Signer: m.signer, Settler: m.settler, TopUps: m.topUps,
 	}, record)
 	return m, m.reporter.Status()
 }
@@ -132,20 +136,23 @@ func (m *Machine) Ready(now time.Time) (change storage.Change, mustCommit bool) 
 
 	m.record = m.currentRecord()
 	change = storage.Change{Key: m.env.Config.Key}
-	entriesChanged := m.slots.TakeChanges(&change)
+	slotsChanged, slotlessChanged := m.slots.TakeChanges(&change), m.book.TakeChanges(&change)
 
 	m.withheld = m.env.TakeEffects()
 	m.withheld.Status = m.reporter.Update(&m.record)
 	change.Sender = m.record
 	m.withheld.Replies, mustCommit = m.env.End()
 	m.committing = true
-	return change, mustCommit || entriesChanged
+	return change, mustCommit || slotsChanged || slotlessChanged
 }
 
 // plan asks each room for the effects that its state calls for.
 func (m *Machine) plan() {
 	out, admissions := &m.env.Out, m.intake.Admissions()
 	m.intake.CancelLate()
+	m.intake.EndUnsigned()
+	m.intake.PlanReleases()
+	m.topUps.Plan()
 	out.Vet = admissions.PlanVets()
 	out.Recall = admissions.PlanRecall()
 	m.account.Plan(m.readNeeds())
@@ -170,7 +177,8 @@ func (m *Machine) currentRecord() storage.Sender {
 	m.unknown.Save(&record)
 	m.pause.Save(&record)
 	m.wallets.Save(&record)
-	record.Spending = m.book.Spending()
+	m.topUps.Save(&record)
+	m.book.Save(&record)
 	return record
 }
 
@@ -190,7 +198,7 @@ func (m *Machine) Committed() Effects {
 
 // Busy reports whether the machine has entries or requests, and so needs frequent ticks and every new head.
 func (m *Machine) Busy() bool {
-	return m.slots.Len()+m.intake.Admissions().Len()+m.early.Len() > 0 || m.account.IsDue(m.readNeeds()) || m.unknown.IsInquiring()
+	return m.slots.Len()+m.book.Len()+m.intake.Admissions().Len()+m.early.Len() > 0 || m.account.IsDue(m.readNeeds()) || m.unknown.IsInquiring() || m.topUps.IsBusy()
 }
 
 // Waiting reports whether a busy machine can do with a tick every few seconds. That is so for a wallet

@@ -1,8 +1,11 @@
 package sender
 
 import (
+	"github.com/ethereum/go-ethereum/common"
+
 	"github.com/dispatcher/dispatcher/sender/internal/intake"
 	"github.com/dispatcher/dispatcher/sender/internal/msg"
+	"github.com/dispatcher/dispatcher/sender/internal/topup"
 )
 
 // What a driver says to a machine and hears from it is declared and explained in package msg, where the rooms can reach it too.
@@ -11,9 +14,11 @@ import (
 //
 //nolint:revive // Each is explained where it is declared.
 type (
-	Config = msg.Config
-	Terms  = msg.Terms
-	Status = msg.Status
+	Config      = msg.Config
+	Terms       = msg.Terms
+	Status      = msg.Status
+	TopUpRule   = msg.TopUpRule
+	TopUpStatus = msg.TopUpStatus
 	// Obstacle is what a bump, a cancel or a top-up could clear away.
 	Obstacle = msg.Obstacle
 	Reason   = msg.Reason
@@ -136,3 +141,6 @@ const (
 
 // SignPatience is how long an order with SignNow waits for its signature.
 const SignPatience = intake.SignPatience
+
+// TopUpID is the id under which a funder runs that top-up of that sender.
+func TopUpID(needy common.Address, number uint64) string { return topup.ID(needy, number) }

@@ -31,9 +31,10 @@ func (m *Machine) request(event Event) bool {
 	case book.Vetted:
 		m.intake.Vetted(event)
 	case book.FundsRead:
-		if m.book.Balances().Read(event) {
-			m.intake.ResumeStalled()
-		}
+		m.takeFunds(event)
+	case book.Offered:
+		m.topUps.Offered(event)
+		m.intake.ResumeStalled()
 	case Cancel:
 		m.acts.Cancel(event)
 	case Fill:
@@ -90,6 +91,16 @@ func (m *Machine) news(event Event) {
 		}
 	default:
 		panic(fmt.Sprintf("sender: no room takes a %T", event))
+	}
+}
+
+func (m *Machine) takeFunds(read book.FundsRead) {
+	awaited, current := m.book.Balances().Read(read)
+	if current {
+		m.topUps.Read(read.Funds)
+	}
+	if awaited {
+		m.intake.ResumeStalled()
 	}
 }
 

@@ -26,7 +26,7 @@ type Change struct {
 	Sender Sender
 
 	// Put adds or replaces live entries, by nonce. An entry with the id of a slotless
-	// operation takes its place: that is how an operation is given a slot, which it then keeps.
+	// operation takes its place: that is how an operation is given a slot.
 	Put []*Entry
 	// Delete forgets live entries.
 	Delete []uint64
@@ -35,9 +35,10 @@ type Change struct {
 	// backend may let it be found even if this commit fails.
 	Finish []*Entry
 
-	// PutSlotless adds or replaces live operations that have no slot, by id.
+	// PutSlotless adds or replaces live operations that have no slot, by id. One that had a slot
+	// gives it up: its nonce is then in Delete, or in Put with another operation.
 	PutSlotless []*Operation
-	// FinishSlotless is Finish for operations that never had a slot.
+	// FinishSlotless is Finish for operations that have no slot.
 	FinishSlotless []*Operation
 
 	// Payer replaces the record of a payer's key.
@@ -51,6 +52,14 @@ func (c *Change) Finished() []*Entry {
 		finished = append(finished, operation.AsEntry())
 	}
 	return finished
+}
+
+// Indexed returns the attempts by whose hashes a finished operation of the key is found. Those of a group's lead to its member's.
+func (k Key) Indexed(entry *Entry) []Attempt {
+	if k.Kind == KindGroup {
+		return nil
+	}
+	return entry.Attempts
 }
 
 // CheckChanges refuses changes that break a law of the records. Every backend calls it before it writes any of them.
@@ -95,8 +104,10 @@ func (c *Change) brokenLawOfSlotless() string {
 			return "a slotless operation has an id and a state of its own"
 		}
 		finishes := i >= len(c.PutSlotless)
-		if state := operation.Slotless.State; (finishes || state.Final()) && state != Cancelled {
-			return "a slotless operation ends only as cancelled"
+		if state := operation.Slotless.State; finishes && !state.Final() {
+			return "only a final operation is finished"
+		} else if state.Final() && state != Cancelled && !operation.HasNonce() {
+			return "an operation without a nonce ends only as cancelled"
 		}
 		if ids[operation.ID] {
 			return "an id appears once"

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"math/big"
+	"strings"
 
 	"github.com/ethereum/go-ethereum/common"
 )
@@ -44,11 +45,38 @@ func (e *Entry) DifferingField(intent Intent) string {
 	return ""
 }
 
+// DifferingTie names the first of these that is not the operation's, or is empty. They count as its intent, and after is sorted.
+func (e *Entry) DifferingTie(after []string, replaces string) string {
+	own := IntentDigests{After: digestIDs(e.After...), Replaces: digestIDs(e.Replaces)}
+	if e.Expired != nil {
+		own = *e.Expired
+	}
+	switch {
+	case own.After != digestIDs(after...):
+		return "after"
+	case own.Replaces != digestIDs(replaces):
+		return "replaces"
+	}
+	return ""
+}
+
+// digestIDs is zero for no id. No id has a NUL.
+func digestIDs(ids ...string) FieldDigest {
+	joined := strings.Join(ids, "\x00")
+	if joined == "" {
+		return FieldDigest{}
+	}
+	return digestField([]byte(joined))
+}
+
 // IntentDigests stand for the intent of an operation that has expired.
 type IntentDigests struct {
 	To    FieldDigest `cbor:"1,keyasint"`
 	Value FieldDigest `cbor:"2,keyasint"`
 	Data  FieldDigest `cbor:"3,keyasint"`
+	// After and Replaces are zero for an operation that had none.
+	After    FieldDigest `cbor:"4,keyasint,omitzero"`
+	Replaces FieldDigest `cbor:"5,keyasint,omitzero"`
 }
 
 // FieldDigest is the start of a SHA-256. A false match answers a request with the old outcome, and pays nothing.

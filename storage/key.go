@@ -54,6 +54,14 @@ func (k Key) String() string {
 	}
 }
 
+// Label is how messages name a sender or a group: by its address, or by its name.
+func (k Key) Label() string {
+	if k.Kind == KindGroup {
+		return k.Name
+	}
+	return k.Address.Hex()
+}
+
 // Shard places the key in one of count shards. Stored data depends on the result.
 func (k Key) Shard(count int) int {
 	hash := fnv.New64a()

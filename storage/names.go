@@ -26,6 +26,7 @@ var (
 // The laws:
 //
 //   - A name stands for one address for good: on every chain, in any letter case, and after its sender is gone.
+//   - A group's name stands for the zero address, so it is never a sender's, before or after.
 //   - An address may have had several names.
 //   - A member records a name before it answers to it.
 type Names []Name
@@ -34,6 +35,20 @@ type Names []Name
 type Name struct {
 	Name    string         `cbor:"1,keyasint" json:"name"`
 	Address common.Address `cbor:"2,keyasint" json:"address"`
+}
+
+// IsGroup reports whether the name is a group's.
+func (n Name) IsGroup() bool { return n.Address == common.Address{} }
+
+func (n Name) takenBy(holder common.Address) error {
+	const why = "for good, since another address would pay a repeated id again"
+	switch {
+	case n.IsGroup():
+		return fmt.Errorf("groups.name: %q belongs to %s %s: %w for the group", n.Name, holder, why, ErrNameTaken)
+	case holder == common.Address{}:
+		return fmt.Errorf("senders.name: %q belongs to a group %s: %w for %s", n.Name, why, ErrNameTaken, n.Address)
+	}
+	return fmt.Errorf("senders.name: %q belongs to %s %s: %w for %s", n.Name, holder, why, ErrNameTaken, n.Address)
 }
 
 // With returns a copy of the record that has those names too. It takes all of them or none.
@@ -50,8 +65,7 @@ func (n Names) With(names Names) (Names, error) {
 			holders[lower] = name.Address
 			all = append(all, Name{lower, name.Address})
 		} else if holder != name.Address {
-			taken = append(taken, fmt.Errorf("senders.name: %q belongs to %s for good, since another address would pay a repeated id again: %w for %s",
-				name.Name, holder, ErrNameTaken, name.Address))
+			taken = append(taken, name.takenBy(holder))
 		}
 	}
 	switch {

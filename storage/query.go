@@ -14,7 +14,7 @@ type Query struct {
 	// Below, when set, excludes that nonce and all higher ones. It is ignored with Slotless.
 	Below *uint64
 
-	// Slotless selects the operations that never had a slot, in place of those that had one.
+	// Slotless selects the operations that have no slot, in place of those that have one.
 	Slotless bool
 	// Before, when set, excludes that position and all later ones. It is ignored without Slotless.
 	Before *Position

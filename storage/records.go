@@ -15,6 +15,8 @@ type State string
 
 // The states of an entry. The last five are final.
 const (
+	// Waiting is an operation that has no nonce yet.
+	Waiting   State = "waiting"
 	Reserved  State = "reserved"
 	Sent      State = "sent"
 	Included  State = "included"
@@ -28,7 +30,7 @@ const (
 
 // States lists every state.
 func States() []State {
-	return []State{Reserved, Sent, Included, Succeeded, Reverted, Cancelled, Displaced, NoTransfer}
+	return []State{Waiting, Reserved, Sent, Included, Succeeded, Reverted, Cancelled, Displaced, NoTransfer}
 }
 
 // Final reports whether the state can never change again.
@@ -68,6 +70,16 @@ type Sender struct {
 	HadSlotless bool `cbor:"15,keyasint,omitempty"`
 	// Blockage is kept while it holds up an operation, or pauses the sender.
 	Blockage Blockage `cbor:"17,keyasint,omitzero"`
+	// Reviews counts the resumes that ended a pause for a rollback or for unknown nonces.
+	Reviews uint64 `cbor:"18,keyasint,omitempty"`
+	// Sources has one for each group that has made the sender an offer, and for each sender that it has refused a top-up.
+	Sources []Source `cbor:"19,keyasint,omitempty"`
+	// TopUp is the sender's latest.
+	TopUp TopUp `cbor:"20,keyasint,omitzero"`
+
+	// Generation is the highest that a group has given to an assignment, and Members are all senders that it has had.
+	Generation uint64   `cbor:"21,keyasint,omitempty"`
+	Members    []Member `cbor:"22,keyasint,omitempty"`
 }
 
 // Blockage is a reason why a sender cannot move, and when that was first seen. It dates a status, and decides nothing.
@@ -167,7 +179,8 @@ type Rollback struct {
 // IsZero reports whether there is nothing to store.
 func (s Sender) IsZero() bool {
 	return s.NextNonce == 0 && s.Mark == 0 && len(s.Dropped) == 0 && s.WrongCount == 0 && !s.Paused && s.CountedBelow == 0 && s.Rollback.Epoch.IsZero() &&
-		len(s.Spending)+len(s.Pauses) == 0 && s.Unknown == UnknownNonces{} && s.Accepted == AcceptedNonces{} && !s.HadSlotless && s.Blockage.Reason == ""
+		len(s.Spending)+len(s.Pauses) == 0 && s.Unknown == UnknownNonces{} && s.Accepted == AcceptedNonces{} && !s.HadSlotless && s.Blockage.Reason == "" &&
+		len(s.Sources)+len(s.Members) == 0 && s.Reviews+s.Generation+s.TopUp.Number == 0
 }
 
 // Drop records why an acknowledged wallet transaction is no longer sent.
@@ -198,6 +211,16 @@ type Slot struct {
 	Executed bool `cbor:"15,keyasint,omitempty"`
 	// Taker is what was found to hold the nonce instead. It proves nothing until the state is Displaced.
 	Taker *Taker `cbor:"19,keyasint,omitempty"`
+	// ReservedAt is when the nonce was given out, if that was not when the operation was created.
+	ReservedAt time.Time `cbor:"25,keyasint,omitzero"`
+}
+
+// NonceSince is when the nonce was given out.
+func (s *Slot) NonceSince() time.Time {
+	if s.ReservedAt.IsZero() {
+		return s.CreatedAt
+	}
+	return s.ReservedAt
 }
 
 // Operation is what a caller asked for under one id.
@@ -232,9 +255,40 @@ type Operation struct {
 
 	// Slotless is set while the operation has no slot, and stays set if it finishes without one.
 	Slotless *Slotless `cbor:"24,keyasint,omitempty"`
+
+	Speed Speed `cbor:"26,keyasint,omitempty"`
+	// After holds, sorted, the ids that must succeed first, and Awaited those of them that have yet to. Clones share both.
+	After   []string `cbor:"27,keyasint,omitempty"`
+	Awaited []string `cbor:"28,keyasint,omitempty"`
+	// AfterIncluded lets a predecessor count once it is in a block.
+	AfterIncluded bool `cbor:"29,keyasint,omitempty"`
+	// Home is the member that has run the predecessors of a group's operation.
+	Home common.Address `cbor:"30,keyasint,omitzero"`
+
+	// Replaces and ReplacedBy join operations into a line, of which at most one runs.
+	Replaces   string `cbor:"31,keyasint,omitempty"`
+	ReplacedBy string `cbor:"32,keyasint,omitempty"`
+	// Superseded is set when another of its line has paid, or may have.
+	Superseded bool `cbor:"33,keyasint,omitempty"`
+	// Doubted is set for an operation that a store with later commits may have given a nonce, and paid.
+	Doubted bool `cbor:"34,keyasint,omitempty"`
+
+	// Assignment is set for a group's operation that has a member, and Link for a sender's that was offered to it.
+	Assignment *Assignment `cbor:"35,keyasint,omitempty"`
+	Link       *Link       `cbor:"36,keyasint,omitempty"`
 }
 
-// CancelReason says why an operation's nonce is to be filled by a no-op.
+// Speed sets an operation's tip, and how soon it is bumped.
+type Speed string
+
+// The speeds. The zero one is normal.
+const (
+	Slow   Speed = "slow"
+	Normal Speed = ""
+	Fast   Speed = "fast"
+)
+
+// CancelReason says why an operation should not run.
 type CancelReason string
 
 // The reasons for a cancellation.
@@ -246,6 +300,11 @@ const (
 	CancelUnsigned CancelReason = "unsigned"
 	// CancelGap is for an operation that exists only to fill a skipped nonce.
 	CancelGap CancelReason = "nonce_gap"
+	// CancelDependency is for an operation whose predecessor did not succeed.
+	CancelDependency CancelReason = "dependency"
+	// CancelReplaced is for an operation that has a replacement, and CancelTooLate for a replacement of one that ran.
+	CancelReplaced CancelReason = "replaced"
+	CancelTooLate  CancelReason = "too_late"
 )
 
 // Cancellation is the decision that an operation should not run.
@@ -278,6 +337,21 @@ func (e *Entry) Clone() *Entry {
 	clone.Attempts = slices.Clone(e.Attempts)
 	clone.Outbox = slices.Clone(e.Outbox)
 	return &clone
+}
+
+// Own returns the entry without the attempts of others in its line, which is how its operation is shown.
+func (e *Entry) Own() *Entry {
+	isRivals := func(a Attempt) bool { return a.For != "" }
+	if !slices.ContainsFunc(e.Attempts, isRivals) {
+		return e
+	}
+	own := e.Clone()
+	own.Attempts = slices.DeleteFunc(own.Attempts, isRivals)
+	own.Executed = e.Executed && !isRivals(e.Attempts[len(e.Attempts)-1])
+	if len(own.Attempts) == 0 && own.State == Sent {
+		own.State = Reserved
+	}
+	return own
 }
 
 // Attempt returns the entry's attempt with that hash, or nil.
@@ -315,6 +389,8 @@ type Attempt struct {
 	Gas uint64 `cbor:"7,keyasint,omitempty"`
 	// Sealed stands for Raw in a store that is encrypted.
 	Sealed []byte `cbor:"8,keyasint,omitempty"`
+	// For is the operation that it would run, if that is not the one which has the slot but another of its line.
+	For string `cbor:"9,keyasint,omitempty"`
 }
 
 // Envelope is a Hedera transaction around an Ethereum one.
@@ -383,7 +459,7 @@ func (e *Entry) AsOf(notice Notice) *Entry {
 	then.Revision = notice.Revision
 	then.State = notice.State
 	then.FinalAt = time.Time{} // a final state is the last to be announced
-	if notice.Receipt != nil || notice.State == Sent {
+	if notice.Receipt != nil || notice.State == Sent || notice.State == Reserved {
 		then.Receipt = notice.Receipt
 	}
 	return then

@@ -39,7 +39,7 @@ func (k Key) DigestRetry(id string) RetryDigest {
 }
 
 // The flags of an outcome. Its stored form is: the flags, the intent's digests, the nonce, FinalAt, the state,
-// and then what the flags call for, in their order. The byte of flags is full, so a later field goes at the end, where its presence is its flag.
+// and then what the flags call for, in their order. A second byte of flags may follow, and what those call for.
 const (
 	hasCancellation = 1 << iota
 	hasTaker
@@ -48,16 +48,27 @@ const (
 	returnedFalse
 	sameIntent
 	byAuthorization
-	neverHadSlot
+	hasNoSlot
 
 	// A record has a receipt or a taker, so their flags can share bits.
 	unlogged, doubted = sameIntent, returnedFalse
+)
+
+// The second flags.
+const (
+	hasAfter = 1 << iota
+	hasReplaces
+	hasMember
+	hasRun
+	isSuperseded
+	isDoubted
 )
 
 // words are stored as their place in this list, so it only grows at its end. Any other word is spelled out.
 var words = []string{
 	"", string(Succeeded), string(Reverted), string(Cancelled), string(Displaced), string(NoTransfer),
 	string(CancelRequested), string(CancelDeadline), string(CancelInvalid), string(CancelUnsigned), string(CancelGap),
+	string(CancelDependency), string(CancelReplaced), string(CancelTooLate),
 }
 
 const spelledOut = 0xff
@@ -79,7 +90,7 @@ func flagIf(set bool, flag byte) byte {
 // Shrink returns the short record of a finished operation.
 func Shrink(key Key, e *Entry) Short {
 	digests := e.Intent.digests()
-	data := slices.Concat([]byte{flagIf(!e.HasSlot(), neverHadSlot)}, digests.To[:], digests.Value[:], digests.Data[:])
+	data := slices.Concat([]byte{flagIf(!e.HasSlot(), hasNoSlot)}, digests.To[:], digests.Value[:], digests.Data[:])
 	data = binary.AppendVarint(binary.AppendUvarint(data, e.Nonce), e.FinalAt.UnixMicro())
 	data = appendWord(data, string(e.State))
 	if e.Cancellation != nil {
@@ -93,11 +104,48 @@ func Shrink(key Key, e *Entry) Short {
 		data[0] |= hasReceipt | flagIf(e.Receipt.Status == 1, ranWell) | flagIf(e.Receipt.ReturnedFalse, returnedFalse) | flagIf(e.succeededUnlogged(), unlogged)
 		data = append(data, e.Receipt.Hash[:]...)
 	}
-	short := Short{ID: key.DigestID(e.ID), Outcome: data}
+	short := Short{ID: key.DigestID(e.ID), Outcome: appendTies(data, e)}
 	if e.RetryOf != "" {
 		short.RetryOf = key.DigestRetry(e.RetryOf)
 	}
 	return short
+}
+
+// appendTies adds the second flags, unless none is set.
+func appendTies(data []byte, e *Entry) []byte {
+	flags := flagIf(len(e.After) > 0, hasAfter) | flagIf(e.Replaces != "", hasReplaces) | flagIf(e.Assignment != nil, hasMember) |
+		flagIf(!e.HasSlot() && e.HasNonce(), hasRun) | flagIf(e.Superseded, isSuperseded) | flagIf(e.Doubted, isDoubted)
+	if flags == 0 {
+		return data
+	}
+	data = append(data, flags)
+	for _, digest := range []FieldDigest{digestIDs(e.After...), digestIDs(e.Replaces)} {
+		if digest != (FieldDigest{}) {
+			data = append(data, digest[:]...)
+		}
+	}
+	if e.Assignment != nil {
+		data = append(data, e.Assignment.Sender[:]...)
+	}
+	return data
+}
+
+func (r *outcomeReader) readTies(e *Entry) {
+	flags := r.next(1)[0]
+	if flags&hasAfter != 0 {
+		e.Expired.After = r.digest()
+	}
+	if flags&hasReplaces != 0 {
+		e.Expired.Replaces = r.digest()
+	}
+	if flags&hasMember != 0 {
+		e.Assignment = &Assignment{Sender: common.Address(r.next(common.AddressLength))}
+	}
+	if flags&hasRun != 0 {
+		e.Slotless = &Slotless{State: e.State, Run: new(e.Slot)}
+	}
+	e.Superseded = flags&isSuperseded != 0
+	e.Doubted = flags&isDoubted != 0
 }
 
 // ExpiredEntry is the operation that has that id, and that Outcome in its short record.
@@ -110,7 +158,7 @@ func ExpiredEntry(id string, outcome []byte) (*Entry, error) {
 	e.Nonce = nonce
 	e.FinalAt = time.UnixMicro(finalAt).UTC()
 	e.State = State(r.word())
-	if flags&neverHadSlot != 0 {
+	if flags&hasNoSlot != 0 {
 		e.Slotless = &Slotless{State: e.State}
 	}
 	if flags&hasCancellation != 0 {
@@ -121,6 +169,9 @@ func ExpiredEntry(id string, outcome []byte) (*Entry, error) {
 	}
 	if flags&hasReceipt != 0 {
 		e.Receipt = &Receipt{Hash: r.hash(), Status: uint64(flagIf(flags&ranWell != 0, 1)), ReturnedFalse: flags&returnedFalse != 0, Unlogged: flags&unlogged != 0}
+	}
+	if r.rest.Len() > 0 {
+		r.readTies(e)
 	}
 	if r.broken || nonceErr != nil || timeErr != nil || !e.State.Final() {
 		return nil, fmt.Errorf("%w: the short record of %q cannot be read", ErrDamaged, id)

@@ -1,31 +1,44 @@
 package storage
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/binary"
 	"time"
 )
 
-// Slotless is how far an operation has come while it has no slot. Such an operation owns its id but no nonce, so it
-// holds up no other. It is either given a slot, which then carries its State and CreatedAt, or finishes without
-// one. Nothing was signed for it, so the only final state that it can reach is Cancelled.
+// Slotless is how far an operation has come while it has no slot. It is one of these:
+//
+//   - Waiting: it owns its id but no nonce, so it holds up no other. It is given a slot, or ends as Cancelled.
+//   - One of a line, whose nonce is in the slot of another.
+//   - A group's. Its member has the slot.
 //
 // Copies of an operation share this value: replace it, and do not modify it.
 type Slotless struct {
 	State     State     `cbor:"1,keyasint"`
 	CreatedAt time.Time `cbor:"2,keyasint"`
+	// Run is set once the operation has a nonce. It is a copy of its part of the slot, without signed bytes.
+	Run *Slot `cbor:"3,keyasint,omitempty"`
 }
 
-// HasSlot is false for an operation that has no nonce. The Nonce of its entry is then 0, and means nothing.
+// HasSlot is false for an operation that is stored by its id alone.
 func (o *Operation) HasSlot() bool { return o.Slotless == nil }
 
-// AsEntry is a slotless operation as lookups return it. The entry repeats its State and CreatedAt,
-// so that its verdict and its age are read like those of any other.
+// HasNonce is false while the Nonce of the operation's entry is 0, and means nothing.
+func (o *Operation) HasNonce() bool { return o.HasSlot() || o.Slotless.Run != nil }
+
+// AsEntry is a slotless operation as lookups return it. The entry repeats its State, CreatedAt
+// and Run, so that its verdict and its age are read like those of any other.
 func (o *Operation) AsEntry() *Entry {
-	return &Entry{Operation: *o, Slot: Slot{State: o.Slotless.State, CreatedAt: o.Slotless.CreatedAt}}
+	entry := &Entry{Operation: *o}
+	if run := o.Slotless.Run; run != nil {
+		entry.Slot = *run
+	}
+	entry.State = o.Slotless.State
+	entry.CreatedAt = o.Slotless.CreatedAt
+	return entry
 }
 
-// InSlot is the entry that gives a slotless operation that nonce, once it is in a Change's Put.
+// InSlot is the entry that gives a waiting operation that nonce, once it is in a Change's Put.
 func (o *Operation) InSlot(nonce uint64) *Entry {
 	entry := o.AsEntry().Clone()
 	entry.Slotless = nil
@@ -52,7 +65,7 @@ func (p Position) AppendBytes(data []byte) []byte {
 
 // Compare is negative if p is the earlier.
 func (p Position) Compare(other Position) int {
-	return bytes.Compare(p.AppendBytes(nil), other.AppendBytes(nil))
+	return cmp.Or(cmp.Compare(p.CreatedAt.UnixMicro(), other.CreatedAt.UnixMicro()), cmp.Compare(p.ID, other.ID))
 }
 
 // CompareAge orders slotless operations, oldest first.

@@ -20,6 +20,14 @@ const (
 
 // Verdict is the one judgement that every entrance reports, and on which a retry depends.
 func (e *Entry) Verdict() Verdict {
+	verdict := e.verdictOfSlot()
+	if verdict == Never && e.Doubted {
+		return Open
+	}
+	return verdict
+}
+
+func (e *Entry) verdictOfSlot() Verdict {
 	switch e.State {
 	case Succeeded:
 		if !e.succeededUnlogged() {
@@ -33,7 +41,7 @@ func (e *Entry) Verdict() Verdict {
 		}
 	case Displaced:
 		return e.Taker.verdict()
-	case Reserved, Sent, Included:
+	case Waiting, Reserved, Sent, Included:
 		// Only the request that created it gives this reason, and only while nothing was ever signed.
 		if e.Cancellation != nil && e.Cancellation.Reason == CancelUnsigned && (e.Taker == nil || !e.Taker.SameIntent) {
 			return Never

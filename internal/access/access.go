@@ -17,7 +17,9 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/policy"
+	"github.com/dispatcher/dispatcher/storage"
 )
 
 // Role is what a caller may do. Every role may read.
@@ -45,8 +47,10 @@ type Caller struct {
 	// AllSenders stands for "*".
 	AllSenders bool
 	Senders    []common.Address
-	Policy     policy.Policy
-	Webhooks   []Webhook `json:",omitempty"`
+	// Groups has names in lower case. Access to a group gives none to its members.
+	Groups   []string `json:",omitempty"`
+	Policy   policy.Policy
+	Webhooks []Webhook `json:",omitempty"`
 }
 
 // Sender is a configured sender on one chain.
@@ -80,8 +84,11 @@ type listing struct {
 	// held has the policy of each sender whose key this member holds.
 	held map[chainAddress]policy.Policy
 	// names has each named sender's name, and named its address by that name in lower case.
-	names map[common.Address]string
-	named map[string]common.Address
+	names  map[common.Address]string
+	named  map[string]common.Address
+	groups map[storage.Key]Group
+	// groupNames also has those of groups that have left the configuration.
+	groupNames map[string]bool
 }
 
 type chainAddress struct {
@@ -89,8 +96,8 @@ type chainAddress struct {
 	address common.Address
 }
 
-// NewDirectory takes the configured senders of each chain.
-func NewDirectory(callers []*Caller, senders map[uint64][]Sender) *Directory {
+// NewDirectory takes the configured senders and groups of each chain.
+func NewDirectory(callers []*Caller, senders map[uint64][]Sender, groups map[uint64][]Group) *Directory {
 	d := &listing{callers: callers, byToken: map[Digest]*Caller{}, senders: map[uint64][]common.Address{}, held: map[chainAddress]policy.Policy{}}
 	d.names = map[common.Address]string{}
 	d.named = map[string]common.Address{}
@@ -110,6 +117,7 @@ func NewDirectory(callers []*Caller, senders map[uint64][]Sender) *Directory {
 			}
 		}
 	}
+	d.addGroups(groups)
 	directory := &Directory{}
 	directory.current.Store(d)
 	return directory
@@ -148,11 +156,28 @@ func (d *Directory) SenderNamed(name string) (common.Address, bool) {
 // NameOf is empty for an address that has no name.
 func (d *Directory) NameOf(sender common.Address) string { return d.current.Load().names[sender] }
 
-// Policy returns what governs the caller's use of the sender. It reports false for a sender that is not configured.
-func (d *Directory) Policy(chain uint64, sender common.Address, caller *Caller) (pair policy.Pair, held bool) {
-	pair = policy.Pair{Chain: chain, CallerName: caller.Name, Caller: caller.Policy}
-	pair.Sender, held = d.current.Load().held[chainAddress{chain, sender}]
+// Policy returns what governs the caller's use of the sender or group. It reports false for one that is not configured.
+func (d *Directory) Policy(key storage.Key, caller *Caller) (pair policy.Pair, held bool) {
+	listed := d.current.Load()
+	pair = policy.Pair{Chain: key.Chain, CallerName: caller.Name, Caller: caller.Policy}
+	if key.Kind == storage.KindGroup {
+		group, held := listed.groups[key]
+		pair.Sender = group.Policy
+		pair.IsGroup = true
+		return pair, held
+	}
+	pair.Sender, held = listed.held[chainAddress{key.Chain, key.Address}]
 	return pair, held
+}
+
+// ApplyPolicy is for an order that comes from no caller's request. An offer obeys only its sender's policy.
+func (d *Directory) ApplyPolicy(key storage.Key, order *book.Order) {
+	caller := &Caller{}
+	if order.Link == nil {
+		caller = d.Named(order.Caller)
+	}
+	pair, _ := d.Policy(key, caller)
+	pair.Apply(order)
 }
 
 // Named returns the caller with that name. One that is gone has no rights and no policy.

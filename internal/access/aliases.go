@@ -1,9 +1,13 @@
 package access
 
-import "github.com/ethereum/go-ethereum/common"
+import "github.com/dispatcher/dispatcher/storage"
 
-// AddAlias has a name, in lower case, lead to an address without being shown for it. It grants nothing,
-// since rights go by address. It is only for a directory that is not yet in use.
-func (d *Directory) AddAlias(name string, address common.Address) {
-	d.current.Load().named[name] = address
+// AddAlias has a recorded name lead to its address or its group, without being shown for it. It grants nothing,
+// since rights go by those. It is only for a directory that is not yet in use.
+func (d *Directory) AddAlias(name storage.Name) {
+	if listed := d.current.Load(); name.IsGroup() {
+		listed.groupNames[name.Name] = true
+	} else {
+		listed.named[name.Name] = name.Address
+	}
 }

@@ -49,6 +49,12 @@ type Admission struct {
 	// atNonce is the live operation that had the order's nonce at its last Vet. askedAtNonce is set if that asked the store too.
 	atNonce      *storage.Entry
 	askedAtNonce bool
+	// tied holds the operations that the order's After and Replaces name, as they are found. A live one stays current when it leaves the book.
+	tied map[string]*Live
+	// isNew is set once the store has shown that it does not have the id.
+	isNew bool
+	// released is set when the admission is that of an operation which has waited. Nobody waits for its answer.
+	released *Live
 }
 
 // Order is that of the request which is being vetted.
@@ -62,6 +68,9 @@ func (a *Admission) IsAlone() bool { return len(a.requests) == 1 }
 
 // Gas is the limit that vetting has found.
 func (a *Admission) Gas() uint64 { return a.gas }
+
+// SetGas is for a host that has found the limit in another way.
+func (a *Admission) SetGas(gas uint64) { a.gas = gas }
 
 // Failure is how the call failed when it was tried, or nil.
 func (a *Admission) Failure() *Refusal { return a.failure }
@@ -110,6 +119,7 @@ func (d *Admissions) Submit(submit Submit) {
 	a := &Admission{firstTicket: d.turn.NewTicket(), since: d.turn.now, requests: []Submit{submit}}
 	d.byID[id] = a
 	d.noteLiveRetry(a)
+	d.noteTied(a, nil)
 	if !d.awaitsRecall(a) {
 		d.vet(a)
 	}
@@ -117,13 +127,13 @@ func (d *Admissions) Submit(submit Submit) {
 
 // answerWith gives the operation that has the request's id, and reports whether their intents agree.
 func (d *Admissions) answerWith(submit Submit, entry *storage.Entry) bool {
-	field := entry.DifferingField(submit.Order.Intent)
+	field := submit.Order.differingField(entry)
 	if field == "" {
 		d.turn.Reply(Reply{Request: submit.Request.Request, Entry: entry})
 		return true
 	}
 	refusal := Refusef(IntentMismatch, "%s: differs from operation %q", field, entry.ID)
-	if entry.HasSlot() {
+	if entry.HasNonce() {
 		refusal.Message += fmt.Sprint(", which has nonce ", entry.Nonce)
 	}
 	d.turn.Refuse(submit.Request.Request, refusal)
@@ -139,7 +149,7 @@ func (d *Admissions) vet(a *Admission) {
 	a.askedAtNonce = mayRepeat
 	a.atNonce = cmp.Or(live, a.atNonce)
 	_, paysTokens := order.Intent.TokenPayment()
-	d.vets = append(d.vets, Vet{Ticket: a.ticket, Order: order, Token: paysTokens && !a.skipsToken, AtNonce: mayRepeat})
+	d.vets = append(d.vets, Vet{Ticket: a.ticket, Order: order, Token: paysTokens && !a.skipsToken && !order.isOffer(), AtNonce: mayRepeat, Release: a.released != nil})
 }
 
 // PlanVets returns the orders that are to be vetted.
@@ -174,12 +184,18 @@ func (d *Admissions) Vetted(vetted Vetted) (passed *Admission, refused bool) {
 	}
 	order, refusal := a.Order(), vetted.Refusal
 	a.failure = nil
+	a.isNew = vetted.Fault == "" && vetted.Finished == nil
+	d.noteTied(a, vetted.Tied)
+	if a.released != nil {
+		a.requests[0].Order.Budgets = vetted.Budgets
+		a.requests[0].Order.Tokens = vetted.Tokens
+	}
 	if refusal != nil && (refusal.Code == WouldRevert || refusal.Code == Unfunded) {
 		a.failure = refusal
 		refusal = nil
 	}
 	// What is known of an earlier operation answers before a pause does.
-	conflict := cmp.Or(d.CheckRepeat(a), d.host.CheckNonce(order, cmp.Or(vetted.AtNonce, a.atNonce)), a.checkRetry(vetted))
+	conflict := cmp.Or(d.CheckRepeat(a), d.host.CheckNonce(order, cmp.Or(vetted.AtNonce, a.atNonce)), a.checkRetry(vetted), a.CheckTies())
 	switch refusal = cmp.Or(conflict, d.CheckTiming(a), refusal); {
 	case vetted.Fault != "":
 		d.Refuse(a, Refusef(Unavailable, "%s", vetted.Fault))
@@ -211,7 +227,7 @@ func (d *Admissions) VetsAgainForNonce(a *Admission) bool {
 
 // CheckTiming refuses a new id that comes during a pause, or too late.
 func (d *Admissions) CheckTiming(a *Admission) *Refusal {
-	if refusal := d.host.CheckPause(); refusal != nil {
+	if refusal := cmp.Or(a.checkStillWaits(), d.book.checkFence(a.Order()), d.host.CheckPause()); refusal != nil {
 		return refusal
 	}
 	if deadline := a.Order().Deadline; !deadline.IsZero() && d.turn.Reached(deadline) {
@@ -242,7 +258,18 @@ func (d *Admissions) RetryOrRefuse(a *Admission, stateLags bool) {
 func (d *Admissions) Refuse(a *Admission, refusal *Refusal) {
 	first := a.requests[0]
 	delete(d.byID, first.Order.ID)
-	d.turn.Refuse(first.Request.Request, refusal)
+	switch {
+	case a.released != nil:
+		d.book.holdBack(a.released, refusal)
+	case a.isNew && first.Order.isOffer():
+		d.turn.Refuse(first.Request.Request, d.book.fence(first.Order, *refusal))
+	default:
+		d.turn.Refuse(first.Request.Request, refusal)
+	}
+	d.resubmitOthers(a)
+}
+
+func (d *Admissions) resubmitOthers(a *Admission) {
 	for _, submit := range a.requests[1:] {
 		if d.turn.Reached(submit.Expires) {
 			d.turn.Refuse(submit.Request.Request, Expired())
@@ -252,21 +279,41 @@ func (d *Admissions) Refuse(a *Admission, refusal *Refusal) {
 	}
 }
 
-// Draft makes the admission's operation, with its hold on budgets, or refuses the admission and returns nil.
-// A slot with no State makes a slotless operation. mostPerGas is the highest price that the operation can come to pay.
-func (d *Admissions) Draft(a *Admission, slot storage.Slot, mostPerGas func(*storage.Entry) *big.Int) *Live {
+// entry is the operation that the admission would make. A slot that is Waiting makes a slotless one.
+func (a *Admission) entry(slot storage.Slot) *storage.Entry {
 	order := a.Order()
 	entry := &storage.Entry{Slot: slot, Operation: storage.Operation{
-		Revision: 1, ID: order.ID, Caller: order.Caller, Intent: order.Intent, Gas: a.gas, Estimated: order.Gas == 0,
+		Revision: 1, ID: order.ID, Caller: order.Caller, Intent: order.Intent, Gas: a.gas, Estimated: order.Gas == 0 || order.Estimated,
 		MaxFeePerGas: order.MaxFeePerGas, Metadata: order.Metadata, Deadline: order.Deadline.UTC().Truncate(time.Microsecond),
-		RetryOf: order.RetryOf,
+		RetryOf: order.RetryOf, Speed: order.Speed, After: order.After, AfterIncluded: order.AfterIncluded, Replaces: order.Replaces, Link: order.Link,
 	}}
-	if slot.State == "" {
-		entry.Slotless = &storage.Slotless{CreatedAt: slot.CreatedAt}
+	if slot.State == storage.Waiting {
+		entry.Slotless = &storage.Slotless{State: slot.State, CreatedAt: slot.CreatedAt}
+		entry.Gas = max(a.gas, order.Gas, TransferGas)
 	}
-	if refusal := d.book.budgets.hold(entry, order, mostPerGas); refusal != nil {
+	return entry
+}
+
+// Draft makes the admission's operation, with its hold on budgets, or refuses the admission and returns nil.
+// mostPerGas is the highest price that the operation can come to pay.
+// An operation that has waited is returned itself, with the gas and the hold that it is to run with.
+func (d *Admissions) Draft(a *Admission, slot storage.Slot, mostPerGas func(*storage.Entry) *big.Int) *Live {
+	entry, op := a.entry(slot), a.released
+	if op != nil {
+		entry.MaxFeePerGas = op.MaxFeePerGas // a bump may have raised it meanwhile
+		d.book.budgets.count(op.Entry, false)
+	}
+	refusal := d.book.budgets.hold(entry, a.Order(), mostPerGas)
+	if op != nil {
+		d.book.budgets.count(op.Entry, true)
+	}
+	switch {
+	case refusal != nil:
 		d.Refuse(a, refusal)
 		return nil
+	case op != nil:
+		d.book.SetLimits(op, entry.Gas, entry.MaxFeePerGas, entry.Hold)
+		return op
 	}
 	return &Live{Entry: entry}
 }
@@ -275,11 +322,16 @@ func (d *Admissions) Draft(a *Admission, slot storage.Slot, mostPerGas func(*sto
 func (d *Admissions) Admit(a *Admission, op *Live) {
 	Assert(a.vetted && d.byID[op.ID] == a && d.book.byID[op.ID] == op, "only a vetted admission makes an id live")
 	delete(d.byID, op.ID)
-	d.noteNewRetry(op)
-	d.book.recents.note(op)
-	first := a.requests[0]
-	d.turn.Reply(Reply{Request: first.Request.Request, Entry: op.Share(), Created: true})
-	d.host.Answered(op, first.Order)
+	if first := a.requests[0]; a.released != nil {
+		d.book.noteReleased(op)
+	} else {
+		d.noteNewRetry(op)
+		d.book.recents.note(op)
+		d.book.noteTaken(first.Order)
+		d.book.tie(op, a)
+		d.turn.Reply(Reply{Request: first.Request.Request, Entry: op.Share(), Created: true})
+		d.host.Answered(op, first.Order)
+	}
 	for _, submit := range a.requests[1:] {
 		d.Submit(submit)
 	}

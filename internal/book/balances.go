@@ -163,8 +163,20 @@ func (f *Balances) shortOf(need sum, h *holding, others *big.Int) *Refusal {
 		show = func(units *big.Int) string { return units.String() + " units" }
 		what = "a transfer of the token " + need.asset.Hex()
 	}
-	return Refusef(Unfunded, "insufficient funds for %s: this needs %s, open operations need %s, and the sender has %s",
+	refusal := Refusef(Unfunded, "insufficient funds for %s: this needs %s, open operations need %s, and the sender has %s",
 		what, show(need.amount), show(others), show(greater(h.balance, new(big.Int))))
+	if need.asset == coin {
+		refusal.lack = others.Sub(others.Add(others, need.amount), h.balance)
+	}
+	return refusal
+}
+
+// Coin is a balance that errs low, or nil.
+func (f *Balances) Coin() *big.Int {
+	if h := f.holdings[coin]; h != nil {
+		return h.balance
+	}
+	return nil
 }
 
 // BaseFee is that of the last read, if it is known. current is set if that read began after the admission.
@@ -172,7 +184,7 @@ func (f *Balances) BaseFee(a *Admission) (baseFee *big.Int, current bool) {
 	return f.baseFee, f.pricedBy > a.firstTicket
 }
 
-// WantRead asks for a read, for the sake of its base fee.
+// WantRead asks for a read, for the sake of its base fee or its block.
 func (f *Balances) WantRead() { f.wanted[coin] = struct{}{} }
 
 // PlanRead returns the read that admissions wait for, or nil. includedBelow is the count that our own receipts show.
@@ -191,10 +203,10 @@ func (f *Balances) PlanRead(includedBelow uint64) *ReadFunds {
 	return new(f.asked)
 }
 
-// Read takes the answer, and reports false for a stale one.
-func (f *Balances) Read(read FundsRead) bool {
+// Read takes the answer. It reports whether that was awaited, and whether its balances have all of our own payments in them.
+func (f *Balances) Read(read FundsRead) (awaited, current bool) {
 	if read.Ticket != f.asked.Ticket {
-		return false
+		return false, false
 	}
 	f.reading.Finish(f.turn.now, read.Fault != "")
 	f.delay = read.Fault
@@ -208,7 +220,7 @@ func (f *Balances) Read(read FundsRead) bool {
 	}
 	f.asked = ReadFunds{}
 	f.debits = nil
-	return true
+	return true, read.Fault == "" && read.Funds.Count >= f.includedBelow
 }
 
 // take says how the source lags, if it does.

@@ -27,7 +27,7 @@ func (*slotless) Answered(*Live, Order)                     {}
 func newSlotless() *slotless {
 	h := &slotless{}
 	h.turn.Begin(time.Date(2026, 1, 5, 10, 0, 0, 0, time.UTC))
-	h.book = New(&h.turn, Config{}, nil)
+	h.book = New(&h.turn, Config{}, storage.Live{})
 	h.admissions = NewAdmissions(h.book, h)
 	return h
 }
@@ -40,7 +40,7 @@ func (h *slotless) submit(id string, value int64) Reply {
 	}})
 	for _, vet := range h.admissions.PlanVets() {
 		a, _ := h.admissions.Vetted(Vetted{Ticket: vet.Ticket, ID: id, Gas: TransferGas})
-		if op := h.admissions.Draft(a, storage.Slot{CreatedAt: h.turn.Stamp()}, func(*storage.Entry) *big.Int { return new(big.Int) }); op != nil {
+		if op := h.admissions.Draft(a, storage.Slot{State: storage.Waiting, CreatedAt: h.turn.Stamp()}, func(*storage.Entry) *big.Int { return new(big.Int) }); op != nil {
 			h.book.Add(op)
 			h.admissions.Admit(a, op)
 		}
@@ -60,8 +60,8 @@ func TestOperationsWithoutNoncesKeepTheirIDsAndBudgets(t *testing.T) {
 			t.Fatalf("%+v got %+v", c, refusal)
 		}
 	}
-	if needed := h.book.Balances().Needed(new(big.Int)); needed.Int64() != 100 {
-		t.Fatalf("the operations owe %s", needed)
+	if needed := h.book.Balances().Needed(new(big.Int)); needed.Sign() != 0 {
+		t.Fatalf("operations that wait keep %s from those that could run", needed)
 	}
 }
 
@@ -71,23 +71,24 @@ func TestOperationsWithoutNoncesExpireAndLeaveOncePublished(t *testing.T) {
 	h.submit("b", 40)
 	h.turn.Begin(h.turn.Now().Add(time.Minute))
 	for op := h.book.Overdue(); op != nil; op = h.book.Overdue() {
-		h.book.Cancel(op, storage.Cancellation{Reason: storage.CancelDeadline})
-		h.book.EditSlot(op, func(slot *storage.Slot) { slot.State = storage.Cancelled })
-		h.book.Announce(op)
-		h.book.Close(op)
+		h.book.Cancel(op, op.Lateness())
 	}
+	h.book.EndCancelled()
 	if shown.Cancellation != nil || shown.Slotless.State == storage.Cancelled {
 		t.Fatal("an entry changed after it was handed out")
 	}
-	events := h.book.PlanPublish()
+	publish := h.book.PlanPublish()[0]
+	events := publish.Events
 	if stored := events[0].Operation; stored.HasSlot() || stored.AsEntry().State != storage.Cancelled || !stored.AsEntry().CreatedAt.Equal(shown.CreatedAt) {
 		t.Fatalf("it would be stored as %+v", stored)
 	}
-	if left := h.book.Published(Published{Events: events, Fault: "away"}); len(events) != 2 || len(left) != 0 {
-		t.Fatalf("%d events, and %d operations left unpublished", len(events), len(left))
+	if h.book.Published(Published{Publish: publish, Fault: "away"}); len(events) != 2 || h.book.Len() != 2 {
+		t.Fatalf("%d events, and %d operations stay unpublished", len(events), h.book.Len())
 	}
-	if left := h.book.Published(Published{Events: events}); len(left) != 2 || h.book.Len() != 0 {
-		t.Fatalf("%d operations left, and %d stay", len(left), h.book.Len())
+	var change storage.Change
+	h.book.Published(Published{Publish: publish})
+	if h.book.TakeChanges(&change); len(change.FinishSlotless) != 2 || len(change.PutSlotless)+h.book.Len() != 0 {
+		t.Fatalf("the change is %+v, and %d stay", change, h.book.Len())
 	}
 	if refusal := h.submit("c", 100).Refusal; refusal != nil {
 		t.Fatalf("what was never paid still counts: %v", refusal)

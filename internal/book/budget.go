@@ -77,6 +77,7 @@ func heldBy(entry *storage.Entry) cost {
 type budgets struct {
 	turn  *Turn
 	coin  amount.Coin
+	owner string
 	spent []storage.Spending
 	held  map[storage.Pot]*big.Int
 }
@@ -123,6 +124,9 @@ func holdFor(entry *storage.Entry, order Order, mostPerGas func(*storage.Entry) 
 			hold.Tokens = cmp.Or(hold.Tokens, cost{tokens: order.Tokens}.from(budget.Pot, entry))
 		}
 	}
+	if held := order.HeldPerGas; held != nil && (hold.FeePerGas == nil || held.Cmp(hold.FeePerGas) < 0) {
+		hold.FeePerGas = held
+	}
 	if hold == (storage.Hold{}) {
 		return nil
 	}
@@ -152,7 +156,7 @@ func (b *budgets) check(limits []Budget, entry *storage.Entry, further cost) *Re
 		if left.Sub(budget.Limit, left.Add(left, held)); needed.Cmp(left) <= 0 {
 			continue
 		}
-		owner, show := "the sender's", b.coin.Format
+		owner, show := "the "+b.owner+"'s", b.coin.Format
 		if budget.Pot.Caller != "" {
 			owner = "the caller's"
 		}
@@ -208,7 +212,7 @@ func (b *budgets) charge(entry *storage.Entry) {
 		return
 	}
 	spent, mayHavePaid := cost{native: new(big.Int)}, entry.Verdict() != storage.Never
-	if entry.Receipt != nil {
+	if entry.Receipt != nil && entry.Receipt.Fee != nil { // a group may have only its member's short record
 		spent.native.Set(entry.Receipt.Fee)
 	}
 	if mayHavePaid || entry.State == storage.NoTransfer {

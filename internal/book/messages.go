@@ -24,6 +24,8 @@ type Vet struct {
 	Token bool
 	// AtNonce asks for the finished operation that has the order's nonce.
 	AtNonce bool
+	// Release is set for an operation that has waited. Its id needs no lookup, and the answer has its budgets as they are now.
+	Release bool
 }
 
 // Vetted answers Vet.
@@ -35,6 +37,11 @@ type Vetted struct {
 	// Original is the retained operation that the order's RetryOf names, and Retry a retained retry of it.
 	Original, Retry *storage.Entry
 	AtNonce         *storage.Entry
+	// Tied holds the retained operations that the order's After and Replaces name.
+	Tied []*storage.Entry
+	// Budgets and Tokens are an order's, for a Release.
+	Budgets []Budget
+	Tokens  *big.Int
 	// Fault is set when the store could not be asked for those.
 	Fault   string
 	Gas     uint64
@@ -63,6 +70,8 @@ type ReadFunds struct {
 // Funds is what a sender had once Count of its nonces were used.
 type Funds struct {
 	Count uint64
+	// Block is one that the state has all of.
+	Block uint64
 	Coin  *big.Int
 	// Tokens is in the order that was asked, with nil for a contract that tells no balance.
 	Tokens []*big.Int
@@ -79,10 +88,33 @@ type FundsRead struct {
 	Fault  string
 }
 
-// Published answers Book.PlanPublish: the stream has acknowledged those events, or with a Fault may not have.
-type Published struct {
+// Publish holds operations as they stood at each event, in order. They are for that group, or with none for the event log.
+type Publish struct {
+	Group  string
 	Events []*storage.Entry
-	Fault  string
+}
+
+// Published answers Publish: the receiver has stored those events, or with a Fault may not have.
+type Published struct {
+	Publish
+	Fault string
+}
+
+// Offer asks another sender to run an order that has a Link.
+type Offer struct {
+	Ticket Ticket
+	To     common.Address
+	Order  Order
+	// CancelBy, when set, is a caller who has asked to cancel the operation, if the sender has it.
+	CancelBy *string
+}
+
+// Offered answers Offer with the sender's operation, its refusal, or with neither a Fault.
+type Offered struct {
+	Offer   Offer
+	Entry   *storage.Entry
+	Refusal *Refusal
+	Fault   string
 }
 
 // Event is an input to a book or to its host: a request, news, or the answer to an effect.
@@ -102,3 +134,6 @@ func (FundsRead) IsEvent() {}
 
 // IsEvent implements Event.
 func (Published) IsEvent() {}
+
+// IsEvent implements Event.
+func (Offered) IsEvent() {}

@@ -2,6 +2,7 @@ package book
 
 import (
 	"math/big"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -10,12 +11,14 @@ import (
 )
 
 // FillerPrefix begins the id of an operation that exists only to use a nonce.
-const FillerPrefix = "dispatcher/fill-"
+const FillerPrefix = storage.OwnPrefix + "fill-"
 
 const (
 	// MaxIDLength is in characters.
 	MaxIDLength      = 128
 	maxMetadataBytes = 1 << 10
+	// MaxAfter is the most predecessors of one operation.
+	MaxAfter = 32
 	// maxDataBytes leaves room for the other fields within the 128 KiB that nodes accept.
 	maxDataBytes = 128<<10 - 512
 )
@@ -43,6 +46,19 @@ type Order struct {
 	// RepeatWindow, when set, is how long an operation of the same caller and intent refuses it.
 	RepeatWindow time.Duration `cbor:",omitempty"`
 
+	Speed storage.Speed `cbor:",omitempty"`
+	// After is sorted, and has no id twice.
+	After         []string `cbor:",omitempty"`
+	AfterIncluded bool     `cbor:",omitempty"`
+	Replaces      string   `cbor:",omitempty"`
+
+	// Link makes the order an offer. A Trial is judged as one, and answered with a draft: nothing is stored.
+	Link  *storage.Link `cbor:",omitempty"`
+	Trial bool          `cbor:",omitempty"`
+	// Estimated is set when an offer's Gas is what its trial found. HeldPerGas is the price that its group's budgets hold.
+	Estimated  bool     `cbor:",omitempty"`
+	HeldPerGas *big.Int `cbor:",omitempty"`
+
 	// Denial, when set, is why policy forbids the order. An id that is known is answered all the same.
 	Denial string `cbor:",omitempty"`
 	// Budgets are those of its caller and of its sender.
@@ -63,7 +79,7 @@ func (o Order) Validate() *Refusal {
 		return Refusef(InvalidRequest, "id: those that begin with %q are the dispatcher's own", FillerPrefix)
 	case o.RetryOf == o.ID:
 		return Refusef(InvalidRequest, "retry_of: is the operation's own id; a retry needs a new one")
-	case utf8.RuneCountInString(o.RetryOf) > MaxIDLength || strings.ContainsRune(o.RetryOf, 0):
+	case !mayBeID(o.RetryOf):
 		return Refusef(InvalidRequest, "retry_of: is not an id")
 	case o.Intent.To == nil && len(o.Intent.Data) == 0:
 		return Refusef(InvalidRequest, "to: is required, unless data holds a contract to deploy")
@@ -74,5 +90,35 @@ func (o Order) Validate() *Refusal {
 	case len(o.Metadata) > maxMetadataBytes:
 		return Refusef(InvalidRequest, "metadata: %d bytes, limit %d", len(o.Metadata), maxMetadataBytes)
 	}
+	return o.validateTies()
+}
+
+func mayBeID(text string) bool {
+	return utf8.RuneCountInString(text) <= MaxIDLength && !strings.ContainsRune(text, 0)
+}
+
+func (o Order) validateTies() *Refusal {
+	switch {
+	case len(o.After) > MaxAfter:
+		return Refusef(InvalidRequest, "after: has %d ids, limit %d", len(o.After), MaxAfter)
+	case slices.ContainsFunc(o.After, func(id string) bool { return id == "" || !mayBeID(id) }):
+		return Refusef(InvalidRequest, "after: holds something that is not an id")
+	case slices.Contains(o.After, o.ID):
+		return Refusef(InvalidRequest, "after: holds the operation's own id")
+	case !mayBeID(o.Replaces):
+		return Refusef(InvalidRequest, "replaces: is not an id")
+	case o.Replaces == o.ID:
+		return Refusef(InvalidRequest, "replaces: is the operation's own id; a replacement needs a new one")
+	case o.Replaces != "" && len(o.After) > 0:
+		return Refusef(InvalidRequest, "replaces: takes a nonce now, and after waits without one; give only one of them")
+	}
 	return nil
+}
+
+// Ties lists the ids in After and Replaces.
+func (o Order) Ties() []string {
+	if o.Replaces != "" {
+		return []string{o.Replaces}
+	}
+	return o.After
 }

@@ -2,6 +2,7 @@ package book
 
 import (
 	"fmt"
+	"math/big"
 
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -37,6 +38,12 @@ type Refusal struct {
 	RevertData []byte
 	// Repeats is the id of the operation that an order without one of its own repeats.
 	Repeats string `cbor:",omitempty"`
+	// Passing is set when the cause is a price that may fall, or a lack of coin that a top-up on its way will end.
+	Passing bool `cbor:",omitempty"`
+	// Fenced is set when the sender does not have an offer's id, and has committed that it takes no offer up to this generation.
+	Fenced uint64 `cbor:",omitempty"`
+	// lack is the coin that is missing.
+	lack *big.Int
 }
 
 func (r *Refusal) Error() string { return r.Message }

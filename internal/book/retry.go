@@ -2,7 +2,6 @@ package book
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -39,7 +38,7 @@ func (a *Admission) checkRetry(vetted Vetted) *Refusal {
 	switch {
 	case id == "":
 		return nil
-	case original == nil || strings.HasPrefix(id, FillerPrefix):
+	case original == nil || isOurs(original):
 		return Refusef(NotFound, "retry_of: no operation %q is known for this sender", id)
 	case !original.State.Final():
 		return Refusef(Conflict, "retry_of: operation %q is %s, not final, and may still run", id, original.State)
@@ -47,6 +46,10 @@ func (a *Admission) checkRetry(vetted Vetted) *Refusal {
 		return Refusef(Conflict, "retry_of: operation %q has succeeded", id)
 	case original.PaidBy() != nil:
 		return Refusef(Conflict, "retry_of: operation %q was paid by transaction %s, which took its nonce with its intent", id, original.PaidBy())
+	case original.Superseded:
+		return Refusef(Conflict, "retry_of: operation %q lost to one that it replaced or was replaced by, which has succeeded or may have", id)
+	case original.Doubted:
+		return Refusef(Conflict, "retry_of: operation %q may have been paid by a transaction that this store has forgotten", id)
 	case original.State == storage.Displaced && original.Verdict() != storage.Never:
 		return Refusef(Conflict, "retry_of: operation %q may have been paid by a transaction at another nonce, which this store did not sign", id)
 	case original.Verdict() != storage.Never:

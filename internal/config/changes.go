@@ -22,6 +22,9 @@ func (c Config) Changes(next Config) []string {
 				a.Signer, b.Signer = nil, nil
 				return reflect.DeepEqual(a, b)
 			})...)
+		changes = append(changes, compare(c.Chains[i].Groups, chain.Groups,
+			func(g access.Group) string { return fmt.Sprintf("group %s on chain %d", g.Name, chain.ID) },
+			func(a, b access.Group) bool { return reflect.DeepEqual(a, b) })...)
 	}
 	if c.Unsafe != next.Unsafe {
 		changes = append(changes, "changed [unsafe]")
@@ -43,9 +46,10 @@ func sameWebhook(a, b access.Webhook) bool {
 	return reflect.DeepEqual(a, b)
 }
 
-// ownSettings digests the table without its senders and its connection.
+// ownSettings digests the table without its senders, its groups and its connection.
 func (c Chain) ownSettings() []Setting {
 	c.Senders = nil
+	c.Groups = nil
 	return Config{Chains: []Chain{c}}.Settings()
 }
 

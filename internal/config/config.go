@@ -85,7 +85,7 @@ type Pool struct {
 	MaxTotal, MaxWallets int
 }
 
-// Chain is a [[chains]] table, with the senders that name it.
+// Chain is a [[chains]] table, with the senders that name it, and the groups whose senders all do.
 type Chain struct {
 	ID uint64
 	// Hedera is nil for an EVM chain.
@@ -117,6 +117,7 @@ type Chain struct {
 	// Learns names the settings above that hold only until the chain has shown better ones.
 	Learns      chain.Learnable
 	Senders     []Sender
+	Groups      []access.Group `json:",omitempty"`
 	PayerBudget PayerBudget
 	ABIs        []ABI `json:",omitempty"`
 }
@@ -172,12 +173,13 @@ func DefaultChain(id uint64) Chain {
 
 // Directory returns who may use which sender.
 func (c Config) Directory() *access.Directory {
-	senders := map[uint64][]access.Sender{}
+	senders, groups := map[uint64][]access.Sender{}, map[uint64][]access.Group{}
 	for _, table := range c.Chains {
 		senders[table.ID] = nil
+		groups[table.ID] = table.Groups
 		for _, s := range table.Senders {
 			senders[table.ID] = append(senders[table.ID], access.Sender{Address: s.Address(), Name: s.Name, Policy: s.Policy})
 		}
 	}
-	return access.NewDirectory(c.Callers, senders)
+	return access.NewDirectory(c.Callers, senders, groups)
 }

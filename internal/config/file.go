@@ -46,6 +46,7 @@ type file struct {
 	} `toml:"pool"`
 	Chains  []chainTable  `toml:"chains"`
 	Senders []senderTable `toml:"senders"`
+	Groups  []groupTable  `toml:"groups"`
 	Callers []callerTable `toml:"callers"`
 	Unsafe  Unsafe        `toml:"unsafe"`
 }

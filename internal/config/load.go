@@ -69,11 +69,19 @@ func (c *checker) check(f file) Config {
 	for i, table := range f.Senders {
 		senders = append(senders, c.sender(fmt.Sprintf("senders.%d.", i), table, config.Chains))
 	}
+	// A key that could not be read would be missed by every table that names it.
+	if !slices.Contains(senders, common.Address{}) {
+		c.topUps(f.Senders, senders, config.Chains)
+		for i, table := range f.Groups {
+			c.group(fmt.Sprintf("groups.%d.", i), table, f.Groups[:i], config.Chains)
+		}
+	}
 	for i, table := range f.Callers {
 		at := fmt.Sprintf("callers.%d.", i)
-		caller := c.caller(at, table, config.Callers, senders, config.Chains)
+		caller := c.caller(at, table, config.Callers, senders, config.Chains, f.Groups)
 		used := slices.DeleteFunc(slices.Clone(config.Chains), func(chain Chain) bool {
-			return !slices.ContainsFunc(chain.Senders, func(s Sender) bool { return caller.Sees(s.Address()) })
+			return !slices.ContainsFunc(chain.Senders, func(s Sender) bool { return caller.Sees(s.Address()) }) &&
+				!slices.ContainsFunc(chain.Groups, func(g access.Group) bool { return slices.Contains(caller.Groups, g.Name) })
 		})
 		caller.Policy = c.policy(at+"policy.", table.Policy, config.Chains, used)
 		caller.Policy.RequireID = caller.Policy.RequireID || table.RequireID
@@ -139,7 +147,7 @@ func (c *checker) pool(f file, p *Pool) {
 	setNumber(c, "pool.max_wallets", f.Pool.MaxWallets, math.MaxInt32, &p.MaxWallets)
 }
 
-func (c *checker) caller(at string, table callerTable, earlier []*access.Caller, senders []common.Address, chains []Chain) *access.Caller {
+func (c *checker) caller(at string, table callerTable, earlier []*access.Caller, senders []common.Address, chains []Chain, groups []groupTable) *access.Caller {
 	caller := &access.Caller{Name: table.Name}
 	if !callerName.MatchString(table.Name) {
 		c.failf(at+"name", "must be 1 to 64 letters, digits, hyphens or underscores")
@@ -158,10 +166,14 @@ func (c *checker) caller(at string, table callerTable, earlier []*access.Caller,
 			caller.AllSenders = true
 			continue
 		}
+		if hasGroup(groups, text) {
+			caller.Groups = append(caller.Groups, strings.ToLower(text))
+			continue
+		}
 		if access.IsSenderName(text) {
 			address, known := addressNamed(chains, text)
 			if !known && !slices.Contains(senders, common.Address{}) {
-				c.failf(at+"senders", "entry %d is not the name of any [[senders]] table", i+1)
+				c.failf(at+"senders", "entry %d is not the name of any [[senders]] or [[groups]] table", i+1)
 			}
 			caller.Senders = append(caller.Senders, address)
 			continue

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -31,8 +32,11 @@ type Sender struct {
 	Terms  Terms
 }
 
-// Terms are the risks that a sender's operator has accepted.
-type Terms struct{ SharedKey, QueueUnfunded bool }
+// Terms are what a sender's operator has chosen for it.
+type Terms struct {
+	SharedKey, QueueUnfunded bool
+	TopUp                    *TopUp `json:",omitempty"`
+}
 
 type senderTable struct {
 	Name     *string      `toml:"name"`
@@ -42,6 +46,7 @@ type senderTable struct {
 	Remote   *remoteTable `toml:"remote"`
 	Chains   []int64      `toml:"chains"`
 	Policy   policyTable  `toml:"policy"`
+	TopUp    *topUpTable  `toml:"top_up"`
 
 	SharedKey     bool `toml:"shared_key"`
 	QueueUnfunded bool `toml:"queue_unfunded"`
@@ -87,13 +92,15 @@ func (c *checker) sender(at string, table senderTable, chains []Chain) common.Ad
 	return sender.Address()
 }
 
+const nameRule = "must be 1 to 64 letters, digits, hyphens or underscores, begin with a letter, and be no address"
+
 // senderName lets the tables of one key share a name, since a key can have a table for each chain.
 func (c *checker) senderName(key string, name *string, own signer.Signer, chains []Chain) string {
 	if name == nil {
 		return ""
 	}
 	if !access.IsSenderName(*name) {
-		c.failf(key, "must be 1 to 64 letters, digits, hyphens or underscores, begin with a letter, and be no address")
+		c.failf(key, nameRule)
 	}
 	for _, chain := range chains {
 		for _, other := range chain.Senders {
@@ -122,6 +129,31 @@ func addressNamed(chains []Chain, name string) (common.Address, bool) {
 	}
 	return common.Address{}, false
 }
+
+// configuredAddress reads the name or the address of a configured sender.
+func configuredAddress(chains []Chain, text string) (common.Address, error) {
+	if access.IsSenderName(text) {
+		if address, known := addressNamed(chains, text); known {
+			return address, nil
+		}
+		return common.Address{}, fmt.Errorf("%q is not the name of any [[senders]] table", text)
+	}
+	address, err := parseAddress(text)
+	if err == nil && !slices.ContainsFunc(chains, func(chain Chain) bool { return chain.sender(address) != nil }) {
+		err = fmt.Errorf("%s is not the address of any [[senders]] key", address)
+	}
+	return address, err
+}
+
+// sender returns the chain's sender with that address, or nil.
+func (c Chain) sender(address common.Address) *Sender {
+	if i := slices.IndexFunc(c.Senders, func(s Sender) bool { return s.Address() == address }); i >= 0 {
+		return &c.Senders[i]
+	}
+	return nil
+}
+
+func (s Sender) label() string { return cmp.Or(s.Name, s.Address().Hex()) }
 
 func chainIndex(chains []Chain, id int64) int {
 	return slices.IndexFunc(chains, func(chain Chain) bool { return id > 0 && chain.ID == uint64(id) })

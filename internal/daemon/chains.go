@@ -152,14 +152,17 @@ func actorChains(settings config.Config, chains []connection) []actors.ChainConf
 	for i, c := range settings.Chains {
 		configs[i] = actors.ChainConfig{
 			ID: c.ID, Chain: chains[i], MaxWalletBacklog: settings.Pool.MaxPerWallet,
-			Rules: rulesOf(c, settings.Pool), Terms: map[common.Address]sender.Terms{},
+			Rules: rulesOf(c, settings.Pool), Terms: map[common.Address]sender.Terms{}, Groups: map[string][]common.Address{},
 		}
 		if paid, hasPayer := chains[i].(*hedera.Chain); hasPayer {
 			configs[i].Payer = budget.Budget{Chain: paid, Limits: budget.Limits(c.PayerBudget)}
 		}
 		for _, s := range c.Senders {
 			configs[i].Signers = append(configs[i].Signers, s.Signer)
-			configs[i].Terms[s.Address()] = sender.Terms(s.Terms)
+			configs[i].Terms[s.Address()] = sender.Terms{SharedKey: s.Terms.SharedKey, QueueUnfunded: s.Terms.QueueUnfunded, TopUp: (*sender.TopUpRule)(s.Terms.TopUp)}
+		}
+		for _, group := range c.Groups {
+			configs[i].Groups[group.Name] = group.Senders
 		}
 	}
 	return configs

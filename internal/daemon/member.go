@@ -20,7 +20,7 @@ func (s *process) startMember(ctx context.Context, cluster string, store storage
 		HighWaterFile: filepath.Join(s.folder.path, "acknowledged"), Conn: conn, Storage: store,
 		MaxRetained: s.settings.Storage.MaxRetained,
 		MaxWallets:  s.settings.Pool.MaxWallets, MaxPooled: s.settings.Pool.MaxTotal, ClearPool: s.settings.Pool.ClearOnRestart && !s.resumed,
-		Chains: actorChains(s.settings, *s.chains.Load()), Events: events, Meter: meter, Logger: slog.Default(),
+		Chains: actorChains(s.settings, *s.chains.Load()), Events: events, Policy: s.directory.ApplyPolicy, Meter: meter, Logger: slog.Default(),
 	})
 	if err == nil {
 		s.onClose(s.member.Close)

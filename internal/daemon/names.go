@@ -12,11 +12,16 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// senderNames lists each configured name once.
+// senderNames lists each configured name of a sender or a group once.
 func senderNames(settings config.Config) (names storage.Names) {
 	for _, chain := range settings.Chains {
 		for _, sender := range chain.Senders {
 			if name := (storage.Name{Name: sender.Name, Address: sender.Address()}); name.Name != "" && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+		for _, group := range chain.Groups {
+			if name := (storage.Name{Name: group.Name}); !slices.Contains(names, name) {
 				names = append(names, name)
 			}
 		}
@@ -49,7 +54,7 @@ func (s *process) bindNames(ctx context.Context, settings config.Config) error {
 func (s *process) directoryFor(settings config.Config) *access.Directory {
 	directory := settings.Directory()
 	for _, recorded := range s.names {
-		directory.AddAlias(recorded.Name, recorded.Address)
+		directory.AddAlias(recorded)
 	}
 	return directory
 }

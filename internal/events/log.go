@@ -214,9 +214,9 @@ func (l *Log) Publish(ctx context.Context, key storage.Key, entries []*storage.E
 	if callers == nil {
 		panic("events: Publish came before SetCallers, so the events would have no audience")
 	}
-	next := part{Chain: key.Chain, Sender: key.Address}
+	next := part{Chain: key.Chain, Sender: key.Address, Group: key.Name}
 	for _, caller := range *callers {
-		if caller.Sees(key.Address) {
+		if caller.SeesKey(key) {
 			next.Audience = append(next.Audience, caller.Name)
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/fxamacker/cbor/v2"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/dispatcher/dispatcher/storage"
 )
 
 const (
@@ -28,8 +30,8 @@ var (
 // Event is an operation as it stood when it was included, was reorged out or became final.
 // Readers share its slices, and must not change them.
 type Event struct {
-	Chain  uint64
-	Sender common.Address
+	// Key is the sender's, or the group's.
+	storage.Key
 	// ID is the operation's.
 	ID string
 	// Audience names the callers that saw the sender when the event was published.
@@ -54,6 +56,15 @@ type part struct {
 	Sender   common.Address `cbor:"2,keyasint"`
 	Audience []string       `cbor:"3,keyasint,omitempty"`
 	Records  []record       `cbor:"4,keyasint"`
+	// Group stands in place of Sender.
+	Group string `cbor:"5,keyasint,omitempty"`
+}
+
+func (p part) key() storage.Key {
+	if p.Group != "" {
+		return storage.GroupKey(p.Chain, p.Group)
+	}
+	return storage.Key{Chain: p.Chain, Address: p.Sender}
 }
 
 type record struct {
@@ -83,7 +94,7 @@ func (p *page) appendEvents(events []Event) (_ []Event, weight int) {
 	at := time.Unix(0, p.Stamp)
 	for _, part := range p.Parts {
 		for _, r := range part.Records {
-			events = append(events, Event{Chain: part.Chain, Sender: part.Sender, ID: r.ID, Audience: part.Audience, PublishedAt: at, Body: r.Body})
+			events = append(events, Event{Key: part.key(), ID: r.ID, Audience: part.Audience, PublishedAt: at, Body: r.Body})
 			weight += weigh(r.Body)
 		}
 	}

@@ -8,13 +8,14 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 
-	"github.com/ethereum/go-ethereum/common"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/storage"
 )
 
 // AllCallers stands for a caller's name where all of them share one account, and so one stream.
@@ -157,7 +158,7 @@ func (s *Stream) fit(event *Event) (err error) {
 		return err
 	}
 	s.log.config.Logger.Warn("an event is larger than the NATS server's max_payload, and goes without its logs: set max_payload: 8MB",
-		"chain", event.Chain, "sender", event.Sender, "id", event.ID, "max_payload", limit)
+		"chain", event.Chain, "sender", event.Label(), "id", event.ID, "max_payload", limit)
 	operation.Receipt.Logs = []client.Log{}
 	operation.Receipt.Transfers = nil
 	operation.Receipt.LogsTruncated = true
@@ -166,7 +167,7 @@ func (s *Stream) fit(event *Event) (err error) {
 }
 
 func subjectOf(event Event) string {
-	return fmt.Sprintf("%s%d.0x%x", eventPrefix, event.Chain, event.Sender[:])
+	return fmt.Sprintf("%s%d.%s", eventPrefix, event.Chain, strings.ToLower(event.Label()))
 }
 
 // publishAtomic is answered only for its last message, once all are stored.
@@ -194,13 +195,12 @@ func (s *Stream) publishAtomic(ctx context.Context, events []Event) error {
 // so an event is not sent while an earlier one of its operation is unanswered.
 func (s *Stream) publishEach(ctx context.Context, events []Event) error {
 	type operation struct {
-		chain  uint64
-		sender common.Address
-		id     string
+		key storage.Key
+		id  string
 	}
 	unanswered := map[operation]jetstream.PubAckFuture{}
 	for _, event := range events {
-		of := operation{event.Chain, event.Sender, event.ID}
+		of := operation{event.Key, event.ID}
 		if earlier := unanswered[of]; earlier != nil {
 			if err := awaitAck(ctx, earlier); err != nil {
 				return err

@@ -12,6 +12,7 @@ package policy
 import (
 	"fmt"
 	"math/big"
+	"slices"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -47,11 +48,18 @@ func (b Budget) appliesOn(chain uint64) bool { return b.Chain == 0 || b.Chain ==
 // LimitsAssets reports whether only the assets that the policy names may leave, on every chain.
 func (p Policy) LimitsAssets() bool { return p.MaxValue != nil || len(p.Budgets) > 0 }
 
+// LimitsCoin reports whether a budget bounds the native coin that leaves on that chain.
+func (p Policy) LimitsCoin(chain uint64) bool {
+	return slices.ContainsFunc(p.budgets(chain, ""), book.Budget.IsNative)
+}
+
 // Pair is what governs one caller's use of one sender on one chain. Both policies must allow an order.
 type Pair struct {
 	Chain          uint64
 	CallerName     string
 	Caller, Sender Policy
+	// IsGroup is set when Sender is a group's.
+	IsGroup bool
 }
 
 // RequiresID reports whether either policy does.
@@ -68,6 +76,9 @@ func (p Pair) Apply(order *book.Order) {
 		order.Denial = fmt.Sprintf("%s (the policy of caller %q)", denial, p.CallerName)
 	} else if denial := p.Sender.denial(p.Chain, order.Intent); denial != "" {
 		order.Denial = denial + " (the sender's policy)"
+		if p.IsGroup {
+			order.Denial = denial + " (the group's policy)"
+		}
 	}
 	if order.Budgets = p.Budgets(); len(order.Budgets) > 0 && order.Intent.To != nil {
 		order.Tokens = decodeTokenCall(*order.Intent.To, order.Intent.Data).amount

@@ -37,6 +37,8 @@ func (s *Service) Cancel(ctx context.Context, request Request[CancelBody]) (_ cl
 	case (body.ID == "") == (nonce == nil):
 		return client.Operation{}, Refusef(client.InvalidRequest, "id: give either id or nonce")
 	case nonce == nil:
+	case key.Kind == storage.KindGroup:
+		return client.Operation{}, Refusef(client.InvalidRequest, "nonce: a group has none; ask the member that has it")
 	case !nonce.IsUint64():
 		return client.Operation{}, Refusef(client.InvalidRequest, "nonce: %s is out of range", nonce)
 	default:
@@ -66,7 +68,7 @@ func (s *Service) Bump(ctx context.Context, request Request[BumpBody]) (_ client
 	}
 	submitter, held := s.permitFor(key, s.config.Directory.Named(entry.Caller))
 	if !held {
-		return client.Operation{}, Refusef(client.Unavailable, "sender: %s", KeyIsGone)
+		return client.Operation{}, isGone(key)
 	}
 	act := actors.Act{Bump: body.ID, MaxFeePerGas: body.MaxFeePerGas.Int(), Caller: request.Caller.Name(), Budgets: submitter.policy.Budgets()}
 	return s.act(ctx, key, act, body.Wait, body.WaitTimeout)
@@ -104,6 +106,6 @@ func (s *Service) setPaused(ctx context.Context, request Request[NoBody], paused
 	if err != nil {
 		return client.Status{}, err
 	}
-	s.config.Logger.Info("a sender's pause was set", "chain", key.Chain, "sender", key.Address, "paused", paused, "caller", request.Caller.Name())
+	s.config.Logger.Info("a sender's pause was set", "chain", key.Chain, "sender", key.Label(), "paused", paused, "caller", request.Caller.Name())
 	return s.renderStatus(status), nil
 }

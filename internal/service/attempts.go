@@ -55,6 +55,8 @@ func statusOfAttempt(entry *storage.Entry, hash common.Hash) TransactionStatus {
 		return TransactionStatus{Status: "included", Detail: "transaction " + entry.Taker.Hash.Hex() + " took its nonce, with the same recipient, value and data"}
 	case entry.State == storage.Displaced:
 		return TransactionStatus{Status: "dropped", Reason: "displaced", Detail: "transaction " + entry.Taker.Hash.Hex() + " took its nonce"}
+	case entry.State == storage.Cancelled && entry.Receipt == nil:
+		return TransactionStatus{Status: "dropped", Reason: "replaced", Detail: entry.Cancellation.Detail}
 	case entry.State == storage.Cancelled:
 		return TransactionStatus{Status: "dropped", Reason: "cancelled", Detail: "the no-op " + entry.Receipt.Hash.Hex() + " took its nonce"}
 	case entry.State.Final():

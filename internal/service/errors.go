@@ -7,10 +7,18 @@ import (
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/book"
+	"github.com/dispatcher/dispatcher/storage"
 )
 
 // KeyIsGone explains the refusal of new work for a sender that has left the configuration too early.
 const KeyIsGone = "its key is not in this member's configuration, and it may have operations that can still be paid: put the key back"
+
+func isGone(key storage.Key) *client.Error {
+	if key.Kind == storage.KindGroup {
+		return Refusef(client.Unavailable, "sender: group %q is not in this member's configuration, and it may have operations that can still be paid: put it back", key.Name)
+	}
+	return Refusef(client.Unavailable, "sender: %s", KeyIsGone)
+}
 
 var retryable = []client.Code{client.Unavailable, client.BacklogFull, client.Paused, client.InsufficientFunds}
 

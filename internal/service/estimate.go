@@ -4,10 +4,13 @@ import (
 	"context"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
+
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain/token"
 	"github.com/dispatcher/dispatcher/internal/erc20"
+	"github.com/dispatcher/dispatcher/storage"
 )
 
 const estimateTimeout = 10 * time.Second
@@ -30,16 +33,33 @@ func (s *Service) Estimate(ctx context.Context, request Request[client.EstimateR
 	if refusal := order.Validate(); refusal != nil {
 		return estimate, refusal
 	}
-	if estimate.Gas, err = chain.Gas(ctx, key.Address, order); err == nil && len(intent.Data) > 0 {
-		estimate.Output, err = chain.Call(ctx, key.Address, intent, nil)
+	senders := []common.Address{key.Address}
+	if key.Kind == storage.KindGroup {
+		if senders = s.config.Directory.Members(key); len(senders) == 0 {
+			return estimate, isGone(key)
+		}
 	}
-	if _, paysTokens := erc20.DecodePayment(intent.Data); err == nil && paysTokens && intent.To != nil {
-		err = token.CheckOutput(ctx, chain, *intent.To, estimate.Output)
+	// What one member lacks, another may have.
+	for _, from := range senders {
+		if estimate, err = estimateFrom(ctx, chain, from, order); !isRefusal(err, book.Unfunded) && !isRefusal(err, book.WouldRevert) {
+			break
+		}
 	}
 	if err != nil {
 		return estimate, s.config.Renderer.explain(key.Chain, err)
 	}
 	price, err := chain.GasPrice(ctx)
 	estimate.GasPrice = client.NewWei(price)
+	return estimate, err
+}
+
+func estimateFrom(ctx context.Context, chain Node, from common.Address, order book.Order) (estimate client.Estimate, err error) {
+	intent := order.Intent
+	if estimate.Gas, err = chain.Gas(ctx, from, order); err == nil && len(intent.Data) > 0 {
+		estimate.Output, err = chain.Call(ctx, from, intent, nil)
+	}
+	if _, paysTokens := erc20.DecodePayment(intent.Data); err == nil && paysTokens && intent.To != nil {
+		err = token.CheckOutput(ctx, chain, *intent.To, estimate.Output)
+	}
 	return estimate, err
 }

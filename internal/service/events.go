@@ -141,7 +141,7 @@ func (e *eventScan) take(read []events.Marked) error {
 		return err
 	}
 	for _, event := range read {
-		if slices.Contains(event.Audience, rights.Name) && rights.Sees(event.Sender) {
+		if slices.Contains(event.Audience, rights.Name) && rights.SeesKey(event.Key) {
 			count := len(e.page.Events)
 			if e.page.More = count == e.limit || (count > 0 && e.bytes+len(event.Body) > maxEventPageBytes); e.page.More {
 				break

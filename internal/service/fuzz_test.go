@@ -31,7 +31,7 @@ func FuzzTargetsAndBodies(f *testing.F) {
 	}
 	f.Add("1337", address, []byte(`{"id":"a","data":"0x01","deadline":"0000-01-01T00:00:00+01:00"}`))
 	f.Add("+1337", strings.ToUpper(address), []byte(nil))
-	s := New(Config{Directory: access.NewDirectory(nil, map[uint64][]access.Sender{1337: nil})})
+	s := New(Config{Directory: access.NewDirectory(nil, map[uint64][]access.Sender{1337: nil}, nil)})
 	f.Fuzz(func(t *testing.T, chain, sender string, body []byte) {
 		if key, err := s.resolve(Target{Chain: chain, Sender: sender}); err == nil &&
 			(strings.TrimLeft(chain, "0") != strconv.FormatUint(key.Chain, 10) || key.Chain != 1337 || !strings.EqualFold(sender, key.Address.Hex())) {

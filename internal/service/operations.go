@@ -18,7 +18,7 @@ import (
 // maxSearches is how many senders one search asks at once.
 const maxSearches = 32
 
-// Operations finds an id or a hash among all the caller's senders, newest first. It reads no Target.
+// Operations finds an id or a hash among all the caller's senders and groups, newest first. It reads no Target.
 // If any sender cannot answer, it fails: a short list would say that a payment was never asked for.
 func (s *Service) Operations(ctx context.Context, request Request[client.SearchRequest]) (_ client.Page, err error) {
 	defer classifyResult(&err)
@@ -48,7 +48,8 @@ func (s *Service) Operations(ctx context.Context, request Request[client.SearchR
 	}
 	page := client.Page{Operations: []client.Operation{}}
 	for i, entry := range found {
-		if entry != nil {
+		// A caller that sees a group has its operation from there, and would count the member's as a second payment.
+		if entry != nil && (entry.Group() == "" || !slices.Contains(keys, storage.GroupKey(keys[i].Chain, entry.Group()))) {
 			page.Operations = append(page.Operations, s.config.Renderer.Operation(keys[i], entry))
 		}
 	}
@@ -63,9 +64,10 @@ func (s *Service) keysToSearch(ctx context.Context, rights *access.Caller) (keys
 			keys = append(keys, storage.Key{Chain: chain, Address: address})
 		}
 	}
+	keys = append(keys, s.config.Directory.Groups(rights)...)
 	statuses, err := s.config.Router.Statuses(ctx, false)
 	for _, status := range statuses {
-		if rights.Sees(status.Key.Address) && !slices.Contains(keys, status.Key) {
+		if rights.SeesKey(status.Key) && !s.holdsKey(status.Key) {
 			keys = append(keys, status.Key)
 		}
 	}
@@ -75,11 +77,10 @@ func (s *Service) keysToSearch(ctx context.Context, rights *access.Caller) (keys
 // search returns nil if the sender has no such operation.
 func (s *Service) search(ctx context.Context, key storage.Key, search client.SearchRequest) (*storage.Entry, error) {
 	if search.Hash != nil {
-		found, err := s.config.Router.LocateFor(ctx, key, *search.Hash)
-		if err != nil || found.Entry == nil || !found.Entry.IsOperation() {
+		var err error
+		if search.ID, err = s.idOfAttempt(ctx, key, *search.Hash); err != nil || search.ID == "" {
 			return nil, err
 		}
-		return found.Entry, nil
 	}
 	entry, err := s.config.Router.Get(ctx, key, search.ID, actors.Wait{})
 	if isRefusal(err, book.NotFound) {

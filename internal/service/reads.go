@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strconv"
 
 	"github.com/ethereum/go-ethereum/common"
 
-	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/storage"
@@ -44,14 +42,11 @@ func (s *Service) Get(ctx context.Context, request Request[GetBody]) (_ client.O
 		return client.Operation{}, Refusef(client.InvalidRequest, "id: give either id or hash")
 	}
 	if body.Hash != nil {
-		found, err := s.config.Router.LocateFor(ctx, key, *body.Hash)
-		if err != nil {
+		if body.ID, err = s.idOfAttempt(ctx, key, *body.Hash); err != nil {
 			return client.Operation{}, err
+		} else if body.ID == "" {
+			return client.Operation{}, Refusef(client.NotFound, "hash: no operation of %s has the attempt %s", key.Label(), body.Hash)
 		}
-		if found.Entry == nil || !found.Entry.IsOperation() {
-			return client.Operation{}, Refusef(client.NotFound, "hash: no operation of this sender has the attempt %s", body.Hash)
-		}
-		body.ID = found.Entry.ID
 	}
 	entry, err := s.config.Router.Get(ctx, key, body.ID, wait)
 	if err != nil {
@@ -60,7 +55,23 @@ func (s *Service) Get(ctx context.Context, request Request[GetBody]) (_ client.O
 	return s.config.Renderer.Operation(key, entry), nil
 }
 
-// List returns a page of a sender's operations, newest first.
+// idOfAttempt is empty if no operation of the sender or group has that hash.
+func (s *Service) idOfAttempt(ctx context.Context, key storage.Key, hash common.Hash) (string, error) {
+	if key.Kind == storage.KindSender {
+		found, err := s.config.Router.LocateFor(ctx, key, hash)
+		if err != nil || found.Entry == nil {
+			return "", err
+		}
+		return found.Entry.ID, nil
+	}
+	found, err := s.config.Router.Locate(ctx, key.Chain, hash)
+	if err != nil || found.Entry == nil || found.Entry.Group() != key.Name {
+		return "", err
+	}
+	return storage.IDAtGroup(key.Name, found.Entry.ID), nil
+}
+
+// List returns a page of the operations of a sender or a group, newest first.
 func (s *Service) List(ctx context.Context, request Request[client.ListRequest]) (_ client.Page, err error) {
 	defer classifyResult(&err)
 	key, err := request.authorize(ctx, s, toLook)
@@ -75,17 +86,13 @@ func (s *Service) List(ctx context.Context, request Request[client.ListRequest])
 	if query.Limit, err = parseLimit(body.Limit); err != nil {
 		return client.Page{}, err
 	}
-	if body.Cursor != "" {
-		below, err := strconv.ParseUint(body.Cursor, 10, 64)
-		if err != nil {
-			return client.Page{}, Refusef(client.InvalidRequest, "cursor: not one that a page gave")
-		}
-		query.Below = &below
+	if body.Cursor != "" && !parseCursor(body.Cursor, &query) {
+		return client.Page{}, Refusef(client.InvalidRequest, "cursor: not one that a page gave")
 	}
 	found, err := s.config.Router.List(ctx, key, query)
 	page := client.Page{Operations: each(found.Entries, func(entry *storage.Entry) client.Operation { return s.config.Renderer.Operation(key, entry) })}
-	if found.More {
-		page.Cursor = strconv.FormatUint(found.Entries[len(found.Entries)-1].Nonce, 10)
+	if found.Next != nil {
+		page.Cursor = cursorOf(*found.Next)
 	}
 	return page, err
 }
@@ -109,7 +116,7 @@ func (s *Service) Status(ctx context.Context, request Request[NoBody]) (_ client
 	if err != nil {
 		return client.Status{}, err
 	}
-	if s.holdsKey(key) || !seesWallets(rights) {
+	if s.holdsKey(key) || key.Kind == storage.KindGroup || !seesWallets(rights) {
 		err = s.checkAccess(ctx, rights, key)
 	}
 	if err := cmp.Or(err, request.checkDecoded()); err != nil {
@@ -119,7 +126,7 @@ func (s *Service) Status(ctx context.Context, request Request[NoBody]) (_ client
 	return s.renderStatus(status), err
 }
 
-// Senders describes the caller's senders on every chain, and the members. It reads no Target.
+// Senders describes the caller's senders and groups on every chain, and the members. It reads no Target.
 func (s *Service) Senders(ctx context.Context, request Request[NoBody]) (_ client.SenderList, err error) {
 	defer classifyResult(&err)
 	rights, err := s.checkRole(request.Caller, toLook)
@@ -127,8 +134,17 @@ func (s *Service) Senders(ctx context.Context, request Request[NoBody]) (_ clien
 		return client.SenderList{}, err
 	}
 	statuses, err := s.config.Router.Statuses(ctx, seesWallets(rights))
-	statuses = slices.DeleteFunc(statuses, func(status actors.Status) bool { return !status.IsWallet() && !rights.Sees(status.Key.Address) })
-	return client.SenderList{Senders: each(statuses, s.renderStatus), Members: each(s.config.Router.Members(), renderMember)}, err
+	list := client.SenderList{Senders: []client.Status{}, Members: each(s.config.Router.Members(), renderMember)}
+	for _, status := range statuses {
+		switch {
+		case !status.IsWallet() && !rights.SeesKey(status.Key):
+		case status.IsGroup():
+			list.Groups = append(list.Groups, s.renderStatus(status))
+		default:
+			list.Senders = append(list.Senders, s.renderStatus(status))
+		}
+	}
+	return list, err
 }
 
 func seesWallets(rights *access.Caller) bool { return rights.Role == access.Operate }

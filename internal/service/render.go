@@ -3,11 +3,9 @@ package service
 import (
 	"cmp"
 	"fmt"
-	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 
-	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -41,9 +39,10 @@ func renderOperation(key storage.Key, e *storage.Entry) client.Operation {
 		CreatedAt: e.CreatedAt, FinalAt: e.FinalAt, Attempts: each(e.Attempts, renderAttempt), Receipt: renderReceipt(e.Receipt),
 		Deadline: e.Deadline, RetryOf: e.RetryOf, Caller: e.Caller, Acts: each(e.Acts, renderAct), Expired: e.Expired != nil,
 	}
-	if e.HasSlot() {
+	if e.HasNonce() {
 		o.Nonce = new(e.Nonce)
 	}
+	renderTies(&o, key, e)
 	for i := range o.Attempts {
 		o.Attempts[i].AskedBy = askedBy(e, i)
 	}
@@ -57,6 +56,9 @@ func renderOperation(key storage.Key, e *storage.Entry) client.Operation {
 		o.Detail = describeTaker(e.Taker)
 	case e.State == storage.NoTransfer && o.Verdict == client.VerdictNever:
 		o.Detail = "the token returned false, and moved nothing"
+	case o.Final && o.Verdict == client.VerdictOpen && e.Doubted:
+		o.Reason = string(cmp.Or(e.Cancellation, &storage.Cancellation{}).Reason)
+		o.Detail = "it was waiting when the store may have lost commits, so it may have been paid: look among the sender's transactions"
 	case o.Final && o.Verdict == client.VerdictOpen:
 		o.Detail = "the call succeeded, and the token logged no Transfer"
 	case e.State == storage.Reverted:
@@ -69,6 +71,25 @@ func renderOperation(key storage.Key, e *storage.Entry) client.Operation {
 		o.Detail = e.Cancellation.Detail
 	}
 	return o
+}
+
+// renderTies adds what links the operation to others, and to a group.
+func renderTies(o *client.Operation, key storage.Key, e *storage.Entry) {
+	o.Group = cmp.Or(key.Name, e.Group())
+	if e.Assignment != nil && e.HasNonce() {
+		o.From = client.Address(e.Assignment.Sender)
+	}
+	if e.State == storage.Waiting && e.Estimated {
+		o.Gas = 0 // it is estimated at its release
+	}
+	o.Speed = client.Speed(e.Speed)
+	o.After = e.After
+	o.WaitingFor = e.Awaited
+	if e.AfterIncluded {
+		o.AfterState = client.WaitIncluded
+	}
+	o.Replaces = e.Replaces
+	o.ReplacedBy = e.ReplacedBy
 }
 
 func renderAct(a storage.Act) client.Act {
@@ -129,29 +150,4 @@ func renderReceipt(r *storage.Receipt) *client.Receipt {
 			return client.Log{Address: client.Address(l.Address), Topics: append([]common.Hash{}, l.Topics...), Data: l.Data, Index: l.Index}
 		}),
 	}
-}
-
-func renderMember(m actors.MemberStatus) client.Member {
-	return client.Member{Name: m.Name, State: m.State, Shards: append([]int{}, m.Shards...), Differs: append([]string{}, m.Differs...)}
-}
-
-func (s *Service) renderStatus(from actors.Status) client.Status {
-	status := client.Status{
-		ChainID: from.Key.Chain, Kind: s.config.Chains[from.Key.Chain].Kind, Address: client.Address(from.Key.Address), Wallet: from.IsWallet(), Owner: from.Owner,
-		ChainNonce: from.ChainNonce, NextNonce: from.NextNonce, Balance: client.NewWei(from.Balance), Needed: client.NewWei(from.Needed), Backlog: from.Backlog,
-		BlockingID: orNull(from.BlockingID), BlockingHash: orNull(from.BlockingHash),
-		Blocked: orNull(string(from.Blocked)), BlockedDetail: orNull(from.BlockedDetail), Paused: from.Paused, OutsideNonces: from.OutsideNonces,
-		RetentionSeconds: s.config.Retention.Seconds(), Pauses: each(from.Pauses, renderAct),
-	}
-	status.BlockedSince = from.BlockedSince.UTC()
-	status.Obstacle = renderObstacle(from.Obstacle)
-	status.Name = s.config.Directory.NameOf(from.Key.Address)
-	if from.UnknownBelow > from.UnknownFrom {
-		status.UnknownNonces = &client.NonceRange{First: from.UnknownFrom, Last: from.UnknownBelow - 1}
-	}
-	if from.Backlog > 0 {
-		status.FirstUnresolvedNonce = &from.FirstUnresolved
-		status.OldestPendingSeconds = float64(max(0, time.Since(from.PendingSince).Milliseconds())) / 1000
-	}
-	return status
 }

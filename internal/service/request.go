@@ -61,20 +61,22 @@ func (s *Service) checkRole(caller Caller, needed need) (*access.Caller, error) 
 	}
 }
 
-// resolve returns the key of any address on a configured chain.
+// resolve returns the key of a group, or of any address, on a configured chain.
 func (s *Service) resolve(target Target) (storage.Key, error) {
 	chain, err := strconv.ParseUint(target.Chain, 10, 64)
 	if err != nil {
 		return storage.Key{}, Refusef(client.InvalidRequest, "chain id: %.64q in %s is not a decimal number", target.Chain, target.Source)
 	}
-	address, err := s.resolveSender(target)
-	if err != nil {
+	key := storage.Key{Chain: chain}
+	if s.config.Directory.IsGroupName(target.Sender) {
+		key = storage.GroupKey(chain, strings.ToLower(target.Sender))
+	} else if key.Address, err = s.resolveSender(target); err != nil {
 		return storage.Key{}, err
 	}
 	if !s.config.Directory.HasChain(chain) {
 		return storage.Key{}, Refusef(client.UnknownSender, "chain id: chain %d is not configured", chain)
 	}
-	return storage.Key{Chain: chain, Address: address}, nil
+	return key, nil
 }
 
 func (s *Service) resolveSender(target Target) (common.Address, error) {
@@ -92,7 +94,11 @@ func (s *Service) resolveSender(target Target) (common.Address, error) {
 	return common.Address(address), nil
 }
 
+// holdsKey is true of a configured group too.
 func (s *Service) holdsKey(key storage.Key) bool {
+	if key.Kind == storage.KindGroup {
+		return len(s.config.Directory.Members(key)) > 0
+	}
 	return s.config.Directory.HoldsKey(key.Chain, key.Address)
 }
 
@@ -105,18 +111,18 @@ func (s *Service) checkAccess(ctx context.Context, rights *access.Caller, key st
 	switch {
 	case !s.isSender(ctx, key):
 		return unknownSender(key)
-	case !rights.Sees(key.Address):
+	case !rights.SeesKey(key):
 		return noAccess(rights, key)
 	}
 	return nil
 }
 
 func unknownSender(key storage.Key) *client.Error {
-	return Refusef(client.UnknownSender, "sender: %s is not configured on chain %d", key.Address, key.Chain)
+	return Refusef(client.UnknownSender, "sender: %s is not configured on chain %d", key.Label(), key.Chain)
 }
 
 func noAccess(rights *access.Caller, key storage.Key) *client.Error {
-	return Refusef(client.Unauthorized, "sender: caller %q has no access to %s", rights.Name, key.Address)
+	return Refusef(client.Unauthorized, "sender: caller %q has no access to %s", rights.Name, key.Label())
 }
 
 func (r Request[Body]) checkDecoded() error {

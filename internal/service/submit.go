@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,9 +18,6 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// ownIDPrefix begins the ids that the dispatcher keeps for operations of its own.
-const ownIDPrefix = "dispatcher/"
-
 // SubmitBody is client.SubmitRequest with gas in any form that an amount may take.
 type SubmitBody struct {
 	ID           string           `json:"id"`
@@ -32,6 +30,10 @@ type SubmitBody struct {
 	MaxFeePerGas *client.Wei      `json:"max_fee_per_gas"`
 	Deadline     *time.Time       `json:"deadline"`
 	RetryOf      *string          `json:"retry_of"`
+	Speed        client.Speed     `json:"speed"`
+	After        []string         `json:"after"`
+	AfterState   client.Wait      `json:"after_state"`
+	Replaces     *string          `json:"replaces"`
 	Metadata     *json.RawMessage `json:"metadata"`
 	Wait         client.Wait      `json:"wait"`
 	WaitTimeout  *client.Duration `json:"wait_timeout"`
@@ -79,7 +81,7 @@ type permit struct {
 
 // permitFor reports false for a sender whose key this member does not hold, and whose policy it therefore does not know.
 func (s *Service) permitFor(key storage.Key, caller *access.Caller) (_ permit, held bool) {
-	pair, held := s.config.Directory.Policy(key.Chain, key.Address, caller)
+	pair, held := s.config.Directory.Policy(key, caller)
 	return permit{key: key, caller: caller, policy: pair}, held
 }
 
@@ -89,10 +91,10 @@ func (s *Service) permitFor(key storage.Key, caller *access.Caller) (_ permit, h
 func (s *Service) permitToSubmit(ctx context.Context, key storage.Key, caller *access.Caller) (permit, *client.Error) {
 	switch granted, held := s.permitFor(key, caller); {
 	case !held && s.isSender(ctx, key):
-		return permit{}, Refusef(client.Unavailable, "sender: %s", KeyIsGone)
+		return permit{}, isGone(key)
 	case !held:
 		return permit{}, unknownSender(key)
-	case !caller.Sees(key.Address):
+	case !caller.SeesKey(key):
 		return permit{}, noAccess(caller, key)
 	default:
 		return granted, nil
@@ -106,12 +108,12 @@ func (s *Service) permitToSubmit(ctx context.Context, key storage.Key, caller *a
 // carries a denial, which the sender applies only once it has found the id to be new.
 func (s *Service) submit(ctx context.Context, p permit, order book.Order, wait actors.Wait) (_ *storage.Entry, created bool, err error) {
 	assert(p.caller.Role == access.Send, "an order's caller has the role send")
-	assert(p.caller.Sees(p.key.Address), "an order's caller has access to its sender")
+	assert(p.caller.SeesKey(p.key), "an order's caller has access to its sender")
 	order.Caller = p.caller.Name
 	p.policy.Apply(&order)
-	hasOwnID := strings.HasPrefix(order.ID, ownIDPrefix)
+	hasOwnID := strings.HasPrefix(order.ID, storage.OwnPrefix)
 	if hasOwnID {
-		order.Denial = fmt.Sprintf("id: those that begin with %q are the dispatcher's own", ownIDPrefix)
+		order.Denial = fmt.Sprintf("id: those that begin with %q are the dispatcher's own", storage.OwnPrefix)
 	}
 	entry, created, err := s.config.Router.Submit(ctx, p.key, order, wait)
 	if hasOwnID && isRefusal(err, book.PolicyDenied) {
@@ -150,8 +152,36 @@ func (body SubmitBody) order() (book.Order, error) {
 		}
 		order.Gas = gas.Uint64()
 	}
+	if err := body.tie(&order); err != nil {
+		return order, err
+	}
 	if refusal := order.Validate(); refusal != nil {
 		return order, refusal
 	}
 	return order, nil
+}
+
+// tie fills in when the order is to run: how fast, after what, and in place of what.
+func (body SubmitBody) tie(order *book.Order) error {
+	switch body.Speed {
+	case "", client.SpeedNormal:
+	case client.SpeedSlow, client.SpeedFast:
+		order.Speed = storage.Speed(body.Speed)
+	default:
+		return Refusef(client.InvalidRequest, "speed: must be slow, normal or fast")
+	}
+	order.After = slices.Compact(slices.Sorted(slices.Values(body.After)))
+	switch body.AfterState {
+	case "", client.WaitFinal:
+	case client.WaitIncluded:
+		order.AfterIncluded = len(order.After) > 0
+	default:
+		return Refusef(client.InvalidRequest, "after_state: must be final or included")
+	}
+	if body.Replaces != nil {
+		if order.Replaces = *body.Replaces; order.Replaces == "" {
+			return Refusef(client.InvalidRequest, "replaces: is empty; leave it out unless this is a replacement")
+		}
+	}
+	return nil
 }

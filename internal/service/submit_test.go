@@ -42,7 +42,7 @@ func check(t *testing.T, err error) {
 
 func directory(configured access.Sender) *access.Directory {
 	caller := &access.Caller{Name: "worker", Role: access.Send, AllSenders: true, Tokens: []access.Digest{access.Hash("token")}}
-	return access.NewDirectory([]*access.Caller{caller}, map[uint64][]access.Sender{key.Chain: {configured}})
+	return access.NewDirectory([]*access.Caller{caller}, map[uint64][]access.Sender{key.Chain: {configured}}, nil)
 }
 
 func worker(s *service.Service) service.Caller { return s.Authenticate(service.NewToken("token")) }
@@ -60,7 +60,7 @@ func startMember(t *testing.T) *actors.Router {
 	node, err := devnet.StartEVM(devnet.EVMConfig{Listen: "127.0.0.1:0", BlockTime: 50 * time.Millisecond})
 	check(t, err)
 	t.Cleanup(func() { check(t, node.Close()) })
-	server, err := natsd.Start(natsd.Config{StoreDir: t.TempDir(), Directory: access.NewDirectory(nil, nil), Logger: log})
+	server, err := natsd.Start(natsd.Config{StoreDir: t.TempDir(), Directory: access.NewDirectory(nil, nil, nil), Logger: log})
 	check(t, err)
 	t.Cleanup(server.Close)
 	conn, err := server.ConnectInternal()
@@ -145,7 +145,7 @@ func TestBothVerbsLeaveAPaymentOpenWhenItsKeyIsGone(t *testing.T) {
 		"it never was a sender":          {nil, true, to, client.UnknownSender},
 	} {
 		caller := &access.Caller{Name: "worker", Role: access.Send, AllSenders: c.allSenders, Tokens: []access.Digest{access.Hash("token")}}
-		s := service.New(service.Config{Router: router, Directory: access.NewDirectory([]*access.Caller{caller}, map[uint64][]access.Sender{key.Chain: c.senders})})
+		s := service.New(service.Config{Router: router, Directory: access.NewDirectory([]*access.Caller{caller}, map[uint64][]access.Sender{key.Chain: c.senders}, nil)})
 		request := service.Request[service.SubmitBody]{Caller: worker(s), Target: service.Target{Chain: target.Chain, Sender: c.from.Hex()}, Body: payment("pay", 1)}
 		if _, err := s.Submit(ctx, request); !errors.Is(err, c.want) {
 			t.Errorf("%s: Submit got %v", name, err)
@@ -167,7 +167,7 @@ func TestASearchFindsAPaymentWhoseKeyIsGone(t *testing.T) {
 	}
 	for allSenders, want := range map[bool]int{true: 1, false: 0} {
 		caller := &access.Caller{Name: "worker", Role: access.Send, AllSenders: allSenders, Tokens: []access.Digest{access.Hash("token")}}
-		s := service.New(service.Config{Router: router, Directory: access.NewDirectory([]*access.Caller{caller}, map[uint64][]access.Sender{key.Chain: nil})})
+		s := service.New(service.Config{Router: router, Directory: access.NewDirectory([]*access.Caller{caller}, map[uint64][]access.Sender{key.Chain: nil}, nil)})
 		page, err := s.Operations(ctx, service.Request[client.SearchRequest]{Caller: worker(s), Body: client.SearchRequest{ID: order.ID}})
 		if err != nil || len(page.Operations) != want {
 			t.Errorf("with access %t it found %d, %v", allSenders, len(page.Operations), err)

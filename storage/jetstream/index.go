@@ -280,7 +280,7 @@ func (x *index) remove(batch *pebble.Batch, record placed) error {
 
 func (r archived) keys() [][]byte {
 	keys := [][]byte{idKey(r.Key, r.Entry.ID), r.listingKey()}
-	for _, attempt := range r.Entry.Attempts {
+	for _, attempt := range r.Key.Indexed(r.Entry) {
 		keys = append(keys, hashKey(r.Key.Chain, attempt.Hash))
 	}
 	if r.Entry.RetryOf != "" {

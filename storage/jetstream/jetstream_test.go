@@ -54,7 +54,7 @@ func (f *folder) tryOpen() (storage.Storage, error) {
 		f.server.Close()
 	}
 	var err error
-	f.server, err = natsd.Start(natsd.Config{StoreDir: f.dir, Directory: access.NewDirectory(nil, nil), Logger: slog.Default()})
+	f.server, err = natsd.Start(natsd.Config{StoreDir: f.dir, Directory: access.NewDirectory(nil, nil, nil), Logger: slog.Default()})
 	check(f, err)
 	f.conn, err = f.server.ConnectInternal()
 	check(f, err)

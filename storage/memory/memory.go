@@ -94,7 +94,7 @@ func (s *store) lock() {
 		if original := (senderID{old.key, old.entry.RetryOf}); s.retries[original] == old.entry {
 			delete(s.retries, original)
 		}
-		for _, attempt := range old.entry.Attempts {
+		for _, attempt := range old.key.Indexed(old.entry) {
 			delete(s.byHash, chainHash{old.key.Chain, attempt.Hash})
 		}
 	}
@@ -177,7 +177,7 @@ func (s *store) retain(f finished) {
 		return
 	}
 	s.byID[f.key][f.entry.ID] = f.entry
-	for _, attempt := range f.entry.Attempts {
+	for _, attempt := range f.key.Indexed(f.entry) {
 		s.byHash[chainHash{f.key.Chain, attempt.Hash}] = f
 	}
 	if f.entry.RetryOf != "" {

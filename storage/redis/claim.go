@@ -260,7 +260,7 @@ func (c *claim) writeSender(args *commands, change storage.Change) {
 		args.add("HSET", finishedKey(key), entry.ID, codec.Encode(entry))
 		args.add("ZADD", listingKey(key, entry.HasSlot()), 0, summary(entry))
 		args.add("ZADD", expiryKey, entry.FinalAt.UnixMicro(), operationName(key, entry.ID))
-		for _, attempt := range entry.Attempts {
+		for _, attempt := range key.Indexed(entry) {
 			args.add("HSET", hashesKey, hashName(key.Chain, attempt.Hash), operationName(key, entry.ID))
 		}
 		if entry.RetryOf != "" {

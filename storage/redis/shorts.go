@@ -132,7 +132,7 @@ func (s *store) shrink(ctx context.Context, names []string) error {
 		key, id, _ := parseName(names[i]) // findAll has parsed it
 		short := storage.Shrink(key, entry)
 		args := commands{names[i], id, summary(entry), entry.RetryOf, short.ID[:], shortValue(short), retryField(short)}
-		for _, attempt := range entry.Attempts {
+		for _, attempt := range key.Indexed(entry) {
 			args = append(args, hashName(key.Chain, attempt.Hash))
 		}
 		shrinkScript.Eval(ctx, pipe, []string{expiryKey, finishedKey(key), listingKey(key, entry.HasSlot()), retriesKey(key), hashesKey, shortsKey, shortRetriesKey}, args...)

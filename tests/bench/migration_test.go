@@ -60,7 +60,7 @@ func fillFormat1(b *testing.B, d *h.Dispatcher, server *h.Server) (next uint64) 
 	switch {
 	case server == nil:
 		dir := filepath.Join(d.Folder, "data")
-		embedded := h.Must(natsd.Start(natsd.Config{StoreDir: dir, Directory: access.NewDirectory(nil, nil), Logger: slog.Default()}))(b)
+		embedded := h.Must(natsd.Start(natsd.Config{StoreDir: dir, Directory: access.NewDirectory(nil, nil, nil), Logger: slog.Default()}))(b)
 		defer embedded.Close()
 		conn := h.Must(embedded.ConnectInternal())(b)
 		open = func() (storage.Storage, error) {

@@ -31,7 +31,7 @@ func expiredID(number int) string { return fmt.Sprint("expired-", number) }
 // The dispatcher runs until then, or its clients would give up reconnecting.
 func (o *onStub) addShortRecords(b *testing.B) float64 {
 	dir, data := filepath.Join(b.TempDir(), "data"), filepath.Join(o.d.Folder, "data")
-	server := h.Must(natsd.Start(natsd.Config{StoreDir: dir, Directory: access.NewDirectory(nil, nil), Logger: slog.Default()}))(b)
+	server := h.Must(natsd.Start(natsd.Config{StoreDir: dir, Directory: access.NewDirectory(nil, nil, nil), Logger: slog.Default()}))(b)
 	options := jetstream.Options{Shards: config.Default().Storage.Shards, Retention: time.Hour, Dir: dir}
 	store := h.Must(jetstream.Open(b.Context(), h.Must(server.ConnectInternal())(b), options))(b)
 	var shorts []storage.Short

@@ -206,7 +206,7 @@ func (d *driver) perform(effects sender.Effects) {
 		blocks, err := d.chain.Standings(ctx, effects.CheckBlocks)
 		return sender.BlocksChecked{Blocks: blocks, Fault: describe(err)}
 	})
-	start(len(effects.Publish) > 0, func(context.Context) sender.Event { return book.Published{Events: effects.Publish} })
+	start(len(effects.Publish) > 0, func(context.Context) sender.Event { return book.Published{Publish: effects.Publish[0]} })
 }
 
 func describe(err error) string {

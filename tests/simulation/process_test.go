@@ -121,8 +121,8 @@ func (w *world) perform(effects sender.Effects) {
 	if drafts := effects.Sign; len(drafts) > 0 {
 		w.effect(func() sender.Event { return w.sign(drafts) })
 	}
-	if events := effects.Publish; len(events) > 0 {
-		w.effect(func() sender.Event { return w.publish(events) })
+	for _, publish := range effects.Publish {
+		w.effect(func() sender.Event { return w.publish(publish) })
 	}
 	w.performOnChain(effects)
 }
@@ -140,15 +140,15 @@ func (w *world) sign(drafts []sender.Draft) (signed sender.Signed) {
 	return signed
 }
 
-func (w *world) publish(events []*storage.Entry) book.Published {
+func (w *world) publish(publish book.Publish) book.Published {
 	if w.streamDown.on() {
-		return book.Published{Events: events, Fault: "the stream is away"}
+		return book.Published{Publish: publish, Fault: "the stream is away"}
 	}
-	for _, event := range events {
+	for _, event := range publish.Events {
 		if event.State.Final() && !w.checker.announced[event.ID] {
 			w.checker.announced[event.ID] = true
 			w.maybeRetry(event)
 		}
 	}
-	return book.Published{Events: events}
+	return book.Published{Publish: publish}
 }

@@ -207,8 +207,10 @@ func (w *world) checkEffects(effects *sender.Effects) {
 	for _, attempt := range effects.Broadcast {
 		w.checkBroadcast(attempt)
 	}
-	for _, event := range effects.Publish {
-		w.checkShown(event)
+	for _, publish := range effects.Publish {
+		for _, event := range publish.Events {
+			w.checkShown(event)
+		}
 	}
 	for _, reply := range effects.Replies {
 		if reply.Entry != nil {

@@ -1,4 +1,4 @@
-// Package view is a member's read model: its senders' live entries as they were last committed.
+// Package view is a member's read model: the live entries of its senders and groups as they were last committed.
 //
 // Reads are answered from here and not by a sender's actor, so they never wait in a mailbox, and cannot
 // show a change that is not stored. The view also indexes what spans senders: transactions by hash, what
@@ -35,8 +35,10 @@ type View struct {
 	mu      sync.RWMutex
 	senders map[storage.Key]*senderView
 	// attempts and drops find a sender by hash, on each chain.
-	attempts   map[uint64]map[common.Hash]slotAddress
-	drops      map[chainHash]storage.Key
+	attempts map[uint64]map[common.Hash]slotAddress
+	drops    map[chainHash]storage.Key
+	// rivals finds the slotless operation of a sender that has an attempt.
+	rivals     map[chainHash]Location
 	operations int
 	awaited    map[uint64]*awaited
 	pool       poolSize
@@ -52,12 +54,20 @@ type slotAddress struct {
 	nonce   uint64
 }
 
+// Record is what reads need of a stored record.
+type Record struct {
+	Pauses      []storage.Act
+	Sources     []storage.Source
+	HadSlotless bool
+}
+
 type senderView struct {
 	status  sender.Status
 	dropped []storage.Drop
-	pauses  []storage.Act
+	record  Record
 	entries map[uint64]*storage.Entry
-	byID    map[string]*storage.Entry
+	// byID has the slotless operations too, and of a slot's attempts only the operation's own.
+	byID map[string]*storage.Entry
 	// changed holds a channel for each awaited operation, closed when it next changes.
 	changed map[string]chan struct{}
 }
@@ -66,7 +76,7 @@ type senderView struct {
 func New() *View {
 	return &View{
 		senders: map[storage.Key]*senderView{}, attempts: map[uint64]map[common.Hash]slotAddress{}, drops: map[chainHash]storage.Key{},
-		awaited: map[uint64]*awaited{}, pool: poolSize{expected: map[common.Hash]int{}},
+		rivals: map[chainHash]Location{}, awaited: map[uint64]*awaited{}, pool: poolSize{expected: map[common.Hash]int{}},
 	}
 }
 
@@ -102,7 +112,7 @@ func (v *View) applyChange(change storage.Change) {
 		delete(v.drops, chainHash{key.Chain, drop.Hash})
 	}
 	s.dropped = change.Sender.Dropped
-	s.pauses = change.Sender.Pauses
+	s.record = Record{change.Sender.Pauses, change.Sender.Sources, change.Sender.HadSlotless}
 	for _, drop := range s.dropped {
 		v.drops[chainHash{key.Chain, drop.Hash}] = key
 	}
@@ -114,12 +124,19 @@ func (v *View) applyChange(change storage.Change) {
 	}
 	for _, entry := range change.Put {
 		v.remove(key, s, entry.Nonce)
+	}
+	for _, operation := range change.FinishSlotless {
+		v.setOperation(key, s, operation.ID, nil)
+	}
+	for _, operation := range change.PutSlotless {
+		v.setOperation(key, s, operation.ID, operation.AsEntry())
+	}
+	for _, entry := range change.Put {
 		s.entries[entry.Nonce] = entry
 		v.pool.count(entry, 1)
 		v.awaited[key.Chain].count(entry, 1)
 		if entry.IsOperation() {
-			s.byID[entry.ID] = entry
-			v.operations++
+			v.setOperation(key, s, entry.ID, entry.Own())
 		}
 		for _, attempt := range entry.Attempts {
 			v.attempts[key.Chain][attempt.Hash] = slotAddress{key.Address, entry.Nonce}
@@ -138,14 +155,36 @@ func (v *View) remove(key storage.Key, s *senderView, nonce uint64) {
 	for _, attempt := range entry.Attempts {
 		delete(v.attempts[key.Chain], attempt.Hash)
 	}
-	if entry.IsOperation() {
-		delete(s.byID, entry.ID)
+	v.setOperation(key, s, entry.ID, nil)
+}
+
+// setOperation takes nil for one that goes.
+func (v *View) setOperation(key storage.Key, s *senderView, id string, entry *storage.Entry) {
+	if old := s.byID[id]; old != nil {
+		delete(s.byID, id)
 		v.operations--
+		for _, attempt := range rivalAttempts(key, old) {
+			delete(v.rivals, chainHash{key.Chain, attempt.Hash})
+		}
 	}
-	if changed := s.changed[entry.ID]; changed != nil {
+	if entry != nil {
+		s.byID[id] = entry
+		v.operations++
+		for _, attempt := range rivalAttempts(key, entry) {
+			v.rivals[chainHash{key.Chain, attempt.Hash}] = Location{Key: key, Entry: entry}
+		}
+	}
+	if changed := s.changed[id]; changed != nil {
 		close(changed)
-		delete(s.changed, entry.ID)
+		delete(s.changed, id)
 	}
+}
+
+func rivalAttempts(key storage.Key, entry *storage.Entry) []storage.Attempt {
+	if entry.HasSlot() {
+		return nil
+	}
+	return key.Indexed(entry)
 }
 
 // Replace swaps the selected senders for what a new claim has loaded.
@@ -155,11 +194,14 @@ func (v *View) Replace(selected func(storage.Key) bool, loaded []storage.Live) {
 	for key, s := range v.senders {
 		if selected(key) {
 			v.applyChange(storage.Change{Key: key, Delete: slices.Collect(maps.Keys(s.entries))})
+			for id := range s.byID {
+				v.setOperation(key, s, id, nil)
+			}
 			delete(v.senders, key)
 		}
 	}
 	for _, live := range loaded {
-		v.applyChange(storage.Change{Key: live.Key, Sender: live.Sender, Put: live.Entries})
+		v.applyChange(storage.Change{Key: live.Key, Sender: live.Sender, Put: live.Entries, PutSlotless: live.Slotless})
 	}
 }
 
@@ -187,14 +229,14 @@ func (v *View) Status(key storage.Key) (sender.Status, bool) {
 	return sender.Status{}, false
 }
 
-// Pauses returns a sender's latest pauses and resumes.
-func (v *View) Pauses(key storage.Key) []storage.Act {
+// Record is zero for a key that is not loaded.
+func (v *View) Record(key storage.Key) Record {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	if s := v.senders[key]; s != nil {
-		return s.pauses
+		return s.record
 	}
-	return nil
+	return Record{}
 }
 
 // Statuses returns those of all loaded senders, in no order.
@@ -237,9 +279,12 @@ func (v *View) Holder(chain uint64, hash common.Hash) (storage.Key, bool) {
 func (v *View) Locate(chain uint64, hash common.Hash) (Location, bool) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
+	if found, ok := v.rivals[chainHash{chain, hash}]; ok {
+		return found, true
+	}
 	if at, ok := v.attempts[chain][hash]; ok {
 		key := storage.Key{Chain: chain, Address: at.address}
-		return Location{Key: key, Entry: v.senders[key].entries[at.nonce]}, true
+		return Location{Key: key, Entry: v.senders[key].entries[at.nonce].Own()}, true
 	}
 	if key, ok := v.drops[chainHash{chain, hash}]; ok {
 		dropped := v.senders[key].dropped
@@ -266,7 +311,21 @@ func (v *View) Operation(key storage.Key, id string, arrived func(*storage.Entry
 	return s.byID[id], s.changed[id]
 }
 
-// Entries returns the live entries of the selected senders, in no order.
+// Operations returns a key's live operations that are selected, in no order.
+func (v *View) Operations(key storage.Key, selected func(*storage.Entry) bool) (found []*storage.Entry) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	if s := v.senders[key]; s != nil {
+		for _, entry := range s.byID {
+			if selected(entry) {
+				found = append(found, entry)
+			}
+		}
+	}
+	return found
+}
+
+// Entries returns the slots of the selected senders, in no order.
 func (v *View) Entries(selected func(storage.Key) bool) []Location {
 	v.mu.RLock()
 	defer v.mu.RUnlock()

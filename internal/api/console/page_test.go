@@ -16,7 +16,7 @@ func TestOnlyAnOpenPageUnderALoopbackNameNeedsNoToken(t *testing.T) {
 		host     string
 		admitted bool
 	}{{true, "localhost:9545", true}, {true, "rebound.test:9545", false}, {false, "localhost:9545", false}} {
-		page := Page{Service: service.New(service.Config{Directory: access.NewDirectory(nil, nil), AllowGuest: c.open})}
+		page := Page{Service: service.New(service.Config{Directory: access.NewDirectory(nil, nil, nil), AllowGuest: c.open})}
 		request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+c.host+"/api/status", nil)
 		if admitted := !page.caller(request).IsAnonymous(); admitted != c.admitted {
 			t.Errorf("%+v: admitted is %t", c, admitted)

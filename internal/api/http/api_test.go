@@ -34,7 +34,7 @@ func directory(names ...string) *access.Directory {
 	for _, name := range names {
 		callers = append(callers, &access.Caller{Name: name, Role: access.Read, Tokens: []access.Digest{access.Hash(name)}})
 	}
-	return access.NewDirectory(callers, nil)
+	return access.NewDirectory(callers, nil, nil)
 }
 
 func newHandler(callers *access.Directory) http.Handler {

@@ -29,7 +29,7 @@ func newMessage(event events.Event) *message {
 // id does not depend on the event's place in the log, since a sender can publish one event twice.
 // The time of creation tells the operation from one that had its id in another store.
 func (m *message) id() string {
-	digest := sha256.Sum256(fmt.Appendf(nil, "%d %x %q %d %d %s", m.event.Chain, m.event.Sender, m.event.ID, m.CreatedAt.Unix(), m.Revision, m.State))
+	digest := sha256.Sum256(fmt.Appendf(nil, "%s %q %d %d %s", m.event.Key, m.event.ID, m.CreatedAt.Unix(), m.Revision, m.State))
 	return fmt.Sprintf("msg_%x", digest[:16])
 }
 

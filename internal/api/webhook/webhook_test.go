@@ -120,7 +120,7 @@ type world struct {
 
 func newWorld(t *testing.T, maxPages int64) *world {
 	t.Parallel()
-	server, err := natsd.Start(natsd.Config{StoreDir: t.TempDir(), Directory: access.NewDirectory(nil, nil), Logger: slog.Default()})
+	server, err := natsd.Start(natsd.Config{StoreDir: t.TempDir(), Directory: access.NewDirectory(nil, nil, nil), Logger: slog.Default()})
 	check(t, err)
 	t.Cleanup(server.Close)
 	conn, err := server.ConnectInternal()

@@ -98,7 +98,7 @@ func (c *Chain) Funds(ctx context.Context, address common.Address, tokens []comm
 		})
 	}
 	err := reads.Wait()
-	return book.Funds{Count: uint64(count), Coin: balance.ToInt(), Tokens: balances, BaseFee: latest.BaseFee.ToInt()}, err
+	return book.Funds{Count: uint64(count), Block: uint64(number), Coin: balance.ToInt(), Tokens: balances, BaseFee: latest.BaseFee.ToInt()}, err
 }
 
 // FinalCount implements actors.Chain. It needs every provider that is in use to answer, and believes the one that shows most.

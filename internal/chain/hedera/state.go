@@ -54,7 +54,7 @@ func (c *Chain) Funds(ctx context.Context, address common.Address, tokens []comm
 		return book.Funds{}, err
 	}
 	account, err := c.account(ctx, address, 0)
-	funds := book.Funds{Count: account.EthereumNonce, Coin: wei(account.Balance), Tokens: make([]*big.Int, len(tokens)), Behind: max(0, began.Sub(latest.To.Time()))}
+	funds := book.Funds{Count: account.EthereumNonce, Block: latest.Number, Coin: wei(account.Balance), Tokens: make([]*big.Int, len(tokens)), Behind: max(0, began.Sub(latest.To.Time()))}
 	if err != nil || len(tokens) == 0 {
 		return funds, err
 	}

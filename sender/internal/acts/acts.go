@@ -24,8 +24,8 @@ const askPatience = 2 * time.Second
 
 // Delivery is what acts need to know of sending.
 type Delivery interface {
-	// QueueNoOp has a cancelled slot's no-op signed, when it can be sent.
-	QueueNoOp(s *slots.Slot)
+	// QueueSuccessor has a cancelled slot's no-op signed, when it can be sent.
+	QueueSuccessor(s *slots.Slot)
 	// NextFees prices the slot's next attempt, and reports whether there is a use for one.
 	NextFees(s *slots.Slot) (storage.Fees, bool)
 	// IsPricedOut reports whether the newest attempt offers less than the chain takes.
@@ -46,10 +46,10 @@ type Rooms struct {
 	Delivery Delivery
 }
 
-// asker is a request that is answered once its slot has another attempt, or has waited long enough.
+// asker is a request that is answered once its operation has another attempt, or has waited long enough.
 type asker struct {
 	request  book.RequestID
-	slot     *slots.Slot
+	op       *book.Live
 	attempts int
 	until    time.Time
 }
@@ -64,7 +64,7 @@ type Desk struct {
 func New(in Rooms) *Desk { return &Desk{in: in} }
 
 // target returns the operation that an act names, or refuses the act.
-func (d *Desk) target(request book.Request, id string) *slots.Slot {
+func (d *Desk) target(request book.Request, id string) *book.Live {
 	e := d.in.Env
 	e.NeedCommit()
 	switch op := d.in.Book.Find(id); {
@@ -75,7 +75,7 @@ func (d *Desk) target(request book.Request, id string) *slots.Slot {
 	case op.State.Final():
 		e.Refuse(request.Request, book.AlreadyFinal(op.Entry))
 	default:
-		return d.in.Slots.At(op.Nonce)
+		return op
 	}
 	return nil
 }
@@ -86,15 +86,15 @@ func (d *Desk) answerOnceSigned(request book.Request, s *slots.Slot) {
 	if d.in.Slots.ToSign.Has(s) && d.in.Env.Head.Up {
 		until = until.Add(askPatience)
 	}
-	d.askers = append(d.askers, asker{request.Request, s, len(s.Attempts), until})
+	d.askers = append(d.askers, asker{request.Request, s.Live, len(s.Attempts), until})
 }
 
 // Answer replies to those whose wait is over.
 func (d *Desk) Answer() {
 	d.askers = slices.DeleteFunc(d.askers, func(a asker) bool {
-		done := len(a.slot.Attempts) > a.attempts || !a.slot.IsOpen() || d.in.Env.Reached(a.until)
+		done := len(a.op.Attempts) > a.attempts || !a.op.IsOpen() || d.in.Env.Reached(a.until)
 		if done {
-			d.in.Env.Reply(book.Reply{Request: a.request, Entry: a.slot.Share()})
+			d.in.Env.Reply(book.Reply{Request: a.request, Entry: a.op.Share()})
 		}
 		return done
 	})
@@ -102,8 +102,14 @@ func (d *Desk) Answer() {
 
 // Cancel asks that an operation not run.
 func (d *Desk) Cancel(cancel msg.Cancel) {
-	if s := d.target(cancel.Request, cancel.ID); s != nil {
-		d.cancel(cancel.Request, s)
+	switch op := d.target(cancel.Request, cancel.ID); {
+	case op == nil:
+	case op.HasSlot() && op.ReplacedBy == "":
+		d.cancel(cancel.Request, d.in.Slots.At(op.Nonce))
+	default:
+		// The answer waits for the end of the batch, by when one that waits has ended.
+		d.in.Book.CancelOnRequest(op, cancel.Caller)
+		d.askers = append(d.askers, asker{request: cancel.Request.Request, op: op})
 	}
 }
 
@@ -113,7 +119,7 @@ func (d *Desk) cancel(request book.Request, s *slots.Slot) {
 		d.in.Slots.RecordAct(s, storage.Act{Kind: storage.ActCancel, Caller: request.Caller})
 	}
 	d.in.Slots.Cancel(s, storage.CancelRequested, "")
-	d.in.Delivery.QueueNoOp(s)
+	d.in.Delivery.QueueSuccessor(s)
 	d.answerOnceSigned(request, s)
 }
 

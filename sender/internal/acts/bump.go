@@ -13,15 +13,23 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// maxBumpActs bounds an operation's audit trail, and so the bumps that can be asked for.
-const maxBumpActs = 128
-
 // Bump asks for an operation's next attempt at once, and may raise its ceiling.
 func (d *Desk) Bump(bump msg.Bump) {
-	s := d.target(bump.Request, bump.ID)
-	if s == nil {
-		return
+	switch op := d.target(bump.Request, bump.ID); {
+	case op == nil:
+	case op.ReplacedBy != "":
+		d.in.Env.Refuse(bump.Request.Request, book.Refusef(book.Conflict, "id: operation %q is replaced by %q", op.ID, op.ReplacedBy))
+	case op.HasSlot():
+		d.bump(bump, d.in.Slots.At(op.Nonce))
+	case op.HasNonce():
+		d.in.Env.Refuse(bump.Request.Request, book.Refusef(book.Conflict, "id: an operation that %q replaces has run, and waits only to be final", op.ID))
+	default:
+		refusal := d.in.Book.BumpWaiting(op, bump.Caller, bump.MaxFeePerGas)
+		d.in.Env.Reply(book.Reply{Request: bump.Request.Request, Refusal: refusal, Entry: op.Share()})
 	}
+}
+
+func (d *Desk) bump(bump msg.Bump, s *slots.Slot) {
 	raised := *s.Entry
 	raised.MaxFeePerGas = cmp.Or(bump.MaxFeePerGas, s.MaxFeePerGas)
 	var overBudget *book.Refusal
@@ -82,9 +90,9 @@ func (d *Desk) checkBump(given *big.Int, s *slots.Slot, raised *storage.Entry) *
 		return book.Refusef(book.Conflict, "id: operation %q has run, and waits only to be final", s.ID)
 	case !d.in.Counts.Known():
 		return book.Refusef(book.Unavailable, "the chain's provider has not answered yet")
-	case len(s.Acts) >= maxBumpActs:
-		return book.Refusef(book.Conflict, "id: operation %q is at its limit of %d requested bumps", s.ID, maxBumpActs)
-	case s.State == storage.Reserved || s.AwaitsNoOp():
+	case len(s.Acts) >= book.MaxBumpActs:
+		return book.Refusef(book.Conflict, "id: operation %q is at its limit of %d requested bumps", s.ID, book.MaxBumpActs)
+	case s.State == storage.Reserved || s.AwaitsSuccessor():
 		return nil
 	case len(s.Attempts) >= s.AttemptLimit():
 		return book.Refusef(book.Conflict, "id: operation %q is at its limit of %d attempts", s.ID, s.AttemptLimit())

@@ -3,7 +3,7 @@
 // They differ in who vouches for them, which decides whether they can fall and what may rest on them:
 //
 //	settled    our final operations                never falls
-//	given      our operations                      never falls
+//	given      our operations                      falls by a nonce that nothing was signed for
 //	signed     our attempts (the table keeps it)   never falls
 //	mark       final blocks, or consensus          falls for an exact count, or when a wallet is forgotten
 //	counted    what the tally of outsiders covers  falls when a count proves wrong
@@ -74,7 +74,7 @@ func (c *Counts) isInOrder() bool { return max(c.settled, c.slots.SignedBelow())
 // Save writes the stored counters into the record.
 func (c *Counts) Save(record *storage.Sender) {
 	book.Assert(c.isInOrder() || !c.storedInOrder, "no nonce is signed or settled before it is given")
-	book.Assert(c.given >= record.NextNonce && c.settled >= record.Settled, "given and settled never fall")
+	book.Assert(c.settled >= record.Settled, "settled never falls")
 	record.NextNonce = c.given
 	record.Settled = c.settled
 	record.Mark = c.mark
@@ -185,6 +185,13 @@ func (c *Counts) Window(size int) (start, end uint64) {
 func (c *Counts) Give(nonce uint64) {
 	book.Assert(nonce >= max(c.given, c.mark, c.skipTo, c.confirmed), "a new operation's nonce is above all that are given or known to be used")
 	c.given = nonce + 1
+	c.env.NeedCommit()
+}
+
+// TakeBack is for the highest nonce that was given, when its operation has ended unsigned.
+func (c *Counts) TakeBack(nonce uint64) {
+	book.Assert(nonce+1 == c.given && nonce >= max(c.settled, c.slots.SignedBelow()), "only the highest nonce is taken back, and only unsigned")
+	c.given = nonce
 	c.env.NeedCommit()
 }
 

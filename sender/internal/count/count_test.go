@@ -13,7 +13,7 @@ import (
 
 func newCounts(record storage.Sender) *Counts {
 	e := env.New(msg.Config{HoldsKey: true, GapFillAfter: time.Minute})
-	return New(e, slots.New(e, book.New(&e.Turn, book.Config{}, nil), nil), record)
+	return New(e, slots.New(e, book.New(&e.Turn, book.Config{}, storage.Live{}), nil), record)
 }
 
 func TestOneWrongReadMovesNoNonce(t *testing.T) {

@@ -110,7 +110,7 @@ func (d *Delivery) Tick() {
 		if s.Nonce >= end {
 			break
 		}
-		d.QueueNoOp(s)
+		d.QueueSuccessor(s)
 		if s.State != storage.Sent || !s.IsOperation() || !e.Config.HoldsKey || !e.Head.Up || s.Taker != nil {
 			continue
 		}
@@ -120,14 +120,14 @@ func (d *Delivery) Tick() {
 	}
 }
 
-// QueueNoOp lets an envelope in flight end first.
-func (d *Delivery) QueueNoOp(s *slots.Slot) { d.run.queueNoOp(s) }
+// QueueSuccessor lets an envelope in flight end first.
+func (d *Delivery) QueueSuccessor(s *slots.Slot) { d.run.queueSuccessor(s) }
 
 // Attempted is for a slot that has a new attempt.
 func (d *Delivery) Attempted(s *slots.Slot) {
 	n := d.notes.Of(s)
 	n.admittedAt = time.Time{}
-	if s.Newest().Kind == storage.Cancel {
+	if s.Newest().Kind != storage.Bump {
 		n.failure = msg.Response{}
 		n.failures = 0
 	}
@@ -147,7 +147,7 @@ func (d *Delivery) NextFees(s *slots.Slot) (storage.Fees, bool) {
 		return offer, false
 	}
 	rises := offer.Cap.Cmp(s.Newest().Fees.Cap) > 0 && !fees.BelowBaseFee(offer, e.Head.Market)
-	return offer, rises || s.AwaitsNoOp() || d.in.Gas.NoOpLacksGas(s)
+	return offer, rises || s.AwaitsSuccessor() || d.in.Gas.NoOpLacksGas(s)
 }
 
 // IsPricedOut reports whether the newest attempt offers less than the chain takes.

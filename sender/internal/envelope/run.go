@@ -256,13 +256,13 @@ func (r *run) judgePrecheck(s *slots.Slot, response msg.Response) {
 func (r *run) cancelIfHopeless(s *slots.Slot, response msg.Response) {
 	if r.in.Gas.Judge(s, response, 0) {
 		r.in.Slots.Cancel(s, storage.CancelInvalid, response.Message)
-		r.queueNoOp(s)
+		r.queueSuccessor(s)
 	}
 }
 
-func (r *run) queueNoOp(s *slots.Slot) {
+func (r *run) queueSuccessor(s *slots.Slot) {
 	if !r.isInFlight(s) {
-		r.in.Slots.QueueNoOp(s)
+		r.in.Slots.QueueSuccessor(s)
 	}
 }
 

@@ -25,7 +25,7 @@ func (d *Delivery) WhyStopped() (msg.Reason, string) {
 		return "", ""
 	}
 	switch n := d.notes.Of(s); {
-	case s.IsOperation() && !s.AwaitsNoOp() && d.isAtCeiling(s):
+	case s.IsOperation() && !s.AwaitsSuccessor() && d.isAtCeiling(s):
 		return d.WhyNotMined(s)
 	case n.failure.Outcome == msg.InsufficientFunds && n.failures > 0:
 		if s.IsOperation() && r.lacksFunds(s) {
@@ -51,7 +51,7 @@ func (d *Delivery) WhyReceiptLags(s *slots.Slot) (detail string, lags bool) {
 	if s.Nonce >= d.in.Counts.View().Mark || (unexplained && !s.Executed) {
 		return "", false
 	}
-	if e.Since(s.CreatedAt) >= mirrorPatience && (e.Since(d.in.Counts.RoseAt()) >= mirrorPatience || unexplained) {
+	if e.Since(s.NonceSince()) >= mirrorPatience && (e.Since(d.in.Counts.RoseAt()) >= mirrorPatience || unexplained) {
 		detail = fmt.Sprintf("consensus has used nonce %d, and the mirror does not show it yet", s.Nonce)
 	}
 	return detail, true

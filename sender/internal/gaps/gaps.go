@@ -155,7 +155,7 @@ func (f *Filler) Pooled(s *slots.Slot) {
 func (f *Filler) WhyEarlierNonceIsMissing(s *slots.Slot) (msg.Reason, string) {
 	e, view, used, readAt := f.env, f.counts.View(), f.counts.Chain(), f.counts.ReadAt()
 	switch lag := e.Config.RebroadcastAfter / 2; {
-	case readAt.Sub(s.CreatedAt) < lag:
+	case readAt.Sub(s.NonceSince()) < lag:
 		return "", ""
 	case !e.Traits.CountLags && view.Latest < view.Mark && readAt.Sub(f.counts.MarkedAt()) >= lag:
 		return msg.BlockedByNonceGap, fmt.Sprintf("the provider counts nonce %d as unused, though it was final: it lags, or the chain was rolled back", view.Latest)

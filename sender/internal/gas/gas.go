@@ -60,7 +60,8 @@ func (g *Estimator) mayReestimate(s *slots.Slot) bool {
 // AwaitsEstimate reports whether the slot's next attempt waits for a new estimate, and asks for one if the last is stale.
 // Time does not change the estimate of a payment that runs no code.
 func (g *Estimator) AwaitsEstimate(s *slots.Slot) bool {
-	if g.mayReestimate(s) && s.Gas > book.TransferGas && g.env.Since(s.CreatedAt) >= estimateLife && g.env.Since(g.notes.Of(s).estimatedAt) >= estimateLife {
+	age := min(g.env.Since(s.CreatedAt), g.env.Since(s.NonceSince()))
+	if g.mayReestimate(s) && s.Gas > book.TransferGas && age >= estimateLife && g.env.Since(g.notes.Of(s).estimatedAt) >= estimateLife {
 		g.slots.ToEstimate.Add(s)
 	}
 	return g.slots.ToEstimate.Has(s)
@@ -73,6 +74,9 @@ func (g *Estimator) Attempted(s *slots.Slot) { g.notes.Of(s).invalid = 0 }
 // an operation's bytes can never be mined. That must then be cancelled, since it would hold up every later nonce.
 func (g *Estimator) Judge(s *slots.Slot, response msg.Response, refusals int) (hopeless bool) {
 	n := g.notes.Of(s)
+	if s.Newest().For != "" {
+		return false // the attempt is of an operation that has been replaced
+	}
 	// An unrecognised refusal may be about gas too.
 	switch {
 	case !g.mayReestimate(s):

@@ -27,9 +27,18 @@ func (h host) CheckNonce(order book.Order, earlier *storage.Entry) *book.Refusal
 	return cmp.Or(h.checkRepeatAtNonce(order, earlier), checkNonce(order, h.in.Counts.View().Given))
 }
 
-func (h host) CheckPause() *book.Refusal { return h.in.Pause.CheckNewID() }
+func (h host) CheckPause() *book.Refusal {
+	// Only an offer comes this far without the key, since its source must learn that it will never be taken.
+	if !h.in.Env.Config.HoldsKey {
+		return book.Refusef(book.Unavailable, "the sender's key is not in the configuration")
+	}
+	return h.in.Pause.CheckNewID()
+}
 
 func (h host) Answered(op *book.Live, order book.Order) {
+	if !op.HasSlot() {
+		return
+	}
 	s := h.in.Slots.At(op.Nonce)
 	// Only an operation that is hurried has a signBy, and it is no longer its creator's alone.
 	if len(h.hurried) > 0 {

@@ -1,8 +1,9 @@
-// Package intake is the book's host: it gives each order that the book has vetted its nonce, or refuses it.
+// Package intake is the book's host: it gives each order that the book has vetted its nonce, lets it wait, or refuses it.
 //
-// A nonce cannot be given back, so what we can know will jam is refused before it takes one. The laws:
+// A nonce that was signed for cannot be given back, so what we can know will jam is refused before it takes one. The laws:
 //   - An operation and its nonce are one change.
 //   - No nonce is given before the chain's count is known, after the caller has stopped waiting, or during a pause.
+//   - An operation ends with no no-op only while the store is known to be whole, so that nothing can have been signed for it.
 package intake
 
 import (
@@ -19,6 +20,7 @@ import (
 	"github.com/dispatcher/dispatcher/sender/internal/pause"
 	"github.com/dispatcher/dispatcher/sender/internal/reorder"
 	"github.com/dispatcher/dispatcher/sender/internal/slots"
+	"github.com/dispatcher/dispatcher/sender/internal/topup"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -29,8 +31,8 @@ const SignPatience = 10 * time.Second
 type Delivery interface {
 	// HasFloor reports whether the market's tip is one that the node demands, and not only its advice.
 	HasFloor() bool
-	// QueueNoOp has a cancelled slot's no-op signed, when it can be sent.
-	QueueNoOp(s *slots.Slot)
+	// QueueSuccessor has a no-op or a replacement signed, when it can be sent.
+	QueueSuccessor(s *slots.Slot)
 }
 
 // Rooms are the parts of a sender that intake works with.
@@ -43,6 +45,7 @@ type Rooms struct {
 	Pause    *pause.Pause
 	Unknown  *pause.Unknown
 	Early    *reorder.Queue
+	TopUps   *topup.Refiller
 	Delivery Delivery
 }
 
@@ -121,10 +124,10 @@ func (t *Intake) reserve(a *book.Admission) {
 	}
 	order, nonce, inquiring := a.Order(), t.in.Counts.Next(), t.in.Unknown.IsInquiring()
 	refusal := cmp.Or(
-		t.admissions.CheckRepeat(a), t.checkRepeatAtNonce(order, nil), a.CheckOtherRetry(),
+		t.admissions.CheckRepeat(a), t.checkRepeatAtNonce(order, nil), a.CheckOtherRetry(), a.CheckTies(),
 		checkNonce(order, t.in.Counts.View().Given), t.admissions.CheckTiming(a))
 	if refusal == nil && !inquiring {
-		refusal = cmp.Or(checkNonce(order, nonce), t.in.Slots.CheckRoom(2*len(order.Intent.Data)))
+		refusal = cmp.Or(checkNonce(order, nonce), t.checkRoom(a))
 	}
 	switch expires := a.Request().Expires; {
 	case t.in.Env.Reached(expires):
@@ -133,6 +136,8 @@ func (t *Intake) reserve(a *book.Admission) {
 		t.admissions.Refuse(a, refusal)
 	case inquiring:
 		t.stalled = append(t.stalled, a)
+	case len(order.After) > 0:
+		t.park(a)
 	case order.Nonce != nil && *order.Nonce > nonce && a.Failure() == nil:
 		t.in.Early.Add(reorder.Early{Nonce: *order.Nonce, Expires: expires, Resume: func(refusal *book.Refusal) { t.resume(a, refusal) }})
 	default:
@@ -140,13 +145,26 @@ func (t *Intake) reserve(a *book.Admission) {
 	}
 }
 
+func (t *Intake) checkRoom(a *book.Admission) *book.Refusal {
+	switch order, s := a.Order(), t.contested(a); {
+	case len(order.After) > 0:
+		return nil
+	case s != nil:
+		return t.checkReplacement(a, s)
+	default:
+		return t.in.Slots.CheckRoom(2 * len(order.Intent.Data))
+	}
+}
+
 func (t *Intake) reserveIfFunded(a *book.Admission, nonce uint64) {
 	e, balances := t.in.Env, t.in.Book.Balances()
 	refusal, known := t.checkPrice(a)
 	if refusal == nil && known && !e.Config.QueueUnfunded {
-		refusal, known = balances.Check(a, e.Head.Market.Price(), t.openBelow)
+		refusal, known = balances.Check(a, e.Head.Market.Price(), func(count uint64) []*storage.Entry { return t.notOwed(a, count) })
 	}
 	switch lastChance, failure := a.Request().Expires.Add(-book.RetryPause), a.Failure(); {
+	case refusal != nil && refusal.Code == book.Unfunded:
+		t.awaitTopUp(a, refusal, e.Reached(lastChance))
 	case refusal != nil:
 		t.admissions.Refuse(a, refusal)
 	case !known && (e.Head.Fault != "" || (balances.Delay() != "" && e.Reached(lastChance))):
@@ -162,22 +180,40 @@ func (t *Intake) reserveIfFunded(a *book.Admission, nonce uint64) {
 	}
 }
 
-// openBelow lists the open operations below that nonce.
-func (t *Intake) openBelow(end uint64) (entries []*storage.Entry) {
+// notOwed lists the open operations that an admission need not leave funds for: those below that nonce, and the one that it replaces.
+func (t *Intake) notOwed(a *book.Admission, end uint64) (entries []*storage.Entry) {
 	for _, s := range t.in.Slots.Open.Below(end) {
 		if s.IsOperation() {
 			entries = append(entries, s.Entry)
 		}
 	}
+	if s := t.contested(a); s != nil && s.Nonce >= end {
+		entries = append(entries, s.Entry)
+	}
 	return entries
 }
 
 func (t *Intake) create(a *book.Admission, nonce uint64) {
-	e := t.in.Env
+	e, contested := t.in.Env, t.contested(a)
 	book.Assert(t.in.Counts.Known() && t.in.Pause.TakesNewWork(), "a nonce is given only on a known count, and not during a pause")
-	op := t.admissions.Draft(a, storage.Slot{Nonce: nonce, State: storage.Reserved, CreatedAt: e.Stamp()}, t.mostPerGas)
+	if contested != nil {
+		a.SetGas(t.in.Slots.DistinctGas(contested, a.Order().Intent, a.Gas()))
+	}
+	slot := storage.Slot{Nonce: nonce, State: storage.Reserved, CreatedAt: e.Stamp()}
+	switch {
+	case a.Order().Trial:
+		t.admissions.Try(a, slot, t.mostPerGas)
+		return
+	case contested != nil:
+		t.replace(a, contested)
+		return
+	}
+	op := t.admissions.Draft(a, slot, t.mostPerGas)
 	if op == nil {
 		return
+	}
+	if a.Released() != nil {
+		t.in.Book.GiveSlot(op, nonce)
 	}
 	t.in.Counts.Give(nonce)
 	s := t.in.Slots.Insert(op)
@@ -193,29 +229,4 @@ func (t *Intake) create(a *book.Admission, nonce uint64) {
 func (t *Intake) mostPerGas(entry *storage.Entry) *big.Int {
 	e := t.in.Env
 	return fees.Greater(fees.Ceiling(&e.Config, entry), fees.Lesser(e.Head.Market.Price(), e.Config.MaxCancelFeePerGas))
-}
-
-// CancelLate cancels the operations that have missed their deadline, or their creator's wait for a signature.
-func (t *Intake) CancelLate() {
-	for op := t.in.Book.Overdue(); op != nil; op = t.in.Book.Overdue() {
-		t.cancel(t.in.Slots.At(op.Nonce), storage.CancelDeadline, "it was not included by "+op.Deadline.Format(time.RFC3339))
-	}
-	// signBy is not stored. So this spares every operation that another machine has created, which may have been signed before its store went back.
-	for ; len(t.hurried) > 0; t.hurried = t.hurried[1:] {
-		s := t.hurried[0]
-		switch signBy := t.notes.Of(s).signBy; {
-		case s.State != storage.Reserved || signBy.IsZero():
-		case !t.in.Env.Reached(signBy):
-			return
-		case t.in.Unknown.Exist(): // another node may be paying it with this very nonce
-		default:
-			t.cancel(s, storage.CancelUnsigned, "it could not be signed in time")
-			t.in.Book.ForgetIfUnpaid(s.Live)
-		}
-	}
-}
-
-func (t *Intake) cancel(s *slots.Slot, reason storage.CancelReason, detail string) {
-	t.in.Slots.Cancel(s, reason, detail)
-	t.in.Delivery.QueueNoOp(s)
 }

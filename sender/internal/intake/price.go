@@ -19,7 +19,9 @@ func (t *Intake) checkPrice(a *book.Admission) (refusal *book.Refusal, known boo
 	if current && market.BaseFee != nil {
 		market.BaseFee = cmp.Or(baseFee, market.BaseFee)
 	}
-	refusal = t.checkCeilings(a.Order(), a.Gas(), market)
+	if refusal = t.checkCeilings(a.Order(), a.Gas(), market); refusal != nil {
+		refusal.Passing = true
+	}
 	if refusal == nil || current || market.BaseFee == nil || t.in.Env.Traits.SteadyPrice {
 		return refusal, true
 	}

@@ -235,7 +235,7 @@ func (f *Finder) nextTrace() *msg.FindTaker {
 		pauses = retry.Schedule{First: f.env.Config.RebroadcastAfter, Longest: longestScanPause, Growth: 4}
 	}
 	t.at = f.env.Now().Add(pauses.After(t.ended + 1))
-	return &msg.FindTaker{Nonce: next.Nonce, Since: next.CreatedAt.Add(-longestCountLag), Before: t.before, Repeated: t.ended > 0 || f.traceFault != ""}
+	return &msg.FindTaker{Nonce: next.Nonce, Since: next.NonceSince().Add(-longestCountLag), Before: t.before, Repeated: t.ended > 0 || f.traceFault != ""}
 }
 
 // TakerFound takes an answer whose findings have been settled.

@@ -72,7 +72,7 @@ func fallback(s *slots.Slot, refused msg.Outcome) *storage.Attempt {
 	if len(s.Attempts) < 2 || (refused != msg.InsufficientFunds && refused != msg.Rejected && refused != msg.Unrecognised) {
 		return nil
 	}
-	if before := &s.Attempts[len(s.Attempts)-2]; (before.Kind == storage.Cancel) == (s.Cancellation != nil) {
+	if before := &s.Attempts[len(s.Attempts)-2]; before.For == "" && (before.Kind == storage.Cancel) == (s.Cancellation != nil) {
 		return before
 	}
 	return nil
@@ -145,7 +145,7 @@ func (d *Delivery) judge(s *slots.Slot, response msg.Response) {
 	d.scheduleResend(s, response)
 	if d.in.Gas.Judge(s, response, d.notes.Of(s).refusals) {
 		d.in.Slots.Cancel(s, storage.CancelInvalid, response.Message)
-		d.QueueNoOp(s)
+		d.QueueSuccessor(s)
 	}
 	d.prices.learn(s, response)
 	if response.Pooled() && d.prices.wantsReplacement(s) {

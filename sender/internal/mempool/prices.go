@@ -51,7 +51,7 @@ func (p *pricer) next(s *slots.Slot) (storage.Fees, bool) {
 	}
 	n, previous := p.notes.Of(s), s.Newest().Fees
 	// An attempt that differs in more than its fees is of use at any price.
-	differs := s.AwaitsNoOp() || p.in.Gas.NoOpLacksGas(s) || gas.IsOutgrown(s, n.response)
+	differs := s.AwaitsSuccessor() || p.in.Gas.NoOpLacksGas(s) || gas.IsOutgrown(s, n.response)
 	if cheaper, helps := p.cheaper(s); helps && !differs {
 		return cheaper, true
 	}

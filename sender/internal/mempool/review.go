@@ -19,7 +19,7 @@ func (d *Delivery) review() {
 			break
 		}
 		place++
-		d.QueueNoOp(s)
+		d.QueueSuccessor(s)
 		if s.State != storage.Sent {
 			continue
 		}

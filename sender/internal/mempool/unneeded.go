@@ -8,8 +8,8 @@ import (
 
 // An EVM node has no payer, no queue at its entrance and no count better than its usual one. So these have nothing to do.
 
-// QueueNoOp need wait for nothing: a no-op replaces what is pooled.
-func (d *Delivery) QueueNoOp(s *slots.Slot) { d.in.Slots.QueueNoOp(s) }
+// QueueSuccessor need wait for nothing: the next attempt replaces what is pooled.
+func (d *Delivery) QueueSuccessor(s *slots.Slot) { d.in.Slots.QueueSuccessor(s) }
 
 // WantsCount never asks for an exact read.
 func (*Delivery) WantsCount() (exact bool, node string) { return false, "" }

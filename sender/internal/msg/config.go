@@ -7,16 +7,26 @@ import (
 	"math/big"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
+
 	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// Terms are the risks that a configured sender's operator has accepted.
+// Terms are what a configured sender's operator has chosen for it.
 type Terms struct {
 	// SharedKey lets the sender go on past nonces that others have used.
 	SharedKey bool
 	// QueueUnfunded admits more than the balance covers.
 	QueueUnfunded bool
+	// TopUp may be nil.
+	TopUp *TopUpRule
+}
+
+// TopUpRule has the Funder refill a sender To that much coin, whenever it has less than Below.
+type TopUpRule struct {
+	Funder    common.Address
+	Below, To *big.Int
 }
 
 // Config is what a machine knows about its chain and its sender.

@@ -35,8 +35,9 @@ type Effects struct {
 	FindReceipts []common.Hash
 	FindTaker    *FindTaker
 	CheckBlocks  []Block
-	// Publish holds operations as they stood at each event, in order.
-	Publish []*storage.Entry
+	Publish      []book.Publish
+	// TopUp is an offer to the sender's funder.
+	TopUp *book.Offer
 }
 
 // Replay asks whether a token's transfer returned false. The answer is Mined, with the inclusion marked as replayed.
@@ -94,6 +95,8 @@ type Wrap struct {
 // Draft is a transaction to sign.
 type Draft struct {
 	Nonce uint64
+	// ID is the operation's, since a nonce can pass to another.
+	ID string
 	// Index is the place that the attempt will take among the operation's attempts.
 	Index  int
 	Kind   storage.AttemptKind

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -48,6 +49,17 @@ type Status struct {
 	// UnfinalizedSince is the creation of the first entry that is not final, or zero.
 	UnfinalizedSince time.Time
 
+	// Waiting is the work that has no nonce, and is not in the backlog.
+	Waiting book.Waiting
+	TopUp   TopUpStatus
+
+	// Usable and Lost are a group's: its members that can take work, and the operations that their member's store has forgotten.
+	Usable, Lost int
+
+	// Memory says whether the store knows all that the key has done. Reviews counts the resumes that have ended a doubt of that.
+	Memory  book.Memory
+	Reviews uint64
+
 	// OutsideNonces counts the nonces that another user of the key has taken.
 	OutsideNonces uint64
 
@@ -60,6 +72,17 @@ type Status struct {
 	// BlockedSince is when Blocked was first seen. The sender may have been blocked for longer, while nothing ran it.
 	BlockedSince time.Time
 	Obstacle     Obstacle
+}
+
+// TopUpStatus is zero for a sender that has no funder, and awaits nothing from one.
+type TopUpStatus struct {
+	Funder common.Address
+	// Number and Amount are of the one that is open, if Amount is set.
+	Number uint64
+	Amount *big.Int
+	// Fault says why the last did not come, or why this one does not, as it has not since FaultSince.
+	Fault      string
+	FaultSince time.Time
 }
 
 // Obstacle is what a bump, a cancel or a top-up could clear away. It is zero where none would help.

@@ -24,6 +24,7 @@ const maxPauses = 64
 // Pause is one sender's brake.
 type Pause struct {
 	env     *env.Env
+	book    *book.Book
 	counts  *count.Counts
 	unknown *Unknown
 
@@ -31,11 +32,12 @@ type Pause struct {
 	paused   bool
 	acts     []storage.Act
 	rollback storage.Rollback
+	reviews  uint64
 }
 
 // New goes on from the stored record.
-func New(e *env.Env, counts *count.Counts, unknown *Unknown, record storage.Sender) *Pause {
-	return &Pause{env: e, counts: counts, unknown: unknown, paused: record.Paused, acts: record.Pauses, rollback: record.Rollback}
+func New(e *env.Env, b *book.Book, counts *count.Counts, unknown *Unknown, record storage.Sender) *Pause {
+	return &Pause{env: e, book: b, counts: counts, unknown: unknown, paused: record.Paused, acts: record.Pauses, rollback: record.Rollback, reviews: record.Reviews}
 }
 
 // Save writes the pause into the record.
@@ -43,6 +45,26 @@ func (p *Pause) Save(record *storage.Sender) {
 	record.Paused = p.paused
 	record.Pauses = p.acts
 	record.Rollback = p.rollback
+	record.Reviews = p.reviews
+}
+
+// Memory says whether the store knows all that the key has done.
+func (p *Pause) Memory() book.Memory {
+	switch {
+	case p.awaitsReview() || p.unknown.pauses():
+		return book.InDoubt
+	case !p.counts.Known():
+		return book.Unread
+	case p.unknown.Exist():
+		return book.Inquiring
+	}
+	return book.Whole
+}
+
+// WasNeverSigned reports whether no store can have signed the operation, and its nonce seems free.
+func (p *Pause) WasNeverSigned(s *slots.Slot) bool {
+	suspect := max(p.rollback.KnownBelow, p.unknown.accepted.Pending, p.counts.Free(), p.counts.View().Confirmed)
+	return len(s.Attempts) == 0 && s.Taker == nil && p.Memory() == book.Whole && s.Nonce >= suspect
 }
 
 // TakesNewWork reports whether a nonce may be given, or signed for the first time.
@@ -54,7 +76,7 @@ func (p *Pause) MaySign(s *slots.Slot) bool {
 }
 
 // MaySend reports whether the newest attempt is still wanted on the chain.
-func (p *Pause) MaySend(s *slots.Slot) bool { return p.MaySign(s) && !s.AwaitsNoOp() }
+func (p *Pause) MaySend(s *slots.Slot) bool { return p.MaySign(s) && !s.AwaitsSuccessor() }
 
 // awaitsReview reports whether the sender is paused because its store has lost commits.
 func (p *Pause) awaitsReview() bool {
@@ -76,6 +98,10 @@ func (p *Pause) Set(paused bool, caller string, informed bool) *book.Refusal {
 	act := storage.Act{Kind: storage.ActPause, Caller: caller, At: p.env.Stamp()}
 	if !paused {
 		act.Kind = storage.ActResume
+		if accepts || p.awaitsReview() {
+			p.reviews++
+			p.book.DoubtWaiting()
+		}
 		p.rollback.Resumed = p.rollback.Resumed || p.awaitsReview()
 		p.unknown.accept()
 	}
@@ -90,7 +116,7 @@ func (p *Pause) Set(paused bool, caller string, informed bool) *book.Refusal {
 
 // NoteRun is for an operation that has run. If it got its nonce after the last resume, a higher count that was accepted then was wrong.
 func (p *Pause) NoteRun(s *slots.Slot) {
-	if !s.IsFiller() && len(p.acts) > 0 && s.CreatedAt.After(p.acts[len(p.acts)-1].At) {
+	if !s.IsFiller() && len(p.acts) > 0 && s.NonceSince().After(p.acts[len(p.acts)-1].At) {
 		p.unknown.lowerAccepted(s.Nonce + 1)
 	}
 }
@@ -110,6 +136,8 @@ func (p *Pause) CheckNewID() *book.Refusal {
 
 // Describe fills in the status of a sender that shows as paused.
 func (p *Pause) Describe(shown *msg.Status) {
+	shown.Memory = p.Memory()
+	shown.Reviews = p.reviews
 	switch nonces := p.unknown.nonces; {
 	case p.awaitsReview():
 		p.describeRollback(shown)
@@ -121,6 +149,9 @@ func (p *Pause) Describe(shown *msg.Status) {
 		shown.BlockedDetail = "nothing is signed or sent until the sender is resumed"
 	default:
 		return
+	}
+	if waiting := p.book.Waiting().Count; waiting > 0 && shown.Memory == book.InDoubt {
+		shown.BlockedDetail += fmt.Sprintf(". Any of the %d waiting operations may be among them: cancel those first", waiting)
 	}
 	shown.Paused = true
 	shown.Blocked = msg.BlockedByPause

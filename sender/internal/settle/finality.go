@@ -106,7 +106,7 @@ func (t *Settler) BlocksChecked(checked msg.BlocksChecked) {
 	}
 	for _, s := range settled {
 		if standings[s.Receipt.BlockHash] == msg.Final {
-			t.finalize(s, outcome(s, s.Receipt), s.Receipt)
+			t.finalize(s, t.outcome(s, s.Receipt), s.Receipt)
 		} else {
 			t.reorgOut(s)
 		}

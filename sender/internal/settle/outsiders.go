@@ -52,38 +52,50 @@ func (t *Settler) victimOf(use msg.Use) *slots.Slot {
 
 func (t *Settler) noteTaker(s *slots.Slot, use msg.Use, inclusions []msg.Inclusion) {
 	t.in.Unknown.NoteOutsider(s, use)
-	taker := use.Taker
-	taker.SameIntent = !taker.Authorization && s.Intent.DifferingField(use.Intent) == ""
-	i := slices.IndexFunc(inclusions, func(found msg.Inclusion) bool {
-		return found.Receipt.Hash == taker.Hash && found.Receipt.BlockHash == taker.BlockHash
-	})
-	if taker.SameIntent && i >= 0 {
-		taker.Outcome = s.Intent.OutcomeOf(inclusions[i].Receipt)
+	line := append(t.in.Slots.Rivals(s), s.Live)
+	takers := make([]*storage.Taker, len(line))
+	for i, op := range line {
+		var unclear bool
+		if takers[i], unclear = t.judgeTaker(op, use, inclusions); unclear && t.in.Lookups.Traces(s) < patientTraces {
+			return
+		}
 	}
-	elsewhere, untraced := t.mayBePaidElsewhere(s)
-	unclear := (taker.SameIntent && i < 0) || (!taker.SameIntent && !elsewhere && untraced)
-	if unclear && t.in.Lookups.Traces(s) < patientTraces {
-		return
+	for i, rival := range line[:len(line)-1] {
+		t.in.Book.EditSlot(rival, func(slot *storage.Slot) { slot.Taker = takers[i] })
 	}
-	neverSigned := s.Cancellation != nil && s.Cancellation.Reason == storage.CancelUnsigned
-	// The verdict on one that was cancelled unsigned is out, and only a taker with its intent can overturn that.
-	taker.Doubted = (elsewhere || untraced) && (taker.SameIntent || !neverSigned)
-	t.in.Lookups.SetTaker(s, &taker)
+	t.in.Lookups.SetTaker(s, takers[len(line)-1])
 	if use.Final {
 		t.displace(s)
 	}
 }
 
-// mayBePaidElsewhere reports whether an outsider at another nonce has the slot's intent, or cannot be looked at,
+// judgeTaker says what a use means for one operation at its nonce. It is unclear while another trace could tell more.
+func (t *Settler) judgeTaker(op *book.Live, use msg.Use, inclusions []msg.Inclusion) (_ *storage.Taker, unclear bool) {
+	taker := use.Taker
+	taker.SameIntent = !taker.Authorization && op.Intent.DifferingField(use.Intent) == ""
+	i := slices.IndexFunc(inclusions, func(found msg.Inclusion) bool {
+		return found.Receipt.Hash == taker.Hash && found.Receipt.BlockHash == taker.BlockHash
+	})
+	if taker.SameIntent && i >= 0 {
+		taker.Outcome = op.Intent.OutcomeOf(inclusions[i].Receipt)
+	}
+	elsewhere, untraced := t.mayBePaidElsewhere(op)
+	neverSigned := op.Cancellation != nil && op.Cancellation.Reason == storage.CancelUnsigned
+	// The verdict on one that was cancelled unsigned is out, and only a taker with its intent can overturn that.
+	taker.Doubted = (elsewhere || untraced) && (taker.SameIntent || !neverSigned)
+	return &taker, (taker.SameIntent && i < 0) || (!taker.SameIntent && !elsewhere && untraced)
+}
+
+// mayBePaidElsewhere reports whether an outsider at another nonce has the operation's intent, or cannot be looked at,
 // and whether one has yet to be traced.
-func (t *Settler) mayBePaidElsewhere(s *slots.Slot) (elsewhere, untraced bool) {
-	if t.in.Env.Config.SharedKey || s.IsFiller() {
+func (t *Settler) mayBePaidElsewhere(op *book.Live) (elsewhere, untraced bool) {
+	if t.in.Env.Config.SharedKey || t.in.Slots.At(op.Nonce).IsFiller() {
 		return false, false
 	}
-	own := book.DigestOf("", s.Intent)
+	own := book.DigestOf("", op.Intent)
 	for nonce, digest := range t.outsiders {
 		// One that has the intent of the operation at its own nonce has paid that one.
-		if other := t.in.Slots.At(nonce); nonce != s.Nonce && digest == own && (other == nil || other.DifferingField(s.Intent) != "") {
+		if other := t.in.Slots.At(nonce); nonce != op.Nonce && digest == own && (other == nil || other.DifferingField(op.Intent) != "") {
 			return true, false
 		}
 	}
@@ -109,7 +121,7 @@ func (t *Settler) adopt(s *slots.Slot, use msg.Use, inclusions []msg.Inclusion) 
 	attempt := storage.Attempt{Hash: use.Taker.Hash, Kind: storage.Original, CreatedAt: t.in.Env.Stamp(), Fees: storage.Fees{Cap: inclusion.Receipt.EffectiveGasPrice}}
 	if s.IsFiller() {
 		attempt.Kind = storage.Cancel
-	} else if len(s.Attempts) > 0 {
+	} else if len(s.Own().Attempts) > 0 {
 		attempt.Kind = storage.Bump
 	}
 	t.in.Signer.AddAttempt(t.in.Delivery, s, attempt)

@@ -97,6 +97,7 @@ func (t *Settler) include(s *slots.Slot, inclusion msg.Inclusion) {
 	if !s.IsOperation() {
 		t.in.Wallets.Mined(s, receipt.Hash)
 	} else if s.IsOpen() {
+		t.in.Slots.Hand(s, t.in.Slots.OwnerOf(s, receipt.Hash))
 		t.in.Book.Balances().Debit(s.Live, receipt)
 	}
 	if s.IsOpen() {
@@ -105,37 +106,38 @@ func (t *Settler) include(s *slots.Slot, inclusion msg.Inclusion) {
 	}
 	switch {
 	case inclusion.Final:
-		t.finalize(s, outcome(s, receipt), receipt)
+		t.finalize(s, t.outcome(s, receipt), receipt)
 	case s.State != storage.Included:
 		t.move(s, storage.Included, receipt)
 	}
 }
 
 // outcome is what a final receipt proves.
-func outcome(s *slots.Slot, receipt *storage.Receipt) storage.State {
+func (t *Settler) outcome(s *slots.Slot, receipt *storage.Receipt) storage.State {
 	if s.Attempt(receipt.Hash).Kind == storage.Cancel {
 		return storage.Cancelled
 	}
-	return s.Intent.OutcomeOf(receipt)
+	return t.in.Slots.OwnerOf(s, receipt.Hash).Intent.OutcomeOf(receipt)
 }
 
 // awaitsReplay holds back the receipt of a token's transfer that logged nothing, until a replay has shown
 // what it returned. That cannot wait for a retry, since nodes keep the state of few blocks.
 func (t *Settler) awaitsReplay(s *slots.Slot, inclusion msg.Inclusion) bool {
 	e, receipt := t.in.Env, inclusion.Receipt
-	if inclusion.Replayed || len(receipt.Logs) > 0 || receipt.LogsTruncated || outcome(s, receipt) != storage.NoTransfer {
+	if inclusion.Replayed || len(receipt.Logs) > 0 || receipt.LogsTruncated || t.outcome(s, receipt) != storage.NoTransfer {
 		return false
 	}
 	t.in.Lookups.Postpone(s)
 	if n := t.notes.Of(s); e.Since(n.replayedAt) >= lookup.SearchGrace {
 		n.replayedAt = e.Now()
-		e.Out.Replay = append(e.Out.Replay, msg.Replay{Intent: s.Intent, Inclusion: inclusion})
+		e.Out.Replay = append(e.Out.Replay, msg.Replay{Intent: t.in.Slots.OwnerOf(s, receipt.Hash).Intent, Inclusion: inclusion})
 	}
 	return true
 }
 
 // finalize is the only way to a final state. It takes a receipt, or with nil the slot's Taker, from a final block.
 func (t *Settler) finalize(s *slots.Slot, state storage.State, receipt *storage.Receipt) {
+	rivals := t.in.Slots.Part(s)
 	t.move(s, state, receipt)
 	t.in.Counts.MarkUsed(s.Nonce)
 	if !s.IsOperation() {
@@ -149,7 +151,7 @@ func (t *Settler) finalize(s *slots.Slot, state storage.State, receipt *storage.
 	}
 	t.in.Counts.CountOutside(s.Nonce + 1)
 	t.in.Unknown.Settle(s.Nonce)
-	t.in.Book.Close(s.Live)
+	t.in.Book.CloseLine(s.Live, rivals)
 }
 
 // displace needs the slot's Taker to be in a final block.
@@ -162,6 +164,7 @@ func (t *Settler) displace(s *slots.Slot) {
 
 func (t *Settler) reorgOut(s *slots.Slot) {
 	t.move(s, storage.Sent, nil)
+	t.in.Slots.HandBack(s)
 	t.in.Counts.Unmined(s.Nonce)
 	t.in.Account.ReadSoon()
 }

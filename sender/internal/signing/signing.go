@@ -105,8 +105,8 @@ func (g *Signer) Plan(d Delivery) {
 // addDraft asks for the slot's next attempt, and reports false if there is to be none.
 func (g *Signer) addDraft(d Delivery, s *slots.Slot) bool {
 	e := g.in.Env
-	draft := msg.Draft{Nonce: s.Nonce, Index: len(s.Attempts), Kind: storage.Original, Intent: s.Intent, Gas: s.Gas}
-	if s.State == storage.Sent {
+	draft := msg.Draft{Nonce: s.Nonce, ID: s.ID, Index: len(s.Attempts), Kind: storage.Original, Intent: s.Intent, Gas: s.Gas}
+	if s.State == storage.Sent && s.Newest().For == "" {
 		draft.Kind = storage.Bump
 	}
 	if s.Cancellation != nil {
@@ -117,9 +117,7 @@ func (g *Signer) addDraft(d Delivery, s *slots.Slot) bool {
 		draft.Kind = storage.Cancel
 		draft.Intent = slots.NoOp(e.Config.Key.Address)
 		draft.Gas = g.in.Account.NoOpGas()
-		if draft.Gas == s.Gas && draft.Intent.DifferingField(s.Intent) == "" {
-			draft.Gas++ // or it could be the very transaction that it cancels
-		}
+		draft.Gas = g.in.Slots.DistinctGas(s, draft.Intent, draft.Gas)
 	}
 	offer, wanted := d.NextFees(s)
 	if wanted {
@@ -149,7 +147,7 @@ func (g *Signer) Signed(d Delivery, signed msg.Signed) {
 // stillWants checks a draft against what has happened while it was being signed.
 func (g *Signer) stillWants(s *slots.Slot, draft msg.Draft) bool {
 	isNoOp := draft.Kind == storage.Cancel
-	return s.IsOperation() && s.IsOpen() && !s.Executed && len(s.Attempts) == draft.Index && g.in.Pause.MaySign(s) &&
+	return s.ID == draft.ID && s.IsOpen() && !s.Executed && len(s.Attempts) == draft.Index && g.in.Pause.MaySign(s) &&
 		isNoOp == (s.Cancellation != nil) && (isNoOp || draft.Gas == s.Gas) && draft.Fees.Cap.Cmp(fees.Ceiling(&g.in.Env.Config, s.Entry)) <= 0
 }
 

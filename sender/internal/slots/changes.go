@@ -37,6 +37,13 @@ func (t *Table) Remove(s *Slot) {
 	t.unload(s)
 }
 
+// Vacate ends a cancelled operation that was never signed, and leaves its nonce to the next.
+func (t *Table) Vacate(s *Slot) {
+	t.touch(s)
+	t.unload(s)
+	t.book.TakeSlot(s.Live)
+}
+
 // Finish moves an operation that has left the book to the store's finished ones.
 func (t *Table) Finish(op *book.Live) {
 	book.Assert(op.State.Final() && len(op.Outbox) == 0, "an operation finishes when it is final and published")
@@ -53,6 +60,7 @@ func (t *Table) AddAttempt(s *Slot, attempt storage.Attempt) {
 	})
 	t.book.Revise(s.Live)
 	t.byHash[attempt.Hash] = s
+	t.book.TellGroup(s.Live)
 }
 
 // Withdraw takes back a wallet's newest attempt, and with its only one the slot.
@@ -121,9 +129,9 @@ func (t *Table) Cancel(s *Slot, reason storage.CancelReason, detail string) {
 	t.touch(s)
 }
 
-// QueueNoOp has a cancelled slot's no-op signed. It leaves an unsigned slot to the window, unless someone waits.
-func (t *Table) QueueNoOp(s *Slot) {
-	if s.AwaitsNoOp() && s.IsOpen() && !s.Executed && (s.State == storage.Sent || s.IsDeliberate()) {
+// QueueSuccessor has the attempt signed that is to follow one which is no longer wanted. It leaves an unsigned slot to the window, unless someone waits.
+func (t *Table) QueueSuccessor(s *Slot) {
+	if s.AwaitsSuccessor() && s.IsOpen() && !s.Executed && (s.State == storage.Sent || s.IsDeliberate()) {
 		t.ToSign.Add(s)
 	}
 }

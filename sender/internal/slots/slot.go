@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math/big"
-	"slices"
 	"strings"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -79,9 +78,9 @@ func (s *Slot) AwaitsNoOp() bool {
 	return s.Cancellation != nil && (len(s.Attempts) == 0 || s.Newest().Kind != storage.Cancel)
 }
 
-// WasAskedToCancel reports whether the audit trail holds a cancel.
-func (s *Slot) WasAskedToCancel() bool {
-	return slices.ContainsFunc(s.Acts, func(act storage.Act) bool { return act.Kind == storage.ActCancel })
+// AwaitsSuccessor reports whether the newest attempt is no longer wanted: a no-op, or a replacement's first attempt, is to follow it.
+func (s *Slot) AwaitsSuccessor() bool {
+	return s.AwaitsNoOp() || (len(s.Attempts) > 0 && s.Newest().For != "")
 }
 
 // IsDeliberate reports whether someone asked for the slot's next step, which may then pass a pause and outbid an outsider.

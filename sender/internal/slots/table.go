@@ -4,8 +4,9 @@
 // it, and it is part of the next commit. The laws:
 //   - A nonce has at most one slot.
 //   - Only an open slot gets an attempt, and an operation never loses one.
+//   - A slot passes only to another operation of the same line, with all its attempts.
 //   - A slot moves between sent and included until it is final, and then never again.
-//   - An operation leaves only when it is final. A wallet's transaction may be removed at any time.
+//   - An operation leaves only when it is final, or with nothing signed. A wallet's transaction may be removed at any time.
 package slots
 
 import (
@@ -150,7 +151,7 @@ func (t *Table) load(entry *book.Live) *Slot {
 	for _, attempt := range s.Attempts {
 		t.byHash[attempt.Hash] = s
 	}
-	if s.IsOperation() {
+	if s.IsOperation() && t.book.Find(s.ID) != entry { // one that has waited is there already
 		t.book.Add(entry)
 	}
 	t.file(s, true)

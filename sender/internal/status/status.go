@@ -19,6 +19,7 @@ import (
 	"github.com/dispatcher/dispatcher/sender/internal/settle"
 	"github.com/dispatcher/dispatcher/sender/internal/signing"
 	"github.com/dispatcher/dispatcher/sender/internal/slots"
+	"github.com/dispatcher/dispatcher/sender/internal/topup"
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -44,6 +45,7 @@ type Rooms struct {
 	Gaps     *gaps.Filler
 	Signer   *signing.Signer
 	Settler  *settle.Settler
+	TopUps   *topup.Refiller
 	Delivery Delivery
 }
 
@@ -81,19 +83,20 @@ func (r *Reporter) Status() msg.Status {
 	shown := msg.Status{
 		Key: e.Config.Key, HoldsKey: e.Config.HoldsKey, ChainNonce: counts.Chain(), NextNonce: counts.Usable(),
 		Balance: r.in.Account.Balance(), Needed: r.needed, Backlog: table.Open.Len(), OutsideNonces: counts.View().Outside,
+		Waiting: r.in.Book.Waiting(), TopUp: r.in.TopUps.Status(),
 	}
 	first := table.Open.First()
 	if first != nil {
 		shown.FirstUnresolved = first.Nonce
 		shown.BlockingID = first.ID
-		shown.PendingSince = first.CreatedAt
-		shown.UnfinalizedSince = first.CreatedAt
+		shown.PendingSince = first.NonceSince()
+		shown.UnfinalizedSince = first.NonceSince()
 		if first.State == storage.Sent {
 			shown.BlockingHash = first.Newest().Hash
 		}
 	}
-	if s := table.Included.First(); s != nil && (first == nil || s.CreatedAt.Before(first.CreatedAt)) {
-		shown.UnfinalizedSince = s.CreatedAt
+	if s := table.Included.First(); s != nil && (first == nil || s.NonceSince().Before(first.NonceSince())) {
+		shown.UnfinalizedSince = s.NonceSince()
 	}
 	r.in.Pause.Describe(&shown)
 	if !shown.Paused {
@@ -172,7 +175,7 @@ func (r *Reporter) whyStuck(s *slots.Slot) (msg.Reason, string) {
 func (r *Reporter) whyNotSigned(s *slots.Slot) (msg.Reason, string) {
 	e, signerFault := r.in.Env, r.in.Signer.Fault()
 	readFault, _ := r.in.Account.Fault()
-	switch signed := s.State == storage.Sent && !s.AwaitsNoOp(); {
+	switch signed := s.State == storage.Sent && !s.AwaitsSuccessor(); {
 	// Without the key, nothing that would mend a low price can be signed.
 	case !e.Config.HoldsKey && (!signed || (s.IsOperation() && fees.BelowMarket(s.Newest().Fees, e.Head.Market))):
 		return msg.BlockedBySigner, "the sender's key is not in the configuration"

@@ -1,0 +1,313 @@
+package group
+
+import (
+	"cmp"
+	"math/big"
+	"slices"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/dispatcher/dispatcher/internal/book"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// maxReverts is at how many members a call is tried before it is taken to fail at all of them. Each try costs an estimate.
+const maxReverts = 3
+
+// search is an admission that looks for a member.
+type search struct {
+	*book.Admission
+	began time.Time
+	// at is trying it, under ticket. sharing is whether it is tried as the replacement of an operation there.
+	at      *member
+	ticket  book.Ticket
+	sharing bool
+	tried   []*member
+	// refusal is the most telling so far. mayWait is set once a member has said that it could take it later.
+	refusal *book.Refusal
+	reverts int
+	mayWait bool
+}
+
+// intake is the book's host: it finds a member for each order, lets it wait, or refuses it.
+type intake struct {
+	env        *env
+	roster     *roster
+	brake      *brake
+	offers     *offers
+	admissions *book.Admissions
+	// stalled wait to hear of the members, and trying for one's answer.
+	stalled []*search
+	trying  map[book.Ticket]*search
+}
+
+func newIntake(e *env, r *roster, b *brake, o *offers) *intake {
+	t := &intake{env: e, roster: r, brake: b, offers: o, trying: map[book.Ticket]*search{}}
+	t.admissions = book.NewAdmissions(e.book, t)
+	return t
+}
+
+// A group's orders have no nonce, so these three parts of book.Host have nothing to do.
+
+func (*intake) AtNonce(book.Order) (*storage.Entry, bool)           { return nil, false }
+func (*intake) CheckNonce(book.Order, *storage.Entry) *book.Refusal { return nil }
+func (*intake) Answered(*book.Live, book.Order)                     {}
+
+func (t *intake) CheckPause() *book.Refusal { return t.brake.checkNewID() }
+
+func (t *intake) plan() {
+	if t.brake.takesNewWork() && t.roster.usable() > 0 {
+		t.admissions.PlanReleases()
+	}
+	t.env.out.Vet = t.admissions.PlanVets()
+}
+
+func (t *intake) tick() {
+	t.admissions.Expire()
+	t.resumeStalled()
+	var late []book.Ticket
+	for ticket, s := range t.trying {
+		if t.env.Reached(s.Request().Expires) {
+			late = append(late, ticket)
+		}
+	}
+	slices.Sort(late)
+	for _, ticket := range late {
+		t.tried(book.Offered{Offer: book.Offer{Ticket: ticket}, Fault: "it was too slow"})
+	}
+}
+
+func (t *intake) vetted(vetted book.Vetted) {
+	if a, _ := t.admissions.Vetted(vetted); a != nil {
+		t.advance(&search{Admission: a, began: t.env.Now()})
+	}
+}
+
+func (t *intake) resumeStalled() {
+	stalled := t.stalled
+	t.stalled = nil
+	for _, s := range stalled {
+		t.advance(s)
+	}
+}
+
+// mayGoOn ends or stalls a search that cannot take its next step. Much may have happened since the last, so it checks everything.
+func (t *intake) mayGoOn(s *search) bool {
+	refusal := cmp.Or(s.CheckOtherRetry(), s.CheckTies(), t.admissions.CheckTiming(s.Admission), t.checkReplaced(s))
+	switch {
+	case t.env.Reached(s.Request().Expires):
+		refusal = book.Expired()
+	case refusal != nil:
+	case !t.brake.takesNewWork() || !t.roster.isFresh(s.began):
+		t.stalled = append(t.stalled, s)
+		return false
+	default:
+		return true
+	}
+	t.admissions.Refuse(s.Admission, refusal)
+	return false
+}
+
+// replaced returns the operation that the search's is to replace, if that is live.
+func (t *intake) replaced(s *search) *book.Live {
+	if op := s.Released(); op != nil {
+		return t.env.book.Find(op.Replaces)
+	}
+	return s.Replaced()
+}
+
+func (t *intake) checkReplaced(s *search) *book.Refusal {
+	switch op, old := s.Released(), t.replaced(s); {
+	case op != nil && op.Replaces != "" && (old == nil || !old.IsOpen()):
+		return t.tooLate(op, book.Refusef(book.Conflict, "operation %q was in a block before its replacement had the nonce", op.Replaces))
+	case old != nil && old.Assignment != nil && !old.HasNonce():
+		return book.Refusef(book.Unavailable, "replaces: operation %q is on its way to a member", old.ID)
+	}
+	return nil
+}
+
+func (t *intake) tooLate(op *book.Live, refusal *book.Refusal) *book.Refusal {
+	if op.State == storage.Waiting && op.Assignment == nil && op.Cancellation == nil {
+		t.env.book.EndTooLate(op, refusal.Message)
+	}
+	return refusal
+}
+
+// home is the only member that can run the order, or nil if any can. With sharing it has the nonce that the order is to take.
+func (t *intake) home(s *search) (home *member, sharing bool) {
+	if old := t.replaced(s); old != nil && old.Assignment != nil {
+		return t.roster.of(old.Assignment.Sender), true
+	}
+	address, _ := s.Home()
+	if op := s.Released(); op != nil {
+		address = op.Home
+	}
+	if address == (common.Address{}) {
+		return nil, false
+	}
+	return t.roster.of(address), false
+}
+
+// advance tries the next member, or with none left ends the search.
+func (t *intake) advance(s *search) {
+	if !t.mayGoOn(s) {
+		return
+	}
+	home, sharing := t.home(s)
+	next := home
+	switch untried := len(s.tried) == 0; {
+	case home != nil && !home.current:
+		t.admissions.Refuse(s.Admission, book.Refusef(book.Conflict, "the operation that it follows or replaces is on %s, which is no longer a member", home.Address))
+		return
+	case sharing && untried:
+	// One that will wait in any case is tried once, for what is wrong with it on any day.
+	case s.Released() == nil && (len(s.Order().After) > 0 || t.roster.usable() == 0) && untried:
+		next = cmp.Or(home, t.roster.choose(assetOf(s.Order()), nil), t.roster.anyAnswering())
+		s.mayWait = true
+	case home != nil && untried && !home.isUsable():
+		s.refusal = book.Refusef(book.Unavailable, "its predecessors' sender %s %s", home.Address, home.whyUnusable())
+		next = nil
+	case home != nil && untried:
+	case home != nil || len(s.Order().After) > 0 || s.reverts == maxReverts:
+		next = nil
+	default:
+		next = t.roster.choose(assetOf(s.Order()), s.tried)
+	}
+	if next == nil {
+		t.conclude(s)
+		return
+	}
+	t.try(s, next, sharing)
+}
+
+// assetOf is the token that the order pays, or zero.
+func assetOf(order book.Order) common.Address {
+	if _, paysTokens := order.Intent.TokenPayment(); paysTokens {
+		return *order.Intent.To
+	}
+	return common.Address{}
+}
+
+func (t *intake) try(s *search, at *member, sharing bool) {
+	e := t.env
+	order := orderAtMember(e.config.Key.Name, s.Order())
+	order.Trial = true
+	if sharing {
+		order.Replaces = storage.IDAtMember(e.config.Key.Name, t.replaced(s).ID)
+	}
+	s.at = at
+	s.sharing = sharing
+	s.ticket = e.NewTicket()
+	s.tried = append(s.tried, at)
+	at.trials++
+	t.trying[s.ticket] = s
+	e.out.Offers = append(e.out.Offers, book.Offer{Ticket: s.ticket, To: at.Address, Order: order})
+}
+
+func (t *intake) tried(answer book.Offered) {
+	s := t.trying[answer.Offer.Ticket]
+	if s == nil {
+		return
+	}
+	delete(t.trying, s.ticket)
+	s.at.trials--
+	if _, sharing := t.home(s); sharing != s.sharing {
+		t.advance(&search{Admission: s.Admission, began: s.began})
+		return
+	}
+	switch {
+	case answer.Entry != nil:
+		t.passed(s, answer.Entry)
+	case answer.Refusal != nil:
+		t.failed(s, answer.Refusal)
+	default:
+		t.failed(s, book.Refusef(book.Unavailable, "member %s does not answer: %s", s.at.Address, answer.Fault))
+	}
+}
+
+func (t *intake) passed(s *search, draft *storage.Entry) {
+	if !t.mayGoOn(s) {
+		s.tried = nil // if it is stalled, it begins again
+		return
+	}
+	s.SetGas(max(draft.Gas, book.TransferGas))
+	mostPerGas := t.env.config.MaxFeePerGas
+	if draft.Hold != nil {
+		mostPerGas = cmp.Or(draft.Hold.FeePerGas, mostPerGas)
+	}
+	if len(s.Order().After) == 0 && (s.sharing || s.at.isUsable()) {
+		t.admit(s, s.at, mostPerGas)
+		return
+	}
+	s.mayWait = true
+	s.refusal = nil
+	t.advance(s)
+}
+
+func (t *intake) failed(s *search, refusal *book.Refusal) {
+	code, blocked := refusal.Code, !s.at.isUsable()
+	switch {
+	case s.sharing:
+		if op := s.Released(); op != nil && code == book.Conflict {
+			t.tooLate(op, refusal)
+		}
+		t.admissions.Refuse(s.Admission, Reword(t.env.config.Key.Name, refusal))
+		return
+	case code == book.Unavailable, code == book.Paused, code == book.BacklogFull, refusal.Passing && (blocked || code == book.Unfunded):
+		s.mayWait = true
+	// These may not hold once its predecessors have run, or at another member.
+	case code == book.WouldRevert && len(s.Order().After) == 0:
+		s.reverts++
+	case code == book.Unfunded:
+		t.roster.noteLack(s.at, assetOf(s.Order()))
+	case code == book.WouldRevert, code == book.PolicyDenied, refusal.Passing && len(s.Order().After) > 0:
+	default:
+		t.admissions.Refuse(s.Admission, Reword(t.env.config.Key.Name, refusal))
+		return
+	}
+	if s.refusal == nil || s.refusal.Code != book.WouldRevert {
+		s.refusal = new(*refusal)
+		if code != book.WouldRevert {
+			s.refusal.Message += " (at member " + s.at.Address.Hex() + ")"
+		}
+	}
+	t.advance(s)
+}
+
+// conclude is for an order that no member takes now.
+func (t *intake) conclude(s *search) {
+	if s.Released() == nil && s.reverts == 0 && (s.mayWait || s.refusal == nil) {
+		t.admit(s, nil, lesser(t.env.config.MaxFeePerGas, s.Order().MaxFeePerGas))
+		return
+	}
+	t.admissions.Refuse(s.Admission, cmp.Or(s.refusal, book.Refusef(book.Unavailable, "every member is blocked")))
+}
+
+// lesser takes a b that may be nil.
+func lesser(a, b *big.Int) *big.Int {
+	if b != nil && b.Cmp(a) < 0 {
+		return b
+	}
+	return a
+}
+
+// admit makes the id the group's for good. With no member the operation waits.
+func (t *intake) admit(s *search, at *member, mostPerGas *big.Int) {
+	e, isNew := t.env, s.Released() == nil
+	if refusal := e.book.CheckRoomToWait(s.Order(), e.config.MaxWaiting); isNew && at == nil && refusal != nil {
+		t.admissions.Refuse(s.Admission, refusal)
+		return
+	}
+	op := t.admissions.Draft(s.Admission, storage.Slot{State: storage.Waiting, CreatedAt: e.Stamp()}, func(*storage.Entry) *big.Int { return mostPerGas })
+	if op == nil {
+		return
+	}
+	if isNew {
+		e.book.Add(op)
+	}
+	if at != nil {
+		t.offers.assign(op, at)
+	}
+	t.admissions.Admit(s.Admission, op)
+}
