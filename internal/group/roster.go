@@ -17,6 +17,8 @@ const (
 	busySurveys, quietSurveys = 100 * time.Millisecond, time.Second
 	// standingLife is how old a standing may be when an order is admitted on it.
 	standingLife = 500 * time.Millisecond
+	// silencePatience is how long a member may not answer before that is a reason to refuse orders. At a start, shards load one by one.
+	silencePatience = 3 * time.Second
 	// stallAfter is the age of a backlog that makes a member a later choice, although it names no reason.
 	stallAfter = time.Minute
 	// lackLife is how long a member that lacked an asset is a later choice for it.
@@ -32,8 +34,10 @@ type member struct {
 	standing Standing
 	// memory is the last that was known. It is Unread only until the first, since a member that has restarted has forgotten nothing.
 	memory book.Memory
-	fault  string
-	ticket book.Ticket
+	// fault is why the last survey failed, as all have since faultSince.
+	fault      string
+	faultSince time.Time
+	ticket     book.Ticket
 	// askedAt is when the last survey left, and heardAt when the last that was answered did.
 	askedAt, heardAt time.Time
 	asking           bool
@@ -105,14 +109,13 @@ func (r *roster) newGeneration() uint64 {
 func (m *member) matters() bool { return m.current || m.open > 0 }
 
 func (r *roster) plan(admitting bool) {
-	e, interval := r.env, quietSurveys
-	if admitting {
-		interval = busySurveys
-	}
+	e := r.env
 	for _, m := range r.members {
-		wait := interval
+		wait := quietSurveys
 		if m.asking {
 			wait = book.AnswerTimeout
+		} else if admitting {
+			wait = busySurveys
 		}
 		if (m.matters() || m.memory != book.Whole) && e.Since(m.askedAt) >= wait {
 			m.ticket = e.NewTicket()
@@ -129,6 +132,9 @@ func (r *roster) surveyed(answer Surveyed) {
 		return
 	}
 	m.asking = false
+	if m.fault == "" {
+		m.faultSince = r.env.Now()
+	}
 	if m.fault = answer.Fault; m.fault != "" {
 		return
 	}
@@ -232,6 +238,14 @@ func (r *roster) rank(m *member, asset common.Address) (rank [3]int) {
 func (r *roster) noteLack(m *member, asset common.Address) {
 	maps.DeleteFunc(m.lacks, func(_ common.Address, at time.Time) bool { return r.env.Since(at) >= lackLife })
 	m.lacks[asset] = r.env.Now()
+}
+
+// isStuck reports whether a member that has not been read is known to take long.
+func (r *roster) isStuck(m *member) bool {
+	if m.fault != "" {
+		return r.env.Since(m.faultSince) >= silencePatience
+	}
+	return m.standing.Blocked != ""
 }
 
 // anyAnswering returns a current member that can judge an order although it is blocked, or nil.

@@ -76,7 +76,7 @@ func (b *brake) whyStopped() (Reason, string) {
 			"that was paid since, so check the members' transactions before you resume the group"
 	case b.paused:
 		return BlockedByPause, "no work is given to a member until the group is resumed"
-	case worst != nil && worst.memory == book.Unread && (worst.fault != "" || worst.standing.Blocked != ""):
+	case worst != nil && worst.memory == book.Unread && b.roster.isStuck(worst):
 		return BlockedByMembers, fmt.Sprintf("member %s %s, so it is not known whether it has paid ids that the store has forgotten", worst.Address, worst.whyUnusable())
 	}
 	return "", ""
