@@ -1,0 +1,102 @@
+package groups
+
+import (
+	"slices"
+	"time"
+
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// rollback is a way for a store to lose commits.
+type rollback string
+
+const (
+	// restored is noticed, and each key comes back as of a time of its own.
+	restored rollback = "a restore"
+	// putBack and wiped are noticed only by the nonces that the chain shows.
+	putBack rollback = "an unnoticed cut"
+	wiped   rollback = "a lost store"
+)
+
+// downtime lets every provider show, and every block make final, what was sent before a rollback.
+const downtime = (longestLag + 1) * blockTime
+
+// aftermath is what a rollback has done to a family.
+type aftermath struct {
+	// forgotten is set when no store can tell that it is paid, or which operations it has. Only the operator can, who then strikes it off.
+	forgotten, struckOff bool
+	// revived is set when a member has got back an operation that it had since ended unsigned. Nothing on the chain shows that, so it may run.
+	revived bool
+}
+
+// rollBack stops every process. What was sent has run by the next start or is gone: no design can know of a transaction that surfaces later.
+func (w *world) rollBack(kind rollback) {
+	w.reach("rollback", string(kind))
+	for _, n := range w.nodes {
+		w.depose(n, downtime+w.upTo(pick(w, time.Second, 5*time.Second)))
+	}
+	w.era++
+	w.mine()
+	w.settledAt, w.storm = w.now+downtime, w.storm+downtime+patience+6*time.Second
+	shared := w.now - w.upTo(w.now)
+	for _, n := range w.nodes {
+		clear(n.pool)
+		cut := shared
+		if kind == wiped {
+			cut = 0
+		} else if kind == restored {
+			cut = pick(w, shared, w.now+1, w.now-w.upTo(w.now))
+		}
+		w.note("ROLLBACK, %s: %s goes back to %s", kind, n, cut)
+		n.store = n.store.asOf(cut)
+	}
+	if kind == restored {
+		w.rolledBackAt = w.clock()
+	}
+	// A group can ask only the senders that its record or its configuration names, so the operator lists the others again.
+	for _, n := range w.candidates() {
+		recorded := slices.ContainsFunc(w.group.store.record.Members, func(m storage.Member) bool { return m.Address == n.key.Address })
+		if n.wasMember && !recorded && !slices.Contains(w.members, n) {
+			w.members = append(w.members, n)
+		}
+		w.forgetTopUps(n)
+	}
+	w.forgetPlans()
+	for _, p := range w.plans {
+		for range 2 {
+			w.after(downtime+w.upTo(w.storm-w.settledAt), func() { w.submit(p) })
+		}
+	}
+}
+
+// forgetPlans takes from the checker what the stores have lost, and no more.
+func (w *world) forgetPlans() {
+	known := func(p *plan) bool { return p.holder != nil || w.group.store.find(p.order.ID) != nil }
+	for _, p := range w.plans { // a parent comes before its children
+		var held *storage.Entry
+		if p.holder != nil {
+			held = p.holder.store.find(memberPrefix + p.order.ID)
+		}
+		own := w.group.store.find(p.order.ID)
+		switch {
+		case held == nil && p.holder != nil && own != nil && own.HasNonce():
+			w.reach("rollback", "the group is ahead of a member")
+		case held != nil && own == nil:
+			w.reach("rollback", "the group is behind a member")
+		}
+		if held == nil {
+			p.holder = nil
+		} else if p.vacated && held.Cancellation == nil {
+			p.family.revived = true
+		}
+		if (held == nil && p.ran != nil) || (held != nil && p.parent != nil && !known(p.parent)) {
+			p.family.forgotten = true
+		}
+		p.acknowledged = p.acknowledged && known(p)
+		p.created = p.created && known(p)
+		p.budgeted = false
+		if own == nil || !own.State.Final() {
+			p.outcome, p.verdict = "", ""
+		}
+	}
+}
