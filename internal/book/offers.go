@@ -175,15 +175,3 @@ const (
 	InDoubt
 	Whole
 )
-
-// NoteLearned is for an operation that a group has learned from a member. One that it had replaced without a nonce must not run now.
-func (b *Book) NoteLearned(op *Live) {
-	old := b.byID[op.Replaces]
-	if old == nil || old.State != storage.Waiting || old.Assignment != nil || old.ReplacedBy != "" {
-		return
-	}
-	b.replace(old, op)
-	if op.State.Final() {
-		b.endReplaced(op)
-	}
-}

@@ -33,7 +33,17 @@ func (m *Machine) cancel(cancel Cancel) {
 	if op == nil {
 		return
 	}
-	isNew := e.book.CancelOnRequest(op, cancel.Caller)
+	// To cancel a replacement stops its line, also before the member has heard of it.
+	if old := e.book.Find(op.Replaces); e.book.SeeksNonce(op) && old != nil && !old.State.Final() {
+		m.requestCancel(old, cancel.Caller)
+	}
+	m.requestCancel(op, cancel.Caller)
+	e.Reply(book.Reply{Request: cancel.Request.Request, Entry: op.Share()})
+}
+
+func (m *Machine) requestCancel(op *book.Live, caller string) {
+	e := m.env
+	isNew := e.book.CancelOnRequest(op, caller)
 	switch a := op.Assignment; {
 	case a == nil && m.brake.memory() == book.Whole:
 		e.book.EndCancelled()
@@ -46,7 +56,6 @@ func (m *Machine) cancel(cancel Cancel) {
 		e.book.Assign(op, &asked)
 		m.offers.ask(op)
 	}
-	e.Reply(book.Reply{Request: cancel.Request.Request, Entry: op.Share()})
 }
 
 func (m *Machine) bump(bump Bump) {

@@ -121,7 +121,7 @@ func (t *intake) checkReplaced(s *search) *book.Refusal {
 	switch op, old := s.Released(), t.replaced(s); {
 	case op != nil && op.Replaces != "" && (old == nil || !old.IsOpen()):
 		return t.tooLate(op, book.Refusef(book.Conflict, "operation %q was in a block before its replacement had the nonce", op.Replaces))
-	case old != nil && old.Assignment != nil && !old.HasNonce():
+	case old != nil && !old.HasNonce() && (old.Assignment != nil || t.env.book.SeeksNonce(old)):
 		return book.Refusef(book.Unavailable, "replaces: operation %q is on its way to a member", old.ID)
 	}
 	return nil

@@ -56,15 +56,15 @@ func (l *learner) begin() bool {
 	}
 	highest, allHeard := r.generation, true
 	for _, m := range r.members {
-		if m.highest() > max(r.generation, l.learned[m.Address]) {
+		if m.highest > max(r.generation, l.learned[m.Address]) {
 			l.from = m
-			l.upTo = m.highest()
+			l.upTo = m.highest
 			l.listing = 1
 			l.query = storage.Query{Limit: listPage}
 			return true
 		}
-		highest = max(highest, m.highest())
-		allHeard = allHeard && !m.heardAt.IsZero()
+		highest = max(highest, m.highest)
+		allHeard = allHeard && m.memory != book.Unread // a shard that is not loaded answers too, and shows no generation
 	}
 	if allHeard {
 		r.generation = highest

@@ -178,8 +178,7 @@ func (o *offers) orderFor(op *book.Live) book.Order {
 	if op.Hold != nil {
 		order.HeldPerGas = op.Hold.FeePerGas
 	}
-	// One that was replaced without a nonce stays live as long as its replacement, and no member knows it.
-	if old := o.env.book.Find(op.Replaces); op.Replaces != "" && (old == nil || old.Assignment != nil) {
+	if o.env.book.SeeksNonce(op) {
 		order.Replaces = storage.IDAtMember(group, op.Replaces)
 	}
 	return order
@@ -229,7 +228,10 @@ func (o *offers) answered(answer book.Offered) {
 func (o *offers) absent(op *book.Live, refusal *book.Refusal) {
 	b := o.env.book
 	if !op.HasNonce() {
-		o.change(op, func() { b.TakeBack(op, refusal) })
+		o.change(op, func() {
+			b.TakeBack(op, refusal)
+			b.RejoinLine(op)
+		})
 		return
 	}
 	// The member's store has gone back further than the group's. It may have been paid, so only a person can end it.
@@ -285,9 +287,9 @@ func (o *offers) reported(report Report) {
 	e, group := o.env, o.env.config.Key.Name
 	m := o.roster.of(report.Sender)
 	for _, event := range report.Events {
-		m.standing.Source.Taken = max(m.standing.Source.Taken, event.Link.Generation)
+		m.highest = max(m.highest, event.Link.Generation)
 	}
-	if m.highest() > o.roster.generation {
+	if m.highest > o.roster.generation {
 		e.Refuse(report.Request.Request, book.Refusef(book.Unavailable, "group %q is learning the ids that its members hold", group))
 		return
 	}

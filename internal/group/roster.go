@@ -32,6 +32,8 @@ type member struct {
 	current, recorded bool
 
 	standing Standing
+	// highest is the last generation that it is known to have answered for. It never falls, although a member that restarts shows none at first.
+	highest uint64
 	// memory is the last that was known. It is Unread only until the first, since a member that has restarted has forgotten nothing.
 	memory book.Memory
 	// fault is why the last survey failed, as all have since faultSince.
@@ -54,9 +56,6 @@ func (m *member) isUsable() bool {
 	s := &m.standing
 	return m.current && m.fault == "" && s.HoldsKey && s.Memory == book.Whole && s.Blocked == ""
 }
-
-// highest is the last generation that the member has answered for.
-func (m *member) highest() uint64 { return max(m.standing.Source.Taken, m.standing.Source.Refused) }
 
 // roster is the members, and the generations that they have been given.
 type roster struct {
@@ -140,6 +139,7 @@ func (r *roster) surveyed(answer Surveyed) {
 	}
 	s := answer.Standing
 	m.standing = s
+	m.highest = max(m.highest, s.Source.Taken, s.Source.Refused)
 	m.heardAt = m.askedAt
 	m.others = max(0, s.Backlog-m.open)
 	switch {
@@ -186,7 +186,7 @@ func (r *roster) worst() (worst *member) {
 
 // ahead returns a member that has answered for a generation which the group does not know, or nil.
 func (r *roster) ahead() *member {
-	if i := slices.IndexFunc(r.members, func(m *member) bool { return m.highest() > r.generation }); i >= 0 {
+	if i := slices.IndexFunc(r.members, func(m *member) bool { return m.highest > r.generation }); i >= 0 {
 		return r.members[i]
 	}
 	return nil

@@ -3,6 +3,7 @@
 // The sender commits a number and an amount, and offers that to the funder until it is final or refused for good. The laws:
 //   - At most one top-up is open.
 //   - The next begins only on a balance at or after the block of the last, so a provider that lags cannot cause a second.
+//   - Only the machine that began a top-up offers it. A later one revokes it, since the funder's store may have gone back and forgotten that it paid.
 package topup
 
 import (
@@ -39,9 +40,9 @@ type Refiller struct {
 	pause    *pause.Pause
 
 	record storage.TopUp
-	// taken is set once the funder has the open one. block is where it is included, or 0.
-	taken bool
-	block uint64
+	// begun is set if this machine began the open one, and taken once the funder has it. block is where it is included, or 0.
+	begun, taken bool
+	block        uint64
 	// unseen is the coin of a top-up that is on its way, or that no read has shown yet.
 	unseen *big.Int
 	// balance is that of the last read.
@@ -102,7 +103,6 @@ func (r *Refiller) Plan() {
 	e := r.env
 	switch {
 	case !e.Reached(r.dueAt):
-	case e.Config.TopUp != nil && r.pause.Memory() == book.Unread: // a start is no reason to revoke it
 	case r.isOpen():
 		r.ticket = e.NewTicket()
 		r.asking = true
@@ -116,13 +116,13 @@ func (r *Refiller) Plan() {
 	}
 }
 
-// offer is revoked while the sender may not begin one, or has another funder: it then only finds out what has become of it.
+// offer is revoked also while the sender may not begin one. It then only finds out what has become of it.
 func (r *Refiller) offer() *book.Offer {
 	self := r.env.Config.Key.Address
 	order := book.Order{
 		ID: ID(self, r.record.Number), Intent: storage.Intent{To: &self, Value: r.record.Amount}, Link: &storage.Link{Generation: r.record.Number},
 	}
-	if rule := r.rule(); rule == nil || rule.Funder != r.record.Funder || r.taken {
+	if r.rule() == nil || !r.begun || r.taken {
 		order = order.Revoked()
 	}
 	return &book.Offer{Ticket: r.ticket, To: r.record.Funder, Order: order}
@@ -142,6 +142,7 @@ func (r *Refiller) Read(funds book.Funds) {
 		return
 	}
 	r.record = storage.TopUp{Number: r.record.Number + 1, Funder: rule.Funder, Amount: new(big.Int).Sub(rule.To, funds.Coin), Block: r.record.Block}
+	r.begun = true
 	r.dueAt = r.env.Now()
 	r.env.NeedCommit()
 }

@@ -76,6 +76,7 @@ func (w *world) answerAskers(n *node, replies []book.Reply) {
 // onTheWire is an operation as it leaves its owner.
 func onTheWire(entry *storage.Entry) *storage.Entry {
 	bare := entry.Own().Clone()
+	bare.Outbox = nil
 	for i := range bare.Attempts {
 		bare.Attempts[i].Raw = nil
 	}

@@ -22,7 +22,7 @@ var (
 const (
 	// defaultSeeds are enough to reach the rarest happening.
 	defaultSeeds = 600
-	mostFailures = 12
+	mostFailures = 20
 )
 
 func TestSimulation(t *testing.T) {
