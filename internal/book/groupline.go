@@ -28,6 +28,9 @@ func (b *Book) RejoinLine(op *Live) {
 	}
 }
 
+// BeganBefore reports whether the admission is older than that ticket.
+func (a *Admission) BeganBefore(ticket Ticket) bool { return a.firstTicket < ticket }
+
 // NoteLearned is for an operation that a group has learned from a member. What it replaces or retries must not get a nonce now.
 func (b *Book) NoteLearned(op *Live) {
 	if old := b.byID[op.Replaces]; old != nil && old.State == storage.Waiting && old.ReplacedBy == "" {

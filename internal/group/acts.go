@@ -122,6 +122,9 @@ func (b *brake) checkNewID() *book.Refusal {
 	case BlockedByMembers:
 		return book.Refusef(book.Unavailable, "the group takes no new id: %s", detail)
 	}
+	if b.roster.ahead() != nil {
+		return stillLearning(b.env.config.Key.Name)
+	}
 	return nil
 }
 

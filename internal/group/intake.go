@@ -98,6 +98,8 @@ func (t *intake) mayGoOn(s *search) bool {
 	switch {
 	case t.env.Reached(s.Request().Expires):
 		refusal = book.Expired()
+	case s.BeganBefore(t.env.learnedAt):
+		refusal = stillLearning(t.env.config.Key.Name)
 	case refusal != nil:
 	case !t.brake.takesNewWork() || !t.roster.isFresh(s.began):
 		t.stalled = append(t.stalled, s)

@@ -35,6 +35,10 @@ type learner struct {
 	left map[string]bool
 }
 
+func stillLearning(group string) *book.Refusal {
+	return book.Refusef(book.Unavailable, "group %q is learning the ids that its members hold", group)
+}
+
 func (l *learner) plan() {
 	e := l.env
 	if l.from == nil && !l.begin() {
@@ -127,6 +131,7 @@ func (l *learner) adopt(member *storage.Entry) {
 		}).AsEntry())
 		b.Add(op)
 	}
+	l.env.learnedAt = l.env.NewTicket()
 	l.offers.copy(op, l.from.Address, member)
 	if op.Assignment.Cancel != nil {
 		l.offers.ask(op)

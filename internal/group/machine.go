@@ -13,6 +13,7 @@
 //   - An operation that has a nonce never moves.
 //   - No id is taken, offered or ended unsigned while the group's store, or any member's, may have forgotten ids.
 //   - A member that has taken a generation which the group does not know is asked for its ids before the group goes on.
+//   - No admission goes on once an id has been learned during it: it has looked up its own id, and its ties, too early.
 //
 // Its files:
 //
@@ -53,6 +54,8 @@ type env struct {
 	book.Turn
 	config Config
 	book   *book.Book
+	// learnedAt is a ticket from when the last id was learned from a member.
+	learnedAt book.Ticket
 	// out is what the next commit will release.
 	out Effects
 }

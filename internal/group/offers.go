@@ -290,7 +290,7 @@ func (o *offers) reported(report Report) {
 		m.highest = max(m.highest, event.Link.Generation)
 	}
 	if m.highest > o.roster.generation {
-		e.Refuse(report.Request.Request, book.Refusef(book.Unavailable, "group %q is learning the ids that its members hold", group))
+		e.Refuse(report.Request.Request, stillLearning(group))
 		return
 	}
 	for _, event := range report.Events {

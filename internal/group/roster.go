@@ -154,9 +154,9 @@ func (r *roster) surveyed(answer Surveyed) {
 	}
 }
 
-// record also sees a doubt that began and ended between two surveys.
+// record also sees a doubt that began and ended between two surveys, or before the first: a store that went back may have lost the member too.
 func (r *roster) record(m *member, reviews uint64) {
-	if m.recorded && reviews > m.Reviews {
+	if reviews > m.Reviews {
 		r.env.book.DoubtWaiting()
 	}
 	m.Reviews = reviews

@@ -152,7 +152,7 @@ func (w *world) launch(p *plan) {
 	if p.order.Replaces != "" {
 		soon(0.3, func() { w.replace(pick(w, p, p, p.parent)) })
 	}
-	soon(0.15, func() { w.cancel(p) })
+	soon(0.2, func() { w.cancel(p) })
 	soon(0.1, func() { w.bump(p) })
 	soon(0.03, func() { w.retry(p) })
 }
@@ -185,7 +185,7 @@ func (w *world) retry(original *plan) {
 	}
 }
 
-// submit is repeated, during the storm, until its answer is one that a repeat would not change.
+// submit is repeated during the storm, after a failure that may pass and after some others.
 func (w *world) submit(p *plan) {
 	if !w.stormy {
 		return
@@ -206,7 +206,8 @@ func (w *world) submit(p *plan) {
 			w.note("%s is refused: %s", p, reply.Refusal.Message)
 			w.reach("refusal", string(reply.Refusal.Code))
 		}
-		if !p.family.struckOff && (reply == nil || slices.Contains([]book.Code{book.Unavailable, book.Paused, book.NotFound}, reply.Refusal.Code)) {
+		passes := reply == nil || reply.Refusal.Code == book.Unavailable || reply.Refusal.Code == book.Paused
+		if !p.family.struckOff && (passes || w.chance(0.3)) {
 			w.after(w.upTo(4*time.Second), func() { w.submit(p) })
 		}
 	})

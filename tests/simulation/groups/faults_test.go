@@ -51,8 +51,8 @@ func (w *world) planFaults() {
 			}
 		})
 	}
-	if w.chance(0.4) {
-		w.after(stormLength/4+w.upTo(stormLength/2), func() { w.rollBack(pick(w, restored, restored, restored, putBack, wiped)) })
+	if w.chance(0.5) {
+		w.after(stormLength/3+w.upTo(stormLength/2), func() { w.rollBack(pick(w, restored, restored, restored, putBack, putBack, wiped)) })
 	}
 }
 

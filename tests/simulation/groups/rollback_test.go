@@ -37,15 +37,15 @@ func (w *world) rollBack(kind rollback) {
 	}
 	w.era++
 	w.mine()
-	w.settledAt, w.storm = w.now+downtime, w.storm+downtime+patience+6*time.Second
-	shared := w.now - w.upTo(w.now)
+	w.settledAt, w.storm = w.now+downtime, w.now+downtime+patience+10*time.Second
+	shared := w.drawCut()
 	for _, n := range w.nodes {
 		clear(n.pool)
 		cut := shared
 		if kind == wiped {
 			cut = 0
 		} else if kind == restored {
-			cut = pick(w, shared, w.now+1, w.now-w.upTo(w.now))
+			cut = pick(w, shared, w.now+1, w.drawCut())
 		}
 		w.note("ROLLBACK, %s: %s goes back to %s", kind, n, cut)
 		n.store = n.store.asOf(cut)
@@ -63,10 +63,19 @@ func (w *world) rollBack(kind rollback) {
 	}
 	w.forgetPlans()
 	for _, p := range w.plans {
-		for range 2 {
-			w.after(downtime+w.upTo(w.storm-w.settledAt), func() { w.submit(p) })
+		for _, within := range []time.Duration{8 * time.Second, w.storm - w.settledAt} {
+			w.after(downtime+w.upTo(within), func() { w.submit(p) })
 		}
 	}
+}
+
+// drawCut prefers the moment after a recent commit, when another key has yet to hear of it.
+func (w *world) drawCut() time.Duration {
+	journal := pick(w, w.group, w.group, pick(w, w.senders...)).store.journal
+	if len(journal) == 0 || w.chance(0.2) {
+		return w.upTo(w.now)
+	}
+	return journal[len(journal)-1-w.random.IntN(min(len(journal), pick(w, 8, 64)))].at + 1
 }
 
 // forgetPlans takes from the checker what the stores have lost, and no more.

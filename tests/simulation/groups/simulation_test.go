@@ -21,7 +21,7 @@ var (
 
 const (
 	// defaultSeeds are enough to reach the rarest happening.
-	defaultSeeds = 600
+	defaultSeeds = 1000
 	mostFailures = 20
 )
 

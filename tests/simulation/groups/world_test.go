@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	stormLength = 36 * time.Second
+	stormLength = 24 * time.Second
 	// maxSteps turns machines that keep each other busy without end into a failure.
 	maxSteps = 300_000
 )
