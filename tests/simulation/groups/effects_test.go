@@ -125,6 +125,9 @@ func (w *world) offer(from *node, offer book.Offer) {
 			w.hold(to, 5*time.Second)
 		}
 	}
+	if m == none && !order.Trial && order.Replaces != "" && w.stormy && w.chance(0.25) {
+		m = late // so that the one which it replaces gets into a block first
+	}
 	submit := func(r book.Request) book.Event {
 		w.noteOffer(to, order)
 		return book.Submit{Request: r, Order: order}

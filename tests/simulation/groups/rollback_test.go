@@ -42,9 +42,12 @@ func (w *world) rollBack(kind rollback) {
 	for _, n := range w.nodes {
 		clear(n.pool)
 		cut := shared
-		if kind == wiped {
+		switch {
+		case kind == wiped:
 			cut = 0
-		} else if kind == restored {
+		case kind == restored && n == w.group && w.chance(0.4):
+			cut = w.cutWithinFamily()
+		case kind == restored:
 			cut = pick(w, shared, w.now+1, w.drawCut())
 		}
 		w.note("ROLLBACK, %s: %s goes back to %s", kind, n, cut)
@@ -60,6 +63,9 @@ func (w *world) rollBack(kind rollback) {
 			w.members = append(w.members, n)
 		}
 		w.forgetTopUps(n)
+		if n.rule != nil && w.chance(0.4) {
+			n.adjust = func(a *account) { a.coin = 0 } // so that it needs its funder at the start
+		}
 	}
 	w.forgetPlans()
 	for _, p := range w.plans {
@@ -76,6 +82,20 @@ func (w *world) drawCut() time.Duration {
 		return w.upTo(w.now)
 	}
 	return journal[len(journal)-1-w.random.IntN(min(len(journal), pick(w, 8, 64)))].at + 1
+}
+
+// cutWithinFamily leaves the group with an operation that has no nonce, although its retry or replacement has since got one.
+func (w *world) cutWithinFamily() time.Duration {
+	var cuts []time.Duration
+	for _, p := range w.plans {
+		if p.holder != nil && p.parent != nil && (p.parent.holder == nil || p.parent.vacated) {
+			cuts = append(cuts, p.parent.storedAt+1)
+		}
+	}
+	if len(cuts) == 0 {
+		return w.drawCut()
+	}
+	return pick(w, cuts...)
 }
 
 // forgetPlans takes from the checker what the stores have lost, and no more.

@@ -1,6 +1,7 @@
 package groups
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -20,6 +21,8 @@ type record struct {
 	// budgeted is set if it was reserved under the limits, by stores that have lost nothing since.
 	budgeted bool
 
+	// storedAt is when the group first had it.
+	storedAt              time.Duration
 	acknowledged, created bool
 	// outcome and verdict are set once the group has stored it as final, and published once that event has left.
 	outcome, published storage.State
@@ -145,14 +148,25 @@ func (w *world) checkGroupChange(change *storage.Change) {
 			w.failf("%s is live again after it had finished", p)
 		case old == nil && entry.HasNonce():
 			w.reach("rollback", "an id is learned from a member")
+		case old == nil && entry.RetryOf != "":
+			w.checkRetry(p)
 		case old != nil && old.Assignment != nil && entry.Assignment == nil:
 			w.reach("operation", "taken back from a member")
 		}
+		p.storedAt = cmp.Or(p.storedAt, w.now)
 		w.checkOutcome(p, entry)
 	}
 	for _, operation := range change.FinishSlotless {
 		if p := w.byID[operation.ID]; p.published != operation.Slotless.State {
 			w.failf("%s has finished as %s, and no event has said so", p, operation.Slotless.State)
+		}
+	}
+}
+
+func (w *world) checkRetry(p *plan) {
+	for _, other := range p.parent.line.plans {
+		if other.isPaid() && !p.family.revived {
+			w.failf("%s is taken as a retry of %s, although %s of that line was paid", p, p.parent, other)
 		}
 	}
 }
