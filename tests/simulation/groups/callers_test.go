@@ -69,7 +69,7 @@ type callers struct {
 }
 
 func (w *world) planLimits() {
-	w.limits = limits{coin: pick[int64](w, 0, 0, 110_000_000), tokens: pick[int64](w, 0, 12_000_000), funder: pick[int64](w, plenty, plenty, 100_000_000)}
+	w.limits = limits{coin: pick[int64](w, 0, 0, 40_000_000, 110_000_000), tokens: pick[int64](w, 0, 12_000_000), funder: pick[int64](w, plenty, plenty, 100_000_000)}
 }
 
 // applyPolicy gives an order the budgets of the group or of the funder. They are lifted when the storm ends.

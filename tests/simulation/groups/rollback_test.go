@@ -47,6 +47,8 @@ func (w *world) rollBack(kind rollback) {
 			cut = 0
 		case kind == restored && n == w.group && w.chance(0.4):
 			cut = w.cutWithinFamily()
+		case kind == restored && n.rule != nil && w.chance(0.3):
+			cut = 0 // its funder then has numbers that it will give again
 		case kind == restored:
 			cut = pick(w, shared, w.now+1, w.drawCut())
 		}

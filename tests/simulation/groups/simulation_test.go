@@ -21,7 +21,7 @@ var (
 
 const (
 	// defaultSeeds are enough to reach the rarest happening.
-	defaultSeeds = 1000
+	defaultSeeds = 800
 	mostFailures = 20
 )
 

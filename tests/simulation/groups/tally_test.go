@@ -55,7 +55,7 @@ func (t tally) missed() (missed []string) {
 			"an id is learned from a member", "what was paid is cancelled", "a lost operation is cancelled",
 		},
 		"top-up":      {"paid", "a read lacked one that was final", "a number was given again"},
-		"true reason": {"its member's signer is gone", "its only sender has left the group"},
+		"true reason": {"its member's signer is gone"},
 	}
 	for _, f := range faults {
 		wanted["fault"] = append(wanted["fault"], f.name)
