@@ -69,7 +69,7 @@ func (n *node) refill() {
 func (w *world) changeMembers(n *node) {
 	if i := slices.Index(w.members, n); i < 0 {
 		w.members = append(w.members, n)
-	} else if len(w.members) > 1 {
+	} else if len(w.members) > 1 && !w.mustBeListed(n) {
 		w.members = slices.Delete(w.members, i, i+1)
 	}
 	w.takeOver(w.group)

@@ -58,10 +58,8 @@ func (w *world) rollBack(kind rollback) {
 	if kind == restored {
 		w.rolledBackAt = w.clock()
 	}
-	// A group can ask only the senders that its record or its configuration names, so the operator lists the others again.
 	for _, n := range w.candidates() {
-		recorded := slices.ContainsFunc(w.group.store.record.Members, func(m storage.Member) bool { return m.Address == n.key.Address })
-		if n.wasMember && !recorded && !slices.Contains(w.members, n) {
+		if w.mustBeListed(n) && !slices.Contains(w.members, n) {
 			w.members = append(w.members, n)
 		}
 		w.forgetTopUps(n)
@@ -75,6 +73,11 @@ func (w *world) rollBack(kind rollback) {
 			w.after(downtime+w.upTo(within), func() { w.submit(p) })
 		}
 	}
+}
+
+// mustBeListed is for a member that the group's record has lost. A group can ask only the senders that its record or its configuration names.
+func (w *world) mustBeListed(n *node) bool {
+	return w.era > 0 && n.wasMember && !slices.ContainsFunc(w.group.store.record.Members, func(m storage.Member) bool { return m.Address == n.key.Address })
 }
 
 // drawCut prefers the moment after a recent commit, when another key has yet to hear of it.
