@@ -109,6 +109,9 @@ func (c *Change) brokenLawOfSlotless() string {
 		} else if state.Final() && state != Cancelled && !operation.HasNonce() {
 			return "an operation without a nonce ends only as cancelled"
 		}
+		if run := operation.Slotless.Run; run != nil && slices.ContainsFunc(run.Attempts, func(a Attempt) bool { return len(a.Raw)+len(a.Sealed) > 0 }) {
+			return "only a slot has signed bytes"
+		}
 		if ids[operation.ID] {
 			return "an id appears once"
 		}

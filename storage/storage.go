@@ -14,7 +14,7 @@
 //   - A shard has one writer: whoever claimed it last. That fence is all that safety rests on.
 //   - A commit is stored whole or not at all, whichever keys of the shard it changes.
 //   - An id is always live, finished or short, and never missing between two of those.
-//   - An operation is live with a slot or without one, and never both.
+//   - An operation is live with a slot or without one, and never both. It can pass from either to the other in one commit.
 //   - A change that CheckChanges refuses is not stored.
 package storage
 

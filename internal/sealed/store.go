@@ -4,7 +4,8 @@
 // package wraps a store rather than living in each backend, so that backends and backups only ever see sealed bytes.
 //
 // Its laws: with a current key, no commit has signed bytes in the clear; a claim returns them opened; and the
-// caller's entries are never modified. Only a live slot has signed bytes, so every other record passes as it is.
+// caller's entries are never modified. Only a live slot has signed bytes, so every other record passes as it is:
+// storage.CheckChanges refuses them in a slotless operation's copy of a slot.
 package sealed
 
 import (

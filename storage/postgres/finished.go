@@ -90,7 +90,10 @@ func (s *store) FindByHash(ctx context.Context, chain uint64, hash common.Hash) 
 	var address string
 	var data []byte
 	err := s.pool.QueryRow(ctx, `SELECT sender, record FROM dispatcher_attempts JOIN dispatcher_operations USING (chain_id, sender, nonce)
-		WHERE chain_id = $1 AND hash = $2 AND finished`, chain, hash.Hex()).Scan(&address, &data)
+			WHERE chain_id = $1 AND hash = $2 AND finished
+		UNION ALL SELECT sender, record FROM dispatcher_slotless_attempts JOIN dispatcher_operations USING (chain_id, sender, id)
+			WHERE chain_id = $1 AND hash = $2 AND finished
+		LIMIT 1`, chain, hash.Hex()).Scan(&address, &data)
 	entry, err := decodeFound(data, err)
 	return storage.Key{Chain: chain, Address: common.HexToAddress(address)}, entry, err
 }

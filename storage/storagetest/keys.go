@@ -39,6 +39,8 @@ func eachKindOfKeyHasItsRecord(f *fixture) {
 
 func unlawfulChangesAreRefused(f *fixture) {
 	open, done := slotless(1, unfinished), slotless(1, storage.Cancelled)
+	signed := slotless(2, storage.Succeeded)
+	signed.Slotless.Run = &operation(2).Slot
 	for name, change := range map[string]storage.Change{
 		"an unknown kind":               {Key: storage.Key{Kind: 9}, Sender: storage.Sender{Mark: 1}},
 		"a sender with a name":          {Key: storage.Key{Name: "a"}, Sender: storage.Sender{Mark: 1}},
@@ -49,6 +51,7 @@ func unlawfulChangesAreRefused(f *fixture) {
 		"a finish that is not final":    {Key: group, Sender: hadSlotless, FinishSlotless: []*storage.Operation{open}},
 		"a success with no slot":        {Key: group, Sender: hadSlotless, PutSlotless: []*storage.Operation{slotless(1, storage.Succeeded)}},
 		"an id with a slot and without": {Key: aliceElsewhere, Sender: hadSlotless, Put: []*storage.Entry{open.InSlot(0)}, FinishSlotless: []*storage.Operation{done}},
+		"signed bytes with no slot":     {Key: group, Sender: hadSlotless, PutSlotless: []*storage.Operation{signed}},
 		"a payer with nonces":           {Key: storage.PayerKey(1, 0), Sender: storage.Sender{NextNonce: 1}},
 	} {
 		claim, _ := f.claim(0)

@@ -121,6 +121,28 @@ func TestPostgres(t *testing.T) {
 			t.Fatalf("the successor counts %d commits, and the hanging one may have landed", commits)
 		}
 	})
+	t.Run("rows stay true through a replacement and a group", func(t *testing.T) {
+		older, change := put("it's'; --", 7)[0].Put[0], put("newer", 7)[0]
+		older.Slotless = &storage.Slotless{State: storage.Sent, CreatedAt: older.CreatedAt, Run: &older.Slot}
+		change.Sender.HadSlotless, change.PutSlotless = true, []*storage.Operation{&older.Operation}
+		elsewhere := change
+		elsewhere.Put = put("newer", 8)[0].Put
+		expectWords(t, fmt.Sprint(claim(t).Commit(t.Context(), []storage.Change{elsewhere})), "not-null constraint")
+
+		newer, rival := change.Put[0], older.Attempts[0]
+		rival.For, newer.Attempts[0].Hash, newer.Intent.Value = older.ID, common.Hash{0xee}, big.NewInt(20)
+		newer.Attempts = append(newer.Attempts, rival)
+		group := storage.Change{Key: storage.GroupKey(1, "hot"), Sender: change.Sender, PutSlotless: change.PutSlotless}
+		h.Check(t, claim(t).Commit(t.Context(), []storage.Change{change, group}))
+		var rows string
+		h.Check(t, sql.QueryRow(t.Context(), `SELECT concat_ws(' | ',
+			(SELECT string_agg(concat_ws(' ', id, nonce, left(hash, 4)), ',') FROM dispatcher_operations JOIN dispatcher_attempts USING (chain_id, sender, nonce)),
+			(SELECT string_agg(concat_ws(' ', id, nonce, left(hash, 4)), ',') FROM dispatcher_slotless_attempts),
+			(SELECT sum(value) FROM dispatcher_operations))`).Scan(&rows))
+		if want := "newer 7 0xee | it's'; -- 7 0x07 | 1520"; rows != want {
+			t.Fatalf("the rows show %q, want %q", rows, want)
+		}
+	})
 	t.Run("a server that does not sync is named", func(t *testing.T) {
 		expectWords(t, fmt.Sprint(h.Must(postgres.Inspect(t.Context(), options))(t).Warnings), "synchronous_commit")
 	})

@@ -7,6 +7,22 @@ ALTER TABLE dispatcher_shards ALTER COLUMN format SET NOT NULL;
 ALTER TABLE dispatcher_operations ALTER COLUMN nonce DROP NOT NULL;
 CREATE INDEX dispatcher_operations_slotless ON dispatcher_operations (chain_id, sender, created_at, id COLLATE "C") WHERE nonce IS NULL;
 
+-- The attempts of an operation whose nonce is in the row of one that it replaced or was replaced by.
+CREATE TABLE dispatcher_slotless_attempts (
+    chain_id                 bigint      NOT NULL,
+    sender                   text        NOT NULL,
+    id                       text        NOT NULL,
+    nonce                    numeric(20) NOT NULL,
+    hash                     text        NOT NULL,
+    kind                     text        NOT NULL,
+    max_fee_per_gas          numeric(78),
+    max_priority_fee_per_gas numeric(78),
+    created_at               timestamptz NOT NULL,
+    PRIMARY KEY (chain_id, sender, id, hash),
+    FOREIGN KEY (chain_id, sender, id) REFERENCES dispatcher_operations ON DELETE CASCADE
+);
+CREATE INDEX ON dispatcher_slotless_attempts (hash);
+
 -- A shard's share of the budget of a chain's payer.
 CREATE TABLE dispatcher_payer_shares (
     shard    integer NOT NULL,

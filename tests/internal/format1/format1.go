@@ -49,7 +49,7 @@ func Fill(t testing.TB, server *h.Server, open func() storage.Storage, changes i
 	case server.Backend == "postgres":
 		h.Must(server.SQL().Exec(t.Context(), `
 			DELETE FROM dispatcher_migrations WHERE version > 1;
-			DROP TABLE dispatcher_short_records, dispatcher_payer_shares;
+			DROP TABLE dispatcher_short_records, dispatcher_payer_shares, dispatcher_slotless_attempts;
 			DROP FUNCTION dispatcher_keep_id CASCADE;
 			DROP INDEX dispatcher_operations_slotless;
 			ALTER TABLE dispatcher_operations ALTER COLUMN nonce SET NOT NULL;
