@@ -39,10 +39,15 @@ type Manifest struct {
 	Level int `cbor:"13,keyasint,omitempty"`
 	// Names holds every name that a sender has had. It only grows.
 	Names Names `cbor:"14,keyasint,omitempty"`
+	// Learned is the last Epoch in which every group was found to know all ids that its members hold.
+	Learned time.Time `cbor:"15,keyasint,omitzero"`
 }
 
 // Current reports whether the store needs no migration.
 func (m *Manifest) Current() bool { return m.Format == Format && !m.Migrating }
+
+// AwaitsGroups reports whether a group may have lost ids, which it can learn only from its members' whole operations.
+func (m *Manifest) AwaitsGroups() bool { return m.RolledBack && !m.Learned.Equal(m.Epoch) }
 
 // NoteExpired moves WholeFrom past those operations.
 func (m *Manifest) NoteExpired(entries ...*Entry) {

@@ -157,7 +157,7 @@ func Restore(ctx context.Context, settings config.Config, path string) (err erro
 		err = restore(ctx, store)
 	}
 	if err == nil {
-		fmt.Printf("%s.\nEvery configured sender starts paused. `dispatcher status` names the nonces that the store does not know; check them, then `dispatcher resume`.\n", what)
+		fmt.Printf("%s.\nEvery configured sender and group starts paused. `dispatcher status` names the nonces that the store does not know; check them, then `dispatcher resume`.\n", what)
 	}
 	return err
 }

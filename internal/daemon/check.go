@@ -97,6 +97,8 @@ func Check(ctx context.Context, settings config.Config, source string) error {
 				foretellPause(ctx, &r, chains[i], storage.Key{Chain: chain.ID, Address: key.Address()}, store)
 			}
 		}
+		r.groups(chain)
+		r.topUps(chain)
 	}
 	if r.failures > 0 {
 		return fmt.Errorf("%d of the checks failed", r.failures)

@@ -22,6 +22,7 @@ const (
 //
 // The store has only the present state of an operation, and its outbox. So the rebuild publishes the last event of each
 // that is included or final, to the callers that see its sender now, and none for one that has expired.
+// A member's copy of a group's operation has no events: the group's has them.
 //
 // Live operations come first, before this member's senders start, so that their events precede the senders' later ones.
 // Finished operations have no later event, and can be many, so one member publishes them in the background.
@@ -54,6 +55,30 @@ type progress struct {
 	Shard  int    `cbor:"3,keyasint,omitempty"`
 	Sender string `cbor:"4,keyasint,omitempty"`
 	Nonce  uint64 `cbor:"5,keyasint,omitempty"`
+	// Slotless is set once that sender's operations with slots are done. The others are published up to and with that position.
+	Slotless *position `cbor:"6,keyasint,omitempty"`
+}
+
+// position is a storage.Position, with its time in Unix microseconds.
+type position struct {
+	CreatedAt int64  `cbor:"1,keyasint"`
+	ID        string `cbor:"2,keyasint"`
+}
+
+// covers reports whether a finished operation of the progress's sender is published.
+func (p *progress) covers(entry *storage.Entry) bool {
+	if entry.HasSlot() {
+		return entry.Nonce < p.Nonce
+	}
+	return p.Slotless != nil && entry.Position().Compare(storage.Position{CreatedAt: time.UnixMicro(p.Slotless.CreatedAt), ID: p.Slotless.ID}) <= 0
+}
+
+func (p *progress) pass(entry *storage.Entry) {
+	if entry.HasSlot() {
+		p.Nonce = entry.Nonce + 1
+	} else {
+		p.Slotless = &position{CreatedAt: entry.CreatedAt.UnixMicro(), ID: entry.ID}
+	}
 }
 
 // waiveRebuild is for the first log of callers whose streams already have their events.
@@ -113,7 +138,7 @@ func (r *rebuild) publishLive(ctx context.Context) error {
 		}
 		for _, sender := range senders {
 			next = stageFinished
-			if err := r.log.Publish(ctx, sender.Key, eventsOf(sender.Entries)); err != nil {
+			if err := r.log.Publish(ctx, sender.Key, eventsOf(sender)); err != nil {
 				return err
 			}
 		}
@@ -125,8 +150,13 @@ func (r *rebuild) publishLive(ctx context.Context) error {
 // eventsOf returns the events that live entries still show. An outbox cannot be left to its sender: one that is running
 // may have published it to the lost log, since it stores a shorter outbox only with its next change. It goes whole and
 // in order, because a consumer that saw the last revision first would drop the earlier ones.
-func eventsOf(live []*storage.Entry) (events []*storage.Entry) {
-	for _, entry := range live {
+func eventsOf(live storage.Live) (events []*storage.Entry) {
+	entries := slices.Clone(live.Entries)
+	for _, operation := range live.Slotless {
+		entries = append(entries, operation.AsEntry())
+	}
+	for _, entry := range slices.DeleteFunc(entries, runsForGroup) {
+		entry = entry.Own()
 		for _, notice := range entry.Outbox {
 			events = append(events, entry.AsOf(notice))
 		}
@@ -136,6 +166,8 @@ func eventsOf(live []*storage.Entry) (events []*storage.Entry) {
 	}
 	return events
 }
+
+func runsForGroup(entry *storage.Entry) bool { return entry.Group() != "" }
 
 func (r *rebuild) publishFinished(ctx context.Context) error {
 	if r.progress.Stage != stageFinished {
@@ -148,7 +180,7 @@ func (r *rebuild) publishFinished(ctx context.Context) error {
 			return err
 		}
 		for _, sender := range senders {
-			if err := r.publishSender(ctx, sender.Key); err != nil {
+			if err := r.publishSender(ctx, sender); err != nil {
 				return err
 			}
 		}
@@ -162,31 +194,48 @@ func (r *rebuild) publishFinished(ctx context.Context) error {
 	return nil
 }
 
-// publishSender publishes the oldest first, which is the order in which streams drop events.
-func (r *rebuild) publishSender(ctx context.Context, key storage.Key) error {
-	switch name := key.String(); {
+// publishSender publishes the finished operations of a sender or a group: those with slots, and then the others.
+func (r *rebuild) publishSender(ctx context.Context, sender storage.Live) error {
+	switch name := sender.Key.String(); {
 	case name < r.progress.Sender:
 		return nil
 	case name > r.progress.Sender:
 		r.progress.Sender = name
 		r.progress.Nonce = 0
+		r.progress.Slotless = nil
 	}
+	if sender.Sender.NextNonce > 0 && r.progress.Slotless == nil {
+		if err := r.publishListed(ctx, sender.Key, storage.Query{Limit: rebuildStep}); err != nil {
+			return err
+		}
+	}
+	if !sender.Sender.HadSlotless {
+		return nil
+	}
+	return r.publishListed(ctx, sender.Key, storage.Query{Slotless: true, Limit: rebuildStep})
+}
+
+// publishListed publishes the oldest first, which is the order in which streams drop events.
+func (r *rebuild) publishListed(ctx context.Context, key storage.Key, all storage.Query) error {
 	// The store lists only from the newest down. So a first pass finds where each step ends.
-	var ends []uint64
-	err := r.list(ctx, key, nil, func(entries []*storage.Entry) { ends = append(ends, entries[0].Nonce+1) })
-	if err != nil {
+	var steps []storage.Query
+	if err := r.list(ctx, key, all, func(page storage.Query, _ []*storage.Entry) { steps = append(steps, page) }); err != nil {
 		return err
 	}
-	for _, end := range slices.Backward(ends) {
+	for _, query := range slices.Backward(steps) {
 		var step []*storage.Entry
-		if err := r.list(ctx, key, &end, func(entries []*storage.Entry) { step = append(step, entries...) }); err != nil {
+		if err := r.list(ctx, key, query, func(_ storage.Query, entries []*storage.Entry) { step = append(step, entries...) }); err != nil {
 			return err
 		}
+		if len(step) == 0 {
+			continue // they have expired meanwhile
+		}
+		newest := step[0]
 		slices.Reverse(step)
-		if err := r.log.Publish(ctx, key, step); err != nil {
+		if err := r.log.Publish(ctx, key, slices.DeleteFunc(step, runsForGroup)); err != nil {
 			return err
 		}
-		r.progress.Nonce = end
+		r.progress.pass(newest)
 		if err := r.storeProgress(ctx); err != nil {
 			return err
 		}
@@ -194,32 +243,30 @@ func (r *rebuild) publishSender(ctx context.Context, key storage.Key) error {
 	return nil
 }
 
-// list visits the sender's finished operations from below a nonce down to the progress, some at a time.
-func (r *rebuild) list(ctx context.Context, key storage.Key, below *uint64, visit func([]*storage.Entry)) error {
-	for below == nil || *below > r.progress.Nonce {
+// list visits the finished operations from the query's page down to the progress, each page with its query.
+func (r *rebuild) list(ctx context.Context, key storage.Key, query storage.Query, visit func(storage.Query, []*storage.Entry)) error {
+	for query.Below == nil || *query.Below > r.progress.Nonce {
 		var entries []*storage.Entry
 		err := storage.Patiently(ctx, storePatience, func(ctx context.Context) (err error) {
-			entries, err = r.store.List(ctx, key, storage.Query{Below: below, Limit: rebuildStep})
+			entries, err = r.store.List(ctx, key, query)
 			return err
 		})
-		if err != nil || len(entries) == 0 {
+		if entries = slices.DeleteFunc(entries, r.progress.covers); err != nil || len(entries) == 0 {
 			return err
 		}
-		below = new(entries[len(entries)-1].Nonce)
-		if entries = slices.DeleteFunc(entries, func(e *storage.Entry) bool { return e.Nonce < r.progress.Nonce }); len(entries) > 0 {
-			visit(entries)
-		}
+		visit(query, entries)
+		query = query.After(entries[len(entries)-1])
 	}
 	return nil
 }
 
-// load returns those of the shard's senders that have had an operation, in the order of their names.
+// load returns those of the shard's senders and groups that have had an operation, in the order of their names.
 func (r *rebuild) load(ctx context.Context, shard int) (senders []storage.Live, err error) {
 	err = storage.Patiently(ctx, storePatience, func(ctx context.Context) error {
 		senders, err = r.store.Load(ctx, shard)
 		return err
 	})
-	senders = slices.DeleteFunc(senders, func(s storage.Live) bool { return s.Sender.NextNonce == 0 })
+	senders = slices.DeleteFunc(senders, func(s storage.Live) bool { return s.Sender.NextNonce == 0 && !s.Sender.HadSlotless })
 	slices.SortFunc(senders, func(a, b storage.Live) int { return strings.Compare(a.Key.String(), b.Key.String()) })
 	return senders, err
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/dispatcher/dispatcher/storage"
 	"github.com/dispatcher/dispatcher/storage/internal/codec"
-	"github.com/dispatcher/dispatcher/storage/internal/expiry"
 	"github.com/dispatcher/dispatcher/storage/internal/turns"
 )
 
@@ -69,7 +68,6 @@ func (s *store) openArchive(ctx context.Context, index *index, m storage.Manifes
 	if err != nil {
 		return nil, err
 	}
-	a.stopExpiry = expiry.Start(s, s.options.Retention, s.options.Logger, a.expire)
 	ctx, a.stopFollowing = context.WithCancel(context.WithoutCancel(ctx))
 	a.following.Go(func() { a.keepFollowing(ctx) })
 	return a, nil

@@ -11,6 +11,7 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/internal/expiry"
 )
 
 // shortsPerMessage bounds what the search for an expired retry must read.
@@ -178,8 +179,7 @@ func (a *archive) addShorts(ctx context.Context, shorts []storage.Short, expired
 			return errRebuilding
 		}
 		m.ShortsThrough = max(m.ShortsThrough, a.index.progress.Shorts)
-		m.NoteExpired(expired...)
-		return nil
+		return expiry.Note(m, expired)
 	})
 	return err
 }

@@ -25,6 +25,7 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/dispatcher/dispatcher/storage"
+	"github.com/dispatcher/dispatcher/storage/internal/expiry"
 	"github.com/dispatcher/dispatcher/storage/internal/live"
 	"github.com/dispatcher/dispatcher/storage/internal/manifest"
 )
@@ -91,6 +92,7 @@ func Open(ctx context.Context, conn *nats.Conn, options Options) (storage.Storag
 	if s.archive, err = s.openArchive(ctx, index, m); err != nil {
 		return nil, errors.Join(err, index.close())
 	}
+	s.stopExpiry = expiry.Start(s, options.Retention, options.Logger, s.expire)
 	return s, nil
 }
 

@@ -78,6 +78,17 @@ func (f *fixture) expectHashesUnknown(entry *storage.Entry) {
 	}
 }
 
+// awaitOneShrunk looks for the short record first, since a count may be from before the last commit.
+func (f *fixture) awaitOneShrunk(retained int) {
+	f.Helper()
+	for deadline := time.Now().Add(time.Minute); len(f.shorts()) == 0; time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			f.Fatal("no operation has expired")
+		}
+	}
+	f.awaitRetained(retained, func() {})
+}
+
 // anOperationGivesUpItsSlot leaves one nonce free, and the others to a new operation, one that has waited, and a wallet.
 func anOperationGivesUpItsSlot(f *fixture) {
 	var reserved []*storage.Entry
@@ -123,7 +134,7 @@ func aSlotChangesHandsInALine(f *fixture) {
 	f.commit(claim, storage.Change{Key: alice, Sender: hadSlotless, Put: []*storage.Entry{winner}, PutSlotless: []*storage.Operation{loser}})
 	f.expectHashesUnknown(newer)
 	f.commit(claim, storage.Change{Key: alice, Sender: hadSlotless, Finish: []*storage.Entry{winner}, FinishSlotless: []*storage.Operation{loser}})
-	f.awaitRetained(1, func() {})
+	f.awaitOneShrunk(1)
 	for range 2 {
 		f.expectLive(storage.Live{Key: alice, Sender: hadSlotless})
 		f.expectExpired(f.store, winner)
@@ -170,7 +181,7 @@ func aGroupsOperationIsItsOwn(f *fixture) {
 	f.commit(claim, storage.Change{Key: alice, Sender: members, Finish: entries[:1]}, storage.Change{Key: key, Sender: groups, FinishSlotless: operations[1:]})
 	f.expectHashesUnknown(youngAtMember)
 	f.commit(claim, storage.Change{Key: alice, Sender: members, Finish: entries[1:]})
-	f.awaitRetained(3, func() {})
+	f.awaitOneShrunk(3)
 	f.reopen()
 	f.claim(0)
 	f.expectLive(storage.Live{Key: alice, Sender: members}, storage.Live{Key: key, Sender: groups})
@@ -205,4 +216,22 @@ func (f *fixture) expectTiesKept(key storage.Key, whole *storage.Operation) {
 		differing := []string{found.DifferingTie(whole.After, whole.Replaces), found.DifferingTie(whole.After[:1], whole.Replaces), found.DifferingTie(whole.After, "")}
 		expectSame(f, differing, []string{"", "after", "replaces"})
 	}
+}
+
+// expiryGoesOnAfterARollback has the backend's expiry read the shards, which it does first in such a store.
+func expiryGoesOnAfterARollback(f *fixture) {
+	_, err := f.store.Manifest(f.Context(), func(m *storage.Manifest) error {
+		m.MarkRolledBack(time.Time{})
+		return nil
+	})
+	f.check(err)
+	key := storage.GroupKey(alice.Chain, "hot")
+	for _, change := range []storage.Change{
+		{Key: key, Sender: storage.Sender{Generation: 2}},
+		{Key: alice, Sender: storage.Sender{Sources: []storage.Source{{Name: key.Name, Taken: 2}}}, Finish: []*storage.Entry{expiring(0, 0)}},
+	} {
+		claim, _ := f.claim(change.Key.Shard(f.store.Shards()))
+		f.commit(claim, change)
+	}
+	f.awaitOneShrunk(0)
 }

@@ -55,6 +55,7 @@ func Run(t *testing.T, backend Backend) {
 		"an operation gives up its slot":        anOperationGivesUpItsSlot,
 		"a slot changes hands in a line":        aSlotChangesHandsInALine,
 		"a group's operation is its own":        aGroupsOperationIsItsOwn,
+		"expiry goes on after a rollback":       expiryGoesOnAfterARollback,
 		"slotless operations are paged":         slotlessOperationsArePaged,
 		"slotless operations expire":            slotlessOperationsExpire,
 		"short records are copied":              shortRecordsAreCopied,

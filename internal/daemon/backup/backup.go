@@ -6,6 +6,8 @@
 // The store may be in use while it is read. Each key is then as of one commit, though not all as of the same one,
 // and every id that the key had at that commit is in the file as live, finished or short. A restored store has
 // forgotten what came later, so it is marked as rolled back, which pauses its senders.
+//
+// Groups are read before any sender, so none is ahead of its members, and it learns the rest from their operations.
 package backup
 
 import (
@@ -92,22 +94,13 @@ func Write(ctx context.Context, store storage.Storage, w io.Writer) error {
 	}
 	zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
 	out := encoding.NewEncoder(zipped)
-	if err := out.Encode(header{signature, formatOf(manifest), time.Now().UTC(), manifest.Chains, manifest.SealedWith}); err != nil {
+	takenAt := time.Now().UTC()
+	if err := out.Encode(header{signature, formatOf(manifest), takenAt, manifest.Chains, manifest.SealedWith}); err != nil {
 		return err
 	}
-	for shard := range store.Shards() {
-		senders, err := store.Load(ctx, shard)
-		if err != nil {
-			return err
-		}
-		for _, live := range senders {
-			if live.Key.Kind == storage.KindPayer && formatOf(manifest) == 1 {
-				live = storage.PayerToFormat1(live, store.Shards())
-			}
-			if err := writeKey(ctx, store, live, out); err != nil {
-				return err
-			}
-		}
+	usesGroups, err := writeKeys(ctx, store, formatOf(manifest), out)
+	if err != nil {
+		return err
 	}
 	// These come last: an operation that expired before it was listed is among them by now.
 	if manifest.Current() {
@@ -122,7 +115,36 @@ func Write(ctx context.Context, store storage.Storage, w io.Writer) error {
 	if formatOf(after) != formatOf(manifest) {
 		return errors.New("the store was migrated meanwhile: take the backup again")
 	}
+	// A group cannot learn an id from a member's short record.
+	if usesGroups && after.WholeFrom.After(manifest.WholeFrom) && after.WholeFrom.After(takenAt) {
+		return errors.New("the backup took longer than storage.retention, so it may lack ids of a group: raise that, and take it again")
+	}
 	return errors.Join(out.Encode(record{End: true, WholeFrom: after.WholeFrom, Level: after.Level, Names: after.Names}), zipped.Close())
+}
+
+// writeKeys reads the shards twice: for the groups, and then for all else.
+func writeKeys(ctx context.Context, store storage.Storage, format int, out *cbor.Encoder) (usesGroups bool, err error) {
+	for _, groups := range []bool{true, false} {
+		for shard := range store.Shards() {
+			keys, err := store.Load(ctx, shard)
+			if err != nil {
+				return false, err
+			}
+			for _, live := range keys {
+				isGroup := live.Key.Kind == storage.KindGroup
+				if usesGroups = usesGroups || isGroup; isGroup != groups {
+					continue
+				}
+				if live.Key.Kind == storage.KindPayer && format == 1 {
+					live = storage.PayerToFormat1(live, store.Shards())
+				}
+				if err := writeKey(ctx, store, live, out); err != nil {
+					return false, err
+				}
+			}
+		}
+	}
+	return usesGroups, nil
 }
 
 // formatOf is 1 until a migration has ended, so that the dispatcher of format 1 can restore a store whose migration failed.
@@ -171,12 +193,13 @@ func writeKey(ctx context.Context, store storage.Storage, live storage.Live, out
 
 // writeFinished leaves out what has finished since the live state was read, so that no operation is in both or in neither.
 func writeFinished(ctx context.Context, store storage.Storage, live storage.Live, query storage.Query, out *cbor.Encoder) error {
-	liveNonces, liveSlotless := map[uint64]bool{}, map[string]bool{}
+	liveNonces, liveIDs := map[uint64]bool{}, map[string]bool{}
 	for _, entry := range live.Entries {
 		liveNonces[entry.Nonce] = entry.IsOperation()
+		liveIDs[entry.ID] = true // it may since have given up its slot
 	}
 	for _, operation := range live.Slotless {
-		liveSlotless[operation.ID] = true
+		liveIDs[operation.ID] = true
 	}
 	for {
 		page, err := store.List(ctx, live.Key, query)
@@ -186,7 +209,9 @@ func writeFinished(ctx context.Context, store storage.Storage, live storage.Live
 		r := record{Key: live.Key, Sender: live.Sender}
 		for _, entry := range page {
 			switch {
-			case liveSlotless[entry.ID]:
+			case liveIDs[entry.ID]:
+			case entry.Assignment != nil && entry.Assignment.Generation > live.Sender.Generation:
+				// The group learns it from its member, and only so charges its budgets and ends what it replaced.
 			case !entry.HasSlot():
 				r.FinishedSlotless = append(r.FinishedSlotless, &entry.Operation)
 			case !liveNonces[entry.Nonce]:
