@@ -100,6 +100,12 @@ func (c *Client) Senders(ctx context.Context) ([]Status, error) {
 	return list.Senders, err
 }
 
+// Groups lists the groups that the caller may see.
+func (c *Client) Groups(ctx context.Context) ([]Status, error) {
+	list, err := request[SenderList](ctx, c, "dispatcher.v1.senders", struct{}{}, 0)
+	return list.Groups, err
+}
+
 // Members lists the dispatchers of the cluster, as the one that answers sees them.
 func (c *Client) Members(ctx context.Context) ([]Member, error) {
 	list, err := request[SenderList](ctx, c, "dispatcher.v1.senders", struct{}{}, 0)
@@ -111,13 +117,13 @@ func (c *Client) Sender(chainID uint64, address Address) Sender {
 	return Sender{c, fmt.Sprintf("dispatcher.v1.%d.%s.", chainID, address)}
 }
 
-// SenderNamed is Sender for a name from the dispatcher's configuration.
+// SenderNamed is Sender for the name of a sender or a group in the dispatcher's configuration.
 func (c *Client) SenderNamed(chainID uint64, name string) Sender {
 	// Whatever would change the subject's shape is escaped, and so refused as a name.
 	return Sender{c, fmt.Sprintf("dispatcher.v1.%d.%s.", chainID, strings.ReplaceAll(url.QueryEscape(name), ".", "%2E"))}
 }
 
-// Operations finds an id or a hash among all the caller's senders. Each sender has its own ids, so there can be several.
+// Operations finds an id or a hash among all the caller's senders and groups. Each has its own ids, so there can be several.
 func (c *Client) Operations(ctx context.Context, search SearchRequest) ([]Operation, error) {
 	page, err := request[Page](ctx, c, "dispatcher.v1.operations", search, 0)
 	return page.Operations, err
@@ -140,14 +146,14 @@ func (c *Client) Replay(ctx context.Context, replay ReplayRequest) ([]Webhook, e
 	return list.Webhooks, err
 }
 
-// Sender makes requests for one address on one chain.
+// Sender makes requests for one address, or one group, on one chain.
 type Sender struct {
 	client *Client
 	prefix string
 }
 
 // Submit makes an operation, or returns the one that has the request's ID. Once it has
-// returned an operation, that operation is stored and will be sent.
+// returned an operation, that operation is stored, and is sent unless it is cancelled or replaced first.
 func (s Sender) Submit(ctx context.Context, submit SubmitRequest) (Operation, error) {
 	return write[Operation](ctx, s.client, s.prefix+"submit", submit, waitTime(submit.Wait, submit.WaitTimeout))
 }
@@ -186,13 +192,13 @@ func (s Sender) List(ctx context.Context, list ListRequest) (Page, error) {
 	return request[Page](ctx, s.client, s.prefix+"list", list, 0)
 }
 
-// Status describes the sender.
+// Status describes the sender or the group.
 func (s Sender) Status(ctx context.Context) (Status, error) {
 	return request[Status](ctx, s.client, s.prefix+"status", struct{}{}, 0)
 }
 
-// Cancel has a no-op take an operation's nonce, or fill a bare one. An attempt that is already
-// out may still win, so only the operation's final state says whether it ran.
+// Cancel ends an operation, with a no-op if its nonce must be used, or fills a bare nonce. An attempt
+// that is already out may still win, so only the operation's final state says whether it ran.
 func (s Sender) Cancel(ctx context.Context, cancel CancelRequest) (Operation, error) {
 	then := GetRequest{ID: cancel.ID, Wait: cancel.Wait, WaitTimeout: cancel.WaitTimeout}
 	if cancel.Nonce != nil {

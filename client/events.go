@@ -36,12 +36,12 @@ func (c *Client) EventPages(ctx context.Context, events EventsRequest) iter.Seq2
 	}
 }
 
-// Events calls handle with each event of the caller's senders: an operation that was
+// Events calls handle with each event of the caller's senders and groups: an operation that was
 // included, was reorged out, or became final. It returns when ctx ends or handle fails.
 //
 // The server remembers how far the named consumer has come, and delivers an event again
 // unless handle returned nil for it. Drop an event whose Revision is not above the last
-// that you saw for that operation.
+// that you saw for that operation, which is known by ChainID, ID, and its Group or with none its From.
 func (c *Client) Events(ctx context.Context, consumer string, handle func(Operation) error) error {
 	js, err := jetstream.New(c.conn)
 	if err != nil {

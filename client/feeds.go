@@ -2,7 +2,7 @@ package client
 
 import "github.com/ethereum/go-ethereum/common"
 
-// SearchRequest looks among all the caller's senders for an ID, or for the Hash of any attempt.
+// SearchRequest looks among all the caller's senders and groups for an ID, or for the Hash of any attempt.
 type SearchRequest struct {
 	ID   string       `json:"id,omitempty"`
 	Hash *common.Hash `json:"hash,omitempty"`

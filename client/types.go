@@ -155,7 +155,7 @@ type ListRequest struct {
 	Until time.Time `json:"until,omitzero"`
 	// Limit is 100 by default, and at most 1,000.
 	Limit int `json:"limit,omitempty"`
-	// Cursor comes from the previous page.
+	// Cursor comes from the previous page. Its form may change.
 	Cursor string `json:"cursor,omitempty"`
 }
 

@@ -22,7 +22,7 @@ CREATE TABLE IF NOT EXISTS withdrawals (
 );
 CREATE INDEX IF NOT EXISTS by_status ON withdrawals (status);
 CREATE TABLE IF NOT EXISTS bookmark (only INTEGER PRIMARY KEY CHECK (only = 1), cursor TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS account (only INTEGER PRIMARY KEY CHECK (only = 1), chain_id INTEGER NOT NULL, address TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS account (only INTEGER PRIMARY KEY CHECK (only = 1), chain_id INTEGER NOT NULL, payer TEXT NOT NULL);
 """
 
 ABOUT_THE_ROW = ("invalid_request", "would_revert", "policy_denied", "intent_mismatch")
@@ -38,16 +38,16 @@ class Service:
         self.sender = sender
         self.token = token
         status = sender.status()
-        self.account = (status.chain_id, status.address)
+        self.account = (status.chain_id, status.name if status.group else status.address)
         dispatcher.token(status.chain_id, token)  # refuses a mistyped token, which would otherwise fail every row
         self.claim_table()
 
     def claim_table(self) -> None:
-        """An id protects only under one sender, so another would pay the open rows a second time."""
-        last = self.db.execute("SELECT chain_id, address FROM account").fetchone()
+        """An id protects only under one group or sender, so another would pay the open rows a second time."""
+        last = self.db.execute("SELECT chain_id, payer FROM account").fetchone()
         open_row = self.db.execute("SELECT id FROM withdrawals WHERE status IN ('sending', 'submitted')").fetchone()
         if last and open_row and last != self.account:
-            sys.exit(f"{open_row[0]} may be paid by {last[1]} on chain {last[0]}: keep that sender while a row is sending or submitted")
+            sys.exit(f"{open_row[0]} may be paid by {last[1]} on chain {last[0]}: keep that FROM while a row is sending or submitted")
         with self.db:
             self.db.execute("REPLACE INTO account VALUES (1, ?, ?)", self.account)
 
@@ -82,7 +82,7 @@ class Service:
         with self.db:
             for event in page.events:
                 awaited = self.db.execute("SELECT 1 FROM withdrawals WHERE id = ? AND status = 'submitted'", (event.id,)).fetchone()
-                if awaited and (event.chain_id, event.from_) == self.account:
+                if awaited and (event.chain_id, event.group or event.from_) == self.account:
                     self.record(event)
             self.db.execute("UPDATE bookmark SET cursor = ?", (page.cursor,))
 

@@ -19,9 +19,9 @@ async function finals(dispatcher, { count, ...request }) {
   }
 }
 
-function call({ verb, args, timeout_ms: timeoutMs }) {
+function call({ verb, on, args, timeout_ms: timeoutMs }) {
   const dispatcher = new Dispatcher({ urls: urls.split(","), token, timeoutMs });
-  const sender = dispatcher.sender(Number(chain), from);
+  const sender = dispatcher.sender(Number(chain), on ?? from);
   switch (verb) {
     case "outcome": return sender.outcome(args.id, { signal: AbortSignal.timeout(timeoutMs) });
     case "events": return finals(dispatcher, args);

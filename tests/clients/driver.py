@@ -32,9 +32,9 @@ def finals(dispatcher: Dispatcher, count: int, **request: object) -> object:
             return {"ids": ids, "cursor": page.cursor}
 
 
-def call(verb: str, args: dict, timeout_ms: int) -> object:
+def call(verb: str, args: dict, timeout_ms: int, on: str = from_) -> object:
     dispatcher = connect(timeout_ms / 1000)
-    sender = dispatcher.sender(int(chain), from_)
+    sender = dispatcher.sender(int(chain), on)
     args = {name: TYPED[name](value) if name in TYPED else value for name, value in args.items()}
     match verb:
         case "outcome":

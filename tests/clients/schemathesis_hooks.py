@@ -12,7 +12,8 @@ UNSTATED_RULES = [
     "id: give either id or (hash|nonce)",
     "to: is required",
     "cannot be given with",
-    "retry_of: is the operation's own id",
+    "(retry_of|replaces|after): (is|holds) the operation's own id",
+    "replaces: .*give only one of them",
     # Rules on what a text means
     "does not match its checksum",
     "the zero address",
@@ -23,7 +24,7 @@ UNSTATED_RULES = [
     "does not fit in 256 bits",
     r"(gas|nonce): \d+ is out of range",
     "id: holds a NUL",
-    "retry_of: is not an id",
+    "(retry_of|replaces|after): .*is not an id",
     r"metadata: \d+ bytes",
     # Rules that depend on the chain, the clock or what is stored
     "gas: (intrinsic gas|transaction gas limit)",

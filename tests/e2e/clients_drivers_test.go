@@ -39,7 +39,9 @@ type clientTarget struct {
 }
 
 type clientCall struct {
-	Verb      string          `json:"verb"`
+	Verb string `json:"verb"`
+	// On is a name to call in place of the client's own sender.
+	On        string          `json:"on,omitempty"`
 	Args      json.RawMessage `json:"args"`
 	TimeoutMS int64           `json:"timeout_ms"`
 }
@@ -143,11 +145,14 @@ func goClient() clientLanguage {
 	start := func(t *testing.T, target clientTarget) clientDriver {
 		c := h.Must(client.Connect(strings.Join(target.addresses, ","), target.caller, target.token, nats.DontRandomize()))(t)
 		t.Cleanup(c.Close)
-		verbs := goVerbs(c, c.Sender(devnet.EVMChainID, client.Address(target.from)))
 		return func(call clientCall) ([]byte, error) {
 			ctx, cancel := context.WithTimeout(t.Context(), call.timeout())
 			defer cancel()
-			result, err := verbs[call.Verb](ctx, call.Args)
+			sender := c.Sender(devnet.EVMChainID, client.Address(target.from))
+			if call.On != "" {
+				sender = c.SenderNamed(devnet.EVMChainID, call.On)
+			}
+			result, err := goVerbs(c, sender)[call.Verb](ctx, call.Args)
 			refusal, _ := errors.AsType[*client.Error](err)
 			switch {
 			case err == nil:
@@ -187,7 +192,9 @@ func goVerbs(c *client.Client, s client.Sender) map[string]goVerb {
 		"cancel": withArgs(s.Cancel), "bump": withArgs(s.Bump), "operations": withArgs(c.Operations), "replay": withArgs(c.Replay),
 		"status": withoutArgs(s.Status), "pause": withoutArgs(s.Pause), "resume": withoutArgs(s.Resume), "webhooks": withoutArgs(c.Webhooks),
 		"senders": withoutArgs(func(ctx context.Context) (list client.SenderList, err error) {
-			list.Senders, err = c.Senders(ctx)
+			if list.Senders, err = c.Senders(ctx); err == nil {
+				list.Groups, err = c.Groups(ctx)
+			}
 			return list, err
 		}),
 		"token": withArgs(func(ctx context.Context, token client.TokenRequest) (client.Token, error) {

@@ -3,13 +3,14 @@ package e2e
 import (
 	"bytes"
 	"cmp"
-	"crypto/ecdsa"
 	"encoding/json"
 	"fmt"
 	"io"
 	"math/big"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -31,15 +32,16 @@ const (
 
 // clientCases is clients/cases.json.
 type clientCases struct {
-	NoncesUsed  uint64   `json:"nonces_used"`
-	WeiReceived *big.Int `json:"wei_received"`
-	Cases       []struct {
+	NoncesUsed      uint64   `json:"nonces_used"`
+	GroupNoncesUsed uint64   `json:"group_nonces_used"`
+	WeiReceived     *big.Int `json:"wei_received"`
+	Cases           []struct {
 		Name  string
 		Steps []clientStep
 	}
 }
 
-// clientStep is one call. In Args and Want, $NAME is a variable, and amounts are JSON integers.
+// clientStep is one call. In On, Args and Want, $NAME is a variable, and amounts are JSON integers.
 type clientStep struct {
 	clientCall
 	// Faults befall the call's first requests, in order, and Always all the rest. See faultPlan.
@@ -63,13 +65,21 @@ func TestTheClients(t *testing.T) {
 func testSharedCases(t *testing.T, languages []clientLanguage) {
 	chain := h.Geth(t, fastBlocks)
 	d := h.Configure(t, h.On(chain))
-	d.Keys = []*ecdsa.PrivateKey{devnet.Key(11), devnet.Key(12), devnet.Key(13)}
+	d.SenderSettings = `policy = { budgets = [{ asset = "native", amount = "1ether", per = "24h" }] }`
+	addSender := func(index int) common.Address {
+		d.With(fmt.Sprintf("[[senders]]\nkey = %q\nchains = [%d]\ntop_up = { from = %q, below = \"1ether\", to = \"2ether\" }",
+			d.Secret(fmt.Sprint("sender-", index), h.KeyText(devnet.Key(index))), chain.ID, h.Sender))
+		return devnet.Address(index)
+	}
 	var runs []*caseRun
 	for i, language := range languages {
-		run := &caseRun{language: language, from: h.Address(d.Keys[i]), to: h.NewAddress()}
+		run := &caseRun{language: language, from: addSender(11 + i), group: language.name + "-group", to: h.NewAddress()}
+		run.members = [2]common.Address{addSender(14 + i), addSender(17 + i)}
+		d.With(fmt.Sprintf("[[groups]]\nname = %q\nsenders = [%q, %q]", run.group, run.members[0], run.members[1]))
 		receiver := httptest.NewServer(http.HandlerFunc(run.receive))
 		t.Cleanup(receiver.Close)
-		d.WithCaller(language.name, fmt.Sprintf("senders = [%q]\n[[callers.webhooks]]\nurl = %q\nsecret = %q", run.from, receiver.URL, d.Secret("hook", clientsSecret)))
+		d.WithCaller(language.name, fmt.Sprintf("senders = [%q, %q]\n[[callers.webhooks]]\nurl = %q\nsecret = %q",
+			run.from, run.group, receiver.URL, d.Secret("hook", clientsSecret)))
 		runs = append(runs, run)
 	}
 	d.Start()
@@ -82,6 +92,8 @@ func testSharedCases(t *testing.T, languages []clientLanguage) {
 type caseRun struct {
 	language  clientLanguage
 	from, to  common.Address
+	group     string
+	members   [2]common.Address
 	faults    faultPlan
 	driver    clientDriver
 	variables []string
@@ -115,7 +127,8 @@ func (r *caseRun) takeAll(t *testing.T, d *h.Dispatcher, chain *h.Chain) {
 	addresses := []string{h.FreeAddress(t), r.language.proxy(t, &r.faults, d, name)}
 	r.driver = r.language.start(t, clientTarget{addresses: addresses, caller: name, token: h.TokenOf(name), from: r.from})
 	r.variables = []string{
-		"$TOKEN", devnet.TokenAddress.Hex(), "$TO", r.to.Hex(), "$FROM", r.from.Hex(),
+		"$TOKEN", devnet.TokenAddress.Hex(), "$TO", r.to.Hex(), "$FROM", r.from.Hex(), "$FUNDER", h.Sender.Hex(),
+		"$GROUP", r.group, "$SHOUTED_GROUP", strings.ToUpper(r.group), "$FIRST", r.members[0].Hex(), "$SECOND", r.members[1].Hex(),
 		"$EARLIER", time.Now().Add(-time.Minute).Format(time.RFC3339), "$LATER", time.Now().Add(time.Hour).Format(time.RFC3339),
 	}
 	for _, c := range file.Cases {
@@ -126,11 +139,13 @@ func (r *caseRun) takeAll(t *testing.T, d *h.Dispatcher, chain *h.Chain) {
 		}
 	}
 	expectEqual(t, "nonces used", chain.Nonce(r.from), file.NoncesUsed)
+	expectEqual(t, "the group's nonces used", chain.Nonce(r.members[0])+chain.Nonce(r.members[1]), file.GroupNoncesUsed)
 	expectEqual(t, "wei received", chain.Balance(r.to).String(), file.WeiReceived.String())
 }
 
 func (r *caseRun) take(t *testing.T, where string, step clientStep) {
 	fill := strings.NewReplacer(r.variables...).Replace
+	step.On = fill(step.On)
 	step.Args = []byte(fill(cmp.Or(string(step.Args), "{}")))
 	if step.Verb == "verify" {
 		step.Args = r.delivery(t, step.Args)
@@ -176,6 +191,23 @@ func (r *caseRun) delivery(t *testing.T, args []byte) []byte {
 		delivery.Headers = map[string]string{"Webhook-Id": id, "Webhook-Timestamp": fmt.Sprint(then.Unix()), "Webhook-Signature": signature}
 	}
 	return h.Must(json.Marshal(delivery))(t)
+}
+
+// Pydantic drops a field that its model lacks, and TypeScript hides it, so no case would miss one that it does not name.
+func TestTheClientsKnowEveryField(t *testing.T) {
+	t.Parallel()
+	python, typeScript := readProjectFile(t, "clients/python/dispatcher_client/models.py"), readProjectFile(t, "clients/typescript/src/types.ts")
+	for _, value := range []any{client.Operation{}, client.Attempt{}, client.Receipt{}, client.Status{}, client.Group{}, client.Held{}, client.TopUp{}, client.SenderList{}} {
+		wire := reflect.TypeOf(value)
+		model := regexp.MustCompile(`(?s)class ` + wire.Name() + `\(.*?\n\n\n`).FindString(python)
+		shape := regexp.MustCompile(`(?s)interface ` + wire.Name() + ` .*?\n}`).FindString(typeScript)
+		for field := range wire.Fields() {
+			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			if declared := regexp.MustCompile(`(?m)^ +` + name + `[_?]?: `); !declared.MatchString(model) || !declared.MatchString(shape) {
+				t.Errorf("a client lacks %s of %s", name, wire.Name())
+			}
+		}
+	}
 }
 
 func exactJSON(t *testing.T, text []byte) (value any) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/devnet"
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
@@ -33,6 +34,8 @@ type guideShell struct {
 	folder   string
 	env      []string
 	commands []string
+	// group is the test's own view of the guide's.
+	group client.Sender
 }
 
 func openGuide(t *testing.T) *guideShell {
@@ -90,15 +93,27 @@ func (g *guideShell) serve() *h.Process {
 // start takes the first section, on free ports.
 func (g *guideShell) start(payee common.Address) (*h.Chain, *h.Process) {
 	t := g.t
-	from := regexp.MustCompile(`0x\w{40}`).FindString(g.run(g.next("init")))
+	guide, address := readProjectFile(t, "docs/guide.md"), regexp.MustCompile(`0x\w{40}`)
+	g.env = append(g.env, regexp.MustCompile(`DISPATCHER_KEY_PASSWORD=\w+`).FindString(guide))
+	g.env = append(g.env, "HOT="+address.FindString(g.run(g.next("init"))), "SPARE="+address.FindString(g.run(g.next("keys new"))))
+	g.run(regexp.MustCompile(`(?s)cat >>.*?\nEND\n`).FindString(guide))
 	path, node, rpc, nats := filepath.Join(g.folder, "dispatcher.toml"), h.FreeAddress(t), h.FreeAddress(t), h.FreeAddress(t)
 	ports := strings.NewReplacer("127.0.0.1:8546", node, "127.0.0.1:8545", rpc, "127.0.0.1:4222", nats, "127.0.0.1:9545", h.FreeAddress(t))
 	h.Check(t, os.WriteFile(path, []byte(ports.Replace(string(h.Must(os.ReadFile(path))(t)))), 0o600))
 	token := strings.TrimSpace(string(h.Must(os.ReadFile(filepath.Join(g.folder, "app.token")))(t)))
-	g.env = append(g.env, "FROM="+from, "PAYEE="+payee.Hex(), regexp.MustCompile(`ERC20=\w+`).FindString(readProjectFile(t, "docs/guide.md")),
+	g.env = append(g.env, regexp.MustCompile(`FROM=\w+`).FindString(guide), "PAYEE="+payee.Hex(), regexp.MustCompile(`ERC20=\w+`).FindString(guide),
 		"DISPATCHER_CALLER=app", "DISPATCHER_TOKEN="+token, "DISPATCHER_NATS="+nats, "DISPATCHER_RPC=http://"+rpc)
 	g.spawn(fmt.Sprintf("%s --block-time 200ms --evm %s --mirror %s --consensus %s", g.next("devnet"), node, h.FreeAddress(t), h.FreeAddress(t)))
-	return h.Dial(t, "http://"+node), g.serve()
+	chain, dispatcher := h.Dial(t, "http://"+node), g.serve()
+	c := h.Must(client.Connect(nats, "app", token))(t)
+	t.Cleanup(c.Close)
+	g.group = c.SenderNamed(chain.ID, "payouts")
+	return chain, dispatcher
+}
+
+func (g *guideShell) awaitUsable(members int) {
+	g.t.Helper()
+	h.Eventually(g.t, fmt.Sprint(members, " members are usable"), func() bool { return status(g.t, g.group).Group.Usable == members })
 }
 
 func TestTheGuide(t *testing.T) {
@@ -128,26 +143,34 @@ func TestTheGuide(t *testing.T) {
 	g.awaitPaid(2 + burst)
 	g.run(g.next(list), "w-2 7000000 paid")
 
-	// The jam ends while the service is dead, so only its cursor can tell it.
-	g.run(g.next("sweep"))
-	g.run(g.next("request w-3"))
-	g.await(list, "w-3 9000000 submitted")
+	g.run(g.next("sweep-1"))
 	g.await(g.next("status"), "fee_ceiling")
+	g.awaitUsable(1)
+	g.run(g.next("request w-3"))
+	g.awaitPaid(3 + burst)
+
+	// The jam of both ends while the service is dead, so only its cursor can tell it.
+	g.run(g.next("sweep-2"))
+	g.awaitUsable(0)
+	g.run(g.next("request w-4"))
+	g.await(g.next(list), "w-4 3000000 submitted waiting")
 	service.Kill()
-	// With another sender it would pay the open row again.
-	g.sql("UPDATE account SET chain_id = chain_id + 1")
-	expectExit(t, g.spawn(restart), 1, "w-3 may be paid by")
-	g.sql("UPDATE account SET chain_id = chain_id - 1")
-	g.run(g.next("bump"))
-	g.run("dispatcher get w-3 --wait final")
+	// Under another name it would pay the open row again.
+	g.sql("UPDATE account SET payer = 'other'")
+	expectExit(t, g.spawn(restart), 1, "w-4 may be paid by other")
+	g.sql("UPDATE account SET payer = 'payouts'")
+	g.run(g.next("bump sweep-1"))
+	await(t, g.group, "w-4", client.StateSucceeded)
+	g.run(g.next("bump sweep-2"))
+	g.awaitUsable(2)
 	g.sql("INSERT INTO withdrawals (id, payee, units, status) VALUES ('typo', '0x12', 1, 'requested'), ('unsure', '0x12', 1, 'sending'), " +
 		"('first', '$PAYEE', 1, 'requested'), ('huge', '$PAYEE', '20000000000', 'requested')")
 	g.spawn(restart)
-	g.awaitPaid(3 + burst)
-	g.run(g.next(list), "w-3 9000000 paid", "typo 1 failed invalid_request", "unsure 1 review invalid_request", "first 1 review intent_mismatch",
+	g.awaitPaid(4 + burst)
+	g.run(g.next(list), "w-3 9000000 paid", "w-4 3000000 paid", "typo 1 failed invalid_request", "unsure 1 review invalid_request", "first 1 review intent_mismatch",
 		"huge 20000000000 requested insufficient_funds")
 
-	expectEqual(t, "tokens received", received(), 33_500_000+burst)
+	expectEqual(t, "tokens received", received(), 36_500_000+burst)
 	expectEqual(t, "the guide's commands that were not run", len(g.commands), 0)
 }
 
@@ -156,6 +179,9 @@ func TestTheManualQuotesItsExamples(t *testing.T) {
 	flat := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 	for _, excerpt := range codeBlocks(t, "docs/guide.md", "python") {
 		expectWords(t, flat(readProjectFile(t, "examples/withdrawals.py")), flat(excerpt))
+	}
+	for _, excerpt := range codeBlocks(t, "docs/keepers.md", "python") {
+		expectWords(t, flat(readProjectFile(t, "examples/keeper.py")), flat(excerpt))
 	}
 	expectWords(t, flat(readProjectFile(t, "examples/pay.py")), flat(codeBlocks(t, "docs/clients.md", "python")[0]))
 	expectWords(t, flat(readProjectFile(t, "examples/pay.mts")), flat(codeBlocks(t, "docs/clients.md", "ts")[0]))

@@ -15,11 +15,19 @@ func TestSchemathesisFindsNothing(t *testing.T) {
 	python, folder := h.Python(t)
 	d := h.Configure(t, h.On(h.Geth(t, fastBlocks)))
 	d.SenderSettings = `name = "hot"`
-	// So that replies have a receipt, logs and events to check.
+	d.With("[[groups]]\nname = \"all\"\nsenders = [\"hot\"]")
+	// So that replies have a receipt, logs, events, and a group's operation with no sender to check.
 	sender := d.Start().Sender()
 	token := deploy(t, sender, "token", tokenCode(t, reverts))
 	submit(t, sender, tokenTransfer("known", token, h.NewAddress(), 1, 0))
 	await(t, sender, "known", client.StateSucceeded)
+	group := d.Connect().SenderNamed(d.Chains[0].ID, "all")
+	submit(t, group, client.SubmitRequest{ID: "first", To: new(client.Address(h.NewAddress())), Wait: client.WaitFinal})
+	h.Must(sender.Pause(patient(t)))(t)
+	submit(t, group, client.SubmitRequest{ID: "second", To: new(client.Address(h.NewAddress())), After: []string{"first"}, Speed: client.SpeedFast})
+	h.Must(group.Cancel(patient(t), client.CancelRequest{ID: "second"}))(t)
+	expectEqual(t, "the cancelled operation's sender", await(t, group, "second", client.StateCancelled).From, client.Address{})
+	h.Must(sender.Resume(patient(t)))(t)
 
 	cmd := exec.CommandContext(t.Context(), python, "-m", "schemathesis.cli", "--config-file", filepath.Join(folder, "schemathesis.toml"),
 		"run", "http://"+d.RPC+"/v1/openapi.json")

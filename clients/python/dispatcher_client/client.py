@@ -2,12 +2,12 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Self
+from typing import Literal, Self
 from urllib.parse import quote
 
 from .encoding import amount, argument, duration, moment
 from .errors import OutcomeOpen, Refused
-from .models import Call, Estimate, EventPage, Json, Operation, Page, SenderList, Status, Token, Transfer, Wait, Webhook, WebhookList
+from .models import Call, Estimate, EventPage, Json, Operation, Page, SenderList, Speed, Status, Token, Transfer, Wait, Webhook, WebhookList
 from .transport import Transport
 
 DEFAULT_WAIT = 30.0
@@ -35,15 +35,15 @@ class Dispatcher:
         self.close()
 
     def sender(self, chain_id: int, from_: str) -> "Sender":
-        """`from_` is an address, or a name from the dispatcher's configuration."""
+        """`from_` is an address, or the name of a sender or a group in the dispatcher's configuration."""
         return Sender(self._transport, f"/v1/chains/{chain_id:d}/senders/{quote(from_, safe='')}")
 
     def senders(self) -> SenderList:
-        """The caller's senders, oldest backlog first, and the cluster's members."""
+        """The caller's senders, oldest backlog first, its groups, and the cluster's members."""
         return self._transport.get(SenderList, "/v1/senders")
 
     def operations(self, id: str | None = None, *, hash: str | None = None) -> list[Operation]:
-        """Looks among all the caller's senders. Each has its own ids, so there can be several."""
+        """Looks among all the caller's senders and groups. Each has its own ids, so there can be several."""
         return self._transport.get(Page, "/v1/operations", {"id": id, "hash": hash}).operations
 
     def token(self, chain_id: int, address: str) -> Token:
@@ -76,7 +76,7 @@ class Dispatcher:
 
 
 class Sender:
-    """One address on one chain. Get it from `Dispatcher.sender`."""
+    """One address, or one group, on one chain. Get it from `Dispatcher.sender`."""
 
     def __init__(self, transport: Transport, path: str) -> None:
         self._transport = transport
@@ -95,17 +95,29 @@ class Sender:
         max_fee_per_gas: int | None = None,
         deadline: datetime | None = None,
         retry_of: str | None = None,
+        speed: Speed | None = None,
+        after: Sequence[str] | None = None,
+        after_state: Literal["included", "final"] | None = None,
+        replaces: str | None = None,
         metadata: Json = None,
         wait: Wait | None = None,
         wait_timeout: float | None = None,
     ) -> Operation:
-        """Makes an operation, or returns the one that has the id. Once it has returned, the operation is stored and will be sent."""
+        """Makes an operation, or returns the one that has the id. Once it has returned, the operation is stored.
+
+        With `after` it waits without a nonce until those ids have succeeded. With `replaces` it takes that id's nonce, and at most
+        one of the two runs. Both are part of the intent, so a repeat must give them again.
+        """
         body = intent(to, value, data, transfer, call) | {
             "id": id,
             "gas": gas,
             "max_fee_per_gas": amount("max_fee_per_gas", max_fee_per_gas),
             "deadline": moment("deadline", deadline),
             "retry_of": retry_of,
+            "speed": speed,
+            "after": after,
+            "after_state": after_state,
+            "replaces": replaces,
             "metadata": metadata,
             "wait": wait,
             "wait_timeout": duration(wait_timeout),
@@ -166,7 +178,7 @@ class Sender:
         return self._transport.get(Status, self._path)
 
     def cancel(self, id: str | None = None, *, nonce: int | None = None) -> Operation:
-        """Has a no-op take an operation's nonce, or fill a bare one. What is out may still win, so only `outcome` says whether it ran."""
+        """Ends an operation, or fills a bare nonce. What is out may still win, so only `outcome` says whether it ran."""
         return self._act("cancel", {"id": id, "nonce": nonce}, id if nonce is None else f"dispatcher/fill-{nonce}")
 
     def bump(self, id: str, *, max_fee_per_gas: int | None = None) -> Operation:

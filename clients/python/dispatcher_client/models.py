@@ -13,6 +13,8 @@ Json = TypeAliasType("Json", "None | bool | int | float | Decimal | str | Sequen
 
 Wait = Literal["sent", "included", "final"]
 
+Speed = Literal["slow", "normal", "fast"]
+
 RefusalCode = Literal[
     "invalid_request",
     "intent_mismatch",
@@ -108,11 +110,14 @@ class Act(Model):
 
 
 class Operation(Model):
-    """One action of a sender, and the body of an event. An `expired` one keeps only the required fields and its hashes."""
+    """One action of a sender or a group, and the body of an event. An `expired` one keeps little but its outcome and its hashes."""
 
     id: str
     chain_id: int
-    from_: str = Field(alias="from")
+    from_: str | None = Field(default=None, alias="from")
+    """A group's operation has it only with a nonce."""
+    group: str | None = None
+    """In lower case. An id is unique within `group or from_`."""
     nonce: int | None
     state: str
     """Later versions may add states, so go by `verdict`."""
@@ -130,6 +135,13 @@ class Operation(Model):
     metadata: SkipValidation[Json] = None
     deadline: datetime | None = None
     retry_of: str | None = None
+    speed: str | None = None
+    after: list[str] = []
+    after_state: str | None = None
+    waiting_for: list[str] = []
+    """Those of `after` that have yet to succeed."""
+    replaces: str | None = None
+    replaced_by: str | None = None
     cancelling: str | None = None
     reason: str | None = None
     displaced_by: str | None = None
@@ -180,10 +192,39 @@ class Obstacle(Model):
     top_up: int | None = None
 
 
+class Group(Model):
+    senders: list[str]
+    usable: int
+    """How many of them can take work."""
+    lost: int
+    """Operations that had a nonce, and that their member's store has forgotten. Only a cancel ends them."""
+
+
+class Held(Model):
+    """The waiting operations that were refused a nonce, with the last refusal."""
+
+    count: int
+    detail: str
+    since: datetime
+
+
+class TopUp(Model):
+    """A sender's refills. `id` and `amount` are set while one is on its way, and `error` while one that is due does not come."""
+
+    from_: str = Field(alias="from")
+    id: str | None = None
+    amount: int | None = None
+    error: str | None = None
+    error_since: datetime | None = None
+
+
 class Status(Model):
+    """A sender, or with `group` a group, which has a name and no address, nonces or balance."""
+
     chain_id: int
-    address: str
+    address: str | None = None
     name: str | None = None
+    group: Group | None = None
     kind: str
     wallet: bool
     owner: str
@@ -196,6 +237,11 @@ class Status(Model):
     oldest_pending_seconds: float
     blocking_id: str | None
     blocking_hash: str | None
+    waiting: int
+    """Operations that have no nonce. They are not in the backlog."""
+    oldest_waiting_seconds: float
+    held: Held | None = None
+    top_up: TopUp | None = None
     blocked: str | None
     blocked_detail: str | None
     blocked_since: datetime | None = None
@@ -216,6 +262,7 @@ class Member(Model):
 
 class SenderList(Model):
     senders: list[Status]
+    groups: list[Status] = []
     members: list[Member] = []
 
 

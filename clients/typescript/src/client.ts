@@ -33,17 +33,17 @@ export class Dispatcher {
     this.#transport = new Transport(options);
   }
 
-  /** `from` is an address, or a name from the dispatcher's configuration. */
+  /** `from` is an address, or the name of a sender or a group in the dispatcher's configuration. */
   sender(chainId: number, from: string): Sender {
     return new Sender(this.#transport, `/v1/chains/${segment(chainId)}/senders/${segment(from)}`);
   }
 
-  /** The caller's senders, oldest backlog first, and the cluster's members. */
+  /** The caller's senders, oldest backlog first, its groups, and the cluster's members. */
   senders(options?: CallOptions): Promise<SenderList> {
     return this.#transport.request({ path: "/v1/senders", recognise: isSenderList, ...options });
   }
 
-  /** Looks among all the caller's senders. Each has its own ids, so there can be several. */
+  /** Looks among all the caller's senders and groups. Each has its own ids, so there can be several. */
   async operations(search: Search, options?: CallOptions): Promise<Operation[]> {
     return (await this.#transport.request({ path: "/v1/operations", query: search, recognise: isPage, ...options })).operations;
   }
@@ -80,7 +80,7 @@ export class Dispatcher {
   }
 }
 
-/** One address on one chain. Get it from `Dispatcher.sender`. */
+/** One address, or one group, on one chain. Get it from `Dispatcher.sender`. */
 export class Sender {
   readonly #transport: Transport;
   readonly #path: string;
@@ -90,7 +90,7 @@ export class Sender {
     this.#path = path;
   }
 
-  /** Makes an operation, or returns the one that has the id. Once it has returned, the operation is stored and will be sent. */
+  /** Makes an operation, or returns the one that has the id. Once it has returned, the operation is stored. */
   submit(request: SubmitRequest, options?: CallOptions): Promise<Operation> {
     const [body, waitMs] = withWait(request);
     return this.#transport.request({ path: `${this.#path}/operations`, body, waitMs, writes: true, recognise: isOperation, ...options });
@@ -129,7 +129,7 @@ export class Sender {
     return this.#transport.request({ path: this.#path, recognise: isStatus, ...options });
   }
 
-  /** Has a no-op take an operation's nonce, or fill a bare one. What is already out may still win, so only `outcome` says whether it ran. */
+  /** Ends an operation, or fills a bare nonce. What is already out may still win, so only `outcome` says whether it ran. */
   cancel(body: { id: string } | { nonce: number }, options?: CallOptions): Promise<Operation> {
     return this.#act("cancel", body, "nonce" in body ? `dispatcher/fill-${String(body.nonce)}` : body.id, options);
   }

@@ -45,6 +45,13 @@ export interface SubmitRequest extends Intent, Waiting {
   max_fee_per_gas?: bigint;
   deadline?: string | Date;
   retry_of?: string;
+  speed?: "slow" | "normal" | "fast";
+  /** Up to 32 ids. The operation waits without a nonce until they have all succeeded. It is part of the intent. */
+  after?: readonly string[];
+  /** The default is "final". "included" is quicker, and trusts that no reorg undoes them. */
+  after_state?: "included" | "final";
+  /** An id that is not yet included, whose nonce this takes. At most one of the two runs. It is part of the intent. */
+  replaces?: string;
   metadata?: Json;
 }
 
@@ -71,11 +78,14 @@ export interface ReplayRequest {
   name?: string;
 }
 
-/** One action of a sender, and the body of an event. An `expired` one keeps only the required fields and its hashes. */
+/** One action of a sender or a group, and the body of an event. An `expired` one keeps little but its outcome and its hashes. */
 export interface Operation {
   id: string;
   chain_id: number;
-  from: string;
+  /** A group's operation has it only with a nonce. */
+  from?: string;
+  /** In lower case. An id is unique within `group ?? from`. */
+  group?: string;
   nonce: number | null;
   /** Later versions may add states, so go by `verdict`. */
   state: string;
@@ -92,6 +102,13 @@ export interface Operation {
   metadata?: Json;
   deadline?: string;
   retry_of?: string;
+  speed?: string;
+  after?: string[];
+  after_state?: string;
+  /** Those of `after` that have yet to succeed. */
+  waiting_for?: string[];
+  replaces?: string;
+  replaced_by?: string;
   cancelling?: string;
   reason?: string;
   displaced_by?: string;
@@ -176,10 +193,36 @@ export interface NonceRange {
   last: number;
 }
 
+export interface Group {
+  senders: string[];
+  /** How many of them can take work. */
+  usable: number;
+  /** Operations that had a nonce, and that their member's store has forgotten. Only a cancel ends them. */
+  lost: number;
+}
+
+/** The waiting operations that were refused a nonce, with the last refusal. */
+export interface Held {
+  count: number;
+  detail: string;
+  since: string;
+}
+
+/** A sender's refills. `id` and `amount` are set while one is on its way, and `error` while one that is due does not come. */
+export interface TopUp {
+  from: string;
+  id?: string;
+  amount?: bigint;
+  error?: string;
+  error_since?: string;
+}
+
+/** A sender, or with `group` a group, which has a name and no address, nonces or balance. */
 export interface Status {
   chain_id: number;
-  address: string;
+  address?: string;
   name?: string;
+  group?: Group;
   kind: string;
   wallet: boolean;
   owner: string;
@@ -192,6 +235,11 @@ export interface Status {
   oldest_pending_seconds: number;
   blocking_id: string | null;
   blocking_hash: string | null;
+  /** Operations that have no nonce. They are not in the backlog. */
+  waiting: number;
+  oldest_waiting_seconds: number;
+  held?: Held;
+  top_up?: TopUp;
   blocked: string | null;
   blocked_detail: string | null;
   blocked_since?: string;
@@ -206,6 +254,7 @@ export interface Status {
 
 export interface SenderList {
   senders: Status[];
+  groups?: Status[];
   members?: { name: string; state: string; shards: number[] | null; differs: string[] | null }[];
 }
 

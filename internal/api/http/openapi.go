@@ -37,7 +37,7 @@ func describe(routes []route) *huma.OpenAPI {
 		OpenAPI: "3.1.0",
 		Info: &huma.Info{
 			Title: "dispatcher", Version: service.APIVersion,
-			Description: "Owns the nonces of its senders. After a 503, a timeout or any answer without an error's body, send the same id again, to the same sender.",
+			Description: "Owns the nonces of its senders. After a 503, a timeout or any answer without an error's body, send the same id again, to the same sender or group.",
 		},
 		Security: []map[string][]string{{securityScheme: {}}},
 		Components: &huma.Components{
@@ -95,7 +95,7 @@ func pathSchema(name string, fields map[string]*huma.Schema) *huma.Schema {
 	case chainParameter:
 		return &huma.Schema{Type: huma.TypeInteger, Format: "int64", Minimum: new(0.0), Description: "The chain's id"}
 	case senderParameter:
-		return &huma.Schema{Type: huma.TypeString, Pattern: "^(0[xX][0-9a-fA-F]{40}|[A-Za-z][A-Za-z0-9_-]{0,63})$", Description: "The sender's address or name"}
+		return &huma.Schema{Type: huma.TypeString, Pattern: "^(0[xX][0-9a-fA-F]{40}|[A-Za-z][A-Za-z0-9_-]{0,63})$", Description: "A sender's address or name, or a group's name"}
 	}
 	return fields[name]
 }

@@ -1,6 +1,7 @@
 package http
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"reflect"
@@ -104,6 +105,21 @@ func narrow(name string, field *huma.Schema) {
 	switch name {
 	case "retry_of":
 		narrowToID(field)
+	case "replaces":
+		narrowToID(field)
+		field.Description = "An id that is not yet included, whose nonce this takes. At most one of the two runs. It is part of the intent, and excludes `after`."
+	case "after":
+		narrowToID(field.Items)
+		field.MaxItems = new(service.MaxAfter)
+		field.Description = "Ids of the same sender or group. The operation is `waiting`, with no nonce, until they have all succeeded. It is part of the intent."
+	case "after_state":
+		field.Enum = []any{string(client.WaitFinal), string(client.WaitIncluded), ""}
+		field.Description = "How far those in `after` must have come. The default is final; included trusts that no reorg undoes them."
+	case "speed":
+		field.Enum = []any{string(client.SpeedSlow), string(client.SpeedNormal), string(client.SpeedFast), ""}
+		field.Description = "Sets the tip, and how soon it is bumped. The default is normal."
+	case "cursor":
+		field.Description = "That of the previous page, unchanged. Its form is not promised."
 	case "limit":
 		field.Minimum, field.Maximum = new(0.0), new(float64(service.MaxPageLimit))
 	case "gas", "max_fee_per_gas":
@@ -156,6 +172,19 @@ func (s schemas) components() huma.Registry {
 	return s.replies
 }
 
+// replyNotes says what a field's name and type do not. States and reasons are no enums, since a reply may gain new ones.
+var replyNotes = map[string]string{
+	"Operation.from":  "The sender. A group's operation has it only with a nonce.",
+	"Operation.group": "In lower case. An operation is known by its chain, its id, and its group or with none its sender.",
+	"Operation.state": "waiting (it has no nonce), reserved, sent or included, and then succeeded, reverted, no_transfer, cancelled or displaced. " +
+		"More may come, so go by `final` and `verdict`.",
+	"Operation.reason":      "Why it is cancelled: requested, deadline, invalid, unsigned, nonce_gap, dependency, replaced or too_late. More may come.",
+	"Operation.waiting_for": "Those of `after` that have yet to succeed",
+	"Operation.replaced_by": "The id of its replacement. Either may run until both are final.",
+	"Status.address":        "A group has none.",
+	"Status.waiting":        "Operations that have no nonce. They are not in the backlog.",
+}
+
 // fitToReplies lets the object gain fields, and says which of them can be null or missing.
 func fitToReplies(schema *huma.Schema, t reflect.Type) {
 	schema.AdditionalProperties = nil
@@ -163,13 +192,14 @@ func fitToReplies(schema *huma.Schema, t reflect.Type) {
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
 		if property := schema.Properties[name]; property != nil {
 			property.Nullable = false
+			property.Description = cmp.Or(replyNotes[t.Name()+"."+name], property.Description)
 			if field.Type.Kind() == reflect.Pointer && options == "" && t != reflect.TypeFor[client.ErrorReply]() {
 				schema.Properties[name] = orNull(property)
 			}
 		}
 	}
 	if kept, canExpire := keptAfterExpiry()[t]; canExpire {
-		schema.Description = "After the retention period an operation has `expired`, and lacks the fields that are not required."
+		schema.Description = "After the retention period an operation has `expired`, and lacks most of the fields that are not required."
 		schema.Required = slices.DeleteFunc(schema.Required, func(name string) bool { return kept[name] == nil })
 	}
 }

@@ -122,7 +122,7 @@ func asJSON[Body, Reply any](verb func(context.Context, service.Request[Body]) (
 
 func decode[Body any](m message) service.Request[Body] {
 	request := service.Request[Body]{Caller: m.caller}
-	// A sender's subject is dispatcher.v1.<chain>.<sender>.<verb>.
+	// The subject of a sender or a group is dispatcher.v1.<chain>.<address or name>.<verb>.
 	if tokens := strings.Split(m.subject, "."); len(tokens) == 5 {
 		request.Target = service.Target{Chain: tokens[2], Sender: tokens[3], Source: "the subject"}
 	}
