@@ -83,9 +83,12 @@ func testSharedCases(t *testing.T, languages []clientLanguage) {
 		runs = append(runs, run)
 	}
 	d.Start()
+	// The runs mostly wait for blocks, so they share this test's turn, and do not take one each with t.Parallel.
+	var running sync.WaitGroup
 	for _, run := range runs {
-		t.Run(run.language.name, func(t *testing.T) { run.takeAll(t, d, chain) })
+		running.Go(func() { t.Run(run.language.name, func(t *testing.T) { run.takeAll(t, d, chain) }) })
 	}
+	running.Wait()
 }
 
 // caseRun is one client's way through the cases.
