@@ -29,11 +29,11 @@ type commands struct {
 	Send     cli.SendCommand     `cmd:"" help:"Send a payment, a contract call, or the payouts of a file."`
 	Get      cli.GetCommand      `cmd:"" help:"Show an operation."`
 	List     cli.ListCommand     `cmd:"" help:"List operations, newest first."`
-	Cancel   cli.CancelCommand   `cmd:"" help:"Cancel an operation, or fill a bare nonce, with a no-op."`
+	Cancel   cli.CancelCommand   `cmd:"" help:"Cancel an operation, a batch or all that are open, or fill a bare nonce."`
 	Bump     cli.BumpCommand     `cmd:"" help:"Raise an operation's fees now."`
-	Pause    cli.PauseCommand    `cmd:"" help:"Stop a sender's signing and rebroadcast, and refuse new ids."`
+	Pause    cli.PauseCommand    `cmd:"" help:"Refuse new ids, and stop a sender's signing and rebroadcast, or a group's giving out of work."`
 	Resume   cli.ResumeCommand   `cmd:"" help:"End a pause."`
-	Status   cli.StatusCommand   `cmd:"" help:"Show senders, oldest backlog first."`
+	Status   cli.StatusCommand   `cmd:"" help:"Show senders, oldest backlog first, and groups, waiting work and top-ups."`
 	Audit    cli.AuditCommand    `cmd:"" help:"Export who asked for each signature and each act, as CSV."`
 	Webhooks cli.WebhooksCommand `cmd:"" help:"Show how webhooks keep up, or have their events sent again."`
 	Version  versionCommand      `cmd:"" help:"Print the version."`

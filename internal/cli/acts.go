@@ -5,15 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/cli/sweep"
 )
 
 // CancelCommand is `dispatcher cancel`.
 type CancelCommand struct {
 	operationFlags
 	Nonce *uint64 `help:"A nonce that no operation has, to fill it."`
+	All   bool    `xor:"many" help:"Every open operation that --chain and --from leave, after showing them."`
+	Batch *string `xor:"many" placeholder:"NAME" help:"The open rows of the payout that was sent with this --batch, after showing them."`
+	Yes   bool    `help:"With --all or --batch, do not ask."`
 	Wait  string  `enum:"none,included,final" default:"none" help:"What to wait for: ${enum}."`
 	waitFlags
 	remote
@@ -21,8 +24,11 @@ type CancelCommand struct {
 
 // Run is called by the parser.
 func (c CancelCommand) Run(ctx context.Context) error {
+	if c.All || c.Batch != nil {
+		return c.cancelMany(ctx)
+	}
 	if (c.Nonce == nil) == (c.operationFlags == operationFlags{}) {
-		return errors.New("give an operation's id or hash, or --nonce")
+		return errors.New("give an operation's id or hash, or --nonce, --batch or --all")
 	}
 	return c.run(ctx, c.WaitTimeout, func(ctx context.Context, s session) error {
 		operation, sender, err := c.target(ctx, s)
@@ -43,19 +49,14 @@ func (c CancelCommand) Run(ctx context.Context) error {
 			return inDoubt(operation)
 		case operation.State == client.StateReverted || operation.State == client.StateNoTransfer:
 			return exitOtherOutcome.errorf("the cancel came too late: the operation is %s, and paid nothing", operation.State)
-		case ran(operation):
+		case sweep.Ran(operation):
 			return exitOpen.errorf("the cancel came too late, unless a reorg undoes the operation's block")
+		case operation.ReplacedBy != "":
+			fmt.Fprintf(os.Stderr, "Operation %q replaces it, and is not cancelled by this command.\n", operation.ReplacedBy)
 		case !operation.Final:
 			fmt.Fprintln(os.Stderr, "An attempt that is already out may still be mined. Only a final state says whether it ran.")
 		}
 		return checkWait(c.Wait, operation)
-	})
-}
-
-// ran reports whether the operation's receipt is that of the operation itself.
-func ran(operation client.Operation) bool {
-	return operation.Receipt != nil && slices.ContainsFunc(operation.Attempts, func(a client.Attempt) bool {
-		return a.Hash == operation.Receipt.Hash && a.Kind != "cancel"
 	})
 }
 
@@ -90,43 +91,5 @@ func (c BumpCommand) Run(ctx context.Context) error {
 			return err
 		}
 		return s.showAwaited(c.JSON, c.Wait, operation)
-	})
-}
-
-// PauseCommand is `dispatcher pause`.
-type PauseCommand struct{ pauseFlags }
-
-// ResumeCommand is `dispatcher resume`.
-type ResumeCommand struct{ pauseFlags }
-
-type pauseFlags struct {
-	All bool `help:"Every sender that --chain and --from leave, where that is more than one."`
-	remote
-}
-
-// Run is called by the parser.
-func (c PauseCommand) Run(ctx context.Context) error { return c.apply(ctx, client.Sender.Pause) }
-
-// Run is called by the parser.
-func (c ResumeCommand) Run(ctx context.Context) error { return c.apply(ctx, client.Sender.Resume) }
-
-func (c pauseFlags) apply(ctx context.Context, act func(client.Sender, context.Context) (client.Status, error)) error {
-	return c.run(ctx, 0, func(ctx context.Context, s session) error {
-		senders := s.configured()
-		if !c.All || len(senders) == 0 {
-			if _, err := s.only("there are several senders, and --all was not given"); err != nil {
-				return err
-			}
-		}
-		for i, status := range senders {
-			var err error
-			if senders[i], err = act(s.sender(status), ctx); err != nil {
-				return fmt.Errorf("%s on chain %d, after %d others: %w", status.Address, status.ChainID, i, err)
-			}
-		}
-		if !c.All {
-			return show(c.JSON, senders[0], func(t *table, _ client.Status) { s.printSenders(t, client.SenderList{Senders: senders}) })
-		}
-		return show(c.JSON, client.SenderList{Senders: senders}, s.printSenders)
 	})
 }

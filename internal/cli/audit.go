@@ -28,7 +28,7 @@ type auditRecord struct {
 	Caller       string          `json:"caller"`
 	Event        string          `json:"event"`
 	ChainID      uint64          `json:"chain_id"`
-	From         client.Address  `json:"from"`
+	From         client.Address  `json:"from,omitzero"`
 	ID           string          `json:"id,omitempty"`
 	Nonce        *uint64         `json:"nonce,omitempty"`
 	To           *client.Address `json:"to,omitempty"`
@@ -36,15 +36,16 @@ type auditRecord struct {
 	Data         string          `json:"data,omitempty"`
 	MaxFeePerGas *client.Wei     `json:"max_fee_per_gas,omitempty"`
 	Hash         string          `json:"hash,omitempty"`
+	Group        string          `json:"group,omitempty"`
 }
 
-var auditColumns = []string{"at", "caller", "event", "chain_id", "from", "id", "nonce", "to", "value_wei", "data", "max_fee_per_gas_wei", "hash"}
+var auditColumns = []string{"at", "caller", "event", "chain_id", "from", "id", "nonce", "to", "value_wei", "data", "max_fee_per_gas_wei", "hash", "group"}
 
 // cells keeps amounts as text, which a spreadsheet would round.
 func (r auditRecord) cells() []string {
 	return []string{
-		r.At.Format(time.RFC3339Nano), sheet.Text(r.Caller), r.Event, fmt.Sprint(r.ChainID), r.From.String(), sheet.Text(r.ID),
-		orEmpty(r.Nonce), orEmpty(r.To), weiCell(r.Value), r.Data, weiCell(r.MaxFeePerGas), r.Hash,
+		r.At.Format(time.RFC3339Nano), sheet.Text(r.Caller), r.Event, fmt.Sprint(r.ChainID), addressCell(r.From), sheet.Text(r.ID),
+		orEmpty(r.Nonce), orEmpty(r.To), weiCell(r.Value), r.Data, weiCell(r.MaxFeePerGas), r.Hash, sheet.Text(r.Group),
 	}
 }
 
@@ -64,7 +65,7 @@ func weiCell(wei *client.Wei) string {
 
 // trail is in the order of time.
 func trail(o client.Operation) []auditRecord {
-	base := auditRecord{ChainID: o.ChainID, From: o.From, ID: o.ID, Nonce: o.Nonce}
+	base := auditRecord{ChainID: o.ChainID, From: o.From, ID: o.ID, Nonce: o.Nonce, Group: o.Group}
 	submitted := base
 	submitted.At, submitted.Caller, submitted.Event = o.CreatedAt, o.Caller, "submit"
 	submitted.To, submitted.Value, submitted.Data, submitted.MaxFeePerGas = o.To, o.Value, o.Data.String(), o.MaxFeePerGas
@@ -121,9 +122,19 @@ func (c AuditCommand) export(ctx context.Context, w io.Writer) error {
 			if cancel(); err != nil {
 				return err
 			}
-			write(actRecords(auditRecord{ChainID: status.ChainID, From: status.Address}, status.Pauses))
+			paused := auditRecord{ChainID: status.ChainID, From: status.Address}
+			if status.Group != nil {
+				paused.Group = status.Name
+			}
+			write(actRecords(paused, status.Pauses))
 			// An operation from before --since may have been bumped after it.
-			if err := (ListCommand{Until: c.Until}).walk(ctx, s.sender(status), math.MaxInt, func(o client.Operation) { write(trail(o)) }); err != nil {
+			err = ListCommand{Until: c.Until}.walk(ctx, s.sender(status), math.MaxInt, func(o client.Operation) bool {
+				if !s.isCopy(status, o) {
+					write(trail(o))
+				}
+				return true
+			})
+			if err != nil {
 				return err
 			}
 			if err := (ListCommand{Since: c.Since}).checkWhole(ctx, s.sender(status)); err != nil {

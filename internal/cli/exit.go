@@ -57,6 +57,8 @@ func checkOutcome(wait string, operation client.Operation) error {
 	switch {
 	case operation.Verdict == client.VerdictPaid:
 		return nil
+	case operation.Verdict == client.VerdictNever && rivalOf(operation) != "":
+		return exitOtherOutcome.errorf("the operation is %s, and will never be paid. Operation %q may have been paid in its place", operation.State, rivalOf(operation))
 	case operation.Verdict == client.VerdictNever:
 		return exitOtherOutcome.errorf("the operation is %s, and will never be paid", operation.State)
 	case operation.Final:
@@ -70,6 +72,17 @@ func checkOutcome(wait string, operation client.Operation) error {
 		return exitOpen.errorf("the token logged no Transfer, in a block that is not final yet")
 	}
 	return checkWait(wait, operation)
+}
+
+// rivalOf names the operation to which one of a replacement has given way, or is empty.
+func rivalOf(operation client.Operation) string {
+	if operation.Reason == "too_late" {
+		return operation.Replaces
+	}
+	if operation.State == client.StateCancelled {
+		return operation.ReplacedBy
+	}
+	return ""
 }
 
 // inDoubt is for an operation that is final, and whose verdict is open.

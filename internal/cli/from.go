@@ -9,7 +9,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/access"
 )
 
-// senderFlag is a sender's name, or else its address. It only selects: a command then goes by the address in the sender's status.
+// senderFlag is the name of a sender or a group, or else an address. It only selects: a command then goes by the address in a sender's status.
 type senderFlag struct {
 	name    string
 	address client.Address
@@ -19,7 +19,7 @@ func (f *senderFlag) UnmarshalText(text []byte) error {
 	if access.IsSenderName(string(text)) {
 		f.name = string(text)
 	} else if err := f.address.UnmarshalText(text); err != nil {
-		return fmt.Errorf("give a sender's name or its address: %w", err)
+		return fmt.Errorf("give a sender's name or its address, or a group's name: %w", err)
 	}
 	return nil
 }
@@ -37,5 +37,5 @@ func (f *senderFlag) matches(sender client.Status) bool {
 	if f.name != "" {
 		return strings.EqualFold(sender.Name, f.name)
 	}
-	return sender.Address == f.address
+	return sender.Group == nil && sender.Address == f.address
 }

@@ -61,7 +61,14 @@ func (c ListCommand) Run(ctx context.Context) error {
 		}
 		operations := []client.Operation{}
 		for _, status := range s.configured() {
-			if err := c.walk(ctx, s.sender(status), limit, func(o client.Operation) { operations = append(operations, o) }); err != nil {
+			// A copy counts towards the limit, since its group has listed one for it.
+			err := c.walk(ctx, s.sender(status), limit, func(o client.Operation) bool {
+				if !s.isCopy(status, o) {
+					operations = append(operations, o)
+				}
+				return true
+			})
+			if err != nil {
 				return err
 			}
 		}
@@ -70,8 +77,8 @@ func (c ListCommand) Run(ctx context.Context) error {
 	})
 }
 
-// walk visits a sender's operations, newest first.
-func (c ListCommand) walk(ctx context.Context, sender client.Sender, limit int, visit func(client.Operation)) error {
+// walk visits a sender's operations, newest first. Visit reports whether the operation counts towards the limit.
+func (c ListCommand) walk(ctx context.Context, sender client.Sender, limit int, visit func(client.Operation) bool) error {
 	const pageSize = 1000
 	for request := (client.ListRequest{State: client.State(c.State), Since: c.Since.time, Until: c.Until.time}); limit > 0; {
 		request.Limit = min(limit, pageSize)
@@ -79,9 +86,11 @@ func (c ListCommand) walk(ctx context.Context, sender client.Sender, limit int, 
 		page, err := sender.List(listing, request)
 		cancel()
 		for _, operation := range page.Operations {
-			visit(operation)
+			if visit(operation) {
+				limit--
+			}
 		}
-		if limit, request.Cursor = limit-len(page.Operations), page.Cursor; err != nil || page.Cursor == "" {
+		if request.Cursor = page.Cursor; err != nil || page.Cursor == "" {
 			return err
 		}
 	}
@@ -96,6 +105,9 @@ func (s session) checkNoncesKnown() error {
 				unknown.First, unknown.Last, status.Address, status.ChainID)
 		}
 	}
+	if i := slices.IndexFunc(s.senders, mayHaveForgotten); i >= 0 && s.senders[i].Group != nil {
+		return fmt.Errorf("the export may be short: the group %s is %s", s.senders[i].Name, blockage(s.senders[i]))
+	}
 	return nil
 }
 
@@ -104,22 +116,25 @@ func (c ListCommand) checkWhole(ctx context.Context, sender client.Sender) error
 	if c.Since.time.Before(time.Unix(0, 0)) {
 		c.Since.time = time.Unix(0, 0)
 	}
-	return c.walk(ctx, sender, 1, func(client.Operation) {})
+	return c.walk(ctx, sender, 1, func(client.Operation) bool { return true })
 }
 
 // export goes sender by sender, so that a long history is never held whole.
 func (c ListCommand) export(ctx context.Context, s session, w io.Writer, limit int) error {
 	out := csv.NewWriter(w)
 	// The writer keeps its first error.
-	_ = out.Write(append([]string{
+	_ = out.Write(slices.Concat([]string{
 		"id", "state", "chain_id", "from", "nonce", "to", "value", "fee", "hash", "created_at", "final_at", "data", "metadata", "detail", "verdict", "paid_by",
-	}, bookColumns...))
+	}, bookColumns, []string{"group", "reason", "replaces"}))
 	assets := s.assets()
 	// Without a token's decimals its sum would be short, so that failure ends the walk.
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	for _, status := range s.configured() {
-		err := c.walk(ctx, s.sender(status), limit, func(o client.Operation) {
+		err := c.walk(ctx, s.sender(status), limit, func(o client.Operation) bool {
+			if s.isCopy(status, o) {
+				return false
+			}
 			var to, fee, hash, finalAt string
 			if o.To != nil {
 				to = o.To.String()
@@ -135,10 +150,11 @@ func (c ListCommand) export(ctx context.Context, s session, w io.Writer, limit i
 				stop(err)
 			}
 			limit--
-			_ = out.Write(append([]string{
-				sheet.Text(o.ID), string(o.State), fmt.Sprint(o.ChainID), o.From.String(), orDash(o.Nonce), to, s.coins(o.ChainID, o.Value), fee, hash,
+			_ = out.Write(slices.Concat([]string{
+				sheet.Text(o.ID), string(o.State), fmt.Sprint(o.ChainID), addressCell(o.From), orEmpty(o.Nonce), to, s.coins(o.ChainID, o.Value), fee, hash,
 				o.CreatedAt.Format(time.RFC3339), finalAt, o.Data.String(), sheet.Text(string(o.Metadata)), sheet.Text(o.Detail), string(o.Verdict), orEmpty(o.PaidBy),
-			}, books...))
+			}, books, []string{sheet.Text(o.Group), o.Reason, sheet.Text(o.Replaces)}))
+			return true
 		})
 		err = cmp.Or(context.Cause(ctx), err)
 		// An export that ends at its limit claims nothing of what came earlier.

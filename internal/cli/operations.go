@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/dispatcher/dispatcher/client"
@@ -18,10 +19,16 @@ func (s session) printOperation(t *table, o client.Operation) {
 	t.row("id", o.ID)
 	t.row("state", string(o.State))
 	t.row("verdict", string(o.Verdict))
-	for _, row := range [][2]string{{"reason", o.Reason}, {"cancelling", o.Cancelling}, {"detail", o.Detail}, {"retry of", o.RetryOf}} {
+	for _, row := range [][2]string{
+		{"reason", o.Reason}, {"cancelling", o.Cancelling}, {"detail", o.Detail}, {"retry of", o.RetryOf}, {"replaces", o.Replaces}, {"replaced by", o.ReplacedBy},
+		{"after", strings.Join(o.After, ", ")}, {"after state", string(o.AfterState)}, {"speed", string(o.Speed)},
+	} {
 		if row[1] != "" {
 			t.row(row[0], row[1])
 		}
+	}
+	if len(o.WaitingFor) > 0 && !o.Final {
+		t.row("waiting for", strings.Join(o.WaitingFor, ", "))
 	}
 	if o.DisplacedBy != nil {
 		t.row("displaced by", o.DisplacedBy.Hex())
@@ -33,7 +40,10 @@ func (s session) printOperation(t *table, o client.Operation) {
 		t.row("deadline", o.Deadline.Format(time.RFC3339))
 	}
 	t.row("chain", fmt.Sprint(o.ChainID))
-	t.row("from", o.From.String())
+	if o.Group != "" {
+		t.row("group", o.Group)
+	}
+	t.row("from", cmp.Or(addressCell(o.From), "-"))
 	if o.Expired {
 		printShortRecord(t, o)
 		return
@@ -115,11 +125,11 @@ func (s session) printOperations(t *table, page client.Page) {
 	ctx, cancel := context.WithTimeout(context.Background(), labelPatience)
 	defer cancel()
 	assets := s.assets()
-	t.row("ID", "STATE", "VERDICT", "CHAIN", "FROM", "NONCE", "TO", "VALUE", "CREATED", "PAYEE", "AMOUNT", "FEE", "BLOCK TIME")
+	t.row("ID", "STATE", "VERDICT", "CHAIN", "FROM", "NONCE", "TO", "VALUE", "CREATED", "PAYEE", "AMOUNT", "FEE", "BLOCK TIME", "GROUP")
 	for _, o := range page.Operations {
-		known := []string{o.ID, string(o.State), string(o.Verdict), fmt.Sprint(o.ChainID), o.From.String(), orDash(o.Nonce), orDash(o.To)}
+		known := []string{o.ID, string(o.State), string(o.Verdict), fmt.Sprint(o.ChainID), cmp.Or(addressCell(o.From), "-"), orDash(o.Nonce), orDash(o.To)}
 		if o.Expired {
-			t.row(append(known, "-", "expired", "-", "-", "-", "-")...)
+			t.row(append(known, "-", "expired", "-", "-", "-", "-", cmp.Or(o.Group, "-"))...)
 			continue
 		}
 		asked, _ := assets.paymentOf(ctx, o) // base units will do
@@ -128,6 +138,6 @@ func (s session) printOperations(t *table, page client.Page) {
 			fee = s.coins(o.ChainID, o.Receipt.Fee)
 			blockTime = o.Receipt.BlockTime.UTC().Format(time.RFC3339)
 		}
-		t.row(append(known, s.coins(o.ChainID, o.Value), o.CreatedAt.Format(time.RFC3339), orDash(asked.payee), asked.describe(o.Verdict), fee, blockTime)...)
+		t.row(append(known, s.coins(o.ChainID, o.Value), o.CreatedAt.Format(time.RFC3339), orDash(asked.payee), asked.describe(o.Verdict), fee, blockTime, cmp.Or(o.Group, "-"))...)
 	}
 }

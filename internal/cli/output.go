@@ -3,12 +3,10 @@ package cli
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"os"
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"time"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/amount"
@@ -67,39 +65,4 @@ func (s session) coins(chain uint64, wei *client.Wei) string {
 		return "-"
 	}
 	return s.coinOn(chain).Format(wei.Int())
-}
-
-func printMembers(t *table, members []client.Member) {
-	t.row("MEMBER", "STATE", "SHARDS", "CONFIGURATION")
-	for _, m := range members {
-		configuration := "-"
-		if len(m.Differs) > 0 {
-			configuration = "differs in: " + strings.Join(m.Differs, ", ")
-		}
-		t.row(m.Name, m.State, cmp.Or(strings.Trim(fmt.Sprint(m.Shards), "[]"), "-"), configuration)
-	}
-	t.row()
-}
-
-func (s session) printSenders(t *table, list client.SenderList) {
-	if len(list.Members) > 1 {
-		printMembers(t, list.Members)
-	}
-	t.row("CHAIN", "SENDER", "NAME", "OWNER", "BALANCE", "NEEDED", "CHAIN NONCE", "NEXT", "BACKLOG", "OLDEST", "HELD BY", "BLOCKED")
-	for _, status := range list.Senders {
-		oldest, holder, blocked := "-", "-", "-"
-		if status.Backlog > 0 {
-			oldest = (time.Duration(status.OldestPendingSeconds) * time.Second).String()
-			holder = "nonce " + orDash(status.FirstUnresolvedNonce)
-			if status.BlockingID != nil {
-				holder += ", id " + *status.BlockingID
-			}
-		}
-		if status.Blocked != nil {
-			blocked = *status.Blocked + ": " + orDash(status.BlockedDetail)
-		}
-		t.row(fmt.Sprint(status.ChainID), status.Address.String(), cmp.Or(status.Name, "-"), status.Owner,
-			s.coins(status.ChainID, status.Balance), s.coins(status.ChainID, status.Needed),
-			fmt.Sprint(status.ChainNonce), fmt.Sprint(status.NextNonce), fmt.Sprint(status.Backlog), oldest, holder, blocked)
-	}
 }

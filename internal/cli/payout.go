@@ -1,18 +1,14 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	"github.com/gofrs/flock"
-	"golang.org/x/term"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/cli/payout"
@@ -37,8 +33,9 @@ func (f payoutFlags) needFile() bool {
 var errTokenUnit = errors.New("--unit: with --erc20, amounts are whole tokens, or with --unit base its smallest unit")
 
 func (c SendCommand) pay(ctx context.Context, options client.SubmitRequest) error {
-	if c.ID != nil || c.NewID || c.To != nil || c.Value.wei != nil || c.Amount != nil || c.Data != nil || c.Call != nil || c.RetryOf != "" || c.JSON {
-		return errors.New("--file: does not go with --id, --new-id, --to, --value, --amount, --data, --call, --retry-of or --json")
+	if c.ID != nil || c.NewID || c.To != nil || c.Value.wei != nil || c.Amount != nil || c.Data != nil || c.Call != nil || c.RetryOf != "" ||
+		c.After != nil || c.Replaces != nil || c.JSON {
+		return errors.New("--file: does not go with --id, --new-id, --to, --value, --amount, --data, --call, --retry-of, --after, --replaces or --json")
 	}
 	if c.ERC20 != nil && c.Unit != "" && c.Unit != payout.BaseUnit {
 		return errTokenUnit
@@ -60,16 +57,16 @@ func (c SendCommand) pay(ctx context.Context, options client.SubmitRequest) erro
 		}
 		plan := &payout.Plan{Sender: s.sender(from), Status: from, ResultsPath: results}
 		file, err := payout.ReadFile(c.File, payout.Terms{
-			Chain: from.ChainID, From: from.Address, Coin: coinOf(from), Token: c.ERC20, Unit: c.Unit, Batch: c.Batch, Sheet: c.Sheet, Columns: c.Column,
+			Chain: from.ChainID, From: fromOf(from), Coin: coinOf(from), Token: c.ERC20, Unit: c.Unit, Batch: c.Batch, Sheet: c.Sheet, Columns: c.Column,
 			ReadToken: func(token client.Address) (*payout.Asset, error) {
-				return payout.ReadToken(ctx, plan.Sender, from.Address, token)
+				return payout.ReadToken(ctx, plan.Sender, payout.Payers(from), token)
 			},
 		})
 		if describeFile(file); err == nil {
 			err = plan.Load(ctx, file)
 		}
 		if err == nil {
-			err = c.describePayout(ctx, plan)
+			err = c.describePayout(ctx, s, plan)
 		}
 		if err != nil {
 			return fmt.Errorf("nothing was sent:\n%w", err)
@@ -77,46 +74,11 @@ func (c SendCommand) pay(ctx context.Context, options client.SubmitRequest) erro
 		if c.DryRun {
 			return nil
 		}
-		if plan.Tally().Unsent > 0 && !c.Yes && !confirmed(ctx) {
+		if plan.Tally().Unsent > 0 && !c.Yes && !confirmed(ctx, "Pay?") {
 			return errors.New("nothing was sent: answer yes, or give --yes")
 		}
 		submitted, settled := &progressBar{label: "submitted", total: len(file.Payments)}, &progressBar{label: "final", total: len(file.Payments)}
 		err = plan.Run(ctx, options, c.Wait != noWait, payout.Progress{Submitted: submitted.advance, Settled: settled.advance})
 		return concludePayout(plan, err)
 	})
-}
-
-func confirmed(ctx context.Context) bool {
-	fmt.Print("Pay? Type yes: ")
-	answers := make(chan string, 1)
-	go func() {
-		answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // the end of input is a no
-		answers <- strings.ToLower(strings.TrimSpace(answer))
-	}()
-	select {
-	case answer := <-answers:
-		return answer == "yes" || answer == "y"
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// progressBar draws only on a terminal.
-type progressBar struct {
-	label       string
-	mu          sync.Mutex
-	done, total int
-}
-
-func (b *progressBar) advance() {
-	const width, steps = 40, 1000
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.done++; b.done*steps/b.total == (b.done-1)*steps/b.total || !term.IsTerminal(int(os.Stderr.Fd())) {
-		return
-	}
-	fmt.Fprintf(os.Stderr, "\r[%-*s] %d of %d %s", width, strings.Repeat("#", b.done*width/b.total), b.done, b.total, b.label)
-	if b.done == b.total {
-		fmt.Fprintln(os.Stderr)
-	}
 }

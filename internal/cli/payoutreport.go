@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/big"
 	"strings"
 
 	"github.com/dispatcher/dispatcher/client"
@@ -52,18 +51,25 @@ func printRemarks(remarks []payout.Remark, limit int) {
 }
 
 // describePayout refuses a payout that the sender cannot afford, since it would stop half way.
-func (c SendCommand) describePayout(ctx context.Context, plan *payout.Plan) error {
+func (c SendCommand) describePayout(ctx context.Context, s session, plan *payout.Plan) error {
 	tally := plan.Tally()
-	fmt.Printf("From      %s on chain %d\n", plan.Status.Address, plan.Status.ChainID)
+	from, holder := plan.Status.Address.String(), "the sender has"
+	if group := plan.Status.Group; group != nil {
+		from, holder = fmt.Sprintf("the group %s, of %d senders,", plan.Status.Name, len(group.Senders)), "its members have"
+	}
+	fmt.Printf("From      %s on chain %d\n", from, plan.Status.ChainID)
 	fmt.Printf("Earlier   %d rows paid, %d under way, %d in doubt, %d failed\n", tally.PaidEarlier, tally.UnderWay, tally.Doubtful, tally.Failed)
 	printRemarks(tally.Earlier, maxRemarks)
+	if tally.Waiting > 0 {
+		fmt.Printf("Waiting   %d of those under way have no nonce yet\n", tally.Waiting)
+	}
 	if c.DryRun {
 		printRemarks(tally.Outcomes, maxRemarks)
 	}
 	for _, sum := range tally.Sums {
 		fmt.Printf("To pay    %d rows, %s\n", sum.Rows, sum.Asset.Format(sum.Due))
 		if sum.Asset.Token != nil {
-			fmt.Printf("          of %s, of which the sender has %s\n", sum.Asset, sum.Asset.Format(sum.Asset.Balance))
+			fmt.Printf("          of %s, of which %s %s\n", sum.Asset, holder, sum.Asset.Format(sum.Asset.Balance()))
 		}
 	}
 	printRemarks(tally.Repeats, maxRemarks)
@@ -75,11 +81,11 @@ func (c SendCommand) describePayout(ctx context.Context, plan *payout.Plan) erro
 		}
 		return nil
 	}
-	if plan.Status.UnknownNonces != nil {
+	if mayHaveForgotten(plan.Status) {
 		return exitRefused.errorf("paused: %s\n%s", orEmpty(plan.Status.BlockedDetail), mayBeForgotten)
 	}
 	if plan.Status.Paused {
-		fmt.Println("Paused    the sender takes no new row until it is resumed")
+		fmt.Println("Paused    it takes no new row until it is resumed")
 	}
 	progress := func() {}
 	if c.DryRun {
@@ -93,45 +99,22 @@ func (c SendCommand) describePayout(ctx context.Context, plan *payout.Plan) erro
 		fmt.Printf("Failing   %d of the rows that were tried\n", len(trial.Refused))
 		printRemarks(trial.Refused, len(trial.Refused))
 	}
-	if err := checkFunds(plan, tally, trial.Fees); err != nil || !c.DryRun || len(trial.Refused) == 0 {
+	if err := s.checkFunds(ctx, plan, tally, trial.Fees); err != nil || !c.DryRun || len(trial.Refused) == 0 {
 		return err
 	}
 	return exitOtherOutcome.errorf("%d rows would fail", len(trial.Refused))
-}
-
-func checkFunds(plan *payout.Plan, tally payout.Tally, fees *big.Int) error {
-	coin, balance := coinOf(plan.Status), plan.Status.Balance.Int()
-	if balance == nil {
-		return errors.New("the sender's balance is not known yet: see `dispatcher status`")
-	}
-	fmt.Printf("Fees      about %s\nBalance   %s\n", coin.Format(fees), coin.Format(balance))
-	var lacks []error
-	needed, backlog := new(big.Int).Set(fees), cmp.Or(plan.Status.Needed.Int(), new(big.Int))
-	for _, sum := range tally.Sums {
-		if sum.Asset.Token == nil {
-			if needed.Add(needed, sum.Due); backlog.Cmp(sum.Committed) < 0 {
-				backlog = sum.Committed
-			}
-		} else if tokens := new(big.Int).Add(sum.Due, sum.Committed); sum.Rows > 0 && sum.Asset.Balance.Cmp(tokens) < 0 {
-			lacks = append(lacks, fmt.Errorf("the sender has too few tokens: it needs %s of %s", sum.Asset.Format(tokens), sum.Asset))
-		}
-	}
-	if plan.Status.Backlog > 0 {
-		fmt.Printf("Backlog   %d operations, which need %s\n", plan.Status.Backlog, coin.Format(backlog))
-	}
-	if balance.Cmp(needed.Add(needed, backlog)) < 0 {
-		lacks = append(lacks, fmt.Errorf("the sender needs %s: top it up by %s", coin.Format(needed), coin.Format(new(big.Int).Sub(needed, balance))))
-	}
-	return errors.Join(lacks...)
 }
 
 func concludePayout(plan *payout.Plan, err error) error {
 	tally := plan.Tally()
 	fmt.Printf("%d rows are paid by this run, and %d by an earlier one; %d under way, %d in doubt, %d failed and %d not sent. The results are in %s.\n",
 		tally.Paid, tally.PaidEarlier, tally.UnderWay, tally.Doubtful, tally.Failed, tally.Unsent, plan.ResultsPath)
+	if tally.Waiting > 0 {
+		fmt.Printf("%d of those under way are waiting for a nonce, and go on by themselves.\n", tally.Waiting)
+	}
 	printRemarks(tally.Outcomes, maxRemarks)
 	switch {
-	case errors.Is(err, client.Paused) && strings.Contains(err.Error(), "pay again"):
+	case errors.Is(err, client.Paused) && (strings.Contains(err.Error(), "pay again") || strings.Contains(err.Error(), "forgotten")):
 		return exitOpen.errorf("%w\n%s", err, mayBeForgotten)
 	case err != nil:
 		return exitOpen.errorf("%w\nRun the same command again to go on: it pays no row twice", err)

@@ -32,7 +32,7 @@ func (c operationFlags) candidates() ([]client.GetRequest, error) {
 	return requests, nil
 }
 
-// find returns the operation, and the one selected sender that has it.
+// find returns the operation, and the one selected sender or group that has it.
 func (c operationFlags) find(ctx context.Context, s session) (operation client.Operation, _ client.Sender, err error) {
 	requests, err := c.candidates()
 	if err != nil {
@@ -48,7 +48,10 @@ func (c operationFlags) find(ctx context.Context, s session) (operation client.O
 			if err != nil {
 				return operation, client.Sender{}, err
 			}
-			holders, operation = append(holders, status), found
+			// A hash is known to a group and to its member, and the group comes first.
+			if len(holders) == 0 || !s.isCopy(status, found) || found.Group != operation.Group {
+				holders, operation = append(holders, status), found
+			}
 			break
 		}
 	}

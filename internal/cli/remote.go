@@ -3,7 +3,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,11 +26,11 @@ type remote struct {
 	Credentials string      `name:"nats-credentials" env:"DISPATCHER_NATS_CREDENTIALS" placeholder:"FILE" help:"A .creds file, for your own NATS."`
 	CA          string      `name:"nats-ca" env:"DISPATCHER_NATS_CA" placeholder:"FILE" help:"The certificate authority of your own NATS."`
 	Chain       uint64      `placeholder:"ID" help:"The chain's id."`
-	From        *senderFlag `placeholder:"SENDER" help:"The sender's name or address."`
+	From        *senderFlag `placeholder:"SENDER" help:"The sender's name or address, or a group's name."`
 	JSON        bool        `name:"json" help:"Print JSON, for scripts."`
 }
 
-// session is a connection, and the senders that --chain and --from select.
+// session is a connection, and the groups and senders that --chain and --from select. The groups come first.
 type session struct {
 	*client.Client
 	senders []client.Status
@@ -71,12 +70,16 @@ func (r remote) selected(ctx context.Context, c *client.Client) ([]client.Status
 	if err != nil {
 		return nil, err
 	}
-	senders = slices.DeleteFunc(senders, func(s client.Status) bool {
+	groups, err := c.Groups(ctx)
+	if err != nil {
+		return nil, err
+	}
+	senders = slices.DeleteFunc(append(groups, senders...), func(s client.Status) bool {
 		return (r.Chain != 0 && s.ChainID != r.Chain) || (r.From != nil && !r.From.matches(s))
 	})
 	switch {
 	case len(senders) == 0 && r.From != nil:
-		return nil, fmt.Errorf("%w: --from: caller %q has no sender %s", client.UnknownSender, r.Caller, r.From)
+		return nil, fmt.Errorf("%w: --from: caller %q has no sender or group %s", client.UnknownSender, r.Caller, r.From)
 	case len(senders) == 0 && r.Chain != 0:
 		return nil, fmt.Errorf("%w: --chain: caller %q has no sender on chain %d", client.UnknownSender, r.Caller, r.Chain)
 	}
@@ -89,10 +92,13 @@ func (s session) configured() []client.Status {
 }
 
 func (s session) sender(status client.Status) client.Sender {
+	if status.Group != nil {
+		return s.SenderNamed(status.ChainID, status.Name)
+	}
 	return s.Sender(status.ChainID, status.Address)
 }
 
-// only returns the one configured sender that is selected.
+// only returns the one group or configured sender that is selected.
 func (s session) only(problem string) (client.Status, error) {
 	switch senders := s.configured(); len(senders) {
 	case 0:
@@ -109,7 +115,7 @@ func chooseOne(problem string, senders []client.Status) error {
 	const maxShown = 10
 	var choices strings.Builder
 	for _, s := range senders[:min(len(senders), maxShown)] {
-		fmt.Fprintf(&choices, "\n  --chain %d --from %s", s.ChainID, cmp.Or(s.Name, s.Address.String()))
+		fmt.Fprintf(&choices, "\n  --chain %d --from %s", s.ChainID, labelOf(s))
 	}
 	return fmt.Errorf("%s; choose one, such as:%s", problem, choices.String())
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -30,6 +31,10 @@ type SendCommand struct {
 	MaxFeePerGas ceilingFlag     `placeholder:"AMOUNT" help:"A ceiling below the chain's, such as 30gwei."`
 	Deadline     deadlineFlag    `placeholder:"TIME" help:"Cancel it unless it is included by then: RFC 3339, or a duration from now such as 10m."`
 	RetryOf      string          `placeholder:"ID" help:"The final operation that this one repeats. Each has at most one retry."`
+	Speed        string          `enum:",slow,normal,fast" default:"" help:"The tip, and how soon it is bumped: slow, normal or fast."`
+	After        []string        `sep:"none" xor:"ties" placeholder:"ID" help:"Wait without a nonce until this operation has succeeded. It can be repeated."`
+	AfterState   string          `enum:",final,included" default:"" help:"How far those of --after must come: final, the default, or included, which trusts that no reorg undoes them."`
+	Replaces     *string         `xor:"ties" placeholder:"ID" help:"Take the nonce of this operation, which is not yet included. At most one of the two runs."`
 	Metadata     string          `placeholder:"JSON" help:"Echoed with the operation."`
 	Wait         string          `enum:"none,sent,included,final" default:"included" help:"What to wait for: ${enum}."`
 	waitFlags
@@ -73,7 +78,14 @@ func (c SendCommand) Validate() error {
 		return errors.New("give --id with a name for this payment, so that running the command again cannot pay twice. Or give --new-id, with which every run pays")
 	}
 	if c.From == nil && !c.NewID && !c.DryRun {
-		return errors.New("give --from with the sender's name or address. An id protects only under one sender, so it must not be whichever the caller has today")
+		return errors.New("give --from with the sender's name or address, or a group's name. An id protects only under one sender, so it must not be whichever the caller has today")
+	}
+	if c.AfterState != "" && c.After == nil {
+		return errors.New("--after-state: needs --after")
+	}
+	// An unset shell variable must not turn a replacement into a second payment.
+	if slices.Contains(c.After, "") || c.Replaces != nil && *c.Replaces == "" {
+		return errors.New("--after and --replaces: need an id, and one is empty")
 	}
 	if c.File == "" && c.ERC20 != nil {
 		if err := c.checkTransfer(); err != nil {
@@ -92,7 +104,7 @@ func (c SendCommand) Run(ctx context.Context) error {
 	call, _ := c.call()
 	request := client.SubmitRequest{
 		ID: "cli-" + rand.Text(), To: c.To, Value: c.Value.wei, Data: c.Data, Call: call, Gas: c.Gas, MaxFeePerGas: c.MaxFeePerGas.wei,
-		Deadline: c.Deadline.time, RetryOf: c.RetryOf,
+		Deadline: c.Deadline.time, RetryOf: c.RetryOf, Speed: client.Speed(c.Speed), After: c.After, AfterState: client.Wait(c.AfterState), Replaces: orEmpty(c.Replaces),
 		Metadata: json.RawMessage(c.Metadata), Wait: c.asWait(c.Wait), WaitTimeout: client.Duration(c.WaitTimeout),
 	}
 	if c.ID != nil {
@@ -123,11 +135,11 @@ func (c SendCommand) Run(ctx context.Context) error {
 		}
 		if c.NewID {
 			// Printed first, so that it is known even if this command is killed.
-			fmt.Fprintf(os.Stderr, "To repeat this without paying twice, give --id %s in place of --new-id, and --from %s\n", request.ID, from.Address)
+			fmt.Fprintf(os.Stderr, "To repeat this without paying twice, give --id %s in place of --new-id, and --from %s\n", request.ID, fromOf(from))
 		}
 		operation, err := s.sender(from).Submit(ctx, request)
 		if refusal, refused := errors.AsType[*client.Error](err); err != nil && (!refused || refusal.Code == client.Unavailable) {
-			return exitOpen.errorf("%w\nIt may still be paid: run the command again with --id %q and --from %s", err, request.ID, from.Address)
+			return exitOpen.errorf("%w\nIt may still be paid: run the command again with --id %q and --from %s", err, request.ID, fromOf(from))
 		}
 		if err != nil {
 			return err

@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"golang.org/x/term"
-
-	"github.com/dispatcher/dispatcher/client"
 )
 
 const watchInterval = time.Second
@@ -49,5 +47,7 @@ func (c StatusCommand) showOnce(ctx context.Context, s session) error {
 		}
 		fmt.Println(time.Now().Format(time.DateTime))
 	}
-	return show(c.JSON, client.SenderList{Senders: s.senders, Members: members}, s.printSenders)
+	list := listOf(s.senders)
+	list.Members = members
+	return show(c.JSON, list, s.printStatuses)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math/big"
 	"slices"
 	"strings"
@@ -24,9 +25,12 @@ type Asset struct {
 	Token         *client.Address
 	Decimals      int
 	Symbol, Title string
-	// Balance is the sender's.
-	Balance *big.Int
+	// Balances has the sender's, or that of each member of a group.
+	Balances map[client.Address]*big.Int
 }
+
+// Balance is the sum of a token's Balances.
+func (a *Asset) Balance() *big.Int { return Total(slices.Collect(maps.Values(a.Balances))) }
 
 // Format writes an amount exactly, with a unit, so that a spreadsheet keeps it as text.
 func (a *Asset) Format(units *big.Int) string {

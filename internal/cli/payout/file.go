@@ -19,8 +19,9 @@ const maxTokens = 100
 // Terms are what the command line and the sender say of a file.
 type Terms struct {
 	Chain uint64
-	From  client.Address
-	Coin  amount.Coin
+	// From is the sender's address, or the group's name.
+	From string
+	Coin amount.Coin
 	// Token pays every row, if it is set.
 	Token *client.Address
 	// Unit is that of the amounts that name none.

@@ -3,7 +3,6 @@ package payout
 import (
 	"errors"
 	"fmt"
-	"math/big"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,12 +28,12 @@ func address(name string) client.Address { return client.Address(common.HexToAdd
 
 // terms are those of chain 1, changed by words such as "unit=ether", or "to=Wallet" for a column.
 func terms(t testing.TB, flags string) Terms {
-	terms := Terms{Chain: 1, Coin: amount.Ether, From: address("@S"), ReadToken: func(token client.Address) (*Asset, error) {
+	terms := Terms{Chain: 1, Coin: amount.Ether, From: expand("@S"), ReadToken: func(token client.Address) (*Asset, error) {
 		switch token {
 		case address("@U"):
-			return &Asset{Token: &token, Decimals: 6, Symbol: "USDC", Title: "USD Coin", Balance: new(big.Int)}, nil
+			return &Asset{Token: &token, Decimals: 6, Symbol: "USDC", Title: "USD Coin"}, nil
 		case address("@D"):
-			return &Asset{Token: &token, Decimals: 18, Symbol: "DAI", Balance: new(big.Int)}, nil
+			return &Asset{Token: &token, Decimals: 18, Symbol: "DAI"}, nil
 		}
 		return nil, errNotToken
 	}}

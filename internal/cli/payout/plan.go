@@ -57,6 +57,8 @@ type row struct {
 	result *Result
 	// held is set once the dispatcher has the operation, mined once the chain has, and final once there is no more to wait for.
 	held, mined, final bool
+	// sender has the row's nonce.
+	sender client.Address
 	// absent is set if the dispatcher has been found not to know the id.
 	absent bool
 	// earlier is set if another run submitted the row.
@@ -118,11 +120,25 @@ func (p *Plan) Load(ctx context.Context, file File) error {
 	return errors.Join(mistakes...)
 }
 
-func (p *Plan) compareWithResult(r *row, old *Result) error {
-	fresh := Result{
-		ID: r.ID, State: Refused, Detail: notSubmitted, To: r.To.String(), Amount: r.Asset.Format(r.Amount), Asset: r.Asset.Name(),
-		Chain: strconv.FormatUint(p.Status.ChainID, 10), From: p.Status.Address.String(),
+// origin has the columns that say where this run sends its rows.
+func (p *Plan) origin() Result {
+	origin := Result{Chain: strconv.FormatUint(p.Status.ChainID, 10)}
+	if p.Status.Group != nil {
+		origin.Group = p.Status.Name
+	} else {
+		origin.From = p.Status.Address.String()
 	}
+	return origin
+}
+
+func (p *Plan) owns(result *Result) bool {
+	return strings.EqualFold(result.owner(), new(p.origin()).owner())
+}
+
+func (p *Plan) compareWithResult(r *row, old *Result) error {
+	fresh := p.origin()
+	fresh.ID, fresh.State, fresh.Detail = r.ID, Refused, notSubmitted
+	fresh.To, fresh.Amount, fresh.Asset = r.To.String(), r.Asset.Format(r.Amount), r.Asset.Name()
 	switch r.result = old; {
 	case old == nil:
 		r.result = &fresh
@@ -132,8 +148,8 @@ func (p *Plan) compareWithResult(r *row, old *Result) error {
 		return fmt.Errorf("id %q was used for %s to %s (%s): put that back, or give this row a new id", r.ID, old.Amount, old.To, old.State)
 	case old.Chain != fresh.Chain:
 		return fmt.Errorf("an earlier run sent this row on chain %s: use --chain %[1]s, or to pay it again, a new --batch", old.Chain)
-	case old.State == Open && !strings.EqualFold(old.From, fresh.From):
-		return fmt.Errorf("an earlier run may have paid this row from another sender: finish that run, with --from %s", old.From)
+	case old.State == Open && !p.owns(old):
+		return fmt.Errorf("an earlier run may have paid this row from another sender or group: finish that run, with --from %s", old.owner())
 	}
 	return nil
 }
@@ -161,7 +177,7 @@ func asEther(asset string) string {
 func (p Payment) matches(result *Result) bool { return p.transfer() == result.transfer() }
 
 func (p *Plan) compareWithDispatcher(ctx context.Context, r *row) error {
-	if r.mistake != nil || r.absent || r.result.settled() || !strings.EqualFold(r.result.From, p.Status.Address.String()) {
+	if r.mistake != nil || r.absent || r.result.settled() || !p.owns(r.result) {
 		return nil //nolint:nilerr // the row has its mistake, and the others are still checked
 	}
 	operation, found, err := p.find(ctx, r.ID)
@@ -170,7 +186,7 @@ func (p *Plan) compareWithDispatcher(ctx context.Context, r *row) error {
 	}
 	if !found {
 		if r.result.State == Open && r.result.Nonce != "" {
-			r.mistake = fmt.Errorf("an earlier run submitted this row as nonce %s, and the dispatcher has lost it: look on the chain, and set its state in %s to %q or %q",
+			r.mistake = fmt.Errorf("an earlier run submitted this row, with nonce %s, and the dispatcher has lost it: look on the chain, and set its state in %s to %q or %q",
 				r.result.Nonce, p.ResultsPath, Paid, Refused)
 		}
 		return nil

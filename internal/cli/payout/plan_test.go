@@ -321,3 +321,17 @@ func TestACopyWhoseIDWasRewrittenAndAResultsFilePayNothing(t *testing.T) {
 	l.elsewhere().expect("id,to,amount\nINV-1,@A,1ether\n7,@B,2ether", "", `!"007"…put its id back`)
 	l.elsewhere().expect("id,to,amount\nINV-1,@A,1ether\n7,@B,3ether", "", "1 paid, 1 earlier")
 }
+
+func TestAWaitingRowThatTheDispatcherLostIsNotSentAgain(t *testing.T) {
+	const text = "id,to,amount\na,@A,1ether"
+	l := newLedger(t)
+	l.outcome = func(o *client.Operation) error {
+		o.State, o.Final, o.Verdict, o.Nonce, o.Receipt = client.StateWaiting, false, client.VerdictOpen, nil, nil
+		return nil
+	}
+	if tally := l.expect(text, "", "1 open"); tally.Waiting != 1 || tally.Sums[0].Owed().Cmp(big.NewInt(1e18)) != 0 {
+		t.Error(tally.Waiting, tally.Sums[0].Owed())
+	}
+	clear(l.operations)
+	l.expect(text, "", "!line 2…lost it")
+}

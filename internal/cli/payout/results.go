@@ -1,6 +1,7 @@
 package payout
 
 import (
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -41,13 +42,21 @@ type Result struct {
 	ID                                   string
 	State                                State
 	To, Amount, Asset, Chain, From, Hash string
-	// Nonce is set once the dispatcher has had the row.
+	// Group is set for a row that went to one. From is then empty until a member has given it a nonce.
+	Group string
+	// Nonce is set once the dispatcher has had the row, if only to noNonce.
 	Nonce, Detail string
 	// StartedAt is before the row was first submitted.
 	StartedAt, FinalAt time.Time
 	// provedUnpaid is the verdict of a state that does not imply one.
 	provedUnpaid bool
 }
+
+// noNonce is the nonce of a row that waits, or that has ended without one.
+const noNonce = "none"
+
+// owner is the --from under which the row's id counts. A group's ids are not its members'.
+func (r *Result) owner() string { return cmp.Or(r.Group, r.From) }
 
 // verdict is empty for a row that has no operation.
 func (r *Result) verdict() client.Verdict {
@@ -72,7 +81,7 @@ func (r *Result) mayHavePaid() bool {
 
 var (
 	requiredColumns = []string{"id", "state", "to", "amount", "asset", "chain_id", "from", "hash", "detail", "started_at"}
-	resultColumns   = append(slices.Clone(requiredColumns), "verdict", "nonce", "final_at")
+	resultColumns   = append(slices.Clone(requiredColumns), "verdict", "nonce", "final_at", "group")
 )
 
 func columnOf(header sheet.Row, name string) int {
@@ -100,7 +109,7 @@ func readResults(path string) ([]*Result, error) {
 		cell := func(column string) string { return sheet.Untext(row.Cell(columnOf(table.Rows[0], column)).Text) }
 		r := &Result{
 			ID: cell("id"), State: State(cell("state")), To: cell("to"), Amount: cell("amount"), Asset: cell("asset"), Chain: cell("chain_id"),
-			From: cell("from"), Hash: cell("hash"), Nonce: cell("nonce"), Detail: cell("detail"), provedUnpaid: cell("verdict") == string(client.VerdictNever),
+			From: cell("from"), Group: cell("group"), Hash: cell("hash"), Nonce: cell("nonce"), Detail: cell("detail"), provedUnpaid: cell("verdict") == string(client.VerdictNever),
 		}
 		switch {
 		case !slices.Contains(states, r.State):
@@ -126,7 +135,7 @@ func writeResults(path string, results []*Result) error {
 			}
 			_ = out.Write([]string{
 				sheet.Text(r.ID), string(r.State), r.To, r.Amount, r.Asset, r.Chain, r.From, r.Hash, sheet.Text(r.Detail),
-				sheet.Text(r.StartedAt.Format(time.RFC3339)), string(r.verdict()), r.Nonce, sheet.Text(finalAt),
+				sheet.Text(r.StartedAt.Format(time.RFC3339)), string(r.verdict()), r.Nonce, sheet.Text(finalAt), sheet.Text(r.Group),
 			})
 		}
 		out.Flush()

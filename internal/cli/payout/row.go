@@ -16,9 +16,6 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// weiPerTinybar is the least that Hedera moves.
-var weiPerTinybar = big.NewInt(1e10)
-
 func (r *reader) readRows(path string, file *File) error {
 	var mistakes []error
 	lines, places := map[string]int{}, 0
@@ -142,7 +139,7 @@ func (r *reader) readPayment(row sheet.Row, p *Payment) (places int, err error) 
 		return 0, fmt.Errorf("amount: %w", err)
 	case p.Amount.Sign() == 0:
 		return 0, errors.New("amount: is zero")
-	case p.Asset.Coin == amount.Hbar && new(big.Int).Mod(p.Amount, weiPerTinybar).Sign() != 0:
+	case p.Asset.Coin == amount.Hbar && !amount.IsWholeTinybar(p.Amount):
 		return 0, fmt.Errorf("amount: %.50q is not a whole number of tinybar", row.Cell(r.amount).Text)
 	case p.To == client.Address{} || r.tokens[p.To] != nil:
 		return 0, fmt.Errorf("to: what is sent to %s is lost", p.To)
@@ -188,8 +185,8 @@ func (r *reader) checkSetting(row sheet.Row, asset *Asset) error {
 		case cell.Empty():
 		case column.Role == roleChain && !namesChain(cell.Text, r.Chain):
 			truth = fmt.Sprint("on chain ", r.Chain)
-		case column.Role == roleFrom && !strings.EqualFold(cell.Text, r.From.String()):
-			truth = fmt.Sprint("from ", r.From)
+		case column.Role == roleFrom && !strings.EqualFold(cell.Text, r.From):
+			truth = "from " + r.From
 		case column.Role == roleDecimals && cell.Text != strconv.Itoa(asset.Decimals):
 			truth = fmt.Sprintf("in %s, with %d", asset, asset.Decimals)
 		}

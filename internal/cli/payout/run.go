@@ -21,7 +21,7 @@ const (
 type Progress struct{ Submitted, Settled func() }
 
 // Run submits what is unsent and, with wait, follows every row until it is final. The results file is
-// written before the first submit, and again however the run ends. Each request gets options' ceiling and deadline.
+// written before the first submit, and again however the run ends. Each request gets options' ceiling, speed and deadline.
 func (p *Plan) Run(ctx context.Context, options client.SubmitRequest, wait bool, progress Progress) (err error) {
 	for _, r := range p.rows {
 		if r.unsent() {
@@ -74,6 +74,7 @@ func (p *Plan) Run(ctx context.Context, options client.SubmitRequest, wait bool,
 func (p *Plan) submit(ctx context.Context, r *row, options client.SubmitRequest) error {
 	request := r.request()
 	request.Gas, request.MaxFeePerGas, request.Deadline, request.Metadata = options.Gas, options.MaxFeePerGas, options.Deadline, options.Metadata
+	request.Speed = options.Speed
 	for !r.held && r.result.State == Open {
 		try, cancel := context.WithTimeout(ctx, requestTimeout)
 		operation, err := p.Sender.Submit(try, request)
@@ -112,7 +113,12 @@ func (r *row) note(operation client.Operation) {
 	r.held, r.mined, r.final = true, operation.Receipt != nil, operation.Final
 	result.State, result.Detail, result.FinalAt, result.provedUnpaid = Open, "", operation.FinalAt, operation.Verdict == client.VerdictNever
 	result.StartedAt = cmp.Or(operation.CreatedAt, result.StartedAt, operation.FinalAt)
-	if operation.Nonce != nil {
+	if r.sender = operation.From; r.sender != (client.Address{}) {
+		result.From = r.sender.String()
+	} else if result.Group != "" {
+		result.From = ""
+	}
+	if result.Nonce = noNonce; operation.Nonce != nil {
 		result.Nonce = strconv.FormatUint(*operation.Nonce, 10)
 	}
 	if operation.PaidBy != nil {
@@ -126,6 +132,8 @@ func (r *row) note(operation client.Operation) {
 		r.notePaid(operation)
 	case result.provedUnpaid && (state == Reverted || state == Displaced || state == NoTransfer):
 		result.State, result.Detail = state, why
+	case result.provedUnpaid && (operation.ReplacedBy != "" || operation.Reason == "replaced"):
+		result.State, result.Detail = Cancelled, why+": that one may have paid in its place"
 	case result.provedUnpaid:
 		result.State, result.Detail = Cancelled, why
 	case operation.Final:

@@ -16,20 +16,12 @@ type Remark struct {
 	ID, Text string
 }
 
-// Sum is what a file pays in one asset.
-type Sum struct {
-	Asset *Asset
-	// Rows counts those that a run would submit, and Due is their sum.
-	Rows int
-	Due  *big.Int
-	// Committed is the sum of the rows under way that the balance has yet to pay.
-	Committed *big.Int
-}
-
 // Tally counts the file's rows. Each is in one of the counts.
 type Tally struct {
 	// Paid leaves out what an earlier run submitted. Doubtful rows are final, and may have paid.
 	Paid, PaidEarlier, UnderWay, Doubtful, Failed, Unsent int
+	// Waiting counts those of the rows under way that have no nonce.
+	Waiting int
 	// OtherAmount counts those of the paid rows whose recipient got another amount.
 	OtherAmount int
 	// Sums are in the order of the file.
@@ -43,7 +35,7 @@ func (p *Plan) Tally() (t Tally) {
 	for _, r := range p.rows {
 		i := slices.IndexFunc(t.Sums, func(sum *Sum) bool { return sum.Asset == r.Asset })
 		if i < 0 {
-			i, t.Sums = len(t.Sums), append(t.Sums, &Sum{Asset: r.Asset, Due: new(big.Int), Committed: new(big.Int)})
+			i, t.Sums = len(t.Sums), append(t.Sums, &Sum{Asset: r.Asset, Due: new(big.Int), Waiting: new(big.Int), committed: map[client.Address]*big.Int{}})
 		}
 		switch sum, verdict := t.Sums[i], r.result.verdict(); {
 		case verdict == client.VerdictPaid && r.earlier:
@@ -55,14 +47,18 @@ func (p *Plan) Tally() (t Tally) {
 			t.Failed++
 		case r.unsent():
 			t.Unsent, sum.Rows = t.Unsent+1, sum.Rows+1
+			sum.amounts = append(sum.amounts, r.Amount)
 			if sum.Due.Add(sum.Due, r.Amount); r.repeats != nil {
 				t.Repeats = append(t.Repeats, Remark{r.Line, r.ID, fmt.Sprintf("pays again what %q paid on %s", r.repeats.ID, r.repeats.date())})
 			}
 		case r.final || r.result.State != Open:
 			t.Doubtful++
+		case r.result.Nonce == noNonce:
+			t.UnderWay, t.Waiting = t.UnderWay+1, t.Waiting+1
+			sum.Waiting.Add(sum.Waiting, r.Amount)
 		default:
 			if t.UnderWay++; !r.mined {
-				sum.Committed.Add(sum.Committed, r.Amount)
+				sum.committed[r.sender] = new(big.Int).Add(sum.CommittedAt(r.sender), r.Amount)
 			}
 		}
 		if r.result.State == PaidOtherAmount {

@@ -15,16 +15,19 @@ import (
 
 var errNotToken = errors.New("is not an ERC-20 token with decimals on this chain")
 
-// ReadToken also reads the holder's balance.
-func ReadToken(ctx context.Context, sender Sender, holder, token client.Address) (*Asset, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	calls := [][]byte{erc20.Decimals.Call(), erc20.BalanceOf.Call(erc20.Word(common.Address(holder))), erc20.Symbol.Call(), erc20.MethodOf("name()").Call()}
-	const required = 2
+// ReadToken also reads the holders' balances.
+func ReadToken(ctx context.Context, sender Sender, holders []client.Address, token client.Address) (*Asset, error) {
+	calls := [][]byte{erc20.Decimals.Call()}
+	for _, holder := range holders {
+		calls = append(calls, erc20.BalanceOf.Call(erc20.Word(common.Address(holder))))
+	}
+	required := len(calls)
+	calls = append(calls, erc20.Symbol.Call(), erc20.MethodOf("name()").Call())
 	outputs := make([][]byte, len(calls))
 	for i, data := range calls {
-		estimate, err := sender.Estimate(ctx, client.EstimateRequest{To: &token, Data: data})
-		if err != nil && !errors.Is(err, client.WouldRevert) {
+		asking, cancel := context.WithTimeout(ctx, requestTimeout)
+		estimate, err := sender.Estimate(asking, client.EstimateRequest{To: &token, Data: data})
+		if cancel(); err != nil && !errors.Is(err, client.WouldRevert) {
 			return nil, fmt.Errorf("reading the token %s: %w", token, err)
 		}
 		if outputs[i] = estimate.Output; i < required && len(outputs[i]) != common.HashLength {
@@ -35,7 +38,11 @@ func ReadToken(ctx context.Context, sender Sender, holder, token client.Address)
 	if !ok {
 		return nil, errNotToken
 	}
-	return &Asset{Token: &token, Decimals: decimals, Balance: new(big.Int).SetBytes(outputs[1]), Symbol: erc20.DecodeText(outputs[2]), Title: erc20.DecodeText(outputs[3])}, nil
+	balances := make(map[client.Address]*big.Int, len(holders))
+	for i, holder := range holders {
+		balances[holder] = new(big.Int).SetBytes(outputs[1+i])
+	}
+	return &Asset{Token: &token, Decimals: decimals, Balances: balances, Symbol: erc20.DecodeText(outputs[required]), Title: erc20.DecodeText(outputs[required+1])}, nil
 }
 
 // Delivery compares a token's transfer with its receipt.

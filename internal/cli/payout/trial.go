@@ -44,7 +44,7 @@ func (p *Plan) Try(ctx context.Context, gas uint64, all bool, progress func()) (
 		return nil
 	})
 	// A call with no effect gives the price, even if every row is refused.
-	plain, priceErr := p.estimate(ctx, client.EstimateRequest{To: &p.Status.Address})
+	plain, priceErr := p.estimate(ctx, client.EstimateRequest{To: &Payers(p.Status)[0]})
 	if err = errors.Join(err, priceErr); err != nil {
 		return Trial{}, fmt.Errorf("the fees cannot be estimated: %w", err)
 	}
