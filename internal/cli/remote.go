@@ -79,7 +79,7 @@ func (r remote) selected(ctx context.Context, c *client.Client) ([]client.Status
 	})
 	switch {
 	case len(senders) == 0 && r.From != nil:
-		return nil, fmt.Errorf("%w: --from: caller %q has no sender or group %s", client.UnknownSender, r.Caller, r.From)
+		return nil, fmt.Errorf("%w: --from: caller %q has no sender %s", client.UnknownSender, r.Caller, r.From)
 	case len(senders) == 0 && r.Chain != 0:
 		return nil, fmt.Errorf("%w: --chain: caller %q has no sender on chain %d", client.UnknownSender, r.Caller, r.Chain)
 	}

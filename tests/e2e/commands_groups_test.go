@@ -189,4 +189,14 @@ func TestAPayoutThroughAGroupWhoseMembersAreToppedUp(t *testing.T) {
 	s.expectRows(books, "ether 0 1", 4)
 	expectEqual(t, "exported rows", len(books), 4+6+1)
 	s.expectRows(s.cells(s.run("audit", 0), "event", "caller", "id"), "submit  dispatcher/top-up/", 4)
+
+	// Someone else uses a member's key, so the group may have paid ids that it does not know.
+	chain.Send(devnet.Key(11), 6, to, 1)
+	h.Eventually(t, "the outsider's transaction is mined", func() bool { return chain.Nonce(devnet.Address(11)) == 7 })
+	s.run("send --from m0 --id probe --value 0 --to "+to.Hex(), 3, "paused")
+	awaitBlocked(t, d.Connect().SenderNamed(chain.ID, "hot"), "paused")
+	s.asApp("list --csv", 1, "may be short")
+	s.asApp(whole+" --from hot", 3, "may have paid rows of this file")
+	s.asApp("resume", 5, "still paused")
+	s.run("resume --all", 0)
 }
