@@ -106,7 +106,9 @@ func (c *checker) webhookStates(key string, given []string) []string {
 		c.failf(key, "is empty, so nothing would be sent")
 	}
 	for i, state := range given {
-		if !slices.Contains(webhookStates, client.State(state)) {
+		if client.State(state) == client.StateWaiting {
+			c.failf(key, "entry %d: an operation has no event while it is waiting; list those by their state instead", i+1)
+		} else if !slices.Contains(webhookStates, client.State(state)) {
 			c.failf(key, "entry %d is none of %v", i+1, webhookStates)
 		}
 	}

@@ -37,6 +37,7 @@ func TestAWebhookIsCheckedAndItsSecretsAreNeverQuoted(t *testing.T) {
 		{"env:HOOK", "env:SHORT", "at least 24 bytes"},
 		{"secret =", "secrets = [\"env:HOOK\"]\nsecret =", "either secret or secrets"},
 		{"url =", "states = [\"paid\"]\nurl =", "line 21: callers.webhooks.states: entry 1 is none of [final"},
+		{"url =", "states = [\"waiting\"]\nurl =", "line 21: callers.webhooks.states: entry 1: an operation has no event while it is waiting"},
 		{"url =", "states = []\nurl =", "is empty"},
 		{"url =", "name = \"a.b\"\nurl =", "callers.webhooks.name: must be"},
 		{"url =", "ca = \"hot.key\"\nurl =", "line 21: callers.webhooks.ca: the authority's file holds no PEM"},

@@ -14,6 +14,8 @@ const (
 	MaxRequestBytes = 512 << 10
 	// MaxIDLength is in characters.
 	MaxIDLength = book.MaxIDLength
+	// MaxAfter is the most ids in an operation's after.
+	MaxAfter = book.MaxAfter
 )
 
 // Submitted is written as its Operation.

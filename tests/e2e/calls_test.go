@@ -220,10 +220,10 @@ func booksShowTokens(t *testing.T, d *h.Dispatcher, token, forger common.Address
 	expectExit(t, command(t, d, "get", "whole"), 0, "payee     "+payee, "token     "+token.Hex(), minedAt)
 	expectExit(t, command(t, d, "list"), 0, payee+"  12.5 USDV", "100 USDV, not paid", minedAt)
 	rows := h.Must(csv.NewReader(strings.NewReader(expectExit(t, command(t, d, "list", "--csv"), 0))).ReadAll())(t)
-	const earlierColumns = 16
+	const earlierColumns, bookColumns = 16, 9
 	books := map[string]string{}
 	for _, row := range rows {
-		books[row[0]] = strings.Join(row[earlierColumns:], " ")
+		books[row[0]] = strings.Join(row[earlierColumns:][:bookColumns], " ")
 	}
 	expectEqual(t, "the header", books["id"], "payee asset symbol amount_asked amount_paid coin fee_paid coin_spent block_time")
 	for id, want := range map[string]string{
