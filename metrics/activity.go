@@ -74,6 +74,11 @@ func (m *Metrics) CountOutcome(chain uint64, state string, age time.Duration) {
 	m.toFinality.WithLabelValues(chainLabel(chain)).Observe(age.Seconds())
 }
 
+// CountSlotlessOutcome is for an operation that ended with no transaction of its own, so its age says nothing of the chain.
+func (m *Metrics) CountSlotlessOutcome(chain uint64, state string) {
+	m.outcomes.WithLabelValues(chainLabel(chain), state).Inc()
+}
+
 // CountCommit takes the time that a commit took.
 func (m *Metrics) CountCommit(took time.Duration) { m.commits.Observe(took.Seconds()) }
 

@@ -3,6 +3,7 @@ package metrics
 
 import (
 	"math/big"
+	"slices"
 	"strconv"
 	"time"
 
@@ -39,6 +40,8 @@ type Sender struct {
 	UnknownNonces uint64
 	// Balance and Needed are nil when they are not known.
 	Balance, Needed *big.Int
+	Waiting         Waiting
+	TopUp           TopUp
 }
 
 // Metrics is a prometheus.Collector.
@@ -63,6 +66,7 @@ var (
 	balance        = senderGauge("balance_wei", "The sender's balance when it was last read.")
 	needed         = senderGauge("needed_wei", "The coin that the sender's whole backlog can cost at the going price.")
 	unknown        = senderGauge("unknown_nonces", "Nonces that the chain shows in use and the store does not know, while they pause the sender.")
+	senderWaiting  = describeWaiting(senderGauge)
 )
 
 // New returns a collector that takes a snapshot at each scrape.
@@ -74,11 +78,11 @@ func chainLabel(chain uint64) string { return strconv.FormatUint(chain, 10) }
 
 // Describe implements prometheus.Collector.
 func (m *Metrics) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{
+	for _, desc := range slices.Concat(senderWaiting.descs(), groupWaiting.descs(), []*prometheus.Desc{
 		pendingAge, unfinalizedAge, unresolved, backlog, blocked, blocking, outside, balance, needed, unknown,
 		providerUp, mirrorLag, payerBalance, payerBudget, poolWallets, shardOwned, members, differing, retained, maxRetained,
-		streamLag, webhookLag, webhookRetrying, webhookPosts,
-	} {
+		streamLag, webhookLag, webhookRetrying, webhookPosts, groupMember, groupUsable, groupBlocked, groupLost, topUpAmount, topUpFailing,
+	}) {
 		descs <- desc
 	}
 	for _, collector := range m.collectors() {
@@ -91,6 +95,9 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	snapshot := m.snapshot()
 	snapshot.emitProcess(out)
 	snapshot.emitReaders(out)
+	for _, group := range snapshot.Groups {
+		group.emit(out)
+	}
 	folded := map[uint64]*series{}
 	for _, chain := range m.chains {
 		folded[chain] = newSeries(chain, wallets)
@@ -102,22 +109,7 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 			}
 			continue
 		}
-		own := newSeries(sender.Chain, sender.Address)
-		own.add(sender)
-		own.emit(out)
-		out <- own.gauge(unresolved, float64(sender.FirstUnresolvedNonce))
-		out <- prometheus.MustNewConstMetric(outside, prometheus.CounterValue, float64(sender.OutsideNonces), own.chain, own.sender)
-		// A series for every operation that is briefly first would swamp Prometheus.
-		if sender.Blocked != "" && sender.Backlog > 0 {
-			out <- own.gauge(blocking, 1, sender.BlockingID, sender.BlockingHash)
-		}
-		out <- own.gauge(unknown, float64(sender.UnknownNonces))
-		for desc, amount := range map[*prometheus.Desc]*big.Int{balance: sender.Balance, needed: sender.Needed} {
-			if amount != nil {
-				wei, _ := amount.Float64()
-				out <- own.gauge(desc, wei)
-			}
-		}
+		sender.emit(out)
 	}
 	for _, all := range folded {
 		all.emit(out)
@@ -126,6 +118,27 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	for _, collector := range m.collectors() {
 		collector.Collect(out)
 	}
+}
+
+func (s Sender) emit(out chan<- prometheus.Metric) {
+	own := newSeries(s.Chain, s.Address)
+	own.add(s)
+	own.emit(out)
+	out <- own.gauge(unresolved, float64(s.FirstUnresolvedNonce))
+	out <- prometheus.MustNewConstMetric(outside, prometheus.CounterValue, float64(s.OutsideNonces), own.chain, own.sender)
+	// A series for every operation that is briefly first would swamp Prometheus.
+	if s.Blocked != "" && s.Backlog > 0 {
+		out <- own.gauge(blocking, 1, s.BlockingID, s.BlockingHash)
+	}
+	out <- own.gauge(unknown, float64(s.UnknownNonces))
+	for desc, amount := range map[*prometheus.Desc]*big.Int{balance: s.Balance, needed: s.Needed} {
+		if amount != nil {
+			wei, _ := amount.Float64()
+			out <- own.gauge(desc, wei)
+		}
+	}
+	senderWaiting.emit(out, s.Waiting, own.chain, own.sender)
+	s.TopUp.emit(out, own)
 }
 
 // series holds the gauges that still mean something when senders are added together.

@@ -11,6 +11,7 @@ import (
 // Snapshot is a process at the time of a scrape.
 type Snapshot struct {
 	Senders []Sender
+	Groups  []Group
 	Chains  []Chain
 	// Owned has an element for every shard.
 	Owned []bool

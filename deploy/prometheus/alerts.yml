@@ -2,8 +2,18 @@
 groups:
   - name: dispatcher
     rules:
+      # This comes before its members' backlogs are old, and is then the one page for them all. A shard with no owner has its own.
+      - alert: DispatcherGroupBlocked
+        expr: max by (chain, group) (dispatcher_group_blocked{reason="members"} unless on (job) sum by (job, shard) (dispatcher_shard_owned) == 0) > 0
+        for: 3m
+        labels: {severity: page}
+        annotations:
+          summary: "Group {{ $labels.group }} on chain {{ $labels.chain }} can give work to no member"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#members"
       - alert: DispatcherBacklogOld
-        expr: max by (chain, sender) (dispatcher_oldest_pending_age_seconds{sender!="wallets"}) > 300
+        expr: |
+          max by (chain, sender) (dispatcher_oldest_pending_age_seconds{sender!="wallets"}) > 300
+          unless on (chain, sender) (dispatcher_group_member and on (chain, group) ALERTS{alertname="DispatcherGroupBlocked", alertstate="firing"})
         labels: {severity: page}
         annotations:
           summary: "Sender {{ $labels.sender }} on chain {{ $labels.chain }} has had a transaction waiting for {{ $value | humanizeDuration }}"
@@ -15,6 +25,59 @@ groups:
         annotations:
           summary: "Sender {{ $labels.sender }} on chain {{ $labels.chain }} is blocked: {{ $labels.reason }}"
           runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#{{ $labels.reason }}"
+      - alert: DispatcherGroupPaused
+        expr: max by (chain, group) (dispatcher_group_blocked{reason="paused"}) > 0
+        for: 2m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Group {{ $labels.group }} on chain {{ $labels.chain }} is paused"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#paused"
+      # At most half are left. With none, the group is blocked.
+      - alert: DispatcherGroupShortOfMembers
+        expr: (max by (chain, group) (dispatcher_group_usable_members) > 0) <= count by (chain, group) (max by (chain, group, sender) (dispatcher_group_member)) / 2
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Group {{ $labels.group }} on chain {{ $labels.chain }} is down to {{ $value }} of its members"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#few-members"
+      # The rollback behind it has paged already, if anything was paid.
+      - alert: DispatcherOperationsLost
+        expr: max by (chain, group) (dispatcher_group_lost_operations) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "Group {{ $labels.group }} on chain {{ $labels.chain }} has {{ $value }} operations that a member's store has lost"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#lost-operations"
+      # A sender that is only waiting for its funder. A top-up is on its way until it is final, and the next cannot begin before.
+      - record: dispatcher:topping_up
+        expr: max by (chain, sender) (dispatcher_top_up_wei > 0 unless dispatcher_top_up_failing_seconds > 0)
+      # Work that waits for predecessors is never held. A top-up excuses held work for an hour, and a jam has its own alert.
+      - alert: DispatcherWorkHeld
+        expr: |
+          max by (chain, sender) (dispatcher_held_age_seconds) > 600
+          unless on (chain, sender) (dispatcher_held_age_seconds < 3600 and on (chain, sender) dispatcher:topping_up)
+          unless on (chain, sender) (dispatcher_blocked > 0 or dispatcher_oldest_pending_age_seconds > 300)
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "Sender {{ $labels.sender }} on chain {{ $labels.chain }} has refused work a nonce for {{ $value | humanizeDuration }}"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#held-work"
+      - alert: DispatcherGroupWorkHeld
+        expr: |
+          max by (chain, group) (dispatcher_group_held_age_seconds) > 600
+          unless on (chain, group) (dispatcher_group_held_age_seconds < 3600 and on (chain, group) (dispatcher_group_member and on (chain, sender) dispatcher:topping_up))
+          unless on (chain, group) (dispatcher_group_blocked > 0 or (dispatcher_group_member and on (chain, sender) dispatcher_oldest_pending_age_seconds > 300))
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "Group {{ $labels.group }} on chain {{ $labels.chain }} has had work that no member takes for {{ $value | humanizeDuration }}"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#held-work"
+      # One for each funder, however many senders it fails.
+      - alert: DispatcherTopUpFailing
+        expr: max by (chain, funder) (dispatcher_top_up_failing_seconds) > 300
+        labels: {severity: ticket}
+        annotations:
+          summary: "Top-ups from {{ $labels.funder }} on chain {{ $labels.chain }} have failed for {{ $value | humanizeDuration }}"
+          runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#top-up-failing"
       - alert: DispatcherFinalityLate
         expr: max by (chain, sender) (dispatcher_oldest_unfinalized_age_seconds{sender!="wallets"} - dispatcher_oldest_pending_age_seconds) > 3600
         labels: {severity: ticket}
@@ -34,10 +97,13 @@ groups:
           summary: "Sender {{ $labels.sender }} on chain {{ $labels.chain }} is paused: the chain shows {{ $value }} of its nonces that the store does not know"
           runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#unknown-nonces"
       # A balance is low if little is left beside the backlog, or if it would last less than a day at the pace of the last six hours.
+      # A sender with a funder is meant to run low, so its funder's balance stands for it.
       - alert: DispatcherBalanceLow
         expr: |
-          max by (chain, sender) (dispatcher_balance_wei) <= 1.25 * max by (chain, sender) (dispatcher_needed_wei)
-          or max by (chain, sender) (dispatcher_balance_wei) < 4 * (max by (chain, sender) (max_over_time(dispatcher_balance_wei[6h])) - max by (chain, sender) (dispatcher_balance_wei))
+          (
+            max by (chain, sender) (dispatcher_balance_wei) <= 1.25 * max by (chain, sender) (dispatcher_needed_wei)
+            or max by (chain, sender) (dispatcher_balance_wei) < 4 * (max by (chain, sender) (max_over_time(dispatcher_balance_wei[6h])) - max by (chain, sender) (dispatcher_balance_wei))
+          ) unless on (chain, sender) dispatcher_top_up_wei
         for: 5m
         labels: {severity: ticket}
         annotations:

@@ -180,6 +180,8 @@ tests:
       - {series: 'dispatcher_needed_wei{chain="1", sender="0xA"}', values: '79x4 80x15'}
       - {series: 'dispatcher_balance_wei{chain="1", sender="0xB"}', values: '100 81x3 79x15'}
       - {series: 'dispatcher_needed_wei{chain="1", sender="0xB"}', values: '0x20'}
+      - {series: 'dispatcher_balance_wei{chain="1", sender="0xRefilled"}', values: '100 30x19'}
+      - {series: 'dispatcher_top_up_wei{chain="1", sender="0xRefilled", funder="0xA"}', values: '0x20'}
     alert_rule_test:
       - {alertname: DispatcherBalanceLow, eval_time: 9m}
       - alertname: DispatcherBalanceLow
@@ -217,3 +219,144 @@ tests:
               runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#stream-lagging"
       - {alertname: DispatcherWebhookLagging, eval_time: 7m}
       - {alertname: DispatcherStreamLagging, eval_time: 8m}
+  # A blocked group is one page. Its members page again once it can move, and other senders all along.
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_group_blocked{chain="1", group="hot", reason="members"}', values: '1x14 0x5'}
+      - {series: 'dispatcher_group_member{chain="1", group="hot", sender="0xA"}', values: '1x70'}
+      - {series: 'dispatcher_group_member{chain="1", group="hot", sender="0xB"}', values: '1x70'}
+      - {series: 'dispatcher_group_held_age_seconds{chain="1", group="hot"}', values: '0+60x20'}
+      - {series: 'dispatcher_oldest_pending_age_seconds{chain="1", sender="0xA"}', values: '0+60x20'}
+      - {series: 'dispatcher_oldest_pending_age_seconds{chain="1", sender="0xB"}', values: '0+60x14 0x5'}
+      - {series: 'dispatcher_oldest_pending_age_seconds{chain="1", sender="0xC"}', values: '0+60x14 0x5'}
+    alert_rule_test:
+      - {alertname: DispatcherGroupBlocked, eval_time: 2m}
+      - alertname: DispatcherGroupBlocked
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: page, chain: "1", group: hot}
+            exp_annotations:
+              summary: "Group hot on chain 1 can give work to no member"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#members"
+      - alertname: DispatcherBacklogOld
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: page, chain: "1", sender: "0xC"}
+            exp_annotations:
+              summary: "Sender 0xC on chain 1 has had a transaction waiting for 6m 0s"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#old-backlog"
+      - {alertname: DispatcherGroupWorkHeld, eval_time: 14m}
+      - alertname: DispatcherBacklogOld
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: page, chain: "1", sender: "0xA"}
+            exp_annotations:
+              summary: "Sender 0xA on chain 1 has had a transaction waiting for 15m 0s"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#old-backlog"
+      - {alertname: DispatcherGroupWorkHeld, eval_time: 19m}
+  # Neither a pause nor an outage of the store pages for a group.
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_group_blocked{chain="1", group="hot", job="dispatcher", reason="members"}', values: '1x15'}
+      - {series: 'dispatcher_shard_owned{job="dispatcher", shard="3"}', values: '0x15'}
+      - {series: 'dispatcher_group_blocked{chain="1", group="cold", reason="paused"}', values: '1x15'}
+      - {series: 'dispatcher_group_held_age_seconds{chain="1", group="cold"}', values: '0+60x15'}
+    alert_rule_test:
+      - {alertname: DispatcherGroupBlocked, eval_time: 15m}
+      - {alertname: DispatcherGroupWorkHeld, eval_time: 15m}
+      - {alertname: DispatcherGroupPaused, eval_time: 1m}
+      - alertname: DispatcherGroupPaused
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: ticket, chain: "1", group: cold}
+            exp_annotations:
+              summary: "Group cold on chain 1 is paused"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#paused"
+  # A group of four loses its members, and then an operation.
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_group_member{chain="1", group="hot", sender="0xA"}', values: '1x70'}
+      - {series: 'dispatcher_group_member{chain="1", group="hot", sender="0xB"}', values: '1x70'}
+      - {series: 'dispatcher_group_member{chain="1", group="hot", sender="0xC"}', values: '1x70'}
+      - {series: 'dispatcher_group_member{chain="1", group="hot", sender="0xD"}', values: '1x70'}
+      - {series: 'dispatcher_group_usable_members{chain="1", group="hot"}', values: '3x10 2x10 0x15'}
+      - {series: 'dispatcher_group_lost_operations{chain="1", group="hot"}', values: '0x29 2x5'}
+    alert_rule_test:
+      - {alertname: DispatcherGroupShortOfMembers, eval_time: 20m}
+      - alertname: DispatcherGroupShortOfMembers
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: ticket, chain: "1", group: hot}
+            exp_annotations:
+              summary: "Group hot on chain 1 is down to 2 of its members"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#few-members"
+      - {alertname: DispatcherGroupShortOfMembers, eval_time: 35m}
+      - {alertname: DispatcherOperationsLost, eval_time: 29m}
+      - alertname: DispatcherOperationsLost
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: ticket, chain: "1", group: hot}
+            exp_annotations:
+              summary: "Group hot on chain 1 has 2 operations that a member's store has lost"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#lost-operations"
+  # Held work pages, unless it has a top-up on its way or a jam ahead of it. Work that only waits never does.
+  - interval: 1m
+    input_series:
+      - {series: 'dispatcher_oldest_waiting_age_seconds{chain="1", sender="0xPatient"}', values: '0+60x70'}
+      - {series: 'dispatcher_held_age_seconds{chain="1", sender="0xPatient"}', values: '0x70'}
+      - {series: 'dispatcher_held_age_seconds{chain="1", sender="0xJammed"}', values: '0+60x70'}
+      - {series: 'dispatcher_oldest_pending_age_seconds{chain="1", sender="0xJammed"}', values: '0+60x70'}
+      - {series: 'dispatcher_held_age_seconds{chain="1", sender="0xPaused"}', values: '0+60x70'}
+      - {series: 'dispatcher_blocked{chain="1", sender="0xPaused", reason="paused"}', values: '1x70'}
+      - {series: 'dispatcher_held_age_seconds{chain="1", sender="0xRefilled"}', values: '0+60x70'}
+      - {series: 'dispatcher_top_up_wei{chain="1", sender="0xRefilled", funder="0xF"}', values: '5x70'}
+      - {series: 'dispatcher_top_up_failing_seconds{chain="1", sender="0xRefilled", funder="0xF"}', values: '0x70'}
+      - {series: 'dispatcher_held_age_seconds{chain="1", sender="0xDry"}', values: '0+60x20 0x50'}
+      - {series: 'dispatcher_top_up_wei{chain="1", sender="0xDry", funder="0xF"}', values: '5x20 0x50'}
+      - {series: 'dispatcher_top_up_failing_seconds{chain="1", sender="0xDry", funder="0xF"}', values: '0+60x20 0x50'}
+      - {series: 'dispatcher_top_up_failing_seconds{chain="1", sender="0xDryToo", funder="0xF"}', values: '0+30x20 0x50'}
+      - {series: 'dispatcher_group_held_age_seconds{chain="1", group="refilled"}', values: '0+60x70'}
+      - {series: 'dispatcher_group_member{chain="1", group="refilled", sender="0xRefilled"}', values: '1x70'}
+      - {series: 'dispatcher_group_held_age_seconds{chain="1", group="dry"}', values: '0+60x20 0x50'}
+      - {series: 'dispatcher_group_member{chain="1", group="dry", sender="0xDry"}', values: '1x70'}
+    alert_rule_test:
+      - {alertname: DispatcherWorkHeld, eval_time: 12m}
+      - alertname: DispatcherWorkHeld
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: page, chain: "1", sender: "0xDry"}
+            exp_annotations:
+              summary: "Sender 0xDry on chain 1 has refused work a nonce for 13m 0s"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#held-work"
+      - {alertname: DispatcherWorkHeld, eval_time: 61m}
+      - alertname: DispatcherWorkHeld
+        eval_time: 62m
+        exp_alerts:
+          - exp_labels: {severity: page, chain: "1", sender: "0xRefilled"}
+            exp_annotations:
+              summary: "Sender 0xRefilled on chain 1 has refused work a nonce for 1h 2m 0s"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#held-work"
+      - {alertname: DispatcherGroupWorkHeld, eval_time: 12m}
+      - alertname: DispatcherGroupWorkHeld
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: page, chain: "1", group: dry}
+            exp_annotations:
+              summary: "Group dry on chain 1 has had work that no member takes for 13m 0s"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#held-work"
+      - {alertname: DispatcherGroupWorkHeld, eval_time: 61m}
+      - alertname: DispatcherGroupWorkHeld
+        eval_time: 62m
+        exp_alerts:
+          - exp_labels: {severity: page, chain: "1", group: refilled}
+            exp_annotations:
+              summary: "Group refilled on chain 1 has had work that no member takes for 1h 2m 0s"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#held-work"
+      - {alertname: DispatcherTopUpFailing, eval_time: 5m}
+      - alertname: DispatcherTopUpFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: ticket, chain: "1", funder: "0xF"}
+            exp_annotations:
+              summary: "Top-ups from 0xF on chain 1 have failed for 6m 0s"
+              runbook_url: "https://github.com/dispatcher/dispatcher/blob/main/docs/runbook.md#top-up-failing"
