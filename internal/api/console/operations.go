@@ -24,6 +24,7 @@ type shownOperation struct {
 	Operation client.Operation `json:"operation"`
 	Metadata  string           `json:"metadata,omitempty"`
 	Revert    string           `json:"revert,omitempty"`
+	Cancel    *remedy          `json:"cancel,omitempty"`
 }
 
 type operationList struct {
@@ -35,7 +36,7 @@ type operationList struct {
 func show(o client.Operation) shownOperation {
 	var metadata bytes.Buffer
 	_ = json.Indent(&metadata, o.Metadata, "", "  ") // it fails only for an operation that has none
-	shown := shownOperation{Operation: o, Metadata: metadata.String()}
+	shown := shownOperation{Operation: o, Metadata: metadata.String(), Cancel: cancelOf(o)}
 	shown.Operation.Metadata = nil
 	if o.Receipt == nil {
 		return shown
@@ -78,6 +79,11 @@ func (p Page) list(r *http.Request, caller service.Caller, state client.State) (
 
 func (p Page) recent(r *http.Request, caller service.Caller) (operationList, error) {
 	page, err := p.list(r, caller, "")
+	return listOf(page.Operations, page.Cursor != ""), err
+}
+
+func (p Page) waiting(r *http.Request, caller service.Caller) (operationList, error) {
+	page, err := p.list(r, caller, client.StateWaiting)
 	return listOf(page.Operations, page.Cursor != ""), err
 }
 

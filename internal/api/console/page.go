@@ -60,6 +60,7 @@ func (p Page) AddTo(mux *http.ServeMux) {
 	mux.Handle("GET /api/webhooks", asJSON(p, p.webhooks))
 	mux.Handle("GET /api/sender", asJSON(p, p.sender))
 	mux.Handle("GET /api/recent", asJSON(p, p.recent))
+	mux.Handle("GET /api/waiting", asJSON(p, p.waiting))
 	mux.Handle("GET /api/failed", asJSON(p, p.failed))
 	mux.Handle("GET /api/operation", asJSON(p, p.operation))
 	mux.Handle("GET /api/search", asJSON(p, p.search))

@@ -1,8 +1,10 @@
 package console
 
 import (
+	"cmp"
 	"fmt"
 	"math/big"
+	"slices"
 	"strings"
 
 	"github.com/dispatcher/dispatcher/client"
@@ -10,48 +12,13 @@ import (
 	"github.com/dispatcher/dispatcher/internal/config"
 )
 
-// remedy is one thing to do about a blocked sender. Its command runs as it stands, in a shell that has the DISPATCHER_ variables.
-type remedy struct {
-	Advice  string `json:"advice"`
-	Command string `json:"command"`
-	// OnHost is set for a command that reads the configuration, and so needs the service's files and environment.
-	OnHost bool `json:"on_host,omitempty"`
-}
-
-// adviser follows docs/runbook.md. It goes by a status's reason and numbers, never by the words of its detail.
-type adviser struct {
-	configFile string
-	coins      map[uint64]amount.Coin
-}
-
-func newAdviser(p Page) adviser {
-	a := adviser{configFile: p.ConfigFile, coins: map[uint64]amount.Coin{}}
-	for _, chain := range p.Chains {
-		a.coins[chain.ID] = chain.Coin
-	}
-	return a
-}
-
-// on is a command for that sender alone.
-func on(s client.Status, advice string, words ...string) remedy {
-	return remedy{Advice: advice, Command: fmt.Sprintf("dispatcher %s --chain %d --from %s", strings.Join(words, " "), s.ChainID, s.Address)}
-}
-
-// onHost falls back on the status under the dev command, which has no file to check or to reload.
-func (a adviser) onHost(s client.Status, advice, verb string) remedy {
-	if a.configFile == "" {
-		return on(s, "This service has no configuration file to "+verb+". See whether it has cleared:", "status")
-	}
-	return remedy{Advice: advice, Command: "dispatcher " + verb + " --config " + quote(a.configFile), OnHost: true}
-}
-
-// remedies puts the likeliest first.
-func (a adviser) remedies(s client.Status) []remedy {
+// remedies follows docs/runbook.md, and puts the likeliest first. It goes by a status's reason and numbers, never by the words of its detail.
+func (p Page) remedies(s client.Status) []remedy {
 	if s.Blocked == nil {
 		return nil
 	}
-	check := func(advice string) remedy { return a.onHost(s, advice, "check") }
-	reload := func(advice string) remedy { return a.onHost(s, advice, "reload") }
+	check := func(advice string) remedy { return p.onHost(s, advice, "check") }
+	reload := func(advice string) remedy { return p.onHost(s, advice, "reload") }
 	switch *s.Blocked {
 	case "provider":
 		return []remedy{check("Find out which provider fails, and mend it:"), reload("Or add another to the chain's urls, and then:")}
@@ -63,6 +30,11 @@ func (a adviser) remedies(s client.Status) []remedy {
 		return []remedy{check("Top the payer up. This shows its account and its balance:"), reload("If wallets have spent the payer's budget, wait, or raise it and then:")}
 	case "signer":
 		return []remedy{check("Try every key and remote signer:"), reload("If the key has left the configuration, put it back, and then:")}
+	case "members":
+		if s.Group != nil && len(s.Group.Senders) == 0 {
+			return []remedy{reload("Put the group back in the configuration until its operations are final, and then:")}
+		}
+		return []remedy{on(s, "Mend its members, each by its own remedy. See whether one has cleared:", "status"), reload("If they are only jammed, you can add a sender to the group, and then:")}
 	case "nonce_unexplained":
 		return []remedy{reload("Do not pay again: it may have run. Unless the provider only lags, add an archive node to the chain's urls, and then:")}
 	}
@@ -71,11 +43,11 @@ func (a adviser) remedies(s client.Status) []remedy {
 	}
 	switch *s.Blocked {
 	case "paused":
-		return []remedy{on(s, beforeResuming(s), "resume")}
+		return resume(s)
 	case "insufficient_funds":
-		return a.topUp(s)
+		return p.topUp(s)
 	case "fee_ceiling":
-		return a.passCeiling(s)
+		return p.passCeiling(s)
 	case "foreign_pending":
 		return []remedy{outbid(s)}
 	case "nonce_gap":
@@ -87,7 +59,22 @@ func (a adviser) remedies(s client.Status) []remedy {
 	return []remedy{on(s, "See whether it has cleared:", "status")}
 }
 
+func resume(s client.Status) []remedy {
+	last := on(s, beforeResuming(s), "resume")
+	if s.Waiting == 0 {
+		return []remedy{last}
+	}
+	return []remedy{listWaiting(s, "After a restore or unknown nonces, a waiting operation may have been paid already. Cancel any that was, or it is paid again:"), last}
+}
+
+func listWaiting(s client.Status, advice string) remedy {
+	return on(s, advice, "list", "--state", string(client.StateWaiting), "--limit", fmt.Sprint(s.Waiting))
+}
+
 func beforeResuming(s client.Status) string {
+	if s.Group != nil {
+		return "A member that may have forgotten ids must be resumed first. If the group is then still paused, and it is safe to go on:"
+	}
 	if s.UnknownNonces == nil {
 		return "Once it is safe for the sender to go on:"
 	}
@@ -118,32 +105,59 @@ func outbid(s client.Status) remedy {
 	case s.Obstacle.Nonces != nil:
 		return fill(s, "Wait for the other transaction, or outbid it with a no-op, so that it never runs:", *s.Obstacle.Nonces)
 	}
-	return on(s, "Wait for the other transaction, or outbid it, so that it never runs:", "bump", idFlag(s.Obstacle.ID))
+	return onObstacle(s, "Wait for the other transaction, or outbid it, so that it never runs:", "bump")
 }
 
-func (a adviser) passCeiling(s client.Status) []remedy {
+func (p Page) passCeiling(s client.Status) []remedy {
 	if s.Obstacle == nil {
-		return []remedy{a.onHost(s, "A cancel is priced out. Wait for prices to fall, or raise the chain's max_cancel_fee_per_gas, and then:", "reload")}
+		return []remedy{p.onHost(s, "A cancel is priced out. Wait for prices to fall, or raise the chain's max_cancel_fee_per_gas, and then:", "reload")}
 	}
-	id := idFlag(s.Obstacle.ID)
-	cancel := on(s, "Or cancel it, so that those behind it go on:", "cancel", id)
+	cost := "That costs the fee of a no-op"
+	if s.Backlog == 1 && s.BlockingHash == nil {
+		cost = "Nothing is signed for it or queued behind it, so that is free, unless its store has gone back"
+	}
+	cancel := onObstacle(s, "Or cancel it, so that the sender goes on. "+cost+":", "cancel")
 	if s.Obstacle.MaxFeePerGas == nil {
-		return []remedy{a.onHost(s, "No bump can help now. Wait for prices to fall, or raise the chain's max_fee_per_gas or max_fee, and then:", "reload"), cancel}
+		return []remedy{p.onHost(s, "No bump can help now. Wait for prices to fall, or raise the chain's max_fee_per_gas or max_fee, and then:", "reload"), cancel}
 	}
 	ceiling := amount.Gwei(s.Obstacle.MaxFeePerGas.Int())
-	return []remedy{on(s, "Wait for prices to fall, or let it pay up to "+ceiling+":", "bump", id, "--max-fee-per-gas", strings.ReplaceAll(ceiling, " ", "")), cancel}
+	return []remedy{onObstacle(s, "Wait for prices to fall, or let it pay up to "+ceiling+":", "bump", "--max-fee-per-gas", strings.ReplaceAll(ceiling, " ", "")), cancel}
 }
 
 // topUp prints no payment. Which sender should fund it is not ours to choose, and another choice after a refresh would pay again.
-func (a adviser) topUp(s client.Status) []remedy {
-	const tinybar = 10_000_000_000
+func (p Page) topUp(s client.Status) []remedy {
 	if s.Obstacle == nil || s.Obstacle.TopUp == nil {
 		return []remedy{on(s, fmt.Sprintf("The node wants more than the last balance that was read. Top up %s, and see whether it has cleared:", s.Address), "status")}
 	}
 	lack := new(big.Int).Set(s.Obstacle.TopUp.Int())
 	if s.Kind == config.KindHedera {
-		lack.Add(lack, new(big.Int).Mod(new(big.Int).Neg(lack), big.NewInt(tinybar))) // up to a whole tinybar
+		lack.Add(lack, new(big.Int).Mod(new(big.Int).Neg(lack), big.NewInt(amount.WeiPerTinybar))) // up to a whole tinybar
 	}
-	enough := a.coins[s.ChainID].Format(amount.RoundUp(lack))
+	enough := p.coinOf(s.ChainID).Format(amount.RoundUp(lack))
 	return []remedy{on(s, fmt.Sprintf("To cover the whole queue, send %s to %s from any wallet. See whether it has arrived:", enough, s.Address), "status")}
+}
+
+func (p Page) coinOf(id uint64) (coin amount.Coin) {
+	if i := slices.IndexFunc(p.Chains, func(c Chain) bool { return c.ID == id }); i >= 0 {
+		coin = p.Chains[i].Coin
+	}
+	return coin
+}
+
+// cancelOf is nil for an operation that it is too late to cancel, or that is being cancelled or replaced.
+func cancelOf(o client.Operation) *remedy {
+	var advice string
+	switch {
+	case o.Cancelling != "":
+		return nil
+	case o.State == client.StateWaiting:
+		advice = "It has no nonce yet, so a cancel is free"
+	case o.State == client.StateReserved && len(o.Attempts) == 0 && o.Replaces == "":
+		advice = "Nothing is signed for it yet, so a cancel is free while it has its sender's last nonce, unless its store has gone back. Otherwise it costs the fee of a no-op"
+	case o.State == client.StateReserved, o.State == client.StateSent:
+		advice = "A cancel costs the fee of a no-op, and the operation may still be mined first"
+	default:
+		return nil
+	}
+	return new(target{o.ChainID, cmp.Or(o.Group, o.From.String())}.onOperation(advice+":", "cancel", o.ID))
 }

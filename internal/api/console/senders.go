@@ -14,24 +14,38 @@ type overview struct {
 	// Now is the service's clock, by which the page tells ages.
 	Now       time.Time       `json:"now"`
 	Senders   []shownSender   `json:"senders"`
+	Groups    []shownSender   `json:"groups"`
 	Members   []client.Member `json:"members"`
 	Chains    []Chain         `json:"chains"`
 	Providers []Provider      `json:"providers"`
 }
 
+// shownSender is a sender or a group.
 type shownSender struct {
 	client.Status
-	Remedies []remedy `json:"remedies,omitempty"`
+	Remedies []remedy  `json:"remedies,omitempty"`
+	Concerns []concern `json:"concerns,omitempty"`
+	// Pause is set for a group that is not paused.
+	Pause *remedy `json:"pause,omitempty"`
 }
 
 func (p Page) overview(r *http.Request, caller service.Caller) (overview, error) {
 	list, err := p.Service.Senders(r.Context(), service.Request[service.NoBody]{Caller: caller})
-	shown := overview{Now: time.Now(), Senders: []shownSender{}, Members: list.Members, Chains: p.Chains, Providers: append([]Provider{}, p.Providers()...)}
-	advice := newAdviser(p)
-	for _, status := range list.Senders {
-		shown.Senders = append(shown.Senders, shownSender{status, advice.remedies(status)})
+	return overview{
+		Now: time.Now(), Senders: p.advise(list.Senders, list.Senders), Groups: p.advise(list.Groups, list.Senders),
+		Members: list.Members, Chains: p.Chains, Providers: append([]Provider{}, p.Providers()...),
+	}, err
+}
+
+func (p Page) advise(statuses, senders []client.Status) []shownSender {
+	shown := make([]shownSender, len(statuses))
+	for i, s := range statuses {
+		shown[i] = shownSender{Status: s, Remedies: p.remedies(s), Concerns: p.concerns(s, senders)}
+		if s.Group != nil && !s.Paused {
+			shown[i].Pause = new(on(s, "A pause stops new ids, and keeps waiting work from the members. What has a nonce goes on:", "pause"))
+		}
 	}
-	return shown, err
+	return shown
 }
 
 // sender adds the pauses, which the overview lacks.

@@ -3,31 +3,57 @@
 export interface Overview {
   now: string;
   senders: Sender[];
+  groups: Group[];
   members: { name: string; state: string; shards: number[]; differs: string[] }[];
   chains: { id: number; name: string; coin: string }[];
   providers: { chain_id: number; name: string; up: boolean }[];
 }
 
-export interface Sender {
+/** What senders and groups have in common. */
+interface Queue {
   chain_id: number;
-  address: string;
-  name?: string;
   wallet: boolean;
   owner: string;
-  next_nonce: number;
-  balance: string | null;
-  needed: string | null;
   backlog: number;
-  first_unresolved_nonce: number | null;
   oldest_pending_seconds: number;
   blocking_id: string | null;
+  waiting: number;
+  oldest_waiting_seconds: number;
+  held?: { count: number; detail: string; since: string };
   blocked: string | null;
   blocked_detail: string | null;
   blocked_since?: string;
   paused: boolean;
-  outside_nonces: number;
   pauses?: Act[];
   remedies?: Remedy[];
+  concerns?: Concern[];
+}
+
+export interface Sender extends Queue {
+  address: string;
+  name?: string;
+  group?: undefined;
+  next_nonce: number;
+  balance: string | null;
+  needed: string | null;
+  first_unresolved_nonce: number | null;
+  outside_nonces: number;
+  top_up?: { from: string; id?: string; amount?: string; error?: string };
+}
+
+export interface Group extends Queue {
+  name: string;
+  group: { senders: string[]; usable: number; lost: number };
+  pause?: Remedy;
+}
+
+export type Status = Sender | Group;
+
+export interface Concern {
+  kind: string;
+  detail: string;
+  since?: string;
+  remedies: Remedy[];
 }
 
 export interface Remedy {
@@ -53,7 +79,9 @@ export interface Transfer {
 export interface Operation {
   id: string;
   chain_id: number;
-  from: string;
+  /** A group's operation has no sender until it has a nonce. */
+  from?: string;
+  group?: string;
   nonce: number | null;
   state: string;
   final: boolean;
@@ -67,6 +95,12 @@ export interface Operation {
   max_fee_per_gas?: string;
   deadline?: string;
   retry_of?: string;
+  speed?: string;
+  after?: string[];
+  after_state?: string;
+  waiting_for?: string[];
+  replaces?: string;
+  replaced_by?: string;
   cancelling?: string;
   reason?: string;
   displaced_by?: string;
@@ -94,6 +128,7 @@ export interface ShownOperation {
   operation: Operation;
   metadata?: string;
   revert?: string;
+  cancel?: Remedy;
 }
 
 export interface OperationList {
@@ -114,7 +149,8 @@ export interface Webhook {
 export interface Routes {
   status: Overview;
   webhooks: { webhooks: Webhook[] };
-  sender: Sender;
+  sender: Status;
+  waiting: OperationList;
   recent: OperationList;
   failed: OperationList;
   operation: ShownOperation;

@@ -21,6 +21,7 @@ const paces = {
   operation: { every: 1, patience: 4 },
   sender: { every: 2, patience: 4 },
   recent: { every: 2, patience: 4 },
+  waiting: { every: 2, patience: 4 },
   webhooks: { every: 3, patience: 4 },
   search: { every: 3, patience: 10 },
   failed: { every: 5, patience: 10 },

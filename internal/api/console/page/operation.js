@@ -2,10 +2,10 @@
 
 import { asked, coins, gwei, tokens } from "./amounts.js";
 import { html } from "./dom.js";
-import { feed } from "./feeds.js";
-import { jam } from "./jam.js";
+import { jam, remedyView } from "./jam.js";
 import { outcome } from "./outcome.js";
-import { age, badge, chainName, counted, facts, hex, moment, note, operationLink, section, senderLink, table, text } from "./parts.js";
+import { age, badge, chainName, counted, facts, hex, moment, note, operationLink, section, senderLink, statusOf, table, text } from "./parts.js";
+import { holder, ties } from "./ties.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Operation, ShownOperation } from "../wire.js" */
@@ -16,6 +16,8 @@ const maxTransfers = 20, maxDataDigits = 2 + 2 * 260;
 const cancelReasons = {
   requested: "Someone asked for it", deadline: "Its deadline passed", invalid: "The chain would never take it",
   unsigned: "It could not be signed in time", nonce_gap: "It only filled an unused nonce",
+  dependency: "An operation that it waited for did not succeed, or not where it could follow", replaced: "Another operation replaces it",
+  too_late: "The operation that it was to replace came first",
 };
 
 /** @type {Record<string, string | undefined>} */
@@ -35,12 +37,12 @@ export function operationTable(operations, party) {
   return table(["Id", "Outcome", "Amount asked", party, "Created"], operations.map(({ operation: o }) => {
     const { tone, label } = outcome(o);
     return {
-      key: `${o.chain_id} ${o.from} ${o.id}`,
+      key: `${o.chain_id} ${holder(o)} ${o.id}`,
       cells: [
-        operationLink(o.chain_id, o.from, o.id),
+        operationLink(o.chain_id, holder(o), o.id),
         [badge(tone, label), o.verdict === "never" && note("Not paid")],
         asked(o),
-        party === "To" ? (payee(o) ?? "–") : [senderLink(o.chain_id, o.from), note(chainName(o.chain_id))],
+        party === "To" ? (payee(o) ?? "–") : [senderLink(o.chain_id, holder(o)), note(chainName(o.chain_id))],
         o.created_at ? html("time", { datetime: o.created_at, title: o.created_at }, `${age(o.created_at)} ago`) : "–",
       ],
     };
@@ -78,9 +80,10 @@ function transfers(o) {
 }
 
 /** @param {ShownOperation} shown */
-export function operationView({ operation: o, metadata, revert }) {
+export function operationView({ operation: o, metadata, revert, cancel }) {
   const { tone, label, meaning } = outcome(o), receipt = o.receipt, cancelReason = o.reason ?? o.cancelling;
-  const sender = feed("status").value?.senders.find((s) => s.chain_id === o.chain_id && s.address === o.from);
+  // A group's pause holds up only what has no nonce.
+  const mover = statusOf(o.chain_id, o.from ?? o.group);
   const data = o.data && o.data !== "0x" && !o.transfer ? o.data : "";
   return [
     html("div", { class: "title" }, html("h1", {}, text(o.id)), note("Operation")),
@@ -88,8 +91,9 @@ export function operationView({ operation: o, metadata, revert }) {
     facts([
       [o.verdict === "paid" ? "Amount" : "Amount asked", !o.expired && asked(o)],
       ["To", payee(o)],
-      ["From", senderLink(o.chain_id, o.from)],
+      ["From", o.from ? senderLink(o.chain_id, o.from) : !o.final && "No member yet"],
       ["Chain", chainName(o.chain_id) + (o.nonce === null ? "" : `, nonce ${o.nonce}`)],
+      ...ties(o),
       ["Why cancelled", cancelReason && (cancelReasons[cancelReason] ?? cancelReason)],
       ["Detail", o.detail && text(o.detail)],
       ["Contract's error", revert && html("code", {}, text(revert))],
@@ -99,13 +103,14 @@ export function operationView({ operation: o, metadata, revert }) {
       ["New contract", o.state === "succeeded" && receipt?.contract_address && hex(receipt.contract_address)],
       ["Fee ceiling", o.max_fee_per_gas && gwei(o.max_fee_per_gas)],
       ["Deadline", o.deadline && moment(o.deadline)],
-      ["Retry of", o.retry_of && operationLink(o.chain_id, o.from, o.retry_of)],
+      ["Speed", o.speed],
       ["Data", data && [hex(data.slice(0, maxDataDigits)), data.length > maxDataDigits && note(`The start of ${counted(data.length / 2 - 1, "byte")}`)]],
       ["Metadata", metadata && html("pre", {}, metadata.split("\n").map((line) => html("div", {}, text(line))))],
       ["Record", o.expired && "Its retention has ended, so only this short record is left."],
     ]),
-    sender?.blocked && !o.final && section("Its sender cannot move", jam(sender)),
+    mover?.blocked && !o.final && section(`Its ${mover.group ? "group" : "sender"} cannot move`, jam(mover)),
     transfers(o),
     section("History", history(o)),
+    cancel && section("Cancel", html("div", { class: "action card" }, remedyView(cancel))),
   ];
 }

@@ -15,7 +15,12 @@ export function outcome(o) {
   if (o.verdict === "paid") return paid(o);
   if (o.verdict === "never") return never(o);
   if (o.final) return { tone: "warn", label: "May have paid", meaning: "Nothing proves whether money moved. Check the chain before you pay again." };
+  if (o.cancelling === "replaced") return { tone: "plain", label: "Being replaced", meaning: "It or its replacement may still run, but not both. Do not pay again." };
   if (o.cancelling) return { tone: "warn", label: "Cancelling", meaning: "It may still be paid, until the cancel is final. Do not pay again." };
+  if (o.state === "waiting") {
+    const until = o.waiting_for?.length ? "its predecessors have succeeded" : "a sender can take it";
+    return { tone: "plain", label: "Waiting", meaning: `It gets a nonce once ${until}, and may then be paid. Do not pay again.` };
+  }
   const meaning = o.state === "included" ? "Its block is not final, so the outcome can still change." : "It may still be paid.";
   return { tone: "plain", label: stages[o.state] ?? o.state, meaning: `${meaning} Do not pay again.` };
 }
@@ -38,7 +43,7 @@ function never(o) {
   const fee = o.receipt ? " Only a network fee was spent." : "";
   switch (o.state) {
     case "cancelled":
-      return { tone: "plain", label: "Cancelled", meaning: `No money moved, and it can never be paid.${fee}` };
+      return cancelled(o, fee);
     case "reverted":
       return { tone: "bad", label: "Reverted", meaning: `No money moved, and it can never be paid.${fee}` };
     case "no_transfer":
@@ -48,4 +53,16 @@ function never(o) {
     default:
       return { tone: "plain", label: "Not paid", meaning: "It can never be paid." };
   }
+}
+
+/**
+ * One of a line of replacements does not say that no money moved, since another of the line may have paid.
+ * @param {Operation} o
+ * @param {string} fee
+ * @returns {Outcome}
+ */
+function cancelled(o, fee) {
+  if (o.replaced_by || o.reason === "replaced") return { tone: "plain", label: "Replaced", meaning: "This operation never ran. See whether its replacement did, before you pay again." };
+  if (o.replaces || o.reason === "too_late") return { tone: "plain", label: "Cancelled", meaning: "This operation never ran. See whether the one that it was to replace did, before you pay again." };
+  return { tone: "plain", label: "Cancelled", meaning: `No money moved, and it can never be paid.${o.nonce === null ? " It used no nonce, and cost nothing." : fee}` };
 }

@@ -2,6 +2,7 @@
 
 import { html, patch } from "./dom.js";
 import { dropUnshownFeeds, feed, feedEvents, token } from "./feeds.js";
+import { groupView } from "./group.js";
 import { copyCommand } from "./jam.js";
 import { operationView } from "./operation.js";
 import { overview } from "./overview.js";
@@ -25,7 +26,7 @@ function view(status) {
   const { q, chain = "", sender, id } = Object.fromEntries(place());
   if (q) return searchView(status, q);
   if (sender && id) return live(feed("operation", { chain, sender, id }), operationView);
-  if (sender) return senderView(status, chain, sender);
+  if (sender) return live(feed("sender", { chain, sender }), (own) => (own.group ? groupView(status, own) : senderView(status, own)));
   return overview(status);
 }
 

@@ -5,6 +5,7 @@ import { feed } from "./feeds.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Feed } from "./feeds.js" */
+/** @import { Status } from "../wire.js" */
 /** @typedef {"good" | "bad" | "warn" | "plain"} Tone */
 
 /**
@@ -68,12 +69,32 @@ export function chainName(id) {
 export const link = (view, ...children) => html("a", { href: `#${new URLSearchParams(view)}` }, children);
 
 /**
- * @param {number} chain
- * @param {string} address
+ * What a URL calls it: a sender's address, or a group's name.
+ * @param {Status} s
  */
-export function senderLink(chain, address) {
-  const name = feed("status").value?.senders.find((s) => s.chain_id === chain && s.address === address)?.name;
-  return html("span", { class: "sender" }, link({ chain: `${chain}`, sender: address }, name || hex(address)), name && note(hex(address)));
+export const handle = (s) => (s.group ? s.name : s.address);
+
+/**
+ * Finds a sender or a group that the caller may see.
+ * @param {number} chain
+ * @param {string | undefined} sought Its handle.
+ */
+export function statusOf(chain, sought) {
+  const { senders = [], groups = [] } = feed("status").value ?? {};
+  /** @param {Status} s */
+  const matches = (s) => s.chain_id === chain && handle(s) === sought;
+  return groups.find(matches) ?? senders.find(matches);
+}
+
+/**
+ * Access to a group gives none to its members, nor the other way round. So what the caller may not see is named without a link.
+ * @param {number} chain
+ * @param {string} sender The handle of a sender or a group.
+ */
+export function senderLink(chain, sender) {
+  const s = statusOf(chain, sender), isAddress = /^0x[0-9a-f]{40}$/i.test(sender);
+  if (!s) return isAddress ? hex(sender) : text(sender);
+  return html("span", { class: "sender" }, link({ chain: `${chain}`, sender }, s.name || hex(sender)), s.name && note(isAddress ? hex(sender) : "Group"));
 }
 
 /**
