@@ -68,6 +68,7 @@ func startOffice(t *testing.T) office {
 	submit(t, o.payouts, invoice)
 	submit(t, o.payouts, tokenTransfer("withdrawal-77", o.token, o.payee, 12_500_000, tokenGas))
 	submit(t, o.payouts, pricedOutAt(1, payment("withdrawal-78", o.payee, params.Ether/4)))
+	await(t, o.payouts, "withdrawal-78", client.StateSent) // unsigned, it would end with no no-op
 	h.Must(o.payouts.Cancel(patient(t), client.CancelRequest{ID: "withdrawal-78"}))(t)
 	await(t, o.payouts, "withdrawal-78", client.StateCancelled)
 	submit(t, o.payouts, pricedOutAt(1, payment("withdrawal-79", o.payee, params.Ether/2)))
@@ -131,7 +132,7 @@ func (o office) readsASender(b tab) {
 	b.opens("payouts")
 	b.shows("[data-key='Failed or cancelled']", "withdrawal-78", "Not paid")
 	b.do(chromedp.Reload())
-	b.shows("#view", "Its queue needs\n2.5000", "2 waiting", "fee_ceiling", "withdrawal-80", "12.5 USDC", "Deployment", "Not paid")
+	b.shows("#view", "Its queue needs\n2.5000", "2 queued", "fee_ceiling", "withdrawal-80", "12.5 USDC", "Deployment", "Not paid")
 	b.fits("sender")
 	if failed := b.text("[data-key='Failed or cancelled']"); strings.Contains(failed, "withdrawal-77") {
 		o.t.Errorf("a payment is among the failed:\n%s", failed)
@@ -150,7 +151,7 @@ func (o office) keepsASelection(b tab) {
 	b.fits("two-jams")
 	h.Must(o.payouts.Bump(patient(o.t), client.BumpRequest{ID: "withdrawal-79", MaxFeePerGas: client.NewWei(big.NewInt(params.GWei))}))(o.t)
 	b.shows("tbody tr", address, "Paused for")
-	b.shows("#view", "1 sender needs attention", "0 waiting")
+	b.shows("#view", "1 sender needs attention", "0 queued")
 	h.Must(o.refunds.Resume(patient(o.t)))(o.t)
 	b.shows("#view", "No sender is blocked")
 	expectEqual(o.t, "the selection", evaluate[string](b, "String(getSelection())"), address)

@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/devnet"
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
 
@@ -78,6 +79,7 @@ func TestPrometheusAlertsOnAStuckSender(t *testing.T) {
 	t.Parallel()
 	chain, to := h.Geth(t, fastBlocks), h.NewAddress()
 	d := h.Configure(t, h.ChainSetup{ID: chain.ID, URLs: []string{chain.URL, chain.URL + "/"}}, h.Hedera(t, quick).Setup())
+	d.With(hotTable(d)).With(refilledTables(d, h.KeyText(devnet.Key(h.SenderIndex+1)), "5ether"))
 	d.With(h.NewReceiver(t, func(h.Post) int { return 500 }).Table(d, "app")).Start()
 	sender, query := d.Sender(), startPrometheus(t, d)
 	h.Eventually(t, "the dispatcher is scraped", func() bool { return len(query("dispatcher_members == 1")) == 1 })
@@ -118,9 +120,10 @@ func TestTheAlertRulesPassTheirTests(t *testing.T) {
 
 func TestEveryAlertAndReasonHasItsRunbookEntry(t *testing.T) {
 	t.Parallel()
-	_, exposition := h.Start(t, h.On(h.Geth(t, h.Manual))).Get("/metrics")
+	d := h.Configure(t, h.On(h.Geth(t, h.Manual)))
+	_, exposition := d.With(hotTable(d)).Start().Get("/metrics")
 	runbook := strings.ReplaceAll(strings.ToLower(readProjectFile(t, "docs/runbook.md")), " ", "-")
-	for pattern, text := range map[string]string{`runbook\.md#([a-z_-]+)`: readProjectFile(t, "deploy/prometheus/alerts.yml"), `dispatcher_blocked.*reason="(\w+)"`: exposition} {
+	for pattern, text := range map[string]string{`runbook\.md#([a-z_-]+)`: readProjectFile(t, "deploy/prometheus/alerts.yml"), `dispatcher_(?:group_)?blocked.*reason="(\w+)"`: exposition} {
 		anchors := regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1)
 		expectEqual(t, "whether anything matches "+pattern, len(anchors) > 0, true)
 		for _, anchor := range anchors {
