@@ -68,7 +68,7 @@ function card(s, { kind, detail, since, remedies }, { tone, state, footnote }) {
       html("div", { class: "who" }, senderLink(s.chain_id, handle(s)), state),
       html("h3", {}, reasons[kind] ?? "It cannot move", kind === s.blocked && [" ", html("code", {}, kind)]),
       html("p", { class: "detail" }, text(detail)),
-      html("div", { class: "note" }, html("p", {}, chainName(s.chain_id), since && [" · since ", moment(since)]), html("p", {}, footnote))),
+      html("div", { class: "note" }, html("p", {}, s.group && "Group · ", chainName(s.chain_id), since && [" · since ", moment(since)]), html("p", {}, footnote))),
     html("div", { class: "remedies" }, remedies.map(remedyView)));
 }
 

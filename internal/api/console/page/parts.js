@@ -94,7 +94,7 @@ export function statusOf(chain, sought) {
 export function senderLink(chain, sender) {
   const s = statusOf(chain, sender), isAddress = /^0x[0-9a-f]{40}$/i.test(sender);
   if (!s) return isAddress ? hex(sender) : text(sender);
-  return html("span", { class: "sender" }, link({ chain: `${chain}`, sender }, s.name || hex(sender)), s.name && note(isAddress ? hex(sender) : "Group"));
+  return html("span", { class: "sender" }, link({ chain: `${chain}`, sender }, s.name || hex(sender)), isAddress && s.name && note(hex(sender)));
 }
 
 /**
