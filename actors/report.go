@@ -14,6 +14,7 @@ type Meter interface {
 	CountAttempt(chain uint64, kind string)
 	CountInclusion(chain uint64, age time.Duration)
 	CountOutcome(chain uint64, state string, age time.Duration)
+	CountSlotlessOutcome(chain uint64, state string)
 	CountCommit(took time.Duration)
 	CountFailedCommit()
 }
@@ -46,7 +47,7 @@ func (m *Member) reportEnd(key storage.Key, entry *storage.Entry) {
 		return
 	}
 	if m.config.Meter != nil {
-		m.config.Meter.CountOutcome(key.Chain, string(entry.State), entry.FinalAt.Sub(entry.CreatedAt))
+		m.config.Meter.CountSlotlessOutcome(key.Chain, string(entry.State))
 	}
 	m.config.Logger.Info("an operation has changed", "chain", key.Chain, "sender", key.Label(), "id", entry.ID, "state", entry.State)
 }
@@ -56,10 +57,10 @@ func count(meter Meter, chain uint64, before, after *storage.Entry) {
 		meter.CountAttempt(chain, string(attempt.Kind))
 	}
 	if after.Receipt != nil && before.Receipt == nil {
-		meter.CountInclusion(chain, time.Since(after.CreatedAt))
+		meter.CountInclusion(chain, time.Since(after.NonceSince()))
 	}
 	if after.State.Final() && !before.State.Final() {
-		meter.CountOutcome(chain, string(after.State), after.FinalAt.Sub(after.CreatedAt))
+		meter.CountOutcome(chain, string(after.State), after.FinalAt.Sub(after.NonceSince()))
 	}
 }
 

@@ -69,7 +69,7 @@ type Group struct {
 // Held describes the waiting operations that were refused a nonce.
 type Held struct {
 	Count int `json:"count"`
-	// Detail is the last refusal, and Since the first of that operation.
+	// Detail is the last refusal, and Since the first of any of them.
 	Detail string    `json:"detail"`
 	Since  time.Time `json:"since"`
 }

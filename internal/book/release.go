@@ -39,9 +39,8 @@ type pace struct {
 	// cautious is set by a refusal, and cleared when such an operation is released. Retries then go one at a time, from retryAt.
 	cautious bool
 	retryAt  time.Time
-	// why and heldSince are of the operation that was last refused.
-	why       string
-	heldSince time.Time
+	// why is the last refusal.
+	why string
 }
 
 // Released is the waiting operation that the admission is for, or nil for a new id.
@@ -162,5 +161,4 @@ func (b *Book) postpone(op *Live, refusal *Refusal) {
 	w.pace.cautious = true
 	w.pace.retryAt = now.Add(retrySpacing)
 	w.pace.why = fmt.Sprintf("operation %q: %s", op.ID, refusal.Message)
-	w.pace.heldSince = r.heldSince
 }

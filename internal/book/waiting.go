@@ -23,6 +23,8 @@ type waiting struct {
 	dependents map[string]map[string]*Live
 	// ready holds those that may be released, held those of them that were refused, and ending those that are cancelled.
 	ready, held, ending *btree.BTreeG[*Live]
+	// refused holds those that are held or being tried again, by their first refusal.
+	refused *btree.BTreeG[*Live]
 	// owed is what those that wait for no predecessor will need.
 	owed owed
 	pace pace
@@ -40,6 +42,9 @@ func newWaiting(self common.Address) waiting {
 		all: NewAgeQueue(), ready: NewAgeQueue(), ending: NewAgeQueue(), dependents: map[string]map[string]*Live{}, owed: newOwed(self),
 		held: btree.NewG(treeDegree, func(a, b *Live) bool {
 			return cmp.Or(a.release.retryAt.Compare(b.release.retryAt), cmp.Compare(a.ID, b.ID)) < 0
+		}),
+		refused: btree.NewG(treeDegree, func(a, b *Live) bool {
+			return cmp.Or(a.release.heldSince.Compare(b.release.heldSince), cmp.Compare(a.ID, b.ID)) < 0
 		}),
 	}
 }
@@ -67,6 +72,9 @@ func (w *waiting) count(op *Live, member bool) {
 		} else if !op.release.underWay {
 			file(w.held, op, member)
 		}
+		if op.release != nil && op.release.refusals > 0 {
+			file(w.refused, op, member)
+		}
 	}
 }
 
@@ -89,7 +97,7 @@ type Waiting struct {
 	Count int
 	// Since is the creation of the oldest.
 	Since time.Time
-	// Held counts those that wait for no predecessor and were refused a nonce. HeldSince and Why are of the last refusal.
+	// Held counts those that wait for no predecessor and were refused a nonce. HeldSince is the first refusal among them, and Why the last.
 	Held      int
 	HeldSince time.Time
 	Why       string
@@ -99,10 +107,10 @@ type Waiting struct {
 func (b *Book) Waiting() (shown Waiting) {
 	w := &b.waiting
 	if oldest, found := w.all.Min(); found {
-		shown = Waiting{Count: w.all.Len(), Since: oldest.CreatedAt, Held: w.held.Len() + w.pace.retrying}
+		shown = Waiting{Count: w.all.Len(), Since: oldest.CreatedAt, Held: w.refused.Len()}
 	}
-	if shown.Held > 0 {
-		shown.HeldSince = w.pace.heldSince
+	if longest, found := w.refused.Min(); found {
+		shown.HeldSince = longest.release.heldSince
 		shown.Why = w.pace.why
 	}
 	return shown

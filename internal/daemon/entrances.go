@@ -63,7 +63,7 @@ func (s *process) newCollector() *metrics.Metrics {
 	for _, c := range s.settings.Chains {
 		ids = append(ids, c.ID)
 	}
-	s.collector = metrics.New(ids, func() metrics.Snapshot { return s.accounts.withReaders(snapshot(s.member, s.health())) })
+	s.collector = metrics.New(ids, func() metrics.Snapshot { return s.accounts.withReaders(snapshot(s.member, s.directory, s.health())) })
 	return s.collector
 }
 

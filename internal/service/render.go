@@ -56,6 +56,9 @@ func renderOperation(key storage.Key, e *storage.Entry) client.Operation {
 		o.Detail = describeTaker(e.Taker)
 	case e.State == storage.NoTransfer && o.Verdict == client.VerdictNever:
 		o.Detail = "the token returned false, and moved nothing"
+	case e.State == storage.Cancelled && e.Assignment != nil && e.Assignment.Lost:
+		o.Reason = string(e.Cancellation.Reason)
+		o.Detail = e.Cancellation.Detail
 	case o.Final && o.Verdict == client.VerdictOpen && e.Doubted:
 		o.Reason = string(cmp.Or(e.Cancellation, &storage.Cancellation{}).Reason)
 		o.Detail = "it was waiting when the store may have lost commits, so it may have been paid: look among the sender's transactions"
@@ -66,6 +69,8 @@ func renderOperation(key storage.Key, e *storage.Entry) client.Operation {
 	case e.State == storage.Cancelled:
 		o.Reason = string(e.Cancellation.Reason)
 		o.Detail = e.Cancellation.Detail
+	case e.Assignment != nil && e.Assignment.Lost && !o.Final:
+		o.Detail = "its member's store has lost it, and it may have been paid: look for its attempts on the chain, and then cancel it"
 	case e.Cancellation != nil && !o.Final:
 		o.Cancelling = string(e.Cancellation.Reason)
 		o.Detail = e.Cancellation.Detail
