@@ -10,6 +10,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/hiero-ledger/hiero-sdk-go/v2/proto/services"
 
+	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/internal/chain"
 	"github.com/dispatcher/dispatcher/mirror"
@@ -22,11 +23,10 @@ const (
 	maxCachedAccounts = 10_000
 	// maxQueryTinybar is far above what a query costs, and keeps a node from naming its price.
 	maxQueryTinybar = 10_000_000
-	weiPerTinybar   = 10_000_000_000
 )
 
 func wei(tinybar int64) *big.Int {
-	return new(big.Int).Mul(big.NewInt(tinybar), big.NewInt(weiPerTinybar))
+	return new(big.Int).Mul(big.NewInt(tinybar), big.NewInt(amount.WeiPerTinybar))
 }
 
 type cachedAccount struct {

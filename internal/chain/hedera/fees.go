@@ -7,6 +7,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/params"
 
+	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/internal/chain/hedera/budget"
 	"github.com/dispatcher/dispatcher/storage"
@@ -41,7 +42,7 @@ func withMargin(price *big.Int) *big.Int {
 
 // tinybar rounds down, and stops at the most that Hedera can count.
 func tinybar(wei *big.Int) int64 {
-	if whole := new(big.Int).Div(wei, big.NewInt(weiPerTinybar)); whole.IsInt64() {
+	if whole := new(big.Int).Div(wei, big.NewInt(amount.WeiPerTinybar)); whole.IsInt64() {
 		return whole.Int64()
 	}
 	return math.MaxInt64

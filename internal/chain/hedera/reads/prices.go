@@ -10,18 +10,18 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/rpc"
 
+	"github.com/dispatcher/dispatcher/internal/amount"
 	"github.com/dispatcher/dispatcher/mirror"
 )
 
 const (
-	weiPerTinybar = 10_000_000_000
 	// maxFeeBlocks is small because each block costs a request.
 	maxFeeBlocks   = 10
 	maxPercentiles = 100
 )
 
 func wei(tinybar int64) *big.Int {
-	return new(big.Int).Mul(big.NewInt(tinybar), big.NewInt(weiPerTinybar))
+	return new(big.Int).Mul(big.NewInt(tinybar), big.NewInt(amount.WeiPerTinybar))
 }
 
 // quote is the price at a moment.
