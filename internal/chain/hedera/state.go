@@ -46,7 +46,8 @@ func (c *Chain) HasCode(ctx context.Context, address common.Address) (bool, erro
 	return c.reader.IsContract(ctx, address)
 }
 
-// Funds implements actors.Chain. The mirror keeps no history of nonces, so its latest state is read, after a block that says how new that is.
+// Funds implements actors.Chain. The mirror keeps no history of nonces, so its latest state is read, after a block that says how far the mirror is.
+// The account may come from a replica that lacks that block, so Block is the one in which the balance last changed.
 func (c *Chain) Funds(ctx context.Context, address common.Address, tokens []common.Address) (book.Funds, error) {
 	began := time.Now()
 	latest, err := c.mirror.LatestBlock(ctx)
@@ -54,8 +55,11 @@ func (c *Chain) Funds(ctx context.Context, address common.Address, tokens []comm
 		return book.Funds{}, err
 	}
 	account, err := c.account(ctx, address, 0)
-	funds := book.Funds{Count: account.EthereumNonce, Block: latest.Number, Coin: wei(account.Balance), Tokens: make([]*big.Int, len(tokens)), Behind: max(0, began.Sub(latest.To.Time()))}
-	if err != nil || len(tokens) == 0 {
+	if err != nil {
+		return book.Funds{}, err
+	}
+	funds := book.Funds{Count: account.EthereumNonce, Coin: wei(account.Balance), Tokens: make([]*big.Int, len(tokens)), Behind: max(0, began.Sub(latest.To.Time()))}
+	if funds.Block, err = c.mirror.BlockOfBalance(ctx, account, latest); err != nil || len(tokens) == 0 {
 		return funds, err
 	}
 	for i, contract := range tokens {

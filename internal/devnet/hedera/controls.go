@@ -19,6 +19,8 @@ type Stats struct {
 	Outcomes map[string]int
 	// InfoQueries counts those that were paid for.
 	InfoQueries, MirrorRequests int
+	// StalledReads counts the reads of accounts under StallAccount.
+	StalledReads int
 }
 
 // faults are the injected ones still to happen. Repeated requests queue up.
@@ -105,6 +107,12 @@ func (n *Network) PauseMirror() { n.locked(func() { n.importBlocks(); n.importer
 
 // ResumeMirror undoes PauseMirror.
 func (n *Network) ResumeMirror() { n.locked(func() { n.importer.paused = false }) }
+
+// StallAccount has a replica that imports no further answer for the account, until the function that it returns is called. All else goes on.
+func (n *Network) StallAccount(address common.Address) (catchUp func()) {
+	n.locked(func() { n.importer.stale[address] = n.importBlocks() })
+	return func() { n.locked(func() { delete(n.importer.stale, address) }) }
+}
 
 // SkewMirrorNonce makes the mirror misreport a nonce until it imports the account's next use of one.
 func (n *Network) SkewMirrorNonce(address common.Address, delta int64) {

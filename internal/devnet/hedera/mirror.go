@@ -19,6 +19,8 @@ type importer struct {
 	lag    time.Duration
 	paused bool
 	skews  map[common.Address]skew
+	// stale holds the accounts that are read from a replica which has stopped at that block.
+	stale map[common.Address]*block
 }
 
 // skew misreports an account's nonce until the imported one passes through.

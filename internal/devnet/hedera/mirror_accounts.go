@@ -44,6 +44,10 @@ type keyView struct {
 }
 
 func (n *Network) getAccount(q *request) (accountView, *failure) {
+	if e := q.pathEntity(n.ledger, "idOrAliasOrEvmAddress", q.head.to); e != nil && n.importer.stale[e.address] != nil {
+		q.head = n.importer.stale[e.address]
+		n.stats.StalledReads++
+	}
 	times, p := q.times(), q.paging("desc")
 	e := q.pathEntity(n.ledger, "idOrAliasOrEvmAddress", times.high)
 	if e == nil || e.isToken() {

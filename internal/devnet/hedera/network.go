@@ -112,7 +112,7 @@ func Start(config Config) (*Network, error) {
 		stop:     stop,
 		ledger:   newLedger(),
 		receipts: map[transactionID]*receipt{},
-		importer: importer{lag: config.MirrorLag, skews: map[common.Address]skew{}},
+		importer: importer{lag: config.MirrorLag, skews: map[common.Address]skew{}, stale: map[common.Address]*block{}},
 		stats:    Stats{AcceptedByNode: map[string]int{}, Outcomes: map[string]int{}},
 	}
 	n.genesis()
