@@ -267,6 +267,9 @@ func (d *driver) Watching() actors.Watchlist {
 			watch.Lowest, watch.Highest = min(watch.Lowest, entry.Receipt.BlockNumber), max(watch.Highest, entry.Receipt.BlockNumber)
 		case storage.Sent:
 			watch.Open += len(entry.Attempts)
+			if entry.Speed != storage.Normal {
+				watch.SlowOrFast++
+			}
 		default:
 		}
 	}
@@ -320,8 +323,11 @@ func (d *driver) resume() {
 }
 
 // pay submits one wei to the payment's own recipient, and repeats that as a client does until it has a nonce. A gas of 0 is estimated.
-func (d *driver) pay(payment int, gas uint64) {
+func (d *driver) pay(payment int, gas uint64, edits ...func(*book.Order)) {
 	order := book.Order{ID: fmt.Sprint(payment), Gas: gas, Intent: storage.Intent{To: new(recipient(payment)), Value: big.NewInt(1)}}
+	for _, edit := range edits {
+		edit(&order)
+	}
 	for pause := 50 * time.Millisecond; d.ctx.Err() == nil; pause = min(2*pause, 2*time.Second) {
 		request, replies := d.newRequest()
 		d.step(book.Submit{Request: request, Order: order})

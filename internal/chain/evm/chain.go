@@ -3,6 +3,7 @@
 // Providers bill every call, so nothing is read unless some work waits on it. Three loops follow the chain,
 // each at its own pace: the head reader brings the latest block and the price of gas, the scanner finds
 // receipts, and the settler sees which blocks stay and become final. What they know of blocks is in canonical.
+// A fourth reads the fee history, and only for slow or fast work.
 package evm
 
 import (
@@ -66,6 +67,9 @@ type Chain struct {
 	young  youngBlocks
 	traits traits
 	demand demand
+	// tipDemand is to the tip reader what demand is to the head reader.
+	tipDemand demand
+	ownGas    ownGas
 	// wakeSettler follows anything that gives the settler work.
 	wakeSettler signal
 	// shared merges equal reads that are made at the same time.
@@ -82,6 +86,7 @@ func New(config Config) (*Chain, error) {
 		config: config, profile: profile.Of(config.ID), routed: make(chan struct{}), wakeSettler: newSignal(),
 		demand: demand{wake: newSignal()}, sent: lru.NewCache[common.Hash, *provider](maxRememberedSends),
 		countedBy: lru.NewCache[common.Address, *provider](maxRememberedSends),
+		tipDemand: demand{wake: newSignal()}, ownGas: ownGas{byBlock: lru.NewBasicLRU[uint64, uint64](maxOwnBlocks)},
 	}
 	c.blocks = newCanonical(c.linkedDepth(), c.wakeSettler)
 	for _, url := range config.URLs {

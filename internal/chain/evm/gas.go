@@ -36,6 +36,9 @@ const (
 func (c *Chain) Gas(ctx context.Context, from common.Address, order book.Order) (uint64, error) {
 	// The first head brings the block gas limit. If it fails, so does an estimate.
 	_, _ = c.usable(ctx)
+	if order.Speed != storage.Normal {
+		defer c.wantTips(ctx)()
+	}
 	intent, limits := order.Intent, c.gasLimits()
 	if most := c.profile.MaxDataBytes; most > 0 && len(intent.Data) > most {
 		return 0, chain.Invalid("data: oversized data: %d bytes, limit %d", len(intent.Data), most)

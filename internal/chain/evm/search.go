@@ -228,6 +228,7 @@ func (c *Chain) Receipts(ctx context.Context, hashes []common.Hash) (inclusions 
 		inclusions = append(inclusions, found...)
 		hashes = notFound(hashes, found)
 	}
+	c.ownGas.note(inclusions)
 	return inclusions, err
 }
 

@@ -34,7 +34,8 @@ func (c *Chain) Watch(ctx context.Context, observer actors.Observer) {
 	scanner := &scanner{watcher: w, wake: newSignal()}
 	subscriber := &subscriber{watcher: w, wake: newSignal()}
 	heads := &headReader{watcher: w, scanner: scanner, subscriber: subscriber, cadence: cadence{blockTime: c.profile.BlockTime}}
-	for _, loop := range []func(context.Context){heads.run, scanner.run, settler.run, subscriber.run} {
+	tips := &tipReader{watcher: w}
+	for _, loop := range []func(context.Context){heads.run, scanner.run, settler.run, subscriber.run, tips.run} {
 		w.loops.Go(func() { loop(ctx) })
 	}
 	w.loops.Wait()
@@ -43,6 +44,7 @@ func (c *Chain) Watch(ctx context.Context, observer actors.Observer) {
 
 // report edits the news, and tells the observer if anything has changed.
 func (w *watcher) report(inclusions []sender.Inclusion, edit func(*news)) {
+	w.ownGas.note(inclusions)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	before, known := w.news.head, w.blocks.extent()

@@ -93,10 +93,10 @@ func (p *pricer) learn(s *slots.Slot, response msg.Response) {
 	n.lastRefusal = ""
 }
 
-// inferFloor leaves out an offer that someone asked for, which says nothing of what the chain wants.
+// inferFloor leaves out an offer that someone asked for, or that has a fast one's tip: those say nothing of what the chain wants.
 func (p *pricer) inferFloor(s *slots.Slot, taken *storage.Attempt) {
 	offered := fees.OfferedTip(taken.Fees)
-	if !p.floor.stated && taken.Kind == storage.Bump && len(s.Acts) == 0 && offered.Cmp(p.in.Env.Head.Market.Tip) > 0 {
+	if !p.floor.stated && taken.Kind == storage.Bump && len(s.Acts) == 0 && offered.Cmp(fees.Greater(p.in.Env.Head.Market.Tip, p.marketFor(s).Tip)) > 0 {
 		p.floor.tip = offered
 		p.floor.until = p.in.Env.Now().Add(inferredFloorLife)
 	}

@@ -30,6 +30,7 @@ type pricer struct {
 	notes  slots.Notes[note]
 	window *window
 	floor  floor
+	hurry  hurry
 	// escalation is that of the last replacement that a node took.
 	escalation int
 }
@@ -42,7 +43,7 @@ func (p *pricer) next(s *slots.Slot) (storage.Fees, bool) {
 		return p.probe(s)
 	}
 	e, ceiling := p.in.Env, p.ceiling(s)
-	first := p.covered(s, fees.Capped(fees.Going(e.Head.Market), ceiling))
+	first := p.covered(s, fees.Capped(fees.Going(p.marketFor(s)), ceiling))
 	if s.State == storage.Reserved {
 		return first, true
 	}
@@ -67,7 +68,7 @@ func (p *pricer) next(s *slots.Slot) (storage.Fees, bool) {
 
 // bumped outbids the newest attempt, as far as the ceiling and the balance allow.
 func (p *pricer) bumped(s *slots.Slot, ceiling *big.Int) storage.Fees {
-	n, previous, market := p.notes.Of(s), s.Newest().Fees, p.in.Env.Head.Market
+	n, previous, market := p.notes.Of(s), s.Newest().Fees, p.marketFor(s)
 	escalation, usual := max(n.escalation, p.escalation), p.in.Env.Config.BumpPercent
 	// The rise doubles with each refusal after the first, up to 100%.
 	percent := max(usual, min(usual<<min(max(escalation-1, 0), 10), 100))
@@ -147,9 +148,10 @@ func (p *pricer) wantsReplacement(s *slots.Slot) bool {
 // But nothing helps while the chain stands still, and an outsider is not outbid unasked.
 func (p *pricer) wantsBump(s *slots.Slot) bool {
 	e, n := p.in.Env, p.notes.Of(s)
-	offer, market, outcome := s.Newest().Fees, e.Head.Market, n.response.Outcome
+	offer, market, outcome := s.Newest().Fees, p.marketFor(s), n.response.Outcome
 	answered := n.response.Hash != common.Hash{}
-	stalled := e.Since(p.in.Slots.IncludedAt()) >= e.Config.BumpAfter
+	bumpAfter := p.bumpAfter(s)
+	stalled := e.Since(p.in.Slots.IncludedAt()) >= bumpAfter
 	switch {
 	case outcome == msg.ReplacementUnderpriced && n.occupant != ownOccupant && (n.occupant != outsideOccupant || !s.IsDeliberate()):
 		return false
@@ -162,7 +164,7 @@ func (p *pricer) wantsBump(s *slots.Slot) bool {
 		return false
 	case outcome == msg.Underpriced:
 		return e.Since(n.sentAt) >= p.blindBumpPause(offer)
-	case e.Since(n.sentAt) < e.Config.BumpAfter:
+	case e.Since(n.sentAt) < bumpAfter:
 		return false
 	case n.occupant == outsideOccupant:
 		return true
@@ -172,7 +174,7 @@ func (p *pricer) wantsBump(s *slots.Slot) bool {
 	}
 	// One that has only just become the next has waited for its turn, and was not passed by.
 	passedBy := s.Nonce == p.in.Counts.View().Latest && stalled && len(s.Attempts) < maxGuesses
-	n.wasPassedBy = n.wasPassedBy || passedBy
+	n.wasPassedBy = n.wasPassedBy || (passedBy && p.speedOf(s) == storage.Normal)
 	return passedBy
 }
 

@@ -29,8 +29,12 @@ type Head struct {
 	// Reorgs rises whenever the watcher abandons a block.
 	Reorgs  uint64
 	Market  Market
+	Tips    Tips
 	Learned Learned
 }
+
+// Tips are the low and the high tips that others have paid in recent blocks. Either is nil where those say nothing, or were not read.
+type Tips struct{ Low, High *big.Int }
 
 // Learned is what the chain has shown of its rules. A field that is set replaces the configuration's, which had left it open.
 type Learned struct {
