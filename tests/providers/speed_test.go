@@ -5,6 +5,7 @@ import (
 	"math/big"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ethereum/go-ethereum/params"
@@ -163,6 +164,7 @@ func TestHowSoonEachSpeedIsBumped(t *testing.T) {
 				d.pay(payment, params.TxGas, at(speed))
 			}
 			d.await("all are sent", time.Second, func() bool { return provider.Calls("eth_sendRawTransaction") == len(c.speeds) })
+			synctest.Wait() // a call is counted before the pool has it
 			model.Change(func(r *h.Rules) { r.LeastTip = c.least * mwei })
 			// The pool says nothing of what blocks want.
 			provider.SetTamper(func(call h.Call, node func(h.Call) h.Answer) h.Answer {

@@ -134,7 +134,10 @@ func (r *tipReader) refresh(ctx context.Context) {
 // read makes no call where a tip buys nothing or is not signed. A failure counts against no provider, since all else works without it.
 func (r *tipReader) read(ctx context.Context) (sender.Tips, error) {
 	providers, err := r.usable(ctx)
-	if head := r.head(); err != nil || head.Market.BaseFee == nil || head.Learned.NoMempool || r.config.NoMempool {
+	// The first head is reported just after its provider becomes usable, so the market may be unknown.
+	head := r.head()
+	legacy := head.Market.Tip != nil && head.Market.BaseFee == nil
+	if err != nil || legacy || head.Learned.NoMempool || r.config.NoMempool {
 		return sender.Tips{}, err
 	}
 	for i, p := range providers {
