@@ -45,6 +45,7 @@ type (
 	Head      = msg.Head
 	Learned   = msg.Learned
 	Market    = msg.Market
+	Tips      = msg.Tips
 	Mined     = msg.Mined
 	Inclusion = msg.Inclusion
 )

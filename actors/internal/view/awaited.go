@@ -12,6 +12,8 @@ import (
 type Watchlist struct {
 	// Open counts the transactions that are signed and in no block.
 	Open int
+	// SlowOrFast counts the operations of those speeds that have a nonce and are in no block.
+	SlowOrFast int
 	// Included counts the blocks that some entry waits on to become final. They lie between Lowest and Highest.
 	Included        int
 	Lowest, Highest uint64
@@ -25,6 +27,8 @@ type awaited struct {
 	// open holds the attempts that are in no block. blocks counts the entries that wait for each block to become final.
 	open   map[common.Hash]struct{}
 	blocks map[uint64]int
+
+	slowOrFast int
 }
 
 func newAwaited() *awaited {
@@ -40,6 +44,9 @@ func (a *awaited) count(entry *storage.Entry, sign int) {
 	case entry.Taker != nil:
 		a.countBlock(entry.Taker.BlockNumber, sign)
 	default:
+		if entry.Speed != storage.Normal && entry.HasSlot() {
+			a.slowOrFast += sign
+		}
 		for _, attempt := range entry.Attempts {
 			delete(a.open, attempt.Hash)
 			if sign > 0 {
@@ -64,7 +71,7 @@ func (v *View) Watchlist(chain uint64) Watchlist {
 	if a == nil {
 		return Watchlist{}
 	}
-	watch := Watchlist{Open: len(a.open), Included: len(a.blocks), Lowest: math.MaxUint64}
+	watch := Watchlist{Open: len(a.open), SlowOrFast: a.slowOrFast, Included: len(a.blocks), Lowest: math.MaxUint64}
 	for number := range a.blocks {
 		watch.Lowest = min(watch.Lowest, number)
 		watch.Highest = max(watch.Highest, number)

@@ -35,6 +35,8 @@ type run struct {
 	wrapping, broadcasting, following book.Gate
 	wrapTicket                        book.Ticket
 	followAt                          time.Time
+	// broadcastEnd is one past the highest nonce of the last broadcast.
+	broadcastEnd uint64
 	// obstacle is the node's refusal that has stopped the run before consensus, and obstacleSince when such refusals began.
 	obstacle      msg.Response
 	obstacleSince time.Time
@@ -92,13 +94,18 @@ func (r *run) next() (next []*slots.Slot) {
 			break
 		}
 		if !r.isInFlight(s) {
-			if !r.in.Pause.MaySend(s) || r.isDoomed(s) {
+			if !r.in.Pause.MaySend(s) || r.isDoomed(s) || r.isGivingWay(s) {
 				break
 			}
 			next = append(next, s)
 		}
 	}
 	return next
+}
+
+// isGivingWay reports whether a no-op or a replacement is being signed, which would be sent as well.
+func (r *run) isGivingWay(s *slots.Slot) bool {
+	return s.AwaitsSuccessor() && r.in.Slots.ToSign.Has(s) && r.in.Env.Config.HoldsKey
 }
 
 // isDoomed reports whether an operation would fail at consensus, at the payer's cost.
@@ -140,6 +147,7 @@ func (r *run) plan() {
 	if wrapped > 0 && r.broadcasting.IsOpen(e.Now()) {
 		r.broadcasting.Start(e.Now())
 		r.node = next[0].Newest().Envelope.Node
+		r.broadcastEnd = next[wrapped-1].Nonce + 1
 		for _, s := range next[:wrapped] {
 			e.Out.Broadcast = append(e.Out.Broadcast, *s.Newest())
 		}
@@ -260,8 +268,10 @@ func (r *run) cancelIfHopeless(s *slots.Slot, response msg.Response) {
 	}
 }
 
+// queueSuccessor also waits for a broadcast that is away, since a node may have admitted it.
 func (r *run) queueSuccessor(s *slots.Slot) {
-	if !r.isInFlight(s) {
+	isAway := s.Nonce < r.broadcastEnd && !r.broadcasting.IsOpen(r.in.Env.Now())
+	if !isAway && !r.isInFlight(s) {
 		r.in.Slots.QueueSuccessor(s)
 	}
 }

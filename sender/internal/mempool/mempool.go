@@ -141,6 +141,7 @@ func (d *Delivery) HeadChanged(previous msg.Head) {
 // Tick forgets what the node no longer shows, and queues what is due to be sent again or replaced.
 func (d *Delivery) Tick() {
 	d.prices.forget()
+	d.prices.noteHurry()
 	d.review()
 }
 

@@ -39,7 +39,7 @@ func (d *Delivery) WhyNotMined(s *slots.Slot) (msg.Reason, string) {
 	if reason, detail := n.whyRefused(d.in.Env, s); reason != "" {
 		return reason, detail
 	}
-	return n.whyStalled(d.in.Env, s)
+	return n.whyStalled(d.in.Env, s, max(d.in.Env.Config.BumpAfter, d.prices.bumpAfter(s)))
 }
 
 // whyAtCeiling is empty unless the newest attempt offers too little, and no other can offer more.
@@ -49,7 +49,7 @@ func (p *pricer) whyAtCeiling(s *slots.Slot) string {
 		return ""
 	}
 	tooLittle := p.isPricedOut(s) || n.occupant == ownOccupant ||
-		(e.Traits.Pools && e.Since(s.Newest().CreatedAt) >= e.Config.BumpAfter && fees.BelowMarket(s.Newest().Fees, e.Head.Market))
+		(e.Traits.Pools && e.Since(s.Newest().CreatedAt) >= e.Config.BumpAfter && fees.BelowMarket(s.Newest().Fees, p.leastMarketFor(s)))
 	if !tooLittle {
 		return ""
 	}
@@ -94,8 +94,8 @@ func (n *note) whyRefused(e *env.Env, s *slots.Slot) (msg.Reason, string) {
 }
 
 // whyStalled is the last resort, for an attempt that waits long with no objection from the node.
-func (n *note) whyStalled(e *env.Env, s *slots.Slot) (msg.Reason, string) {
-	patience := max(stallPatience, 2*e.Config.BumpAfter)
+func (n *note) whyStalled(e *env.Env, s *slots.Slot, bumpAfter time.Duration) (msg.Reason, string) {
+	patience := max(stallPatience, 2*bumpAfter)
 	switch {
 	case n.sentAt.IsZero() || e.Since(n.sentAt) < patience:
 		return "", ""

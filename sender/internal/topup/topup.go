@@ -183,7 +183,10 @@ func (r *Refiller) follow(entry *storage.Entry) {
 		r.setFault("")
 		return
 	}
-	r.record.Block = max(r.record.Block, block)
+	// On Hedera a read reaches only the block of the balance's last change, so it would never reach one that paid nothing.
+	if entry.Verdict() != storage.Never {
+		r.record.Block = max(r.record.Block, block)
+	}
 	if entry.Verdict() != storage.Paid {
 		r.fail(fmt.Sprintf("the funder's operation %q is %s", entry.ID, entry.State))
 		return
