@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/ethereum/go-ethereum/common"
 
@@ -41,7 +42,7 @@ func (s *shardSenders) publish(ctx context.Context, key storage.Key, publish boo
 		err = s.member.reportTo(ctx, storage.GroupKey(key.Chain, publish.Group), key.Address, publish.Events)
 	}
 	if err != nil && !s.ownership.IsOver() {
-		config.Logger.Warn("events were not stored, and will be published again", "chain", key.Chain, "sender", key.Label(), "error", err)
+		config.Logger.Warn("events were not stored, and will be published again", "chain", key.Chain, "sender", strings.ToLower(key.Label()), "error", err)
 	}
 	return book.Published{Publish: publish, Fault: fault(err)}
 }

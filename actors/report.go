@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/dispatcher/dispatcher/storage"
@@ -49,7 +50,7 @@ func (m *Member) reportEnd(key storage.Key, entry *storage.Entry) {
 	if m.config.Meter != nil {
 		m.config.Meter.CountSlotlessOutcome(key.Chain, string(entry.State))
 	}
-	m.config.Logger.Info("an operation has changed", "chain", key.Chain, "sender", key.Label(), "id", entry.ID, "state", entry.State)
+	m.config.Logger.Info("an operation has changed", "chain", key.Chain, "sender", strings.ToLower(key.Label()), "id", entry.ID, "state", entry.State)
 }
 
 func count(meter Meter, chain uint64, before, after *storage.Entry) {

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"strings"
 
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/client"
@@ -61,16 +62,38 @@ func (s *Service) Bump(ctx context.Context, request Request[BumpBody]) (_ client
 	case ceiling != nil && ceiling.Sign() == 0:
 		return client.Operation{}, Refusef(client.InvalidRequest, "max_fee_per_gas: must be above 0; leave it out to keep the ceiling")
 	}
-	// Whoever asks, the higher fees come out of the budgets of the caller who submitted the operation.
 	entry, err := s.config.Router.Get(ctx, key, body.ID, actors.Wait{})
 	if err != nil {
 		return client.Operation{}, err
 	}
+	// A higher ceiling must fit the budgets of the operation's group, which its member does not know.
+	if entry.Group() != "" && body.MaxFeePerGas != nil {
+		return s.bumpThroughGroup(ctx, request, key, entry)
+	}
+	return s.bump(ctx, request, key, entry)
+}
+
+func (s *Service) bumpThroughGroup(ctx context.Context, request Request[BumpBody], member storage.Key, entry *storage.Entry) (client.Operation, error) {
+	ofGroup := *entry
+	ofGroup.ID = storage.IDAtGroup(entry.Group(), entry.ID)
+	if _, err := s.bump(ctx, request, storage.GroupKey(member.Chain, entry.Group()), &ofGroup); err != nil {
+		return client.Operation{}, err
+	}
+	bumped, err := s.config.Router.Get(ctx, member, entry.ID, actors.Wait{})
+	if err != nil {
+		return client.Operation{}, err
+	}
+	return s.config.Renderer.Operation(member, bumped), nil
+}
+
+func (s *Service) bump(ctx context.Context, request Request[BumpBody], key storage.Key, entry *storage.Entry) (client.Operation, error) {
+	body := request.Body
+	// Whoever asks, the higher fees come out of the budgets of the caller who submitted the operation.
 	submitter, held := s.permitFor(key, s.config.Directory.Named(entry.Caller))
 	if !held {
 		return client.Operation{}, isGone(key)
 	}
-	act := actors.Act{Bump: body.ID, MaxFeePerGas: body.MaxFeePerGas.Int(), Caller: request.Caller.Name(), Budgets: submitter.policy.Budgets()}
+	act := actors.Act{Bump: entry.ID, MaxFeePerGas: body.MaxFeePerGas.Int(), Caller: request.Caller.Name(), Budgets: submitter.policy.Budgets()}
 	return s.act(ctx, key, act, body.Wait, body.WaitTimeout)
 }
 
@@ -106,6 +129,6 @@ func (s *Service) setPaused(ctx context.Context, request Request[NoBody], paused
 	if err != nil {
 		return client.Status{}, err
 	}
-	s.config.Logger.Info("a sender's pause was set", "chain", key.Chain, "sender", key.Label(), "paused", paused, "caller", request.Caller.Name())
+	s.config.Logger.Info("a sender's pause was set", "chain", key.Chain, "sender", strings.ToLower(key.Label()), "paused", paused, "caller", request.Caller.Name())
 	return s.renderStatus(status), nil
 }
