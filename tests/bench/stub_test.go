@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"bytes"
 	"context"
 	"crypto/ecdsa"
 	"errors"
@@ -67,9 +66,8 @@ func startOnStub(b *testing.B, senders int, tables string, settings ...string) *
 	seen := map[string]bool{} // an event may be published twice
 	b.Cleanup(conn.Close)
 	h.Must(conn.Subscribe("dispatcher.events.v1.>", func(event *nats.Msg) {
-		_, rest, _ := bytes.Cut(event.Data, []byte(`"id":"`))
-		if id, _, _ := bytes.Cut(rest, []byte(`"`)); bytes.Contains(event.Data, []byte(`"state":"succeeded"`)) && !seen[string(id)] {
-			seen[string(id)] = true
+		if id, succeeded := successOf(event.Data); succeeded && !seen[id] {
+			seen[id] = true
 			o.succeeded.Add(1)
 		}
 		o.published.Add(1)

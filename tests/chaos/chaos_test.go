@@ -5,7 +5,6 @@ package chaos
 import (
 	"cmp"
 	"context"
-	"crypto/ecdsa"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -91,11 +90,11 @@ type run struct {
 
 	mu sync.Mutex
 	// finals holds each operation's final event.
-	finals map[account]map[string]client.State
+	finals map[account]map[string]client.Operation
 }
 
 func start(t *testing.T, backend string) *run {
-	r := &run{T: t, evm: h.Geth(t, 500*time.Millisecond), finals: map[account]map[string]client.State{}}
+	r := &run{T: t, evm: h.Geth(t, 500*time.Millisecond), finals: map[account]map[string]client.Operation{}}
 	r.hedera = h.Hedera(t, hedera.Config{Finality: 300 * time.Millisecond, MirrorLag: time.Second, BlockTime: 500 * time.Millisecond})
 	r.hedera.SetBalance(recipient, 0)
 	r.before = r.evm.Balance(recipient)
@@ -108,7 +107,8 @@ func start(t *testing.T, backend string) *run {
 	var j job
 	for _, d := range r.cluster.Members {
 		d.With(r.receiver.Table(d, "chaos"))
-		d.Keys = []*ecdsa.PrivateKey{devnet.Key(senders[0]), devnet.Key(senders[1])}
+		d.With(h.GroupTable(groupName, keysOf(groupSenders)...))
+		d.Keys = keysOf(slices.Concat(senders, groupSenders))
 		j.NATS, j.RPC = append(j.NATS, d.NATS), append(j.RPC, d.RPC)
 	}
 	r.client = r.cluster.Start().Connect()
@@ -121,6 +121,7 @@ func start(t *testing.T, backend string) *run {
 		r.workers = append(r.workers, h.Spawn(t, cmd))
 	}
 	r.awaitProgress()
+	r.expectGroupSpread()
 	return r
 }
 
@@ -130,12 +131,12 @@ func (r *run) consume() {
 		_ = r.client.Events(r.Context(), "chaos", func(event client.Operation) error {
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			from := account{event.ChainID, [20]byte(event.From)}
+			from := accountOf(event)
 			if r.finals[from] == nil {
-				r.finals[from] = map[string]client.State{}
+				r.finals[from] = map[string]client.Operation{}
 			}
 			if event.Final {
-				r.finals[from][event.ID] = event.State
+				r.finals[from][event.ID] = event
 			}
 			return nil
 		})
@@ -177,6 +178,9 @@ func (r *run) awaitProgress() {
 				r.Fatalf("VIOLATION: a sender stays out of service: %v", err)
 			}
 		}
+		if _, err := r.client.SenderNamed(chain, groupName).Get(ctx, client.GetRequest{ID: "none"}); !errors.Is(err, client.NotFound) {
+			r.Fatalf("VIOLATION: the group stays out of service: %v", err)
+		}
 	}
 }
 
@@ -189,25 +193,28 @@ func (r *run) finish() string {
 		worker.Wait()
 	}
 	histories, calls, payments, owed := readHistories(r.T, r.workers), 0, 0, map[uint64]int64{}
-	if want := len(chains) * (len(senders) + len(r.workers)); len(histories) != want {
+	if want := len(chains) * (len(senders) + len(r.workers) + 1); len(histories) != want {
 		r.Fatalf("%d accounts were used, want %d", len(histories), want)
 	}
+	grouped := 0
 	for of, its := range histories {
-		if result := its.check(); result != porcupine.Ok {
-			r.Fatalf("VIOLATION: the history of %v is not linearizable: %s", of, result)
-		}
 		calls, payments = calls+len(its.calls), payments+len(its.nonces)
 		for id := range its.nonces {
 			owed[of.Chain] += tinybar(id)
 		}
-		r.checkAccount(of, its)
+		if of.isGroup() {
+			grouped += len(its.nonces)
+			r.checkGroup(of, its)
+		} else {
+			r.checkAccount(of, its)
+		}
 	}
 	received := new(big.Int).Sub(r.evm.Balance(recipient), r.before)
 	if received.Cmp(h.Tinybar(owed[devnet.EVMChainID])) != 0 || r.hedera.Balance(recipient) != owed[hedera.ChainID] {
 		r.Fatalf("VIOLATION: the recipient has %s wei and %d tinybar, and is owed %v", received, r.hedera.Balance(recipient), owed)
 	}
 	r.checkWebhooks(histories)
-	return fmt.Sprintf("%d calls, %d payments, %d webhook posts", calls, payments, len(r.receiver.Posts()))
+	return fmt.Sprintf("%d calls, %d payments, %d of them by the group, %d webhook posts", calls, payments, grouped, len(r.receiver.Posts()))
 }
 
 // checkWebhooks waits until the receiver has taken each operation's final event, under one webhook-id of its own.
@@ -229,7 +236,7 @@ func (r *run) checkWebhooks(histories map[account]*history) {
 	h.Eventually(r, "every final event reaches the webhook", func() bool {
 		for _, post := range r.receiver.Posts()[read:] {
 			read++
-			o := operation{account{post.Data.ChainID, [20]byte(post.Data.From)}, post.Data.ID}
+			o := operation{accountOf(post.Data), post.Data.ID}
 			if cmp.Or(ids[o], post.ID) != post.ID || cmp.Or(owners[post.ID], o) != o {
 				r.Fatalf("VIOLATION: %v has the webhook-id %s, and had %q", o, post.ID, ids[o])
 			}
@@ -248,7 +255,18 @@ func (r *run) checkWebhooks(histories map[account]*history) {
 }
 
 func (r *run) checkAccount(of account, its *history) {
-	used, want := r.evm.Nonce, uint64(len(its.nonces))
+	if result := its.check(); result != porcupine.Ok {
+		r.Fatalf("VIOLATION: the history of %v is not linearizable: %s", of, result)
+	}
+	r.expectNonces(of, uint64(len(its.nonces)))
+	if _, isWallet := its.nonces["wallet-0"]; !isWallet {
+		r.awaitFinals(of, its)
+	}
+}
+
+// expectNonces waits until the chain shows that many payments, and checks that no member has given out another nonce.
+func (r *run) expectNonces(of account, want uint64) {
+	used := r.evm.Nonce
 	if of.Chain == hedera.ChainID {
 		used = r.hedera.Nonce
 	}
@@ -259,12 +277,12 @@ func (r *run) checkAccount(of account, its *history) {
 			r.Fatalf("VIOLATION: a member counts %d for %v, want %d", next, of, want)
 		}
 	}
-	if _, isWallet := its.nonces["wallet-0"]; isWallet {
-		return
-	}
+}
+
+func (r *run) awaitFinals(of account, its *history) {
 	h.Eventually(r, fmt.Sprintf("every final event of %v arrives", of), func() bool {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		return !slices.ContainsFunc(slices.Collect(maps.Keys(its.nonces)), func(id string) bool { return r.finals[of][id] != client.StateSucceeded })
+		return !slices.ContainsFunc(slices.Collect(maps.Keys(its.nonces)), func(id string) bool { return r.finals[of][id].State != client.StateSucceeded })
 	})
 }

@@ -12,7 +12,8 @@ import (
 
 // history is what one account's callers were told.
 type history struct {
-	calls  []call
+	calls []call
+	// nonces has every id that was acknowledged. For a group only its keys count.
 	nonces map[string]uint64
 }
 
@@ -33,6 +34,9 @@ func readHistories(t *testing.T, workers []*h.Process) map[account]*history {
 				histories[c.account] = &history{nonces: map[string]uint64{}}
 			}
 			its := histories[c.account]
+			if c.isGroup() {
+				its.nonces[c.ID] = c.Nonce
+			}
 			if its.calls = append(its.calls, c); c.Kind != take {
 				continue
 			}

@@ -63,13 +63,18 @@ const (
 	pending = "pending"
 	found   = "found"
 	missing = "missing"
+	// A group has accepted an id, or has also placed it with a sender.
+	accepted = "accepted"
+	placed   = "placed"
 )
 
 // call is a request that was answered, over all its repeats.
 type call struct {
 	account
-	Kind, ID   string
-	Nonce      uint64
+	Kind, ID string
+	Nonce    uint64
+	// Sender is the one that a group has placed the id with.
+	Sender     common.Address
 	Begin, End int64
 }
 
@@ -114,6 +119,7 @@ func runWorker(text string) (err error) {
 		wallet := account{chain, devnet.Address(1 + w.Number)}
 		loop(func(ctx context.Context, turn int) error { return w.relay(ctx, wallet, uint64(turn)) })
 		loop(func(ctx context.Context, _ int) error { return w.count(ctx, wallet) })
+		loop(func(ctx context.Context, turn int) error { return w.submitToGroup(ctx, chain, turn) })
 		for _, index := range senders {
 			sender := account{chain, devnet.Address(index)}
 			loop(func(ctx context.Context, turn int) error { return w.submit(ctx, sender, turn) })

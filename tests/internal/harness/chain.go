@@ -37,7 +37,14 @@ const Manual time.Duration = 0
 // Geth starts a go-ethereum node.
 func Geth(t testing.TB, blockTime time.Duration) *Chain {
 	t.Helper()
-	node := Must(devnet.StartEVM(devnet.EVMConfig{Listen: "127.0.0.1:0", BlockTime: blockTime}))(t)
+	return GethWith(t, devnet.EVMConfig{BlockTime: blockTime})
+}
+
+// GethWith starts a go-ethereum node with those settings, on a free port.
+func GethWith(t testing.TB, config devnet.EVMConfig) *Chain {
+	t.Helper()
+	config.Listen = "127.0.0.1:0"
+	node := Must(devnet.StartEVM(config))(t)
 	t.Cleanup(func() { Check(t, node.Close()) })
 	chain := Dial(t, node.URL())
 	chain.Geth = node

@@ -113,6 +113,15 @@ func (d *Dispatcher) With(tables string) *Dispatcher {
 	return d
 }
 
+// GroupTable is the [[groups]] table of those keys' senders.
+func GroupTable(name string, keys ...*ecdsa.PrivateKey) string {
+	var members []string
+	for _, key := range keys {
+		members = append(members, strconv.Quote(Address(key).Hex()))
+	}
+	return fmt.Sprintf("[[groups]]\nname = %q\nsenders = [%s]", name, strings.Join(members, ", "))
+}
+
 // TokenOf is the token that WithCaller gives to a caller of that name.
 func TokenOf(name string) string { return name + "-token-7be04c19" }
 

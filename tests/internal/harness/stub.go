@@ -16,6 +16,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/crypto"
 	"github.com/ethereum/go-ethereum/rlp"
 )
@@ -28,13 +29,16 @@ const (
 	stubBlockSize = 20_000
 )
 
+var stubSigner = types.LatestSignerForChainID(big.NewInt(stubID))
+
 // Stub is not a chain: it runs nothing and checks no signature, so that it costs almost nothing.
-// It takes a transaction's recipient for its sender, and mines each sender's nonces in order.
+// It takes a transaction's recipient for its sender unless it is told to RecoverSenders, and mines each sender's nonces in order.
 type Stub struct {
 	URL string
 
 	mu       sync.Mutex
 	paused   bool
+	recovers bool
 	accounts map[common.Address]*stubAccount
 	// ready holds what can be mined, in order.
 	ready  []stubTx
@@ -76,6 +80,14 @@ func NewStub(t testing.TB, blockTime time.Duration) *Stub {
 // Setup returns the stub's [[chains]] table.
 func (s *Stub) Setup(settings ...string) ChainSetup {
 	return ChainSetup{ID: stubID, URLs: []string{s.URL}, Settings: strings.Join(settings, "\n")}
+}
+
+// RecoverSenders has the stub go by signatures, at the cost of checking them. A group's caller cannot know whom to name as the recipient.
+func (s *Stub) RecoverSenders() *Stub {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.recovers = true
+	return s
 }
 
 // SetPaused stops the blocks, or lets them go on.
@@ -185,10 +197,10 @@ func (s *Stub) answer(out []byte, call Call) []byte {
 	return append(out, `"result":null`...)
 }
 
-// find takes a block's number, its hash, or "latest".
+// find takes a block's number, its hash, "latest", or "finalized", which is the same.
 func (s *Stub) find(name string) (number int, found bool) {
 	switch parsed, numbered := blockNumber(name); {
-	case name == "latest":
+	case name == "latest", name == "finalized":
 		return len(s.blocks) - 1, true
 	case numbered:
 		number = int(parsed)
@@ -207,7 +219,14 @@ func (s *Stub) accept(out, raw []byte) []byte {
 	if err := rlp.DecodeBytes(raw[1:], &tx); err != nil {
 		return fmt.Appendf(out, `"error":{"code":-32602,"message":%q}`, err)
 	}
-	account, hash := s.account(tx.To), crypto.Keccak256Hash(raw)
+	from := tx.To
+	if s.recovers {
+		var err error
+		if from, err = signerOf(raw); err != nil {
+			return fmt.Appendf(out, `"error":{"code":-32602,"message":%q}`, err)
+		}
+	}
+	account, hash := s.account(from), crypto.Keccak256Hash(raw)
 	switch {
 	case tx.Nonce < account.latest:
 		return append(out, `"error":{"code":-32000,"message":"nonce too low"}`...)
@@ -219,6 +238,14 @@ func (s *Stub) accept(out, raw []byte) []byte {
 		delete(account.early, account.pending)
 	}
 	return append(append(append(out, `"result":"`...), hexutil.Encode(hash[:])...), '"')
+}
+
+func signerOf(raw []byte) (common.Address, error) {
+	var tx types.Transaction
+	if err := tx.UnmarshalBinary(raw); err != nil {
+		return common.Address{}, err
+	}
+	return types.Sender(stubSigner, &tx)
 }
 
 // appendStubReceipts gives them the size of a node's, of which the bloom is half.
