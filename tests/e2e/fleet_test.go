@@ -3,12 +3,14 @@ package e2e
 import (
 	"crypto/ecdsa"
 	"fmt"
+	"math/big"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/ethereum/go-ethereum/rpc"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/devnet"
@@ -81,10 +83,20 @@ func (f *fleet) pool(sender client.Sender, request client.SubmitRequest) client.
 	return f.awaitNode(sender, submit(f.t, sender, request).ID)
 }
 
-// finalize makes all that the node holds final. The local chain finalizes every 32nd block.
+// promptGeth mines when it is told to, and finalizes each block at once. Otherwise the local chain finalizes every 32nd.
+func promptGeth(t *testing.T) *h.Chain {
+	t.Helper()
+	return h.GethWith(t, devnet.EVMConfig{BlockTime: h.Manual, FinalAtOnce: true})
+}
+
+// finalize mines what the node holds, and makes that block final.
 func finalize(t *testing.T, chain *h.Chain) {
 	t.Helper()
-	chain.Mine(32 - int(h.Must(chain.BlockNumber(t.Context()))(t)%32))
+	chain.Mine(1)
+	mined, final := h.Must(chain.BlockNumber(t.Context()))(t), big.NewInt(rpc.FinalizedBlockNumber.Int64())
+	for h.Must(chain.HeaderByNumber(t.Context(), final))(t).Number.Uint64() < mined {
+		chain.Mine(1)
+	}
 }
 
 // settle has the operations succeed, and checks each against the chain. It returns the last.

@@ -27,7 +27,7 @@ func (f *fleet) jam(senders ...int) {
 
 func TestAGroupGoesOnAroundItsJammedMembers(t *testing.T) {
 	t.Parallel()
-	f := startFleet(t, h.Geth(t, h.Manual), 4, 4)
+	f := startFleet(t, promptGeth(t), 4, 4)
 	f.jam(0)
 	f.awaitUsable(3)
 	var ids []string
@@ -72,7 +72,7 @@ func TestAGroupGoesOnAroundItsJammedMembers(t *testing.T) {
 
 func TestAGroupKeepsItsIDsThroughReloadsAndDoubts(t *testing.T) {
 	t.Parallel()
-	f := startFleet(t, h.Geth(t, h.Manual), 3, 1)
+	f := startFleet(t, promptGeth(t), 3, 1)
 	keys, done, open := f.d.Keys, payment("done", f.to, 1), payment("open", f.to, 10)
 	f.settle(f.hot, submit(t, f.hot, done).ID)
 	f.pool(f.hot, open)
@@ -131,7 +131,7 @@ func (f *fleet) refusesMistakenFiles() {
 
 func TestAGroupGoesByAssetsAndByItsOwnPolicy(t *testing.T) {
 	t.Parallel()
-	f := startFleet(t, h.Geth(t, h.Manual), 3, 3)
+	f := startFleet(t, promptGeth(t), 3, 3)
 	const holder = 1
 	submit(t, f.senders[holder], client.SubmitRequest{ID: "token", Data: tokenCode(t, reverts)})
 	token := common.Address(*f.settle(f.senders[holder], "token").Receipt.ContractAddress)

@@ -186,7 +186,7 @@ func TestOnlyOneOfAnOperationAndItsReplacementRuns(t *testing.T) {
 // An account under EIP-7702 has one transaction in flight, which leaves the rest unsigned on default settings.
 func TestCancelsFromTheHighestNonceCostNothing(t *testing.T) {
 	t.Parallel()
-	chain := h.Geth(t, h.Manual)
+	chain := promptGeth(t)
 	chain.Delegate(senderKey, 0)
 	finalize(t, chain)
 	f := startFleet(t, chain, 1, 1)

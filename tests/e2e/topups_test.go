@@ -18,8 +18,8 @@ const fundersPolicy = "[senders.policy]\nbudgets = [{ asset = \"native\", amount
 func TestATopUpIsPaidOnceThroughCrashesAndALaggingProvider(t *testing.T) {
 	t.Parallel()
 	const most = params.Ether / 10 * 9
-	chain, key, to := h.Geth(t, h.Manual), h.Must(crypto.GenerateKey())(t), h.NewAddress()
-	finalize(t, chain)
+	chain, key, to := promptGeth(t), h.Must(crypto.GenerateKey())(t), h.NewAddress()
+	chain.Mine(3)
 	provider, address := h.Host(t, chain, h.Plan{}), h.Address(key)
 	d := h.Configure(t, h.OnDefaults(chain.ID, provider.URL))
 	d.SenderSettings = "name = \"treasury\"\n" + fundersPolicy
@@ -30,7 +30,7 @@ func TestATopUpIsPaidOnceThroughCrashesAndALaggingProvider(t *testing.T) {
 	chain.AwaitPending(h.Sender, 1)
 	d.Crash()
 	expectEqual(t, "the top-up on its way", status(t, needy).TopUp.ID, topUp(1))
-	finalize(t, chain)
+	chain.Mine(1)
 	await(t, funder, topUp(1), client.StateSucceeded)
 	h.Eventually(t, "the top-up is over", func() bool { return status(t, needy).TopUp.ID == "" })
 
@@ -38,7 +38,7 @@ func TestATopUpIsPaidOnceThroughCrashesAndALaggingProvider(t *testing.T) {
 	d.Kill()
 	var reads atomic.Int64
 	provider.Change(func(plan *h.Plan) {
-		plan.LagShare, plan.LagBlocks = 1, 32
+		plan.LagShare, plan.LagBlocks = 1, 2
 		plan.Tamper = func(call h.Call, node func(h.Call) h.Answer) h.Answer {
 			if call.Method == "eth_getBalance" && strings.EqualFold(call.Param(0), address.Hex()) {
 				reads.Add(1)
@@ -61,7 +61,7 @@ func TestATopUpIsPaidOnceThroughCrashesAndALaggingProvider(t *testing.T) {
 	expectCode(t, refusalOf(t, needy, payment("beyond", to, most)), client.InsufficientFunds, "ether")
 	chain.Mine(1)
 	chain.AwaitPending(address, 2)
-	finalize(t, chain)
+	chain.Mine(1)
 	await(t, needy, "covered", client.StateSucceeded)
 	await(t, funder, topUp(2), client.StateSucceeded)
 	chain.Expect(address, 2, to, most+most/2)
