@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/dispatcher/dispatcher/storage"
@@ -14,6 +15,7 @@ type Meter interface {
 	CountAttempt(chain uint64, kind string)
 	CountInclusion(chain uint64, age time.Duration)
 	CountOutcome(chain uint64, state string, age time.Duration)
+	CountSlotlessOutcome(chain uint64, state string)
 	CountCommit(took time.Duration)
 	CountFailedCommit()
 }
@@ -46,9 +48,9 @@ func (m *Member) reportEnd(key storage.Key, entry *storage.Entry) {
 		return
 	}
 	if m.config.Meter != nil {
-		m.config.Meter.CountOutcome(key.Chain, string(entry.State), entry.FinalAt.Sub(entry.CreatedAt))
+		m.config.Meter.CountSlotlessOutcome(key.Chain, string(entry.State))
 	}
-	m.config.Logger.Info("an operation has changed", "chain", key.Chain, "sender", key.Label(), "id", entry.ID, "state", entry.State)
+	m.config.Logger.Info("an operation has changed", "chain", key.Chain, "sender", strings.ToLower(key.Label()), "id", entry.ID, "state", entry.State)
 }
 
 func count(meter Meter, chain uint64, before, after *storage.Entry) {
@@ -56,10 +58,10 @@ func count(meter Meter, chain uint64, before, after *storage.Entry) {
 		meter.CountAttempt(chain, string(attempt.Kind))
 	}
 	if after.Receipt != nil && before.Receipt == nil {
-		meter.CountInclusion(chain, time.Since(after.CreatedAt))
+		meter.CountInclusion(chain, time.Since(after.NonceSince()))
 	}
 	if after.State.Final() && !before.State.Final() {
-		meter.CountOutcome(chain, string(after.State), after.FinalAt.Sub(after.CreatedAt))
+		meter.CountOutcome(chain, string(after.State), after.FinalAt.Sub(after.NonceSince()))
 	}
 }
 
