@@ -165,7 +165,7 @@ func (t *intake) advance(s *search) {
 	case sharing && untried:
 	// One that will wait in any case is tried once, for what is wrong with it on any day.
 	case s.Released() == nil && (len(s.Order().After) > 0 || t.roster.usable() == 0) && untried:
-		next = cmp.Or(home, t.roster.choose(assetOf(s.Order()), nil), t.roster.anyAnswering())
+		next = cmp.Or(home, t.choose(s), t.roster.anyAnswering())
 		s.mayWait = true
 	case home != nil && untried && !home.isUsable():
 		s.refusal = book.Refusef(book.Unavailable, "its predecessors' sender %s %s", home.Address, home.whyUnusable())
@@ -174,13 +174,17 @@ func (t *intake) advance(s *search) {
 	case home != nil || len(s.Order().After) > 0 || s.reverts == maxReverts:
 		next = nil
 	default:
-		next = t.roster.choose(assetOf(s.Order()), s.tried)
+		next = t.choose(s)
 	}
 	if next == nil {
 		t.conclude(s)
 		return
 	}
 	t.try(s, next, sharing)
+}
+
+func (t *intake) choose(s *search) *member {
+	return t.roster.choose(assetOf(s.Order()), s.tried, t.admissions.Len()+len(t.offers.pending))
 }
 
 // assetOf is the token that the order pays, or zero.

@@ -23,6 +23,8 @@ const (
 	stallAfter = time.Minute
 	// lackLife is how long a member that lacked an asset is a later choice for it.
 	lackLife = 5 * time.Second
+	// One member may get a run of one in runShare of the orders in hand, and at most longestRun. Every node takes 16 nonces of an account.
+	runShare, longestRun = 4, 16
 )
 
 // member is a sender that the group has, or has had.
@@ -67,6 +69,8 @@ type roster struct {
 	stored []storage.Member
 	// turn moves the first choice among equals.
 	turn int
+	// last is the member that was last chosen.
+	last *member
 }
 
 func newRoster(e *env, record storage.Sender) *roster {
@@ -206,8 +210,9 @@ func (r *roster) usable() (count int) {
 	return count
 }
 
-// choose returns the best usable member for that asset among those not yet tried, or nil.
-func (r *roster) choose(asset common.Address, tried []*member) (best *member) {
+// choose returns the best usable member for that asset among those not yet tried, or nil. In a burst of inHand
+// orders the last choice stands until it is a run ahead of the least busy, since a member stores a whole run in one commit.
+func (r *roster) choose(asset common.Address, tried []*member, inHand int) (best *member) {
 	var lowest [3]int
 	r.turn++
 	for i := range r.members {
@@ -215,11 +220,16 @@ func (r *roster) choose(asset common.Address, tried []*member) (best *member) {
 		if !m.isUsable() || slices.Contains(tried, m) {
 			continue
 		}
-		if rank := r.rank(m, asset); best == nil || slices.Compare(rank[:], lowest[:]) < 0 {
+		rank := r.rank(m, asset)
+		if m == r.last {
+			rank[2] -= min(inHand/runShare, longestRun-1)
+		}
+		if best == nil || slices.Compare(rank[:], lowest[:]) < 0 {
 			best = m
 			lowest = rank
 		}
 	}
+	r.last = best
 	return best
 }
 
