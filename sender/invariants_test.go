@@ -24,7 +24,16 @@ func checkTable(t failer, m *Machine) {
 	var all []*slots.Slot
 	operations, attempts, bytes := 0, 0, 0
 	// A second book is given the operations as they stand, so its sums have no history.
-	recount := book.New(&book.Turn{}, book.Config{Address: m.env.Config.Key.Address}, nil)
+	recount := book.New(&book.Turn{}, book.Config{Address: m.env.Config.Key.Address}, storage.Live{})
+	for _, key := range private(m.book, "byID").MapKeys() {
+		if op := m.book.Find(key.String()); !op.HasSlot() {
+			operations++
+			recount.Add(book.NewLive(op.Entry))
+			if op.HasNonce() && op.IsOpen() && !slices.Contains(m.slots.Rivals(m.slots.At(op.Nonce)), op) {
+				t.Fatalf("operation %s has nonce %d, and is not in the line of its slot", op.ID, op.Nonce)
+			}
+		}
+	}
 	for _, key := range private(m.slots, "byNonce").MapKeys() {
 		nonce := key.Uint()
 		s := m.slots.At(nonce)
@@ -51,7 +60,15 @@ func checkTable(t failer, m *Machine) {
 	if owed, summed := recount.Balances().Needed(big.NewInt(1)), m.book.Balances().Needed(big.NewInt(1)); owed.Cmp(summed) != 0 {
 		t.Fatalf("the open operations owe %s, and the sums say %s", owed, summed)
 	}
-	unpublished := func(b *book.Book) int64 { return private(b, "unpublished").Elem().FieldByName("length").Int() }
+	if waiting, counted := recount.Waiting().Count, m.book.Waiting().Count; waiting != counted {
+		t.Fatalf("%d operations wait, and the book counts %d", waiting, counted)
+	}
+	unpublished := func(b *book.Book) (count int64) {
+		for _, box := range private(b, "outboxes").Seq2() {
+			count += box.Elem().FieldByName("queue").Elem().FieldByName("length").Int()
+		}
+		return count
+	}
 	if unpublished(recount) != unpublished(m.book) {
 		t.Fatalf("%d operations have events to publish, and the book counts %d", unpublished(recount), unpublished(m.book))
 	}
@@ -109,20 +126,32 @@ func (w *world) checkPut(old, entry *storage.Entry) {
 		w.t.Fatalf("%s has nonces %d and %d", entry.ID, first, entry.Nonce)
 	}
 	w.nonces[entry.ID] = entry.Nonce
-	for _, attempt := range entry.Attempts {
-		tx := w.chain.signed[attempt.Hash]
-		if tx.nonce != entry.Nonce || tx.value != entry.Intent.Value.Int64() || tx.price > cmp.Or(entry.MaxFeePerGas, w.config.MaxFeePerGas).Int64() {
+	for _, attempt := range entry.Own().Attempts {
+		tx, value := w.chain.signed[attempt.Hash], entry.Intent.Value.Int64()
+		if attempt.Kind == storage.Cancel && entry.Cancellation != nil {
+			value = 0
+		}
+		if tx.nonce != entry.Nonce || tx.value != value || tx.price > cmp.Or(entry.MaxFeePerGas, w.config.MaxFeePerGas).Int64() {
 			w.t.Fatalf("%s has the attempt %+v", entry.ID, tx)
 		}
 	}
 	if old == nil {
 		return
 	}
+	// Only a replacement takes over a slot, and only when it is final does that lose the attempts of the other.
+	if old.ID == entry.Replaces || old.Replaces == entry.ID {
+		for _, attempt := range old.Attempts {
+			if entry.Attempt(attempt.Hash) == nil && !entry.State.Final() {
+				w.t.Fatalf("%s forgot an attempt of %s", entry.ID, old.ID)
+			}
+		}
+		return
+	}
 	if old.ID != entry.ID || old.State.Final() && old.State != entry.State || entry.Revision < old.Revision {
 		w.t.Fatalf("%+v became %+v", old, entry)
 	}
 	for _, attempt := range old.Attempts {
-		if entry.Attempt(attempt.Hash) == nil {
+		if entry.Attempt(attempt.Hash) == nil && (attempt.For == "" || !entry.State.Final()) {
 			w.t.Fatalf("%s forgot an attempt", entry.ID)
 		}
 	}
@@ -135,7 +164,10 @@ func (w *world) checkEffects(effects Effects) {
 			w.t.Fatalf("nonce %d was broadcast before it was stored", w.chain.signed[attempt.Hash].nonce)
 		}
 	}
-	shown := slices.Clone(effects.Publish)
+	var shown []*storage.Entry
+	for _, publish := range effects.Publish {
+		shown = append(shown, publish.Events...)
+	}
 	for _, reply := range effects.Replies {
 		if _, again := w.replies[reply.Request]; again {
 			w.t.Fatalf("request %d was answered twice", reply.Request)
@@ -158,10 +190,13 @@ func (w *world) checkEffects(effects Effects) {
 		}
 	}
 	for _, entry := range shown {
-		if stored := w.stored(entry.ID); stored == nil || stored.Nonce != entry.Nonce || stored.Revision < entry.Revision {
+		stored := w.stored(entry.ID)
+		// It may since have got its nonce, or given it back.
+		movedOn := stored != nil && stored.Revision > entry.Revision && stored.HasNonce() != entry.HasNonce()
+		if stored == nil || stored.Nonce != entry.Nonce && !movedOn || stored.Revision < entry.Revision {
 			w.t.Fatalf("%+v was shown while the store holds %+v", entry, stored)
 		}
-		if inBlock := entry.State == storage.Included || entry.State.Final(); inBlock != (entry.Receipt != nil) {
+		if inBlock := entry.State == storage.Included || entry.State.Final() && entry.HasSlot(); inBlock != (entry.Receipt != nil) {
 			w.t.Fatalf("%s was shown as %s with the receipt %v", entry.ID, entry.State, entry.Receipt)
 		}
 	}

@@ -16,6 +16,7 @@ func (w *world) resume() {
 func (w *world) loseStore() {
 	w.record = storage.Sender{}
 	clear(w.live)
+	clear(w.slotless)
 	clear(w.finished)
 	clear(w.nonces)
 	w.restart()

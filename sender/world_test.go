@@ -30,12 +30,15 @@ type world struct {
 	down, searchesFail, checksFail bool
 	// noOpGas is told to a read that asks for it.
 	noOpGas uint64
+	// estimateFails, when set, is how every call fares that is tried.
+	estimateFails *book.Refusal
 
 	// ledger is set when the chain takes envelopes.
 	ledger *modelLedger
 
 	record   storage.Sender
 	live     map[uint64]*storage.Entry
+	slotless map[string]*storage.Operation
 	finished map[string]*storage.Entry
 	// pending is the change that is being committed.
 	pending *storage.Change
@@ -61,7 +64,7 @@ func newWorld(t failer, holdsKey bool, window int, depth uint64) *world {
 			MaxCancelFeePerGas: big.NewInt(1000), BumpPercent: 13, GapFillAfter: 1000 * time.Hour,
 		},
 		chain: modelChain{endowment: 1e18, depth: depth, baseFee: 10, pool: map[uint64]modelTx{}, signed: map[common.Hash]modelTx{}},
-		live:  map[uint64]*storage.Entry{}, finished: map[string]*storage.Entry{},
+		live:  map[uint64]*storage.Entry{}, slotless: map[string]*storage.Operation{}, finished: map[string]*storage.Entry{},
 		requests: map[book.RequestID]Event{}, replies: map[book.RequestID]book.Reply{}, nonces: map[string]uint64{}, events: map[string]map[uint64]storage.State{},
 	}
 	w.restart()
@@ -80,6 +83,7 @@ func (w *world) restart() {
 	for _, nonce := range slices.Sorted(maps.Keys(w.live)) {
 		stored.Entries = append(stored.Entries, w.live[nonce].Clone())
 	}
+	stored.Slotless = slices.SortedFunc(maps.Values(w.slotless), storage.CompareAge)
 	w.machine, w.status = New(w.config, stored)
 	w.pending, w.work, w.answers = nil, nil, nil
 	w.step(w.head())
@@ -121,8 +125,25 @@ func (w *world) commit() {
 func (w *world) store() {
 	change := w.pending
 	w.record, w.pending = change.Sender, nil
+	for _, operation := range change.PutSlotless {
+		if old := w.stored(operation.ID); old != nil && old.HasSlot() && !operation.HasNonce() {
+			if len(old.Attempts) > 0 || operation.Slotless.State != storage.Cancelled {
+				w.t.Fatalf("%s gave back its nonce, and is %+v", old.ID, old)
+			}
+			delete(w.live, old.Nonce)
+		}
+		w.slotless[operation.ID] = operation
+	}
+	for _, operation := range change.FinishSlotless {
+		if stored := w.slotless[operation.ID]; !stored.Slotless.State.Final() || w.events[stored.ID][stored.Revision] != stored.Slotless.State {
+			w.t.Fatalf("%s left live storage before its last event was published", operation.ID)
+		}
+		delete(w.slotless, operation.ID)
+		w.finished[operation.ID] = operation.AsEntry()
+	}
 	for _, entry := range change.Put {
 		w.checkPut(w.live[entry.Nonce], entry)
+		delete(w.slotless, entry.ID)
 		w.live[entry.Nonce] = entry.Clone()
 	}
 	for _, nonce := range change.Delete {
@@ -145,6 +166,9 @@ func (w *world) stored(id string) *storage.Entry {
 		if entry.ID == id {
 			return entry
 		}
+	}
+	if operation := w.slotless[id]; operation != nil {
+		return operation.AsEntry()
 	}
 	return w.finished[id]
 }
@@ -200,21 +224,23 @@ func (w *world) release(effects Effects) {
 		}
 		return BlocksChecked{Blocks: w.chain.standings(effects.CheckBlocks)}
 	})
-	later(len(effects.Publish) > 0, func() Event {
-		for _, event := range effects.Publish {
-			if w.events[event.ID] == nil {
-				w.events[event.ID] = map[uint64]storage.State{}
+	for _, publish := range effects.Publish {
+		later(true, func() Event {
+			for _, event := range publish.Events {
+				if w.events[event.ID] == nil {
+					w.events[event.ID] = map[uint64]storage.State{}
+				}
+				w.events[event.ID][event.Revision] = event.State
 			}
-			w.events[event.ID][event.Revision] = event.State
-		}
-		return book.Published{Events: effects.Publish}
-	})
+			return book.Published{Publish: publish}
+		})
+	}
 }
 
 func (w *world) releaseVetting(effects Effects, later func(bool, func() Event)) {
 	for _, vet := range effects.Vet {
 		later(true, func() Event {
-			return book.Vetted{Ticket: vet.Ticket, ID: vet.Order.ID, Finished: w.finished[vet.Order.ID], Gas: 21000}
+			return book.Vetted{Ticket: vet.Ticket, ID: vet.Order.ID, Finished: w.finished[vet.Order.ID], Gas: 21000, Refusal: w.estimateFails}
 		})
 	}
 	later(effects.ReadAccount != nil, func() Event {

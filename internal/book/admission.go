@@ -289,7 +289,7 @@ func (a *Admission) entry(slot storage.Slot) *storage.Entry {
 	}}
 	if slot.State == storage.Waiting {
 		entry.Slotless = &storage.Slotless{State: slot.State, CreatedAt: slot.CreatedAt}
-		entry.Gas = max(a.gas, order.Gas, TransferGas)
+		entry.Gas = cmp.Or(a.gas, order.Gas, TransferGas)
 	}
 	return entry
 }

@@ -67,9 +67,9 @@ type Balances struct {
 	delay    string
 }
 
-func newBalances(turn *Turn, config Config) Balances {
+func newBalances(turn *Turn, config Config, find func(id string) *Live) Balances {
 	return Balances{
-		turn: turn, config: config, owed: newOwed(config.Address),
+		turn: turn, config: config, owed: newOwed(config.Address, find),
 		holdings: map[common.Address]*holding{}, wanted: map[common.Address]struct{}{},
 	}
 }
@@ -149,7 +149,7 @@ func (h *holding) covers(need sum, others *big.Int) bool {
 
 // owedBeyond is what the open operations owe, apart from those that have run.
 func (f *Balances) owedBeyond(ran []*storage.Entry, asset common.Address, price *big.Int) *big.Int {
-	paid := newOwed(f.config.Address)
+	paid := newOwed(f.config.Address, f.owed.find)
 	for _, entry := range ran {
 		paid.count(entry, true)
 	}

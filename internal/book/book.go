@@ -123,10 +123,10 @@ func New(turn *Turn, config Config, stored storage.Live) *Book {
 		waiting:     newWaiting(config.Address),
 		sources:     stored.Sender.Sources,
 		budgets:     budgets{turn: turn, coin: config.Coin, owner: config.owner(), spent: stored.Sender.Spending, held: map[storage.Pot]*big.Int{}},
-		balances:    newBalances(turn, config),
 		changed:     map[string]*Live{},
 		hadSlotless: stored.Sender.HadSlotless,
 	}
+	b.balances = newBalances(turn, config, b.Find)
 	for _, operation := range stored.Slotless {
 		b.Add(NewLive(operation.AsEntry()))
 	}

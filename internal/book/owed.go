@@ -2,6 +2,7 @@ package book
 
 import (
 	"math/big"
+	"slices"
 
 	"github.com/ethereum/go-ethereum/common"
 
@@ -48,29 +49,54 @@ type owed struct {
 	amounts map[common.Address]*big.Int
 	// calls counts those that are not plain payments.
 	calls int
+	// find returns the live operation that an attempt is for.
+	find func(id string) *Live
 }
 
-func newOwed(self common.Address) owed {
-	return owed{self: self, amounts: map[common.Address]*big.Int{}}
+func newOwed(self common.Address, find func(id string) *Live) owed {
+	return owed{self: self, amounts: map[common.Address]*big.Int{}, find: find}
+}
+
+// most is what the entry may take of each asset. Those that it replaces may still run in its place, if they were signed.
+func (o *owed) most(entry *storage.Entry) (gas uint64, flows []sum, calls bool) {
+	gas = entry.Gas
+	if entry.Cancellation == nil || (len(entry.Attempts) > 0 && entry.Attempts[0].Kind != storage.Cancel) { // otherwise only a no-op can run
+		flows = outflows(o.self, entry.Intent)
+		calls = isCall(entry.Intent)
+	}
+	for _, attempt := range entry.Attempts {
+		if attempt.For == "" || attempt.Kind == storage.Cancel {
+			continue
+		}
+		intent := o.find(attempt.For).Intent
+		gas = max(gas, attempt.Gas)
+		calls = calls || isCall(intent)
+		for _, flow := range outflows(o.self, intent) {
+			if i := slices.IndexFunc(flows, func(s sum) bool { return s.asset == flow.asset }); i >= 0 {
+				flows[i].amount = greater(flows[i].amount, flow.amount)
+			} else {
+				flows = append(flows, flow)
+			}
+		}
+	}
+	return gas, flows, calls
 }
 
 // count adds an open operation, or takes it out.
 func (o *owed) count(entry *storage.Entry, member bool) {
+	gas, flows, calls := o.most(entry)
 	change, step := (*big.Int).Add, 1
 	if member {
-		o.gas += entry.Gas
+		o.gas += gas
 	} else {
 		change = (*big.Int).Sub
 		step = -1
-		o.gas -= entry.Gas
+		o.gas -= gas
 	}
-	if entry.Cancellation != nil && (len(entry.Attempts) == 0 || entry.Attempts[0].Kind == storage.Cancel) {
-		return // only a no-op can run
-	}
-	if isCall(entry.Intent) {
+	if calls {
 		o.calls += step
 	}
-	for _, flow := range outflows(o.self, entry.Intent) {
+	for _, flow := range flows {
 		total := o.amountOf(flow.asset)
 		o.amounts[flow.asset] = change(total, total, flow.amount)
 		Assert(total.Sign() >= 0, "what operations owe is never negative")

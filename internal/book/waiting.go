@@ -37,7 +37,7 @@ func NewAgeQueue() *btree.BTreeG[*Live] { return btree.NewG(treeDegree, byAge) }
 
 func newWaiting(self common.Address) waiting {
 	return waiting{
-		all: NewAgeQueue(), ready: NewAgeQueue(), ending: NewAgeQueue(), dependents: map[string]map[string]*Live{}, owed: newOwed(self),
+		all: NewAgeQueue(), ready: NewAgeQueue(), ending: NewAgeQueue(), dependents: map[string]map[string]*Live{}, owed: newOwed(self, nil),
 		held: btree.NewG(treeDegree, func(a, b *Live) bool {
 			return cmp.Or(a.release.retryAt.Compare(b.release.retryAt), cmp.Compare(a.ID, b.ID)) < 0
 		}),
@@ -138,13 +138,15 @@ func (b *Book) GiveSlot(op *Live, nonce uint64) {
 	})
 }
 
-// TakeSlot leaves a cancelled operation without its nonce, and ends it.
+// TakeSlot leaves a cancelled operation without its nonce, and ends it. Those that it replaces end with it.
 func (b *Book) TakeSlot(op *Live) {
 	Assert(len(op.Attempts) == 0 && op.Cancellation != nil, "only a nonce that nothing was signed for is given back")
-	b.update(op, func() {
-		op.Slot = storage.Slot{State: storage.Waiting, CreatedAt: op.CreatedAt}
-		op.copySlot(false)
-	})
+	for _, sharer := range append(b.Rivals(op), op) {
+		b.update(sharer, func() {
+			sharer.Slot = storage.Slot{State: storage.Waiting, CreatedAt: sharer.CreatedAt}
+			sharer.copySlot(false)
+		})
+	}
 	b.End(op)
 }
 

@@ -24,7 +24,10 @@ func (d *Desk) Bump(bump msg.Bump) {
 	case op.HasNonce():
 		d.in.Env.Refuse(bump.Request.Request, book.Refusef(book.Conflict, "id: an operation that %q replaces has run, and waits only to be final", op.ID))
 	default:
-		refusal := d.in.Book.BumpWaiting(op, bump.Caller, bump.MaxFeePerGas)
+		refusal := d.checkChainCeiling(bump.MaxFeePerGas)
+		if refusal == nil {
+			refusal = d.in.Book.BumpWaiting(op, bump.Caller, bump.MaxFeePerGas)
+		}
 		d.in.Env.Reply(book.Reply{Request: bump.Request.Request, Refusal: refusal, Entry: op.Share()})
 	}
 }
@@ -40,7 +43,7 @@ func (d *Desk) bump(bump msg.Bump, s *slots.Slot) {
 			overBudget = d.in.Book.CheckHold(bump.Budgets, s.Live, hold)
 		}
 	}
-	if refusal := cmp.Or(d.checkBump(bump.MaxFeePerGas, s, &raised), overBudget); refusal != nil {
+	if refusal := cmp.Or(d.checkChainCeiling(bump.MaxFeePerGas), d.checkBump(bump.MaxFeePerGas, s, &raised), overBudget); refusal != nil {
 		d.in.Env.Refuse(bump.Request.Request, refusal)
 		return
 	}
@@ -71,13 +74,18 @@ func (d *Desk) holdAfter(bump msg.Bump, s *slots.Slot, raised storage.Entry) *st
 	return &hold
 }
 
+func (d *Desk) checkChainCeiling(given *big.Int) *book.Refusal {
+	if most := d.in.Env.Config.MaxFeePerGas; given != nil && given.Cmp(most) > 0 {
+		return book.Refusef(book.InvalidRequest, "max_fee_per_gas: %s is above the chain's ceiling of %s", amount.Gwei(given), amount.Gwei(most))
+	}
+	return nil
+}
+
 // checkBump is given the ceiling that is asked for, the slot as it is, and its entry as the bump would leave it.
 func (d *Desk) checkBump(given *big.Int, s *slots.Slot, raised *storage.Entry) *book.Refusal {
 	config := &d.in.Env.Config
 	switch ceiling := fees.Ceiling(config, s.Entry); {
 	case given == nil:
-	case given.Cmp(config.MaxFeePerGas) > 0:
-		return book.Refusef(book.InvalidRequest, "max_fee_per_gas: %s is above the chain's ceiling of %s", amount.Gwei(given), amount.Gwei(config.MaxFeePerGas))
 	case s.Cancellation != nil:
 		return book.Refusef(book.Conflict, "max_fee_per_gas: operation %q is being cancelled, and its no-op obeys only max_cancel_fee_per_gas", s.ID)
 	case s.MaxFeePerGas != nil && given.Cmp(s.MaxFeePerGas) < 0:

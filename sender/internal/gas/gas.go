@@ -68,7 +68,15 @@ func (g *Estimator) AwaitsEstimate(s *slots.Slot) bool {
 }
 
 // Attempted is for a slot that has a new attempt.
-func (g *Estimator) Attempted(s *slots.Slot) { g.notes.Of(s).invalid = 0 }
+func (g *Estimator) Attempted(s *slots.Slot) {
+	n := g.notes.Of(s)
+	n.invalid = 0
+	// A replacement does not inherit how its forerunner has fared.
+	if len(s.Attempts) > 1 && s.Attempts[len(s.Attempts)-2].For != "" {
+		n.starvedSince = time.Time{}
+		n.blindRaises = 0
+	}
+}
 
 // Judge takes the response to a slot's newest attempt, which has been refused that often in a row. It reports whether
 // an operation's bytes can never be mined. That must then be cancelled, since it would hold up every later nonce.
@@ -145,7 +153,7 @@ func (g *Estimator) Estimated(estimated msg.Estimated, lastResponse func(*slots.
 			limit = min(s.Gas+s.Gas/4, g.env.Head.Learned.MaxGas)
 		}
 		if g.mayReestimate(s) && limit > s.Gas {
-			g.raise(s, limit)
+			g.raise(s, g.slots.DistinctGas(s, s.Intent, limit))
 		}
 		if s.State == storage.Sent && IsOutgrown(s, response) {
 			g.slots.ToSign.Add(s)

@@ -47,8 +47,8 @@ func (t *Intake) EndUnsigned() {
 	t.in.Book.EndCancelled()
 }
 
-// mayVacate is false for a filler, whose nonce must be used, and for a line, which ends together.
+// mayVacate is false for a filler, whose nonce must be used, and for a group's line, whose ends the group hears one by one.
 func (t *Intake) mayVacate(s *slots.Slot) bool {
-	return s.Cancellation != nil && s.Nonce+1 == t.in.Counts.View().Given && !s.IsFiller() && len(t.in.Slots.Rivals(s)) == 0 &&
+	return s.Cancellation != nil && s.Nonce+1 == t.in.Counts.View().Given && !s.IsFiller() && (s.Link == nil || len(t.in.Slots.Rivals(s)) == 0) &&
 		!t.in.Account.IsUnchecked() && t.in.Pause.WasNeverSigned(s)
 }

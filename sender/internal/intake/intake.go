@@ -27,6 +27,9 @@ import (
 // SignPatience is how long an order with SignNow waits for its signature.
 const SignPatience = 10 * time.Second
 
+// countLife is how long a read of the count serves a release, which can be stalled for longer than any request waits.
+const countLife = 5 * time.Second
+
 // Delivery is what intake needs to know of sending.
 type Delivery interface {
 	// HasFloor reports whether the market's tip is one that the node demands, and not only its advice.
@@ -88,10 +91,13 @@ func (t *Intake) Vetted(vetted book.Vetted) {
 	if refused && t.in.Unknown.Exist() {
 		t.in.Account.ReadSoon() // so that the status names them all
 	}
-	if a == nil {
-		return
+	if a != nil {
+		t.awaitCount(a, a.EstimatingSince())
 	}
-	t.in.Account.Await(account.Waiter{Expires: a.Request().Expires, ServedSince: a.EstimatingSince(), Resume: func(refusal *book.Refusal) {
+}
+
+func (t *Intake) awaitCount(a *book.Admission, servedSince time.Time) {
+	t.in.Account.Await(account.Waiter{Expires: a.Request().Expires, ServedSince: servedSince, Resume: func(refusal *book.Refusal) {
 		// A sender that knows its nonce takes operations through an outage.
 		if t.in.Counts.Known() {
 			refusal = nil
@@ -113,7 +119,11 @@ func (t *Intake) ResumeStalled() {
 	stalled := t.stalled
 	t.stalled = nil
 	for _, a := range stalled {
-		t.reserve(a)
+		if a.Released() != nil && t.in.Env.Since(t.in.Counts.ReadAt()) >= countLife {
+			t.awaitCount(a, time.Time{})
+		} else {
+			t.reserve(a)
+		}
 	}
 }
 
@@ -173,6 +183,8 @@ func (t *Intake) reserveIfFunded(a *book.Admission, nonce uint64) {
 		t.stalled = append(t.stalled, a)
 	case failure == nil:
 		t.create(a, nonce)
+	case e.Config.QueueUnfunded && a.Released() != nil:
+		t.admissions.Refuse(a, failure) // a lack of coin is no revert, for which it would be cancelled
 	case e.Config.QueueUnfunded:
 		t.admissions.Refuse(a, &book.Refusal{Code: book.WouldRevert, Message: failure.Message, RevertData: failure.RevertData})
 	default:

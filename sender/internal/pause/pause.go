@@ -63,7 +63,7 @@ func (p *Pause) Memory() book.Memory {
 
 // WasNeverSigned reports whether no store can have signed the operation, and its nonce seems free.
 func (p *Pause) WasNeverSigned(s *slots.Slot) bool {
-	suspect := max(p.rollback.KnownBelow, p.unknown.accepted.Pending, p.counts.Free(), p.counts.View().Confirmed)
+	suspect := max(p.rollback.KnownBelow, p.unknown.accepted.Pending, p.unknown.accepted.Given, p.counts.Free(), p.counts.View().Confirmed)
 	return len(s.Attempts) == 0 && s.Taker == nil && p.Memory() == book.Whole && s.Nonce >= suspect
 }
 
@@ -72,7 +72,7 @@ func (p *Pause) TakesNewWork() bool { return !p.paused && !p.unknown.Exist() }
 
 // MaySign lets unknown nonces stop only first signatures, and lets nothing stop what someone asked for.
 func (p *Pause) MaySign(s *slots.Slot) bool {
-	return p.TakesNewWork() || s.IsDeliberate() || (!p.paused && s.State != storage.Reserved)
+	return p.TakesNewWork() || s.IsDeliberate() || (!p.paused && !s.IsUnsigned())
 }
 
 // MaySend reports whether the newest attempt is still wanted on the chain.

@@ -229,6 +229,7 @@ func (u *Unknown) accept() {
 	if below := u.nonces.Below; below > 0 {
 		u.accepted.Mined = max(u.accepted.Mined, min(max(u.counts.Chain(), u.inquiry.mined), below))
 		u.accepted.Pending = max(u.accepted.Pending, below)
+		u.accepted.Given = u.counts.View().Given
 		u.set(storage.UnknownNonces{})
 	}
 }

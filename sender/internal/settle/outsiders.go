@@ -61,6 +61,11 @@ func (t *Settler) noteTaker(s *slots.Slot, use msg.Use, inclusions []msg.Inclusi
 		}
 	}
 	for i, rival := range line[:len(line)-1] {
+		// One transaction pays one operation: the last of the line that has its intent.
+		if slices.ContainsFunc(takers[i+1:], func(later *storage.Taker) bool { return later.SameIntent }) {
+			takers[i].SameIntent = false
+			takers[i].Outcome = ""
+		}
 		t.in.Book.EditSlot(rival, func(slot *storage.Slot) { slot.Taker = takers[i] })
 	}
 	t.in.Lookups.SetTaker(s, takers[len(line)-1])

@@ -66,8 +66,8 @@ func (g *Signer) Plan(d Delivery) {
 		return
 	}
 	// Within the window, wait for a provider, so that the price and the count are current.
-	end := uint64(0)
-	if e.Head.Up && !g.in.Counts.ReadAt().Before(e.UpAt) && !g.in.Account.IsUnchecked() && g.in.Pause.TakesNewWork() {
+	end, current := uint64(0), e.Head.Up && !g.in.Counts.ReadAt().Before(e.UpAt) && !g.in.Account.IsUnchecked()
+	if current && g.in.Pause.TakesNewWork() {
 		end = d.SignEnd()
 	}
 	stale := 0
@@ -87,7 +87,9 @@ func (g *Signer) Plan(d Delivery) {
 		if len(e.Out.Sign) == maxDrafts {
 			break
 		}
-		if s.State == storage.Sent && !s.IsDeliberate() && g.in.Gas.AwaitsEstimate(s) {
+		// A replacement's first attempt is new work too.
+		isEarly := !current && s.Cancellation == nil && s.IsUnsigned()
+		if s.State == storage.Sent && !s.IsDeliberate() && (isEarly || g.in.Gas.AwaitsEstimate(s)) {
 			continue
 		}
 		if (s.State == storage.Sent || s.Nonce >= end) && (!g.in.Pause.MaySign(s) || !g.addDraft(d, s)) {

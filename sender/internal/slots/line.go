@@ -62,8 +62,18 @@ func (t *Table) Part(s *Slot) []*book.Live {
 
 // DistinctGas raises a limit, if an attempt with it and that intent could otherwise be the very transaction that it is to replace.
 func (t *Table) DistinctGas(s *Slot, intent storage.Intent, gas uint64) uint64 {
-	line := append(t.Rivals(s), s.Live)
-	for slices.ContainsFunc(line, func(op *book.Live) bool { return op.Gas == gas && op.Intent.DifferingField(intent) == "" }) {
+	taken := map[uint64]bool{}
+	for _, op := range append(t.Rivals(s), s.Live) {
+		if op.Intent.DifferingField(intent) != "" {
+			continue
+		}
+		taken[op.Gas] = true
+		// An attempt keeps the limit that it was signed with.
+		for _, attempt := range op.Own().Attempts {
+			taken[attempt.Gas] = taken[attempt.Gas] || attempt.Kind != storage.Cancel
+		}
+	}
+	for taken[gas] {
 		gas++
 	}
 	return gas

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/big"
+	"slices"
 	"strings"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -76,6 +77,11 @@ func (s *Slot) IsFiller() bool { return strings.HasPrefix(s.ID, book.FillerPrefi
 // AwaitsNoOp reports whether the slot is being cancelled, and has no attempt for that yet.
 func (s *Slot) AwaitsNoOp() bool {
 	return s.Cancellation != nil && (len(s.Attempts) == 0 || s.Newest().Kind != storage.Cancel)
+}
+
+// IsUnsigned reports whether nothing was signed for the slot's own operation. Those that it replaces may have attempts.
+func (s *Slot) IsUnsigned() bool {
+	return !slices.ContainsFunc(s.Attempts, func(a storage.Attempt) bool { return a.For == "" })
 }
 
 // AwaitsSuccessor reports whether the newest attempt is no longer wanted: a no-op, or a replacement's first attempt, is to follow it.
