@@ -29,15 +29,30 @@ type callers struct {
 	mend func()
 }
 
-// plan is a payment that a worker wants, and all that has been approved for it.
+// deed is a payment as the chain sees it. A replacement with the same intent shares it.
+type deed struct {
+	to       common.Address
+	value    int64
+	isShared bool
+	// marked is set once the operator has found it on the chain. No worker submits it after markedAt.
+	marked   bool
+	markedAt time.Duration
+	// nonces are those for which any store has signed it, and gaveBack those that it had and left unsigned.
+	nonces, gaveBack []uint64
+	// wentThrough is set once any block has had it succeed, and undone once a reorg has taken it from one.
+	wentThrough, undone bool
+}
+
+// plan is an operation that a worker wants, and all that has been approved for it.
 type plan struct {
+	*deed
+	ties
 	id, retryOf, caller string
 	naming              naming
 	// nonce is that which its calls give, if they do.
 	nonce   *uint64
-	to      common.Address
-	value   int64
 	signNow bool
+	speed   storage.Speed
 	// gas is 0 to have it estimated.
 	gas uint64
 	// ceiling is 0 for the chain's, and timeLimit 0 for none.
@@ -46,19 +61,15 @@ type plan struct {
 
 	approved              int64
 	cancelAsked, actAsked bool
-	// marked is set once the operator has found it on the chain. No worker submits it after markedAt.
-	marked   bool
-	markedAt time.Duration
-	// nonces are those for which any store has signed it.
-	nonces []uint64
 }
 
 func (w *world) newPlan(retryOf string) *plan {
 	number := int64(len(w.callers.plans) + 1)
 	p := &plan{
-		id: fmt.Sprint("pay-", number), retryOf: retryOf, caller: pick(w, limitedCaller, "other"), to: pick(w, recipient, recipient, token), value: number * w.unit,
-		signNow: number%7 == 0, gas: 30_000, approved: chainCeiling,
+		id: fmt.Sprint("pay-", number), retryOf: retryOf, caller: pick(w, limitedCaller, "other"), deed: &deed{to: pick(w, recipient, recipient, token), value: number * w.unit},
+		signNow: number%7 == 0, gas: 30_000, approved: chainCeiling, speed: pick(w, storage.Normal, storage.Normal, storage.Slow, storage.Fast),
 	}
+	p.first = p
 	if w.chance(0.2) {
 		p.ceiling = pick[int64](w, 12, 40, 200)
 		p.approved = p.ceiling
@@ -85,18 +96,26 @@ func (w *world) planOf(tx *transaction) *plan {
 
 func (w *world) planCallers() {
 	w.callers = callers{listeners: map[book.RequestID]func(book.Reply){}, byID: map[string]*plan{}}
-	at := time.Duration(0)
+	at, tieRate := time.Duration(0), pick(w, 0, 0.2, 0.6)
+	var named []*plan
 	for range leastOperations + w.random.IntN(10) {
-		if w.chance(0.4) { // the others come in bursts
+		isTied := len(named) > 0 && w.chance(tieRate)
+		if isTied {
+			at += w.upTo(pick(w, 100*time.Millisecond, 100*time.Millisecond, time.Second, 6*time.Second))
+		}
+		if (!isTied && w.chance(0.4)) || at > stormLength*9/10 { // the others come in bursts
 			at = w.upTo(stormLength * 9 / 10)
 		}
 		p := w.newPlan("")
 		w.hire(at, p)
-		if w.chance(0.15) {
+		if isTied {
+			w.tie(p, named)
+		} else if w.chance(0.15) {
 			p.naming, p.signNow = pick(w, byIntent, byNonce), true
 			w.hire(at+w.upTo(pick(w, 50*time.Millisecond, 5*time.Second, 2*repeatWindow)), p)
 			continue
 		}
+		named = append(named, p)
 		if w.chance(0.3) {
 			w.hire(at+w.upTo(pick(w, 50*time.Millisecond, 30*time.Second)), p)
 		}
@@ -105,6 +124,9 @@ func (w *world) planCallers() {
 		}
 	}
 	w.after(w.upTo(stormLength), func() { w.fill(w.nonce() + w.random.Uint64N(3)) })
+	if w.chance(0.2) {
+		w.after(w.upTo(stormLength), w.cancelAll)
+	}
 }
 
 // ask hears a refusal as unavailable if the reply does not come.
@@ -144,6 +166,7 @@ func (w *world) hire(delay time.Duration, p *plan) {
 			w.callers.unanswered--
 			return
 		}
+		tiesExisted := w.tiesExist(p)
 		w.submit(p, p.value, func(reply book.Reply) {
 			w.callers.unanswered--
 			switch refusal := reply.Refusal; {
@@ -151,10 +174,19 @@ func (w *world) hire(delay time.Duration, p *plan) {
 				w.checkAnswer(p, reply.Entry)
 			case refusal.Code == book.Conflict && p.naming != byID:
 				w.checkRepeatRefusal(p, refusal)
+			case p.isTied() && refusal.Code == book.NotFound:
+				if tiesExisted && w.struck&forgetting == 0 {
+					w.failf("%s was refused: %s", p.id, refusal.Message)
+				} else if w.stormy {
+					w.hire(w.upTo(pick(w, time.Second, 15*time.Second)), p)
+				}
+			case p.replaces != nil && (refusal.Code == book.Conflict || refusal.Code == book.InvalidRequest):
+				w.checkReplacementRefusal(p, refusal)
 			case refusal.Code == book.Conflict, refusal.Code == book.NotFound:
 				w.checkRetryRefusal(p, refusal)
 			case refusal.Code == book.IntentMismatch:
 				w.failf("%s was refused: %s", p.id, refusal.Message)
+			case refusal.Code == book.WouldRevert && w.wouldRevert(p, len(w.blocks)+1) && !w.stormy:
 			case w.stormy || !w.mayLast(refusal):
 				w.hire(time.Second+w.upTo(pick(w, 4*time.Second, 15*time.Second)), p)
 			}
@@ -180,6 +212,10 @@ func (w *world) mayLast(refusal *book.Refusal) bool {
 
 func (w *world) submit(p *plan, value int64, listen func(book.Reply)) {
 	order := book.Order{ID: p.id, Caller: p.caller, RetryOf: p.retryOf, Gas: p.gas, SignNow: p.signNow, Intent: intentOf(p.to, value), Budgets: w.budgetsOf(p)}
+	order.Speed, order.After, order.AfterIncluded = p.speed, p.afterIDs(), p.afterIncluded
+	if p.replaces != nil {
+		order.Replaces = p.replaces.id
+	}
 	if p.ceiling > 0 {
 		order.MaxFeePerGas = big.NewInt(p.ceiling)
 	}
@@ -203,7 +239,7 @@ func (w *world) submit(p *plan, value int64, listen func(book.Reply)) {
 
 // meddle is what else people do to an operation, mistakes included.
 func (w *world) meddle(p *plan) {
-	_, exists := w.store.nonces[p.id]
+	exists := w.store.find(p.id) != nil
 	switch pick(w, "cancel", "cancel", "bump", "bump", "change the amount", "retry too early") {
 	case "cancel":
 		w.cancel(p.id)
@@ -237,6 +273,15 @@ func (w *world) cancel(id string) {
 	p := w.callers.byID[id]
 	p.cancelAsked, p.actAsked = true, true
 	w.ask(func(r book.Request) sender.Event { return sender.Cancel{Request: r, ID: id} }, func(book.Reply) {})
+}
+
+// cancelAll works from the top, as the command does. Its requests may overtake each other.
+func (w *world) cancelAll() {
+	for _, entry := range slices.Backward(w.store.unfinished()) {
+		if w.callers.byID[entry.ID] != nil {
+			w.cancel(entry.ID)
+		}
+	}
 }
 
 // maybeRetry has two workers retry a failure, each under its own id.

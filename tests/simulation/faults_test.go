@@ -180,7 +180,11 @@ func (w *world) strangerSends(nonce uint64, price int64) *transaction {
 
 // strangerRepeats is someone who speeds up the next payment by hand.
 func (w *world) strangerRepeats() {
-	if p := w.callers.byID[w.store.owners[w.nonce()]]; p != nil && !p.marked {
+	line := w.sharers(w.nonce())
+	if len(line) == 0 {
+		return
+	}
+	if p := w.callers.byID[pick(w, line...).ID]; p != nil && !p.marked {
 		w.noteFirstSignature(p, w.nonce())
 		w.release(w.intern(fields{origin: stranger, nonce: w.nonce(), gas: 50_000, to: p.to, value: p.value, feeCap: 300, tip: 150, serial: w.hashes}))
 	}

@@ -103,12 +103,24 @@ func (w *world) affordable(tx *transaction) bool {
 	return int64(tx.gas)*tx.feeCap+amountOf(tx.to, tx.value).coin <= w.balance().coin
 }
 
-// amountAt is what the operation with that nonce would pay.
+// amountAt is the most of each asset that an operation with that nonce would pay.
 func (w *world) amountAt(nonce uint64) assets {
-	if p := w.callers.byID[w.store.owners[nonce]]; p != nil {
-		return amountOf(p.to, p.value)
+	return w.mostAt(nonce, func(*storage.Entry) bool { return true })
+}
+
+func (w *world) mostAt(nonce uint64, counts func(*storage.Entry) bool) (most assets) {
+	for _, entry := range w.sharers(nonce) {
+		if p := w.callers.byID[entry.ID]; p != nil && counts(entry) {
+			amount := amountOf(p.to, p.value)
+			most = assets{max(most.coin, amount.coin), max(most.tokens, amount.tokens)}
+		}
 	}
-	return assets{}
+	return most
+}
+
+// mayPay is true of an operation that is still wanted, and of one whose replacement may come too late.
+func mayPay(entry *storage.Entry) bool {
+	return entry.Cancellation == nil || entry.ReplacedBy != "" && len(entry.Own().Attempts) > 0
 }
 
 // usualPrice is that of gas until a fault moves it.
@@ -126,7 +138,7 @@ func (w *world) noteUnforeseen(e execution) {
 // noteUndone counts what an operation had turned out not to need, and needs again after a reorg.
 func (w *world) noteUndone(e execution) {
 	if entry := w.store.at(e.nonce); entry != nil {
-		if e.moved == (assets{}) {
+		if e.moved == (assets{}) || len(w.sharers(e.nonce)) > 1 {
 			w.unforeseen = w.unforeseen.plus(w.amountAt(e.nonce))
 		}
 		w.unforeseen.coin += max(0, int64(entry.Gas)*w.usualPrice()-e.fee)
@@ -134,8 +146,7 @@ func (w *world) noteUndone(e execution) {
 }
 
 // checkCovered holds after each admission: at a steady price, the true balance covers all that has not run.
-func (w *world) checkCovered(change storage.Change) {
-	newest := change.Put[len(change.Put)-1]
+func (w *world) checkCovered(newest *storage.Entry) {
 	p := w.callers.byID[newest.ID]
 	if w.config.QueueUnfunded || w.struck&(costs|forgetting) != 0 || p == nil || len(newest.Attempts) > 0 {
 		return
@@ -145,9 +156,7 @@ func (w *world) checkCovered(change storage.Change) {
 		if nonce < w.nonce() || w.callers.byID[entry.ID] == nil {
 			continue
 		}
-		if needs.coin += int64(entry.Gas) * w.usualPrice(); entry.Cancellation == nil {
-			needs = needs.plus(w.amountAt(nonce))
-		}
+		needs = needs.plus(w.mostAt(nonce, mayPay)).plus(assets{coin: int64(entry.Gas) * w.usualPrice()})
 	}
 	if p.to != token {
 		needs.tokens = 0
@@ -165,7 +174,7 @@ func (w *world) checkUnfunded(order book.Order, sentAt time.Duration, refusal *b
 	if w.config.QueueUnfunded {
 		w.failf("%s was refused although unfunded work may queue: %s", order.ID, refusal.Message)
 	}
-	if w.wasOn(&w.drained, sentAt) || w.reorgedAt >= sentAt || w.repricedAt >= sentAt {
+	if w.wasOn(&w.drained, sentAt) || w.reorgedAt >= sentAt || w.repricedAt >= sentAt || w.checker.gaveBackAt >= sentAt {
 		return
 	}
 	oldest, _ := slices.BinarySearch(w.sealedAt, sentAt)
@@ -177,7 +186,10 @@ func (w *world) checkUnfunded(order book.Order, sentAt time.Duration, refusal *b
 		left := w.balanceBelow(blocks)
 		for nonce := w.nonceBelow(blocks); nonce < w.store.record.NextNonce; nonce++ {
 			if entry := w.store.at(nonce); entry != nil {
-				fee := int64(entry.Gas) * price
+				var fee int64
+				for _, sharer := range w.sharers(nonce) {
+					fee = max(fee, int64(sharer.Gas)*price)
+				}
 				if entry.Receipt != nil {
 					fee = max(fee, entry.Receipt.Fee.Int64())
 				}

@@ -147,13 +147,18 @@ func (w *world) execute(tx *transaction) {
 		e.moved = amountOf(tx.to, tx.value)
 	}
 	w.executions = append(w.executions, e)
+	if p := w.planOf(tx); p != nil && e.result == wentThrough {
+		p.wentThrough = true
+	}
 	w.note("block %d runs %s, which %s", e.block, tx, e.result)
 	w.checkExecution(e)
 }
 
 func (w *world) resultOf(tx *transaction) result {
 	fails := !tx.isNoOp() && w.chance(0.15)
-	switch {
+	switch p := w.planOf(tx); {
+	case p != nil && w.wouldRevert(p, len(w.blocks)+1):
+		return reverted
 	case tx.to == token && (fails || w.balance().tokens < tx.value):
 		return pick(w, reverted, returnedFalse)
 	case fails:
@@ -191,6 +196,9 @@ func (w *world) reorg() {
 	nonce := w.nonceBelow(kept)
 	for _, e := range w.executions[nonce:] {
 		w.noteUndone(e)
+		if p := w.planOf(e.transaction); p != nil {
+			p.undone = true
+		}
 		if w.kind == withMempool && (e.origin == ours || e.origin == stranger) && w.chance(0.5) {
 			w.pooled[e.nonce] = e.transaction
 		}

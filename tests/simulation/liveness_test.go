@@ -1,11 +1,14 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -28,7 +31,7 @@ func (w *world) calm() {
 	for range maxRounds {
 		trueSince := w.now
 		settled := w.runUntil(drainTime, func() bool {
-			if !w.reasonIsTrue() {
+			if !w.reasonIsTrue() && !w.holdIsTrue() {
 				trueSince = w.now
 			}
 			return w.isDrained() || w.now-trueSince >= steadyTime
@@ -40,7 +43,7 @@ func (w *world) calm() {
 			w.checkDrained()
 			return
 		}
-		w.reach("confirmed reason", string(w.status.Blocked))
+		w.reach("confirmed reason", cmp.Or(string(w.status.Blocked), "held"))
 		w.remedy()
 	}
 	w.failf("the sender never stops naming reasons: %s", w.describe())
@@ -48,7 +51,8 @@ func (w *world) calm() {
 
 func (w *world) describe() string {
 	s := w.status
-	return fmt.Sprintf("a backlog of %d from %s at nonce %d, with the chain at %d, is blocked by %q (%s)", s.Backlog, s.BlockingID, s.FirstUnresolved, w.nonce(), s.Blocked, s.BlockedDetail)
+	return fmt.Sprintf("a backlog of %d from %s at nonce %d, with the chain at %d, is blocked by %q (%s); %d wait, and %d are held (%s)",
+		s.Backlog, s.BlockingID, s.FirstUnresolved, w.nonce(), s.Blocked, s.BlockedDetail, s.Waiting.Count, s.Waiting.Held, s.Waiting.Why)
 }
 
 func (w *world) remedy() {
@@ -96,7 +100,35 @@ func (w *world) isDrained() bool {
 			return false
 		}
 	}
+	for id := range w.store.slotless {
+		if !w.staysOpen(id) {
+			return false
+		}
+	}
 	return w.status.Backlog == 0 || w.status.Blocked == sender.BlockedByUnexplainedNonce
+}
+
+// staysOpen reports whether an operation's end depends on a nonce that is lost.
+func (w *world) staysOpen(id string) bool {
+	switch entry := w.store.find(id); {
+	case entry == nil || entry.State.Final():
+		return false
+	case entry.HasNonce():
+		return w.isLost(entry.Nonce)
+	case entry.ReplacedBy != "":
+		return w.staysOpen(entry.ReplacedBy)
+	case entry.Cancellation != nil:
+		return false
+	}
+	// What stays open holds its part of a budget.
+	return slices.ContainsFunc(w.callers.byID[id].afterIDs(), w.staysOpen) ||
+		strings.Contains(w.status.Waiting.Why, "budgets:") && w.mayLast(&book.Refusal{Code: book.PolicyDenied})
+}
+
+// holdIsTrue checks the status of waiting work that is refused a nonce.
+func (w *world) holdIsTrue() bool {
+	why := w.status.Waiting.Why
+	return w.status.Waiting.Held > 0 && (w.drained.on() && strings.Contains(why, "funds") || w.feeSpike.on() && strings.Contains(why, "max_fee_per_gas"))
 }
 
 func (w *world) checkDrained() {
@@ -106,6 +138,11 @@ func (w *world) checkDrained() {
 	for _, id := range slices.Sorted(maps.Keys(w.store.nonces)) {
 		if w.store.finished[id] == nil && !w.isLost(w.store.nonces[id]) {
 			w.failf("%s was lost", id)
+		}
+	}
+	for _, entry := range w.store.unfinished() {
+		if p := w.callers.byID[entry.ID]; p != nil && entry.State == storage.Waiting && w.status.Waiting.Count == 0 {
+			w.failf("%s waits, and the status does not count it", entry.ID)
 		}
 	}
 }
@@ -137,7 +174,7 @@ func (w *world) reasonIsTrue() bool {
 	default:
 	}
 	named, first := w.firstOpen(true), w.firstOpen(false)
-	if first == nil || w.status.FirstUnresolved != named.Nonce || w.status.BlockingID != named.ID || !w.status.PendingSince.Equal(named.CreatedAt) ||
+	if first == nil || w.status.FirstUnresolved != named.Nonce || w.status.BlockingID != named.ID || !w.status.PendingSince.Equal(named.NonceSince()) ||
 		w.newest(named) != w.byHash[w.status.BlockingHash] {
 		return false
 	}

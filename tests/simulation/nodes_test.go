@@ -167,7 +167,7 @@ func (w *world) follow(attempts []storage.Attempt) (followed sender.ConsensusAns
 			outcome = sender.Accepted
 		}
 		if outcome == sender.Invalid {
-			w.checker.calledInvalid[w.byHash[attempt.Hash].nonce] = true
+			w.checker.calledInvalid[w.store.signedFor[w.byHash[attempt.Hash]]] = true
 		}
 		followed.Responses = append(followed.Responses, sender.Response{Hash: attempt.Hash, Envelope: attempt.Envelope.ID, Outcome: outcome, Message: "a receipt"})
 		if outcome == sender.Accepted {

@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -51,9 +50,12 @@ func (w *world) review(status sender.Status) (safe bool) {
 		}
 	}
 	safe = !slices.ContainsFunc(w.callers.plans, func(p *plan) bool { return p.marked && w.now-p.markedAt <= 2*patience })
-	for _, nonce := range slices.Sorted(maps.Keys(w.store.live)) {
-		entry := w.store.live[nonce]
-		if p := w.callers.byID[entry.ID]; p != nil && p.marked && len(entry.Attempts) == 0 && entry.Cancellation == nil && !entry.State.Final() && w.planOf(w.useOf(nonce)) != p {
+	for _, entry := range w.store.unfinished() {
+		p := w.callers.byID[entry.ID]
+		if p == nil || !p.marked || len(entry.Own().Attempts) > 0 || entry.Cancellation != nil || entry.State.Final() {
+			continue
+		}
+		if use := w.useOf(entry.Nonce); !entry.HasNonce() || use == nil || !use.isFor(p) {
 			w.cancel(entry.ID)
 			safe = false
 		}

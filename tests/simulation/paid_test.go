@@ -6,9 +6,9 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// payment is a plan at two nonces, the lower one first.
+// payment is a deed at two nonces, the lower one first.
 type payment struct {
-	plan      *plan
+	deed      *deed
 	low, high uint64
 }
 
@@ -19,6 +19,8 @@ func (w *world) noteFirstSignature(p *plan, nonce uint64) {
 		excuse := ""
 		switch {
 		case other == nonce:
+		case p.naming != byID && slices.Contains(p.gaveBack, other):
+			excuse = "a call with no id came again after a stranger had repeated one that ended unsigned"
 		case w.callers.byID[w.store.owners[other]] == p:
 			// checkNoRepeat has judged the second operation.
 			if p.naming == byIntent {
@@ -34,7 +36,7 @@ func (w *world) noteFirstSignature(p *plan, nonce uint64) {
 			excuse = "the store forgot it, and no read had shown it"
 		}
 		if excuse != "" {
-			w.checker.excuses[payment{p, min(nonce, other), max(nonce, other)}] = excuse
+			w.checker.excuses[payment{p.deed, min(nonce, other), max(nonce, other)}] = excuse
 		}
 	}
 	if !slices.Contains(p.nonces, nonce) {
@@ -52,7 +54,7 @@ func (w *world) checkPaidOnce(e execution) {
 		if !first.paid(p) {
 			continue
 		}
-		excuse := w.checker.excuses[payment{p, first.nonce, e.nonce}]
+		excuse := w.checker.excuses[payment{p.deed, first.nonce, e.nonce}]
 		if excuse == "" {
 			w.failf("%s was paid at nonces %d and %d", p.id, first.nonce, e.nonce)
 		}
@@ -75,9 +77,22 @@ func (w *world) checkVerdict(old, entry *storage.Entry) {
 	switch {
 	case was != storage.Open && verdict != was && !yields:
 		w.failf("the verdict on %s was %s, and is %s", entry.ID, was, verdict)
-	case verdict == storage.Paid && (!final || !e.paid(p)):
+	case verdict == storage.Paid && (!entry.HasNonce() || !final || !e.paid(p)):
 		w.failf("the verdict on %s is paid, and no final block has paid it", entry.ID)
-	case verdict == storage.Never && entry.Nonce < w.nonce() && w.executions[entry.Nonce].paid(p) && (!yields || entry.State.Final()):
+	case verdict == storage.Paid && w.anotherOfLine(entry, storage.Paid):
+		w.failf("the verdict on %s is paid, and on another of its line too", entry.ID)
+	case verdict != storage.Never:
+	case w.store.suspects[entry.ID] == storage.Waiting && entry.ReplacedBy == "" && slices.ContainsFunc(w.checker.signed[entry.ID], w.hasPaid):
+		w.failf("the verdict on %s is never, and it was paid by a store that is known to be lost", entry.ID)
+	case !entry.HasNonce() || entry.Nonce >= w.nonce() || !w.executions[entry.Nonce].paid(p):
+	// Of several with one intent, one has the credit.
+	case entry.Attempt(w.executions[entry.Nonce].hash) == nil && (w.anotherOfLine(entry, storage.Paid) || w.anotherOfLine(entry, storage.Open)) && p.isShared:
+		w.reach("outcome", "one of two with the same intent ran")
+	case !yields || entry.State.Final():
 		w.failf("the verdict on %s is never, and %s has paid it", entry.ID, w.executions[entry.Nonce].transaction)
 	}
+}
+
+func (w *world) hasPaid(tx *transaction) bool {
+	return tx.nonce < w.nonce() && w.executions[tx.nonce].transaction == tx && w.executions[tx.nonce].moved != assets{}
 }

@@ -15,7 +15,7 @@ func (w *world) checkNewWork(change storage.Change) {
 	if w.status.Backlog > 0 {
 		w.busyAt = w.now
 	}
-	if len(change.Put) == 0 {
+	if len(change.Put)+len(change.PutSlotless) == 0 {
 		return
 	}
 	known.sightings = slices.Clone(known.sightings)
@@ -25,16 +25,16 @@ func (w *world) checkNewWork(change storage.Change) {
 	standing := slices.IndexFunc(known.sightings, func(s *sighting) bool {
 		return s.nonce >= known.acceptedBelow && w.stands(s) && (alone || slices.Contains(w.store.sightings, s))
 	})
-	for _, entry := range change.Put {
-		old, p := w.store.live[entry.Nonce], w.callers.byID[entry.ID]
-		firstSigned := len(entry.Attempts) > 0 && (old == nil || len(old.Attempts) == 0) && entry.Attempts[0].Kind == storage.Original && entry.Attempts[0].Gas > 0
-		if p == nil || (old != nil && !firstSigned) {
+	for _, u := range w.store.updates(change) {
+		entry, p := u.entry, w.callers.byID[u.entry.ID]
+		firstSigned := len(entry.Attempts) > 0 && len(u.old.Attempts) == 0 && entry.Attempts[0].Kind == storage.Original && entry.Attempts[0].Gas > 0
+		if p == nil || (!u.getsNonce() && !firstSigned) {
 			continue
 		}
-		switch asked := old != nil && p.actAsked && len(entry.Acts) > 0; {
+		switch asked := !u.getsNonce() && p.actAsked && len(entry.Acts) > 0; {
 		case w.readAt == 0:
 			w.failf("%s got a nonce or a signature before the account was read", entry.ID)
-		case old == nil && max(w.readAt, w.busyAt, w.toldDownAt) < w.now-2*patience && !w.wasOn(&w.providerDown, w.now-2*patience):
+		case u.getsNonce() && max(w.readAt, w.busyAt, w.toldDownAt) < w.now-2*patience && !w.wasOn(&w.providerDown, w.now-2*patience):
 			w.failf("%s got a nonce from an idle sender that had not read its count since %s", entry.ID, w.readAt)
 		case standing >= 0 && !asked:
 			w.failf("%s got a nonce or its first signature after a read had shown %s", entry.ID, known.sightings[standing].transaction)
@@ -47,7 +47,7 @@ func (w *world) checkNewWork(change storage.Change) {
 // checkDrafts lets a payment be first signed after an outage only once the count has been read again, unless someone waits for its hash.
 func (w *world) checkDrafts(drafts []sender.Draft) {
 	for _, draft := range drafts {
-		if p := w.callers.byID[w.store.owners[draft.Nonce]]; draft.Kind == storage.Original && !p.signNow && !p.actAsked && w.unreadSinceOutage {
+		if p := w.callers.byID[draft.ID]; draft.Kind == storage.Original && !p.signNow && !p.actAsked && w.unreadSinceOutage {
 			w.failf("%s is being signed after an outage, before the count was read again", p.id)
 		}
 	}

@@ -1,8 +1,6 @@
 package simulation
 
 import (
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/dispatcher/dispatcher/internal/book"
@@ -23,12 +21,8 @@ type process struct {
 
 func (w *world) start() {
 	w.prepare()
-	stored := storage.Live{Key: w.config.Key, Sender: w.store.record}
-	for _, nonce := range slices.Sorted(maps.Keys(w.store.live)) {
-		stored.Entries = append(stored.Entries, w.store.live[nonce].Clone())
-	}
 	w.process = process{watched: len(w.blocks)}
-	w.machine, w.status = sender.New(w.config, stored)
+	w.machine, w.status = sender.New(w.config, w.store.load(w.config.Key))
 	w.step(w.head())
 }
 
@@ -38,7 +32,7 @@ func (w *world) crash() {
 		if how = pick(w, "the commit landed", "the commit was lost"); how == "the commit landed" {
 			w.apply(*change)
 		} else if w.chance(0.5) {
-			w.archive(change.Finish) // a backend may let these be found all the same
+			w.store.archive(change.Finished()) // a backend may let these be found all the same
 		}
 	}
 	w.struck |= delays

@@ -136,8 +136,8 @@ func (w *world) broadcast(attempts []storage.Attempt) (answer sender.Broadcasted
 		response.Elsewhere = w.kind == withEnvelopes && response.Outcome == sender.PoolFull && w.chance(0.3)
 		response.NeedsGas = response.Outcome == sender.Invalid && tx.gas < w.leastGas()
 		// Too little gas is no cause to cancel if the gas was ours to choose.
-		if p := w.callers.byID[w.store.owners[tx.nonce]]; response.Outcome == sender.Invalid && (!response.NeedsGas || p == nil || p.gas > 0 || w.kind == withEnvelopes) {
-			w.checker.calledInvalid[tx.nonce] = true
+		if p := w.callers.byID[w.store.signedFor[tx]]; response.Outcome == sender.Invalid && (!response.NeedsGas || p == nil || p.gas > 0 || w.kind == withEnvelopes) {
+			w.checker.calledInvalid[w.store.signedFor[tx]] = true
 		}
 		w.note("sent %s: %s", tx, response.Message)
 		answer.Responses = append(answer.Responses, response)

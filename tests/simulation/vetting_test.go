@@ -28,9 +28,18 @@ func (w *world) performVetting(effects sender.Effects) {
 
 func (w *world) vet(vet book.Vet) book.Vetted {
 	order := vet.Order
-	vetted := book.Vetted{
-		Ticket: vet.Ticket, ID: order.ID, Gas: cmp.Or(order.Gas, w.estimate()),
-		Finished: w.store.finished[order.ID], Original: w.store.finished[order.RetryOf], Retry: w.store.retries[order.RetryOf],
+	p, vetted := w.callers.byID[order.ID], book.Vetted{Ticket: vet.Ticket, ID: order.ID, Gas: cmp.Or(order.Gas, w.estimate())}
+	if vet.Release {
+		if vetted.Budgets = w.budgetsOf(p); p.to == token && len(vetted.Budgets) > 0 {
+			vetted.Tokens = big.NewInt(p.value)
+		}
+	} else {
+		vetted.Finished, vetted.Original, vetted.Retry = w.store.finished[order.ID], w.store.finished[order.RetryOf], w.store.retries[order.RetryOf]
+	}
+	for _, id := range order.Ties() {
+		if entry := w.store.finished[id]; entry != nil {
+			vetted.Tied = append(vetted.Tied, entry)
+		}
 	}
 	if vet.AtNonce {
 		vetted.AtNonce = w.store.finished[w.store.owners[*order.Nonce]]
@@ -45,6 +54,11 @@ func (w *world) vet(vet book.Vet) book.Vetted {
 		vetted.Refusal = &book.Refusal{Code: book.Unfunded, Message: "insufficient funds for the estimate"}
 	case has.tokens < needs.tokens:
 		vetted.Refusal = &book.Refusal{Code: book.WouldRevert, Message: "the token would refuse"}
+	case w.wouldRevert(p, w.visible()):
+		vetted.Refusal = &book.Refusal{Code: book.WouldRevert, Message: "the call would revert"}
+	}
+	if vet.Release && vetted.Refusal != nil && vetted.Refusal.Code == book.WouldRevert {
+		p.revertedAt = cmp.Or(p.revertedAt, w.now)
 	}
 	// A call that failed has no estimate.
 	if vetted.Refusal != nil {
