@@ -178,7 +178,7 @@ func (w *world) hire(delay time.Duration, p *plan) {
 				if tiesExisted && w.struck&forgetting == 0 {
 					w.failf("%s was refused: %s", p.id, refusal.Message)
 				} else if w.stormy {
-					w.hire(w.upTo(pick(w, time.Second, 15*time.Second)), p)
+					w.hire(w.upTo(pick(w, time.Second, 30*time.Second)), p)
 				}
 			case p.replaces != nil && (refusal.Code == book.Conflict || refusal.Code == book.InvalidRequest):
 				w.checkReplacementRefusal(p, refusal)

@@ -106,6 +106,10 @@ func (w *world) perform(effects sender.Effects) {
 			w.reach("blocked", string(status.Blocked))
 		}
 	}
+	if effects.Status.Waiting.Held > w.status.Waiting.Held {
+		w.reach("released", "held back first")
+		w.note("held: %s", effects.Status.Waiting.Why)
+	}
 	w.status = effects.Status
 	w.checkPause()
 	for _, reply := range effects.Replies {

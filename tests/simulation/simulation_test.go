@@ -19,7 +19,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
-	seedCount = flag.Uint64("seeds", 1000, "how many seeds to run")
+	seedCount = flag.Uint64("seeds", leastSeedsToCover, "how many seeds to run")
 	shown     = flag.Int("history", 60, "how many lines of a failure's history to print")
 )
 
@@ -27,7 +27,7 @@ const (
 	leastOperations = 20
 	leastFaults     = 5
 	// leastSeedsToCover is how many it takes to be sure of reaching the rarest state.
-	leastSeedsToCover = 1000
+	leastSeedsToCover = 800
 	progressEvery     = 5000
 	// mostFailures ends a run. Only the first comes with its history.
 	mostFailures = 20

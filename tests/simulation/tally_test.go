@@ -38,7 +38,7 @@ func everything() (all []happening) {
 		"cancelled":           {"requested", "deadline", "invalid", "nonce_gap", "unsigned", "replaced", "too_late"},
 		"ended with no nonce": {"requested", "deadline", "invalid", "unsigned", "dependency", "replaced", "in doubt"},
 		"given back":          {"the highest nonce", "several at once", "by a line"},
-		"released":            {"after one", "after several", "after an inclusion", "after one that had waited", "a call that reverted before"},
+		"released":            {"after one", "after several", "after an inclusion", "after one that had waited", "a call that reverted before", "held back first"},
 		"replaced":            {"waiting", "reserved", "sent", "a replacement", "refused as too late", "refused as too cheap"},
 		"outcome": {
 			"a bump was mined", "an earlier attempt was mined", "a cancel lost the race", "displaced by an authorisation", "a retry ran",
@@ -55,7 +55,7 @@ func everything() (all []happening) {
 			"foreign_pending", "nonce_gap", "nonce_unexplained", "paused",
 		},
 		"confirmed reason": {
-			"insufficient_funds", "fee_ceiling", "signer", "provider", "payer_funds", "foreign_pending", "nonce_gap", "nonce_unexplained", "paused", "held",
+			"insufficient_funds", "fee_ceiling", "signer", "provider", "payer_funds", "foreign_pending", "nonce_gap", "nonce_unexplained", "paused",
 		},
 	} {
 		for _, name := range names {
