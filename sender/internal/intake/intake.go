@@ -27,7 +27,7 @@ import (
 // SignPatience is how long an order with SignNow waits for its signature.
 const SignPatience = 10 * time.Second
 
-// countLife is how long a read of the count serves a release, which can be stalled for longer than any request waits.
+// countLife is how long a read of the count serves a release, which can take longer than any request waits.
 const countLife = 5 * time.Second
 
 // Delivery is what intake needs to know of sending.
@@ -96,7 +96,14 @@ func (t *Intake) Vetted(vetted book.Vetted) {
 	}
 }
 
+func (t *Intake) hasOutlivedCount(a *book.Admission) bool {
+	return a.Released() != nil && t.in.Env.Since(t.in.Counts.ReadAt()) >= countLife
+}
+
 func (t *Intake) awaitCount(a *book.Admission, servedSince time.Time) {
+	if t.hasOutlivedCount(a) {
+		servedSince = time.Time{}
+	}
 	t.in.Account.Await(account.Waiter{Expires: a.Request().Expires, ServedSince: servedSince, Resume: func(refusal *book.Refusal) {
 		// A sender that knows its nonce takes operations through an outage.
 		if t.in.Counts.Known() {
@@ -119,7 +126,7 @@ func (t *Intake) ResumeStalled() {
 	stalled := t.stalled
 	t.stalled = nil
 	for _, a := range stalled {
-		if a.Released() != nil && t.in.Env.Since(t.in.Counts.ReadAt()) >= countLife {
+		if t.hasOutlivedCount(a) {
 			t.awaitCount(a, time.Time{})
 		} else {
 			t.reserve(a)
