@@ -24,6 +24,8 @@ var plenty = assets{1e15, 1e15}
 func (a assets) plus(b assets) assets  { return assets{a.coin + b.coin, a.tokens + b.tokens} }
 func (a assets) minus(b assets) assets { return assets{a.coin - b.coin, a.tokens - b.tokens} }
 
+func (a assets) atLeast(b assets) assets { return assets{max(a.coin, b.coin), max(a.tokens, b.tokens)} }
+
 // lacks looks only at the assets that are needed.
 func (a assets) lacks(needs assets) bool {
 	return a.coin < needs.coin || needs.tokens > 0 && a.tokens < needs.tokens
@@ -104,15 +106,23 @@ func (w *world) affordable(tx *transaction) bool {
 }
 
 // amountAt is the most of each asset that an operation with that nonce would pay.
-func (w *world) amountAt(nonce uint64) assets {
-	return w.mostAt(nonce, func(*storage.Entry) bool { return true })
+func (w *world) amountAt(nonce uint64) (most assets) {
+	for _, entry := range w.sharers(nonce) {
+		if p := w.callers.byID[entry.ID]; p != nil {
+			most = most.atLeast(amountOf(p.to, p.value))
+		}
+	}
+	return most
 }
 
-func (w *world) mostAt(nonce uint64, counts func(*storage.Entry) bool) (most assets) {
+// neededAt is the most that the nonce can cost at the usual price. Only one of a line runs, with its own gas and value.
+func (w *world) neededAt(nonce uint64) (most assets) {
 	for _, entry := range w.sharers(nonce) {
-		if p := w.callers.byID[entry.ID]; p != nil && counts(entry) {
-			amount := amountOf(p.to, p.value)
-			most = assets{max(most.coin, amount.coin), max(most.tokens, amount.tokens)}
+		fee := assets{coin: int64(entry.Gas) * w.usualPrice()}
+		if p := w.callers.byID[entry.ID]; mayPay(entry) {
+			most = most.atLeast(fee.plus(amountOf(p.to, p.value)))
+		} else if entry.HasSlot() {
+			most = most.atLeast(fee)
 		}
 	}
 	return most
@@ -156,7 +166,7 @@ func (w *world) checkCovered(newest *storage.Entry) {
 		if nonce < w.nonce() || w.callers.byID[entry.ID] == nil {
 			continue
 		}
-		needs = needs.plus(w.mostAt(nonce, mayPay)).plus(assets{coin: int64(entry.Gas) * w.usualPrice()})
+		needs = needs.plus(w.neededAt(nonce))
 	}
 	if p.to != token {
 		needs.tokens = 0
