@@ -64,6 +64,7 @@ SEEDS ?= 100000
 MEMBER_SEEDS ?= 2000
 simulate:
 	cd tests/simulation && go test -v -run='^TestSimulation$$' -timeout=0 -seed=$(SEED) -seeds=$(SEEDS)
+	cd tests/simulation/groups && go test -v -run='^TestSimulation$$' -timeout=0 -seed=$(SEED) -seeds=$(SEEDS)
 	cd tests/members && go test -v -run='^TestSimulation$$' -timeout=0 -seed=$(SEED) -seeds=$(MEMBER_SEEDS)
 
 FAULTS ?= 200

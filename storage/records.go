@@ -102,6 +102,8 @@ type UnknownNonces struct {
 type AcceptedNonces struct {
 	Mined   uint64 `cbor:"1,keyasint,omitempty"`
 	Pending uint64 `cbor:"2,keyasint,omitempty"`
+	// Given was the sender's next nonce. Operations below it may have attempts that were forgotten, and that no count has shown.
+	Given uint64 `cbor:"3,keyasint,omitempty"`
 }
 
 // PayerShare is what wallets' transactions have cost a chain's payer in one shard. The budget is divided among
