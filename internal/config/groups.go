@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -65,4 +66,23 @@ func (c *checker) members(key string, listed []string, chains []Chain) (members 
 		}
 	}
 	return members, len(c.mistakes) == before
+}
+
+// checkGroupsStay refuses a reload in which a new member would take a whole group off this chain, with its waiting work.
+func (c Chain) checkGroupsStay(next Chain, whole Config) error {
+	for _, was := range c.Groups {
+		for _, other := range whole.Chains {
+			i := slices.IndexFunc(other.Groups, func(group access.Group) bool { return group.Name == was.Name })
+			if i < 0 {
+				continue
+			}
+			for _, member := range other.Groups[i].Senders {
+				if next.sender(member) == nil && !slices.Contains(was.Senders, member) {
+					return fmt.Errorf("groups.senders: %s does not send on chain %d, so group %q would stop working there: add %[2]d to its chains",
+						other.sender(member).label(), c.ID, was.Name)
+				}
+			}
+		}
+	}
+	return nil
 }

@@ -77,3 +77,17 @@ func TestMistakesInGroupsAndTopUpsNameTheirCause(t *testing.T) {
 		}
 	}
 }
+
+func TestAReloadLetsNoNewMemberTakeAGroupOffAChain(t *testing.T) {
+	before, err := loadSenders(t, "", "", "", groupOf("hot", `"a"`))
+	after, errAfter := loadSenders(t, "", "", "", groupOf("hot", `"a", "b"`))
+	if err != nil || errAfter != nil {
+		t.Fatal(err, errAfter)
+	}
+	if _, _, err := before.Reloaded(after); err == nil || !strings.Contains(err.Error(), `b does not send on chain 1, so group "hot"`) {
+		t.Errorf("adding it got %v", err)
+	}
+	if _, _, err := after.Reloaded(before); err != nil {
+		t.Errorf("removing it got %v", err)
+	}
+}

@@ -15,6 +15,11 @@ func (c Config) Reloaded(next Config) (merged Config, waiting []string, err erro
 	if !slices.EqualFunc(c.Chains, next.Chains, func(a, b Chain) bool { return a.ID == b.ID && a.Kind() == b.Kind() }) {
 		return c, nil, errors.New("chains: adding, removing or reordering them takes a restart")
 	}
+	for i, chain := range c.Chains {
+		if err := chain.checkGroupsStay(next.Chains[i], next); err != nil {
+			return c, nil, err
+		}
+	}
 	for _, part := range []struct {
 		name string
 		same bool

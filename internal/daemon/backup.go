@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,9 @@ var errNothingKept = errors.New("the memory backend keeps nothing to back up or 
 
 // Backup copies the store to a file, also while a dispatcher uses it.
 func Backup(ctx context.Context, settings config.Config, path string) (err error) {
+	if err := checkReplaceable(path); err != nil {
+		return err
+	}
 	n := &node{settings: settings}
 	defer func() { err = errors.Join(err, n.close()) }()
 	var summary backup.Summary
@@ -47,6 +51,24 @@ func Backup(ctx context.Context, settings config.Config, path string) (err error
 		fmt.Printf("%s holds %s.\n", path, summary)
 	}
 	return err
+}
+
+// checkReplaceable lets a backup take the place only of an earlier one, or of an empty file. A slip could otherwise destroy a key.
+func checkReplaceable(path string) error {
+	info, err := os.Stat(path)
+	if errors.Is(err, os.ErrNotExist) || (err == nil && info.Mode().IsRegular() && info.Size() == 0) {
+		return nil
+	}
+	if err == nil && info.Mode().IsRegular() {
+		var file *os.File
+		if file, err = os.Open(path); err == nil {
+			defer file.Close()
+			if backup.Recognises(file) {
+				return nil
+			}
+		}
+	}
+	return cmp.Or(err, fmt.Errorf("%s exists and is no backup, so it is left as it is: give another name", path))
 }
 
 func (n *node) backUp(ctx context.Context, w io.Writer) error {

@@ -275,7 +275,7 @@ func (t *intake) failed(s *search, refusal *book.Refusal) {
 	if s.refusal == nil || s.refusal.Code != book.WouldRevert {
 		s.refusal = new(*refusal)
 		if code != book.WouldRevert {
-			s.refusal.Message += " (at member " + s.at.Address.Hex() + ")"
+			s.refusal.Message += " (at member " + s.at.Address.Hex() + "; no other can take it either)"
 		}
 	}
 	t.advance(s)

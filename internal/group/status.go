@@ -68,7 +68,7 @@ func (b *brake) whyStopped() (Reason, string) {
 	const checkWaiting = "Any of the group's waiting operations may be among its transactions: cancel those first"
 	switch worst := b.roster.worst(); {
 	case len(b.env.config.Members) == 0:
-		return BlockedByMembers, "it is not in its owner's configuration: put it back until its operations are final"
+		return BlockedByMembers, "its owner's configuration lacks it, or has a member that does not send on this chain: put it back until its operations are final"
 	case worst != nil && worst.memory == book.InDoubt:
 		return BlockedByPause, fmt.Sprintf("member %s may have paid ids that the store has forgotten: see its status, and resume it. %s", worst.Address, checkWaiting)
 	case b.awaitsReview():

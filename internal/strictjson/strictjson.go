@@ -180,6 +180,9 @@ func fieldsOf(t reflect.Type) map[string]field {
 // plain leaves out the names of Go types.
 func plain(err error) string {
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		if mismatch.Type.Kind() == reflect.Slice && mismatch.Type.Elem().Kind() != reflect.Uint8 {
+			return fmt.Sprintf("cannot take this value (%.80s): it takes a list", mismatch.Value)
+		}
 		return fmt.Sprintf("cannot take this value (%.80s)", mismatch.Value)
 	}
 	return fmt.Sprintf("%.200s", err)

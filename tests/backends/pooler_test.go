@@ -1,6 +1,7 @@
 package backends
 
 import (
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -16,7 +17,7 @@ func TestPostgresConformsBehindPgBouncer(t *testing.T) {
 	server := h.Postgres(t)
 	var schemas atomic.Int32
 	storagetest.Run(t, func(t *testing.T, options storagetest.Options) storagetest.Subject {
-		schema := "store_" + string('a'+schemas.Add(1))
+		schema := fmt.Sprint("store_", schemas.Add(1))
 		h.Must(server.SQL().Exec(t.Context(), "CREATE SCHEMA "+schema))(t)
 		link := h.NewLink(t, h.PgBouncer(t, server, schema).Address)
 		settings := postgres.Options{URL: strings.Replace(server.URL(link.Address), "/postgres?", "/"+schema+"?", 1), Shards: options.Shards, Retention: options.Retention}

@@ -16,8 +16,8 @@ func TestTheConsoleShowsAGroup(t *testing.T) {
 	i.d.WithCaller("shop", `senders = ["hot"]`)
 	hot := i.startHot()
 	member := submit(t, hot, payment(odd, i.to, 1)).From.String()
-	submit(t, hot, following(odd, payment("deposit", i.to, 2)))
-	submit(t, hot, following(odd, payment("regretted", i.to, 4)))
+	submit(t, hot, waitingFor(odd, payment("deposit", i.to, 2)))
+	submit(t, hot, waitingFor(odd, payment("regretted", i.to, 4)))
 
 	b := openConsole(t, i.d, "")
 	b.shows("#view", "1 group · 2 senders · 1 queued · 2 waiting", "2 of 2")

@@ -53,7 +53,7 @@ policy.budgets = [{ asset = "native", amount = %q, per = "24h" }]
 `, d.Secret("needy", needyKey), d.Secret("treasury", h.KeyText(devnet.Key(h.SenderIndex+2))), budget)
 }
 
-func following(predecessor string, request client.SubmitRequest) client.SubmitRequest {
+func waitingFor(predecessor string, request client.SubmitRequest) client.SubmitRequest {
 	request.After = []string{predecessor}
 	return request
 }
@@ -151,7 +151,7 @@ func fundHeldWork(t *testing.T) {
 	i.chain.MineUntil("the sender has some coin", func() bool { return i.chain.Nonce(wallet) == 1 })
 	sender := i.d.Start().Sender()
 	submit(t, sender, payment("first", i.to, 1))
-	submit(t, sender, following("first", payment("large", i.to, params.Ether)))
+	submit(t, sender, waitingFor("first", payment("large", i.to, params.Ether)))
 	i.awaitMetric(series("waiting_operations"), 1)
 	expectEqual(t, "what is held before its predecessor has run", i.d.Metric(series("held_operations")), 0)
 	mineUntil(t, i.chain, sender, "first", client.StateSucceeded)

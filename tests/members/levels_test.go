@@ -104,10 +104,10 @@ func TestARequestThatIsNotUnderstoodIsRefusedAndChangesNothing(t *testing.T) {
 		for words, alter := range map[string]func(fields){
 			`unknown field "Priority"`:             func(r fields) { r["Priority"] = 1 },
 			`unknown field "Body.Group"`:           func(r fields) { body(r)["Group"] = "payroll" },
-			`unknown field "Body.Order.After"`:     func(r fields) { order(r)["After"] = []string{"approval"} },
+			`unknown field "Body.Order.Blobs"`:     func(r fields) { order(r)["Blobs"] = []string{"one"} },
 			`unknown field "Body.Order.Intent.99"`: func(r fields) { order(r)["Intent"].(fields)[99] = 1 },
 			"unknown verb 200":                     func(r fields) { body(r)["Verb"] = 200 },
-			"is no sender":                         func(r fields) { r["Key"].(fields)[3] = storage.KindGroup },
+			"is no sender":                         func(r fields) { r["Key"].(fields)[3] = storage.KindPayer },
 		} {
 			w.expectRefusedUnchanged(w.submitAltered(alter), words, `member "b"`, "older release")
 		}

@@ -27,7 +27,7 @@ const (
 	leastOperations = 20
 	leastFaults     = 5
 	// leastSeedsToCover is how many it takes to be sure of reaching the rarest state.
-	leastSeedsToCover = 800
+	leastSeedsToCover = 1500
 	progressEvery     = 5000
 	// mostFailures ends a run. Only the first comes with its history.
 	mostFailures = 20

@@ -240,12 +240,25 @@ func Verify(r io.Reader) (summary Summary, err error) {
 	return summary, err
 }
 
-func read(r io.Reader, begin func(header) error, each func(record) error) error {
-	var h header
+// Recognises reports whether the file begins as a backup does, of any format.
+func Recognises(r io.Reader) bool {
+	_, _, err := readHeader(r)
+	return err == nil
+}
+
+func readHeader(r io.Reader) (h header, rest *cbor.Decoder, _ error) {
 	zipped, err := gzip.NewReader(r)
-	in := decoding.NewDecoder(zipped)
-	if err != nil || in.Decode(&h) != nil || h.Signature != signature {
-		return errors.New("it is not a file that `dispatcher backup` wrote")
+	rest = decoding.NewDecoder(zipped)
+	if err != nil || rest.Decode(&h) != nil || h.Signature != signature {
+		return h, nil, errors.New("it is not a file that `dispatcher backup` wrote")
+	}
+	return h, rest, nil
+}
+
+func read(r io.Reader, begin func(header) error, each func(record) error) error {
+	h, in, err := readHeader(r)
+	if err != nil {
+		return err
 	}
 	if h.Format < 1 || h.Format > storage.Format {
 		return fmt.Errorf("it has format %d and this dispatcher reads format %d: run the newer dispatcher that wrote it", h.Format, storage.Format)
