@@ -150,8 +150,13 @@ func (d *groupDriver) show(status group.Status) {
 // shown puts the status in a sender's form, in which it is kept, gathered and listed.
 func (d *groupDriver) shown() sender.Status {
 	s := d.status
-	return sender.Status{
+	shown := sender.Status{
 		Key: d.key, HoldsKey: d.configured, Backlog: s.Backlog, PendingSince: s.PendingSince, BlockingID: s.BlockingID, Waiting: s.Waiting,
 		Usable: s.Usable, Lost: s.Lost, Paused: s.Paused, Blocked: sender.Reason(s.Blocked), BlockedDetail: s.BlockedDetail, BlockedSince: s.BlockedSince,
+		Unfinished: s.Unfinished,
 	}
+	if s.InDoubt {
+		shown.Memory = book.InDoubt
+	}
+	return shown
 }

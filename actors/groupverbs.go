@@ -73,7 +73,7 @@ func (s *shardSenders) bumpInGroup(ctx context.Context, key storage.Key, asked b
 	if !reply.Entry.HasNonce() {
 		return withoutSignedBytes(reply.Entry, nil), nil
 	}
-	member, terms := storage.Key{Chain: key.Chain, Address: reply.Entry.Assignment.Sender}, book.Order{Link: &storage.Link{}, Intent: reply.Entry.Intent}
+	member, terms := storage.Key{Chain: key.Chain, Address: reply.Entry.Assignment.Sender}, book.Order{Link: &storage.Link{Group: key.Name}, Intent: reply.Entry.Intent}
 	m.config.Policy(member, &terms)
 	act.Bump = storage.IDAtMember(key.Name, act.Bump)
 	act.Budgets = terms.Budgets

@@ -30,6 +30,7 @@ import (
 	"github.com/dispatcher/dispatcher/actors/internal/host"
 	"github.com/dispatcher/dispatcher/actors/internal/view"
 	"github.com/dispatcher/dispatcher/internal/book"
+	"github.com/dispatcher/dispatcher/internal/group"
 	"github.com/dispatcher/dispatcher/internal/workers"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
@@ -38,6 +39,9 @@ import (
 // Level is the highest feature level that this release understands. Raise it with a feature that an older member
 // would get wrong, and give the requests that use the feature that level. Owners refuse them until the store has it.
 const Level = 0
+
+// MaxReverts is at how many members of a group a call is tried before it is taken to fail at all of them.
+const MaxReverts = group.MaxReverts
 
 // The types of the inner rooms that users of this package need to name.
 type (

@@ -63,7 +63,7 @@ type Status struct {
 }
 
 // IsWallet is false also for a sender with operations whose owner lacks its key.
-func (s Status) IsWallet() bool { return !s.HoldsKey && s.BlockingID == "" && s.Waiting.Count == 0 }
+func (s Status) IsWallet() bool { return !s.HoldsKey && s.Unfinished == 0 }
 
 // IsGroup is true also of one that has left the configuration. Once that has no open operation, it IsWallet and has no backlog.
 func (s Status) IsGroup() bool { return s.Key.Kind == storage.KindGroup }

@@ -57,7 +57,10 @@ func (m *Member) vetInStore(ctx context.Context, key storage.Key, vet book.Vet) 
 		m.config.Policy(key, &order)
 		vetted.Budgets = order.Budgets
 		vetted.Tokens = order.Tokens
-		return vetted, true
+		if order.Denial != "" {
+			vetted.Refusal = &book.Refusal{Code: book.PolicyDenied, Message: order.Denial}
+		}
+		return vetted, order.Denial == ""
 	}
 	vetted.Fault = fault(m.lookUp(ctx, key, vet, &vetted))
 	switch count, limit := m.Retained(); {

@@ -18,6 +18,7 @@ type shortRecord struct {
 	State       State         `json:"state"`
 	Final       bool          `json:"final"`
 	Verdict     Verdict       `json:"verdict"`
+	Superseded  bool          `json:"superseded,omitempty"`
 	Reason      string        `json:"reason,omitempty"`
 	DisplacedBy *common.Hash  `json:"displaced_by,omitempty"`
 	PaidBy      *common.Hash  `json:"paid_by,omitempty"`
@@ -40,7 +41,7 @@ func (o Operation) MarshalJSON() ([]byte, error) {
 	}
 	short := shortRecord{
 		ID: o.ID, ChainID: o.ChainID, From: o.From, Group: o.Group, Nonce: o.Nonce, State: o.State, Final: o.Final, Verdict: o.Verdict,
-		Reason: o.Reason, DisplacedBy: o.DisplacedBy, PaidBy: o.PaidBy, Expired: true, FinalAt: o.FinalAt, Attempts: []Attempt{},
+		Superseded: o.Superseded, Reason: o.Reason, DisplacedBy: o.DisplacedBy, PaidBy: o.PaidBy, Expired: true, FinalAt: o.FinalAt, Attempts: []Attempt{},
 	}
 	if o.Receipt != nil {
 		short.Receipt = &shortReceipt{o.Receipt.Hash, o.Receipt.Status}

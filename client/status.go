@@ -64,6 +64,8 @@ type Group struct {
 	Usable  int       `json:"usable"`
 	// Lost counts the operations that had a nonce, and that their member's store has forgotten. Only a cancel ends them.
 	Lost int `json:"lost"`
+	// InDoubt is set while it is paused because its store, or a member's, may have forgotten ids.
+	InDoubt bool `json:"in_doubt"`
 }
 
 // Held describes the waiting operations that were refused a nonce.

@@ -195,6 +195,8 @@ type Operation struct {
 	WaitingFor []string `json:"waiting_for,omitempty"`
 	Replaces   string   `json:"replaces,omitempty"`
 	ReplacedBy string   `json:"replaced_by,omitempty"`
+	// Superseded is set for a final operation when one that it replaced, or that replaced it, has paid or may have.
+	Superseded bool `json:"superseded,omitempty"`
 	// Cancelling is the reason for a cancel that is under way. The operation may still run.
 	Cancelling string `json:"cancelling,omitempty"`
 	// Reason is why it is cancelled: "requested", "deadline", "invalid", "unsigned", "nonce_gap", "dependency", "replaced" or "too_late".

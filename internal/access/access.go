@@ -10,6 +10,7 @@ package access
 
 import (
 	"crypto/sha256"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -170,14 +171,24 @@ func (d *Directory) Policy(key storage.Key, caller *Caller) (pair policy.Pair, h
 	return pair, held
 }
 
-// ApplyPolicy is for an order that comes from no caller's request. An offer obeys only its sender's policy.
+// ApplyPolicy is for an order that comes from no request: an offer, which obeys only its sender's policy, or one that has
+// waited, which needs its caller's rights as they are now.
 func (d *Directory) ApplyPolicy(key storage.Key, order *book.Order) {
 	caller := &Caller{}
 	if order.Link == nil {
 		caller = d.Named(order.Caller)
 	}
-	pair, _ := d.Policy(key, caller)
+	pair, held := d.Policy(key, caller)
 	pair.Apply(order)
+	switch {
+	case !held:
+		order.Denial = fmt.Sprintf("sender: %s is not in the configuration, so its policy is not known", key.Label())
+	case order.Link == nil && (caller.Role != Send || !caller.SeesKey(key)):
+		order.Denial = fmt.Sprintf("senders: caller %q may no longer submit to %s", order.Caller, key.Label())
+	// Another member's configuration may have asked for a top-up that this one's knows nothing of.
+	case order.Link != nil && order.Link.Group == "" && !pair.Sender.LimitsCoin(key.Chain):
+		order.Denial = "budgets: a funder needs a budget of the native coin"
+	}
 }
 
 // Named returns the caller with that name. One that is gone has no rights and no policy.

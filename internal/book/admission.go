@@ -303,7 +303,7 @@ func (d *Admissions) Draft(a *Admission, slot storage.Slot, mostPerGas func(*sto
 		entry.MaxFeePerGas = op.MaxFeePerGas // a bump may have raised it meanwhile
 		d.book.budgets.count(op.Entry, false)
 	}
-	refusal := d.book.budgets.hold(entry, a.Order(), mostPerGas)
+	refusal := d.book.budgets.hold(entry, a.Order(), mostPerGas, op != nil)
 	if op != nil {
 		d.book.budgets.count(op.Entry, true)
 	}

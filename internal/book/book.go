@@ -122,7 +122,7 @@ func New(turn *Turn, config Config, stored storage.Live) *Book {
 		outboxes:    map[string]*outbox{},
 		waiting:     newWaiting(config.Address),
 		sources:     stored.Sender.Sources,
-		budgets:     budgets{turn: turn, coin: config.Coin, owner: config.owner(), spent: stored.Sender.Spending, held: map[storage.Pot]*big.Int{}},
+		budgets:     budgets{turn: turn, coin: config.Coin, owner: config.owner(), spent: stored.Sender.Spending, held: map[storage.Pot]*big.Int{}, parked: map[storage.Pot]*big.Int{}},
 		changed:     map[string]*Live{},
 		hadSlotless: stored.Sender.HadSlotless,
 	}

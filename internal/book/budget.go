@@ -80,6 +80,8 @@ type budgets struct {
 	owner string
 	spent []storage.Spending
 	held  map[storage.Pot]*big.Int
+	// parked is the part of held that is for operations with neither a nonce nor a member.
+	parked map[storage.Pot]*big.Int
 }
 
 // count adds an entry's hold to the sums of its pots, or takes it out.
@@ -94,17 +96,27 @@ func (b *budgets) count(entry *storage.Entry, member bool) {
 	for _, caller := range slices.Compact([]string{"", entry.Caller}) {
 		for _, token := range tokens {
 			pot := storage.Pot{Caller: caller, Token: token}
-			part, sum := held.from(pot, entry), b.heldFrom(pot)
-			switch {
-			case part == nil:
-			case member:
-				b.held[pot] = sum.Add(sum, part)
-			default:
-				b.held[pot] = sum.Sub(sum, part)
-				Assert(sum.Sign() >= 0, "a pot gives back no more than was held of it")
+			part := held.from(pot, entry)
+			addTo(b.held, pot, part, member)
+			if entry.State == storage.Waiting && entry.Assignment == nil {
+				addTo(b.parked, pot, part, member)
 			}
 		}
 	}
+}
+
+func addTo(sums map[storage.Pot]*big.Int, pot storage.Pot, part *big.Int, member bool) {
+	if part == nil {
+		return
+	}
+	sum := cmp.Or(sums[pot], new(big.Int))
+	if member {
+		sum.Add(sum, part)
+	} else {
+		sum.Sub(sum, part)
+	}
+	Assert(sum.Sign() >= 0, "a pot gives back no more than was held of it")
+	sums[pot] = sum
 }
 
 func (b *budgets) heldFrom(pot storage.Pot) *big.Int {
@@ -145,14 +157,18 @@ func (b *budgets) spendingOf(budget Budget) (found storage.Spending) {
 	return found
 }
 
-// check refuses a further cost of the entry that does not fit.
-func (b *budgets) check(limits []Budget, entry *storage.Entry, further cost) *Refusal {
+// check refuses a further cost of the entry that does not fit. A release goes before the operations that still wait:
+// each of those may need more than it holds, so they would otherwise keep one another waiting for good.
+func (b *budgets) check(limits []Budget, entry *storage.Entry, further cost, isRelease bool) *Refusal {
 	for _, budget := range limits {
 		needed := further.from(budget.Pot, entry)
 		if needed == nil || needed.Sign() <= 0 {
 			continue
 		}
 		held, left := b.heldFrom(budget.Pot), spending.Total(b.spendingOf(budget), b.turn.now)
+		if parked := b.parked[budget.Pot]; isRelease && parked != nil {
+			held = new(big.Int).Sub(held, parked)
+		}
 		if left.Sub(budget.Limit, left.Add(left, held)); needed.Cmp(left) <= 0 {
 			continue
 		}
@@ -170,12 +186,12 @@ func (b *budgets) check(limits []Budget, entry *storage.Entry, further cost) *Re
 }
 
 // hold gives a new entry its hold, or refuses it.
-func (b *budgets) hold(entry *storage.Entry, order Order, mostPerGas func(*storage.Entry) *big.Int) *Refusal {
+func (b *budgets) hold(entry *storage.Entry, order Order, mostPerGas func(*storage.Entry) *big.Int, isRelease bool) *Refusal {
 	entry.Hold = holdFor(entry, order, mostPerGas)
 	if entry.Hold == nil {
 		return nil
 	}
-	if refusal := b.check(order.Budgets, entry, heldBy(entry)); refusal != nil {
+	if refusal := b.check(order.Budgets, entry, heldBy(entry), isRelease); refusal != nil {
 		return refusal
 	}
 	var kept []storage.Spending
@@ -203,7 +219,7 @@ func (b *Book) CheckHold(limits []Budget, op *Live, hold *storage.Hold) *Refusal
 	if op.Hold != nil && op.Hold.FeePerGas != nil {
 		further.Sub(further, heldBy(op.Entry).native)
 	}
-	return b.budgets.check(limits, op.Entry, cost{native: further})
+	return b.budgets.check(limits, op.Entry, cost{native: further}, false)
 }
 
 // charge counts what a final operation has cost, whatever it held.

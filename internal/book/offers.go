@@ -89,7 +89,7 @@ func (b *Book) noteTaken(order Order) {
 func (d *Admissions) Try(a *Admission, slot storage.Slot, mostPerGas func(*storage.Entry) *big.Int) {
 	entry := a.entry(slot)
 	if entry.Hold = holdFor(entry, a.Order(), mostPerGas); entry.Hold != nil {
-		if refusal := d.book.budgets.check(a.Order().Budgets, entry, heldBy(entry)); refusal != nil {
+		if refusal := d.book.budgets.check(a.Order().Budgets, entry, heldBy(entry), false); refusal != nil {
 			d.Refuse(a, refusal)
 			return
 		}

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/cli/sweep"
+	"github.com/dispatcher/dispatcher/storage"
 )
 
 // maxCancelsShown is how many operations are shown by name.
@@ -33,8 +35,7 @@ func (c CancelCommand) cancelMany(ctx context.Context) error {
 			return fmt.Errorf("nothing was cancelled: %w", err)
 		}
 		if plan.Len() == 0 {
-			fmt.Println("No such operation is open, so there is nothing to cancel.")
-			return nil
+			return c.reportNothing(ctx, s)
 		}
 		var later *sweep.Plan
 		if err = plan.Run(ctx, (&progressBar{label: "cancelled", total: plan.Len()}).advance); err == nil {
@@ -52,6 +53,27 @@ func (c CancelCommand) cancelMany(ctx context.Context) error {
 		}
 		return c.judgeCancels(plan, later.Since(plan))
 	})
+}
+
+// reportNothing fails for a batch that has no row at all, since a mistyped name would pass for a cancel that is done.
+func (c CancelCommand) reportNothing(ctx context.Context, s session) error {
+	known := c.Batch == nil
+	for _, status := range s.configured() {
+		if known {
+			break
+		}
+		if err := (ListCommand{}).walk(ctx, s.sender(status), 1, func(o client.Operation) bool {
+			known = known || strings.HasPrefix(storage.IDAtGroup(o.Group, o.ID), *c.Batch+"/")
+			return known
+		}); err != nil {
+			return err
+		}
+	}
+	if !known {
+		return exitRefused.errorf("--batch: no operation of a batch %q is known, so nothing was cancelled: check its name", *c.Batch)
+	}
+	fmt.Println("No such operation is open, so there is nothing to cancel.")
+	return nil
 }
 
 // agree returns a plan that is as new as the answer, and has nothing to cancel that was not shown.
@@ -136,6 +158,8 @@ func (c CancelCommand) judgeCancels(plan *sweep.Plan, newcomers int) error {
 	count, operations := plan.Outcome(), plan.Operations()
 	if slices.ContainsFunc(operations, func(o client.Operation) bool { return !o.Final && !sweep.Ran(o) }) {
 		fmt.Println("An attempt that is already out may still be mined. Only a final state says whether it ran.")
+	} else if count.NoOp > 0 {
+		fmt.Printf("All %d no-ops are final, so those operations will never run.\n", count.NoOp)
 	}
 	switch {
 	case newcomers+count.Left > 0:

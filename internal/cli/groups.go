@@ -38,9 +38,9 @@ func (s session) isCopy(holder client.Status, o client.Operation) bool {
 // isTopUp reports whether the operation only moves coin between two of the dispatcher's own senders.
 func isTopUp(o client.Operation) bool { return strings.HasPrefix(o.ID, storage.OwnPrefix+"top-up/") }
 
-// mayHaveForgotten reports whether ids may be missing from the store. A group's status says so only in words.
+// mayHaveForgotten reports whether ids may be missing from the store.
 func mayHaveForgotten(status client.Status) bool {
-	return status.UnknownNonces != nil || status.Group != nil && status.Paused && strings.Contains(orEmpty(status.BlockedDetail), "forgotten")
+	return status.UnknownNonces != nil || (status.Group != nil && status.Group.InDoubt)
 }
 
 // listOf parts the groups from the senders.

@@ -12,8 +12,8 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// maxReverts is at how many members a call is tried before it is taken to fail at all of them. Each try costs an estimate.
-const maxReverts = 3
+// MaxReverts is at how many members a call is tried before it is taken to fail at all of them. Each try costs an estimate.
+const MaxReverts = 3
 
 // search is an admission that looks for a member.
 type search struct {
@@ -26,9 +26,12 @@ type search struct {
 	tried   []*member
 	// refusal is the most telling so far. mayWait is set once a member has said that it could take it later.
 	refusal *book.Refusal
-	reverts int
 	mayWait bool
+	// reverts and denials count the members at which it would revert, and those whose policy forbids it.
+	reverts, denials int
 }
+
+func (s *search) isDenied() bool { return s.denials > 0 && s.denials >= len(s.tried) }
 
 // intake is the book's host: it finds a member for each order, lets it wait, or refuses it.
 type intake struct {
@@ -163,15 +166,15 @@ func (t *intake) advance(s *search) {
 		t.admissions.Refuse(s.Admission, book.Refusef(book.Conflict, "the operation that it follows or replaces is on %s, which is no longer a member", home.Address))
 		return
 	case sharing && untried:
-	// One that will wait in any case is tried once, for what is wrong with it on any day.
-	case s.Released() == nil && (len(s.Order().After) > 0 || t.roster.usable() == 0) && untried:
-		next = cmp.Or(home, t.choose(s), t.roster.anyAnswering())
+	// One that will wait in any case is tried for what is wrong with it on any day, at the first member whose policy allows it.
+	case s.Released() == nil && (len(s.Order().After) > 0 || t.roster.usable() == 0) && (untried || (home == nil && s.isDenied())):
+		next = cmp.Or(home, t.choose(s), t.roster.anyAnswering(s.tried))
 		s.mayWait = true
 	case home != nil && untried && !home.isUsable():
 		s.refusal = book.Refusef(book.Unavailable, "its predecessors' sender %s %s", home.Address, home.whyUnusable())
 		next = nil
 	case home != nil && untried:
-	case home != nil || len(s.Order().After) > 0 || s.reverts == maxReverts:
+	case home != nil || len(s.Order().After) > 0 || s.reverts == MaxReverts:
 		next = nil
 	default:
 		next = t.choose(s)
@@ -183,16 +186,25 @@ func (t *intake) advance(s *search) {
 	t.try(s, next, sharing)
 }
 
+// choose tries no release at a member that has just lacked as much, or a dry group would estimate each of its waiting operations at each member.
 func (t *intake) choose(s *search) *member {
-	return t.roster.choose(assetOf(s.Order()), s.tried, t.admissions.Len()+len(t.offers.pending))
+	asset, amount := paymentOf(s.Order())
+	passed := slices.Clip(s.tried)
+	for _, m := range t.roster.members {
+		if lack, lacks := t.roster.lackOf(m, asset); lacks && s.Released() != nil && amount.Cmp(lack.amount) >= 0 {
+			passed = append(passed, m)
+			s.refusal = cmp.Or(s.refusal, lack.refusal)
+		}
+	}
+	return t.roster.choose(asset, passed, t.admissions.Len()+len(t.offers.pending))
 }
 
-// assetOf is the token that the order pays, or zero.
-func assetOf(order book.Order) common.Address {
-	if _, paysTokens := order.Intent.TokenPayment(); paysTokens {
-		return *order.Intent.To
+// paymentOf is the token that the order pays, or zero for the coin, and how much of it.
+func paymentOf(order book.Order) (asset common.Address, amount *big.Int) {
+	if payment, paysTokens := order.Intent.TokenPayment(); paysTokens {
+		return *order.Intent.To, payment.Amount
 	}
-	return common.Address{}
+	return common.Address{}, order.Intent.Value
 }
 
 func (t *intake) try(s *search, at *member, sharing bool) {
@@ -234,7 +246,7 @@ func (t *intake) tried(answer book.Offered) {
 
 func (t *intake) passed(s *search, draft *storage.Entry) {
 	if !t.mayGoOn(s) {
-		s.tried = nil // if it is stalled, it begins again
+		*s = search{Admission: s.Admission, began: s.began} // if it is stalled, it begins again
 		return
 	}
 	s.SetGas(max(draft.Gas, book.TransferGas))
@@ -253,6 +265,13 @@ func (t *intake) passed(s *search, draft *storage.Entry) {
 
 func (t *intake) failed(s *search, refusal *book.Refusal) {
 	code, blocked := refusal.Code, !s.at.isUsable()
+	worded := *refusal
+	if code != book.WouldRevert {
+		worded.Message += " (at member " + s.at.Address.Hex() + "; no other can take it either)"
+	}
+	if asset, amount := paymentOf(s.Order()); code == book.Unfunded {
+		t.roster.noteLack(s.at, asset, lack{amount: amount, refusal: &worded})
+	}
 	switch {
 	case s.sharing:
 		if op := s.Released(); op != nil && code == book.Conflict {
@@ -265,25 +284,22 @@ func (t *intake) failed(s *search, refusal *book.Refusal) {
 	// These may not hold once its predecessors have run, or at another member.
 	case code == book.WouldRevert && len(s.Order().After) == 0:
 		s.reverts++
-	case code == book.Unfunded:
-		t.roster.noteLack(s.at, assetOf(s.Order()))
-	case code == book.WouldRevert, code == book.PolicyDenied, refusal.Passing && len(s.Order().After) > 0:
+	case code == book.PolicyDenied:
+		s.denials++
+	case code == book.WouldRevert, code == book.Unfunded, refusal.Passing && len(s.Order().After) > 0:
 	default:
 		t.admissions.Refuse(s.Admission, Reword(t.env.config.Key.Name, refusal))
 		return
 	}
 	if s.refusal == nil || s.refusal.Code != book.WouldRevert {
-		s.refusal = new(*refusal)
-		if code != book.WouldRevert {
-			s.refusal.Message += " (at member " + s.at.Address.Hex() + "; no other can take it either)"
-		}
+		s.refusal = &worded
 	}
 	t.advance(s)
 }
 
 // conclude is for an order that no member takes now.
 func (t *intake) conclude(s *search) {
-	if s.Released() == nil && s.reverts == 0 && (s.mayWait || s.refusal == nil) {
+	if s.Released() == nil && s.reverts == 0 && !s.isDenied() && (s.mayWait || s.refusal == nil) {
 		t.admit(s, nil, lesser(t.env.config.MaxFeePerGas, s.Order().MaxFeePerGas))
 		return
 	}

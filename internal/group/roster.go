@@ -3,6 +3,7 @@ package group
 import (
 	"cmp"
 	"maps"
+	"math/big"
 	"slices"
 	"time"
 
@@ -50,8 +51,14 @@ type member struct {
 	open, trials int
 	// others is the rest of its backlog.
 	others int
-	// lacks has the time at which it last lacked each asset.
-	lacks map[common.Address]time.Time
+	lacks  map[common.Address]lack
+}
+
+// lack is the last payment of an asset that a member could not cover.
+type lack struct {
+	at      time.Time
+	amount  *big.Int
+	refusal *book.Refusal
 }
 
 func (m *member) isUsable() bool {
@@ -90,7 +97,7 @@ func newRoster(e *env, record storage.Sender) *roster {
 func (r *roster) of(address common.Address) *member {
 	m := r.byAddress[address]
 	if m == nil {
-		m = &member{Member: storage.Member{Address: address}, lacks: map[common.Address]time.Time{}}
+		m = &member{Member: storage.Member{Address: address}, lacks: map[common.Address]lack{}}
 		r.byAddress[address] = m
 		r.members = append(r.members, m)
 	}
@@ -235,7 +242,7 @@ func (r *roster) choose(asset common.Address, tried []*member, inHand int) (best
 
 // rank is lowest for a member that has the asset, is not stalled, and is least busy.
 func (r *roster) rank(m *member, asset common.Address) (rank [3]int) {
-	if at, lacked := m.lacks[asset]; lacked && r.env.Since(at) < lackLife {
+	if _, lacks := r.lackOf(m, asset); lacks {
 		rank[0] = 1
 	}
 	if m.standing.Backlog > 0 && r.env.Since(m.standing.PendingSince) >= stallAfter {
@@ -245,9 +252,15 @@ func (r *roster) rank(m *member, asset common.Address) (rank [3]int) {
 	return rank
 }
 
-func (r *roster) noteLack(m *member, asset common.Address) {
-	maps.DeleteFunc(m.lacks, func(_ common.Address, at time.Time) bool { return r.env.Since(at) >= lackLife })
-	m.lacks[asset] = r.env.Now()
+func (r *roster) lackOf(m *member, asset common.Address) (_ lack, recent bool) {
+	last, lacked := m.lacks[asset]
+	return last, lacked && r.env.Since(last.at) < lackLife
+}
+
+func (r *roster) noteLack(m *member, asset common.Address, found lack) {
+	maps.DeleteFunc(m.lacks, func(_ common.Address, old lack) bool { return r.env.Since(old.at) >= lackLife })
+	found.at = r.env.Now()
+	m.lacks[asset] = found
 }
 
 // isStuck reports whether a member that has not been read is known to take long.
@@ -259,8 +272,10 @@ func (r *roster) isStuck(m *member) bool {
 }
 
 // anyAnswering returns a current member that can judge an order although it is blocked, or nil.
-func (r *roster) anyAnswering() *member {
-	if i := slices.IndexFunc(r.members, func(m *member) bool { return m.current && m.fault == "" && m.standing.HoldsKey }); i >= 0 {
+func (r *roster) anyAnswering(tried []*member) *member {
+	if i := slices.IndexFunc(r.members, func(m *member) bool {
+		return m.current && m.fault == "" && m.standing.HoldsKey && !slices.Contains(tried, m)
+	}); i >= 0 {
 		return r.members[i]
 	}
 	return nil

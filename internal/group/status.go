@@ -27,24 +27,29 @@ type Status struct {
 	PendingSince time.Time
 	BlockingID   string
 	Waiting      book.Waiting
+	// Unfinished counts all live operations.
+	Unfinished int
 	// Lost counts the operations that their member's store has forgotten.
 	Lost int
 
-	Paused        bool
-	Blocked       Reason
-	BlockedDetail string
+	// InDoubt is set while the pause is for a store that may have forgotten ids.
+	Paused, InDoubt bool
+	Blocked         Reason
+	BlockedDetail   string
 	// BlockedSince goes back no further than the machine's start.
 	BlockedSince time.Time
 }
 
 func (m *Machine) status() Status {
 	shown := Status{Usable: m.roster.usable(), Backlog: m.offers.running.Len(), Waiting: m.env.book.Waiting(), Lost: m.offers.lost}
+	shown.Unfinished = m.env.book.Len()
 	if op, found := m.offers.running.Min(); found {
 		shown.PendingSince = op.NonceSince()
 		shown.BlockingID = op.ID
 	}
 	shown.Blocked, shown.BlockedDetail = m.brake.whyStopped()
 	shown.Paused = shown.Blocked == BlockedByPause
+	shown.InDoubt = m.brake.memory() == book.InDoubt
 	if first := m.roster.members; shown.Blocked == "" && shown.Usable == 0 && m.brake.memory() == book.Whole {
 		shown.Blocked = BlockedByMembers
 		shown.BlockedDetail = fmt.Sprintf("no member can take work, so it waits without a nonce; %s %s", first[0].Address, first[0].whyUnusable())

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain/token"
@@ -40,8 +41,11 @@ func (s *Service) Estimate(ctx context.Context, request Request[client.EstimateR
 		}
 	}
 	// What one member lacks, another may have.
-	for _, from := range senders {
-		if estimate, err = estimateFrom(ctx, chain, from, order); !isRefusal(err, book.Unfunded) && !isRefusal(err, book.WouldRevert) {
+	_, paysTokens := intent.TokenPayment()
+	for i, from := range senders {
+		estimate, err = estimateFrom(ctx, chain, from, order)
+		mayLack := isRefusal(err, book.Unfunded) || (isRefusal(err, book.WouldRevert) && (paysTokens || i+1 < actors.MaxReverts))
+		if !mayLack {
 			break
 		}
 	}

@@ -95,6 +95,7 @@ func renderTies(o *client.Operation, key storage.Key, e *storage.Entry) {
 	}
 	o.Replaces = e.Replaces
 	o.ReplacedBy = e.ReplacedBy
+	o.Superseded = e.Superseded && o.Final
 }
 
 func renderAct(a storage.Act) client.Act {

@@ -125,7 +125,9 @@ func firstHash(entry *storage.Entry) (common.Hash, *SendFailure) {
 		failure = &SendFailure{Reason: Cancelled, Code: client.Conflict, Operation: entry.ID, Detail: why}
 	case len(entry.Attempts) > 0 && entry.Attempts[0].Kind != storage.Cancel:
 		return entry.Attempts[0].Hash, nil
-	case entry.State.Final() && entry.Receipt != nil:
+	case entry.State == storage.Cancelled:
+		failure = undecided(entry.ID, "the operation was cancelled, but a transaction that the store has forgotten may have paid it")
+	case entry.State.Final():
 		return entry.Receipt.Hash, nil
 	case entry.Cancellation != nil:
 		failure = undecided(entry.ID, "the operation is being cancelled, and that is not final")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/actors"
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/sender"
 )
 
@@ -42,7 +43,7 @@ func (s *Service) renderStatus(from actors.Status) client.Status {
 	status.TopUp = renderTopUp(from.Key.Address, from.TopUp)
 	if from.IsGroup() {
 		members := each(s.config.Directory.Members(from.Key), func(address common.Address) client.Address { return client.Address(address) })
-		status.Group = &client.Group{Senders: members, Usable: from.Usable, Lost: from.Lost}
+		status.Group = &client.Group{Senders: members, Usable: from.Usable, Lost: from.Lost, InDoubt: from.Memory == book.InDoubt}
 		status.Name = from.Key.Name
 		status.Wallet = false
 		status.FirstUnresolvedNonce = nil

@@ -51,6 +51,7 @@ func TestARestoredStorePaysNothingTwice(t *testing.T) {
 			pooled(t, chain, sender, payment("sent", to, 10))
 			submit(t, sender, payment("unsigned", to, 100))
 			expectExit(t, d.Spawn("backup", file), 0, "unfinished entries")
+			expectExit(t, d.Spawn("backup", filepath.Join(d.Folder, "dispatcher.toml")), 1, "is no backup")
 			submit(t, sender, payment("forgotten", to, 1000))
 			mineUntil(t, chain, sender, "forgotten", client.StateSucceeded)
 			d.Kill()

@@ -127,7 +127,7 @@ func TestCommandsSendThroughAGroupAndCancelFromTheTop(t *testing.T) {
 
 	s.run("cancel --all", 1, "nothing was cancelled")
 	s.run("cancel --batch= --yes", 1, "is empty")
-	s.run("cancel --batch ma --yes", 0, "nothing to cancel")
+	s.run("cancel --batch ma --yes", 3, "check its name")
 	answers, typing, err := os.Pipe()
 	h.Check(t, err)
 	asking := s.start("app", h.TokenOf("app"), "cancel --all", answers)

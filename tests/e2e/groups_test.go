@@ -140,6 +140,8 @@ func TestAGroupGoesByAssetsAndByItsOwnPolicy(t *testing.T) {
 	}
 	expectCode(t, refusalOf(t, f.hot, tokenTransfer("over", token, f.to, 101, estimated)), client.InsufficientFunds, "units")
 
+	// This waits while the policy that forbids it comes into force.
+	submit(t, f.hot, following(payment("overtaken", h.NewAddress(), 1), "x"))
 	policy := fmt.Sprintf("[groups.policy]\nrecipients = [%q]\nbudgets = [{ asset = \"native\", amount = \"2.5ether\", per = \"1h\" }]", f.to)
 	expectWords(t, f.reconfigure(h.GroupTable("hot", f.d.Keys...), policy), reloaded)
 	expectDenied(t, f.hot, payment("stranger", h.NewAddress(), 1), "recipients:")
@@ -150,6 +152,10 @@ func TestAGroupGoesByAssetsAndByItsOwnPolicy(t *testing.T) {
 	expectDenied(t, f.hot, following(third, "a"), "the group's budget")
 	expectDenied(t, f.hot, replacing(third, "b"), "the group's budget")
 	f.settle(f.hot, "x", "y", "z", "a", "b")
+	h.Eventually(t, "the waiting payment is held by the policy", func() bool {
+		held := status(t, f.hot).Held
+		return held != nil && strings.Contains(held.Detail, "recipients:")
+	})
 	f.d.Crash()
 	expectDenied(t, f.hot, third, "the group's budget")
 	// The group's policy is not its members'.

@@ -198,6 +198,8 @@ class Group(Model):
     """How many of them can take work."""
     lost: int
     """Operations that had a nonce, and that their member's store has forgotten. Only a cancel ends them."""
+    in_doubt: bool
+    """It is paused because a store may have forgotten ids."""
 
 
 class Held(Model):

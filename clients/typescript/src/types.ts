@@ -199,6 +199,8 @@ export interface Group {
   usable: number;
   /** Operations that had a nonce, and that their member's store has forgotten. Only a cancel ends them. */
   lost: number;
+  /** It is paused because a store may have forgotten ids. */
+  in_doubt: boolean;
 }
 
 /** The waiting operations that were refused a nonce, with the last refusal. */

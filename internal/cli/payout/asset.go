@@ -55,6 +55,14 @@ func (a *Asset) String() string {
 	return fmt.Sprintf("the token %s (%.20q)", a.Token, a.Symbol)
 }
 
+// ofToken follows an amount. One of the coin names it already.
+func (a *Asset) ofToken() string {
+	if a.Token == nil {
+		return ""
+	}
+	return " of " + a.String()
+}
+
 // places returns the power of ten that a unit is in the asset's smallest, if it is one of the asset's.
 func (a *Asset) places(unit string) (int, bool) {
 	switch {

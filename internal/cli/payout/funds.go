@@ -60,8 +60,8 @@ func (s *Sum) Spread(holdings []*big.Int, fees *big.Int) (tight bool, _ error) {
 	needed := Total([]*big.Int{s.Due, s.Waiting, fees})
 	slack := new(big.Int).Sub(Total(holdings), needed)
 	if slack.Sign() < 0 {
-		return false, fmt.Errorf("the group needs %s: top its members up by %s. Only what they hold counts, and a top-up that is already on its way",
-			s.Asset.Format(needed), s.Asset.Format(slack.Neg(slack)))
+		return false, fmt.Errorf("the group needs %s%s: top its members up by %s. Only what they hold counts, and a top-up that is already on its way",
+			s.Asset.Format(needed), s.Asset.ofToken(), s.Asset.Format(slack.Neg(slack)))
 	}
 	amounts := slices.SortedFunc(slices.Values(s.amounts), func(a, b *big.Int) int { return b.Cmp(a) })
 	room, share := new(big.Int), new(big.Int)

@@ -49,6 +49,8 @@ type Status struct {
 	// UnfinalizedSince is the creation of the first entry that is not final, or zero.
 	UnfinalizedSince time.Time
 
+	// Unfinished counts the live operations, and no wallet transaction.
+	Unfinished int
 	// Waiting is the work that has no nonce, and is not in the backlog.
 	Waiting book.Waiting
 	TopUp   TopUpStatus

@@ -83,7 +83,7 @@ func (r *Reporter) Status() msg.Status {
 	shown := msg.Status{
 		Key: e.Config.Key, HoldsKey: e.Config.HoldsKey, ChainNonce: counts.Chain(), NextNonce: counts.Usable(),
 		Balance: r.in.Account.Balance(), Needed: r.needed, Backlog: table.Open.Len(), OutsideNonces: counts.View().Outside,
-		Waiting: r.in.Book.Waiting(), TopUp: r.in.TopUps.Status(),
+		Unfinished: r.in.Book.Len(), Waiting: r.in.Book.Waiting(), TopUp: r.in.TopUps.Status(),
 	}
 	first := table.Open.First()
 	if first != nil {
