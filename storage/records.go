@@ -270,6 +270,9 @@ type Operation struct {
 	// Replaces and ReplacedBy join operations into a line, of which at most one runs.
 	Replaces   string `cbor:"31,keyasint,omitempty"`
 	ReplacedBy string `cbor:"32,keyasint,omitempty"`
+	// Origin is the first of the line, for the others. A retry of any of them has that as its RetryOf, and as RetryNamed the one that it named.
+	Origin     string `cbor:"37,keyasint,omitempty"`
+	RetryNamed string `cbor:"38,keyasint,omitempty"`
 	// Superseded is set when another of its line has paid, or may have.
 	Superseded bool `cbor:"33,keyasint,omitempty"`
 	// Doubted is set for an operation that a store with later commits may have given a nonce, and paid.

@@ -44,6 +44,8 @@ type Admission struct {
 	estimatingSince time.Time
 	// original is the live operation that the order retries, as it stood when the admission began.
 	original *storage.Entry
+	// retryNamed is what the caller gave as RetryOf, once the order has the first of that line in its place.
+	retryNamed string
 	// otherRetry is the id of another retry of that operation which has been live since then.
 	otherRetry string
 	// atNonce is the live operation that had the order's nonce at its last Vet. askedAtNonce is set if that asked the store too.
@@ -207,6 +209,7 @@ func (d *Admissions) Vetted(vetted Vetted) (passed *Admission, refused bool) {
 	case refusal != nil:
 		d.Refuse(a, refusal)
 		return nil, true
+	case d.vetsAgainForLine(a, vetted):
 	default:
 		a.vetted = true
 		a.gas = vetted.Gas
@@ -285,7 +288,7 @@ func (a *Admission) entry(slot storage.Slot) *storage.Entry {
 	entry := &storage.Entry{Slot: slot, Operation: storage.Operation{
 		Revision: 1, ID: order.ID, Caller: order.Caller, Intent: order.Intent, Gas: a.gas, Estimated: order.Gas == 0 || order.Estimated,
 		MaxFeePerGas: order.MaxFeePerGas, Metadata: order.Metadata, Deadline: order.Deadline.UTC().Truncate(time.Microsecond),
-		RetryOf: order.RetryOf, Speed: order.Speed, After: order.After, AfterIncluded: order.AfterIncluded, Replaces: order.Replaces, Link: order.Link,
+		RetryOf: order.RetryOf, RetryNamed: a.retryNamed, Speed: order.Speed, After: order.After, AfterIncluded: order.AfterIncluded, Replaces: order.Replaces, Link: order.Link,
 	}}
 	if slot.State == storage.Waiting {
 		entry.Slotless = &storage.Slotless{State: slot.State, CreatedAt: slot.CreatedAt}

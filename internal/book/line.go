@@ -1,6 +1,7 @@
 package book
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -29,6 +30,7 @@ func checkReplaceable(op *Live) *Refusal {
 
 // replace leaves the cancelling of a group's operation to its member, if it has one.
 func (b *Book) replace(old, next *Live) {
+	b.update(next, func() { next.Origin = cmp.Or(old.Origin, old.ID) })
 	b.update(old, func() { old.ReplacedBy = next.ID })
 	if old.Assignment == nil {
 		b.Cancel(old, storage.Cancellation{Reason: storage.CancelReplaced, Detail: fmt.Sprintf("operation %q replaces it", callersID(next))})

@@ -6,7 +6,7 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// An operation has at most one retry. Another retry is live when an admission begins, becomes live
+// An operation has at most one retry, and so has a line, whose operations stand for one action. Another retry is live when an admission begins, becomes live
 // during it, or has finished before it, in which case the store finds it.
 
 func (d *Admissions) noteLiveRetry(a *Admission) {
@@ -20,6 +20,20 @@ func (d *Admissions) noteLiveRetry(a *Admission) {
 	if op := d.book.retries[id]; op != nil {
 		a.otherRetry = op.ID
 	}
+}
+
+// vetsAgainForLine is for a retry of a replacement, which counts as one of the first of its line.
+func (d *Admissions) vetsAgainForLine(a *Admission, vetted Vetted) bool {
+	original := cmp.Or(a.original, vetted.Original)
+	if a.retryNamed != "" || original == nil || original.Origin == "" {
+		return false
+	}
+	a.retryNamed = original.ID
+	a.requests[0].Order.RetryOf = original.Origin
+	d.noteLiveRetry(a)
+	a.original = original
+	d.vet(a)
+	return true
 }
 
 func (d *Admissions) noteNewRetry(op *Live) {
@@ -54,6 +68,8 @@ func (a *Admission) checkRetry(vetted Vetted) *Refusal {
 		return Refusef(Conflict, "retry_of: operation %q may have been paid by a transaction at another nonce, which this store did not sign", id)
 	case original.Verdict() != storage.Never:
 		return Refusef(Conflict, "retry_of: operation %q ran, and although its token logged no Transfer, it may have moved money", id)
+	case original.Expired != nil && original.Expired.Replaces != storage.FieldDigest{}:
+		return Refusef(Conflict, "retry_of: operation %q was a replacement, and has expired: name the first of those that it replaced", id)
 	case vetted.Retry != nil && !predates(vetted.Retry, original):
 		return alreadyRetried(id, vetted.Retry.ID)
 	}

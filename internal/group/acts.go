@@ -2,6 +2,7 @@ package group
 
 import (
 	"slices"
+	"time"
 
 	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/storage"
@@ -87,6 +88,13 @@ type brake struct {
 	paused   bool
 	acts     []storage.Act
 	rollback storage.Rollback
+	// resumers are answered once the members in doubt have been heard again, so that the status which follows is true.
+	resumers []resumer
+}
+
+type resumer struct {
+	request book.RequestID
+	came    time.Time
 }
 
 func (b *brake) save(record *storage.Sender) {
@@ -147,5 +155,19 @@ func (b *brake) set(set SetPaused) {
 		b.acts = append(slices.Clip(b.acts[max(0, len(b.acts)+1-maxPauses):]), act)
 	}
 	b.paused = set.Paused
-	e.Reply(book.Reply{Request: set.Request.Request})
+	if set.Paused {
+		e.Reply(book.Reply{Request: set.Request.Request})
+	} else {
+		b.resumers = append(b.resumers, resumer{set.Request.Request, e.Now()})
+	}
+}
+
+func (b *brake) answerResumers() {
+	b.resumers = slices.DeleteFunc(b.resumers, func(r resumer) bool {
+		done := !b.roster.mayHaveHealed(r.came) || b.env.Since(r.came) >= silencePatience
+		if done {
+			b.env.Reply(book.Reply{Request: r.request})
+		}
+		return done
+	})
 }

@@ -57,7 +57,8 @@ func (*intake) AtNonce(book.Order) (*storage.Entry, bool)           { return nil
 func (*intake) CheckNonce(book.Order, *storage.Entry) *book.Refusal { return nil }
 func (*intake) Answered(*book.Live, book.Order)                     {}
 
-func (t *intake) CheckPause() *book.Refusal { return t.brake.checkNewID() }
+// CheckPause leaves a pause to mayGoOn, which hears the members first.
+func (*intake) CheckPause() *book.Refusal { return nil }
 
 func (t *intake) plan() {
 	if t.brake.takesNewWork() && t.roster.usable() > 0 {
@@ -97,7 +98,11 @@ func (t *intake) resumeStalled() {
 
 // mayGoOn ends or stalls a search that cannot take its next step. Much may have happened since the last, so it checks everything.
 func (t *intake) mayGoOn(s *search) bool {
-	refusal := cmp.Or(s.CheckOtherRetry(), s.CheckTies(), t.admissions.CheckTiming(s.Admission), t.checkReplaced(s))
+	var stopped *book.Refusal
+	if !t.roster.mayHaveHealed(s.began) {
+		stopped = t.brake.checkNewID()
+	}
+	refusal := cmp.Or(s.CheckOtherRetry(), s.CheckTies(), stopped, t.admissions.CheckTiming(s.Admission), t.checkReplaced(s))
 	switch {
 	case t.env.Reached(s.Request().Expires):
 		refusal = book.Expired()

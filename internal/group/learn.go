@@ -1,6 +1,8 @@
 package group
 
 import (
+	"cmp"
+
 	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/dispatcher/dispatcher/internal/book"
@@ -126,7 +128,7 @@ func (l *learner) adopt(member *storage.Entry) {
 		op = book.NewLive((&storage.Operation{
 			Revision: member.Revision, ID: id, Caller: member.Caller, Intent: member.Intent, Gas: member.Gas, Estimated: member.Estimated,
 			Metadata: member.Metadata, Deadline: member.Deadline, Speed: member.Speed, Hold: member.Hold,
-			After: link.After, Replaces: link.Replaces, RetryOf: link.RetryOf,
+			After: link.After, Replaces: link.Replaces, RetryOf: link.RetryOf, Origin: cmp.Or(storage.IDAtGroup(link.Group, member.Origin), link.Replaces),
 			Slotless: &storage.Slotless{State: storage.Waiting, CreatedAt: member.CreatedAt},
 		}).AsEntry())
 		b.Add(op)

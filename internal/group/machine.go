@@ -152,7 +152,8 @@ func (m *Machine) plan() {
 		e.book.EndCancelled()
 	}
 	m.intake.plan()
-	m.roster.plan(m.intake.admissions.Len() > 0)
+	m.brake.answerResumers()
+	m.roster.plan(m.intake.admissions.Len()+len(m.brake.resumers) > 0)
 	m.learner.plan()
 	m.offers.plan()
 	e.out.Publish = e.book.PlanPublish()
@@ -176,7 +177,7 @@ func (m *Machine) Committed() Effects {
 
 // Busy reports whether the machine needs frequent ticks.
 func (m *Machine) Busy() bool {
-	return m.env.book.Len()+m.intake.admissions.Len() > 0 || (len(m.env.config.Members) > 0 && !m.takesWork())
+	return m.env.book.Len()+m.intake.admissions.Len()+len(m.brake.resumers) > 0 || (len(m.env.config.Members) > 0 && !m.takesWork())
 }
 
 func (m *Machine) takesWork() bool { return m.brake.takesNewWork() && m.roster.usable() > 0 }

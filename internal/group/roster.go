@@ -43,9 +43,9 @@ type member struct {
 	fault      string
 	faultSince time.Time
 	ticket     book.Ticket
-	// askedAt is when the last survey left, and heardAt when the last that was answered did.
-	askedAt, heardAt time.Time
-	asking           bool
+	// askedAt is when the last survey left, endedAt when the last that has ended did, and heardAt when the last that was answered did.
+	askedAt, endedAt, heardAt time.Time
+	asking                    bool
 
 	// open counts the group's operations that it has yet to get into a block, and trials those that it is trying.
 	open, trials int
@@ -142,6 +142,7 @@ func (r *roster) surveyed(answer Surveyed) {
 		return
 	}
 	m.asking = false
+	m.endedAt = m.askedAt
 	if m.fault == "" {
 		m.faultSince = r.env.Now()
 	}
@@ -206,6 +207,11 @@ func (r *roster) ahead() *member {
 // isFresh reports whether an order that came then may be admitted on the standings. It waits for no member that has stopped answering.
 func (r *roster) isFresh(came time.Time) bool {
 	return !slices.ContainsFunc(r.members, func(m *member) bool { return m.current && m.fault == "" && came.Sub(m.heardAt) > standingLife })
+}
+
+// mayHaveHealed reports whether a member's doubt is known only from before that time. It may have been resumed since.
+func (r *roster) mayHaveHealed(since time.Time) bool {
+	return slices.ContainsFunc(r.members, func(m *member) bool { return m.memory != book.Whole && m.endedAt.Before(since) })
 }
 
 func (r *roster) usable() (count int) {

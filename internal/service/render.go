@@ -37,7 +37,7 @@ func renderOperation(key storage.Key, e *storage.Entry) client.Operation {
 		State: client.State(e.State), Final: e.State.Final(), Revision: e.Revision,
 		Verdict: client.Verdict(e.Verdict()), PaidBy: e.PaidBy(),
 		CreatedAt: e.CreatedAt, FinalAt: e.FinalAt, Attempts: each(e.Attempts, renderAttempt), Receipt: renderReceipt(e.Receipt),
-		Deadline: e.Deadline, RetryOf: e.RetryOf, Caller: e.Caller, Acts: each(e.Acts, renderAct), Expired: e.Expired != nil,
+		Deadline: e.Deadline, RetryOf: cmp.Or(e.RetryNamed, e.RetryOf), Caller: e.Caller, Acts: each(e.Acts, renderAct), Expired: e.Expired != nil,
 	}
 	if e.HasNonce() {
 		o.Nonce = new(e.Nonce)

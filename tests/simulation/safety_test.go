@@ -121,9 +121,11 @@ func (w *world) checkRetry(entry *storage.Entry) {
 		return
 	}
 	if rival, retried := c.retriedBy[p.retryOf]; retried {
-		w.failf("%s has the retries %s and %s", p.retryOf, rival, p.id)
+		w.failf("the line of %s has the retries %s and %s", p.retryOf, rival, p.id)
 	}
-	c.retriedBy[p.retryOf] = p.id
+	for _, other := range w.lineOf(p.retryOf) {
+		c.retriedBy[other.ID] = p.id
+	}
 	if c.find(p.retryOf) == nil {
 		w.failf("%s retries %s, which is not known", p.id, p.retryOf)
 	}
