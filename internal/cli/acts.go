@@ -51,6 +51,8 @@ func (c CancelCommand) Run(ctx context.Context) error {
 			return exitOtherOutcome.errorf("the cancel came too late: the operation is %s, and paid nothing", operation.State)
 		case sweep.Ran(operation):
 			return exitOpen.errorf("the cancel came too late, unless a reorg undoes the operation's block")
+		case operation.Superseded || operation.Reason == "too_late":
+			return lostToRival(ctx, sender, operation)
 		case operation.ReplacedBy != "":
 			fmt.Fprintf(os.Stderr, "Operation %q replaces it, and is not cancelled by this command.\n", operation.ReplacedBy)
 		case !operation.Final:
@@ -58,6 +60,20 @@ func (c CancelCommand) Run(ctx context.Context) error {
 		}
 		return checkWait(c.Wait, operation)
 	})
+}
+
+// lostToRival is for a cancelled operation of a replacement, in whose place another ran or may have.
+func lostToRival(ctx context.Context, sender client.Sender, operation client.Operation) error {
+	for _, id := range []string{operation.Replaces, operation.ReplacedBy} {
+		if id == "" {
+			continue
+		}
+		// A rival that cannot be read only goes unnamed.
+		if rival, err := sender.Get(ctx, client.GetRequest{ID: id}); err == nil && (rival.Verdict == client.VerdictPaid || sweep.Ran(rival)) {
+			return exitOtherOutcome.errorf("the cancel came too late: operation %q ran in its place, and is %s", id, rival.State)
+		}
+	}
+	return exitOtherOutcome.errorf("the cancel came too late: one that it replaced, or that replaced it, ran or may have")
 }
 
 // target returns no operation for a bare nonce.

@@ -128,7 +128,7 @@ func (c AuditCommand) export(ctx context.Context, w io.Writer) error {
 			}
 			write(actRecords(paused, status.Pauses))
 			// An operation from before --since may have been bumped after it.
-			err = ListCommand{Until: c.Until}.walk(ctx, s.sender(status), math.MaxInt, func(o client.Operation) bool {
+			err = ListCommand{Until: c.Until}.walkWhole(ctx, s.sender(status), math.MaxInt, func(o client.Operation) bool {
 				if !s.isCopy(status, o) {
 					write(trail(o))
 				}

@@ -132,9 +132,15 @@ func (s session) isStopped(o client.Operation) bool {
 func reportCancels(plan *sweep.Plan) {
 	count := plan.Outcome()
 	fmt.Printf("%d were free, %d need a no-op, and %d were too late.\n", count.Free, count.NoOp, count.TooLate)
-	late := slices.DeleteFunc(plan.Operations(), func(o client.Operation) bool { return o.Verdict != client.VerdictPaid && !sweep.Ran(o) })
+	late := slices.DeleteFunc(plan.Operations(), func(o client.Operation) bool {
+		return o.Verdict != client.VerdictPaid && !sweep.Ran(o) && !o.Superseded
+	})
 	for _, o := range late[:min(len(late), maxCancelsShown)] {
-		fmt.Printf("  too late: %s is %s\n", printable(o.ID), o.State)
+		outcome := string(o.State)
+		if o.Superseded {
+			outcome += ", but " + supersededMeaning
+		}
+		fmt.Printf("  too late: %s is %s\n", printable(o.ID), outcome)
 	}
 	if more := len(late) - maxCancelsShown; more > 0 {
 		fmt.Printf("  and %d more\n", more)

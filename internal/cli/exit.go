@@ -59,6 +59,8 @@ func checkOutcome(wait string, operation client.Operation) error {
 		return nil
 	case operation.Verdict == client.VerdictNever && rivalOf(operation) != "":
 		return exitOtherOutcome.errorf("the operation is %s, and will never be paid. Operation %q may have been paid in its place", operation.State, rivalOf(operation))
+	case operation.Verdict == client.VerdictNever && operation.Superseded:
+		return exitOtherOutcome.errorf("the operation is %s, and %s", operation.State, supersededMeaning)
 	case operation.Verdict == client.VerdictNever:
 		return exitOtherOutcome.errorf("the operation is %s, and will never be paid", operation.State)
 	case operation.Final:
@@ -73,6 +75,8 @@ func checkOutcome(wait string, operation client.Operation) error {
 	}
 	return checkWait(wait, operation)
 }
+
+const supersededMeaning = "one that it replaced, or that replaced it, has paid or may have"
 
 // rivalOf names the operation to which one of a replacement has given way, or is empty.
 func rivalOf(operation client.Operation) string {

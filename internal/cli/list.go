@@ -77,26 +77,6 @@ func (c ListCommand) Run(ctx context.Context) error {
 	})
 }
 
-// walk visits a sender's operations, newest first. Visit reports whether the operation counts towards the limit.
-func (c ListCommand) walk(ctx context.Context, sender client.Sender, limit int, visit func(client.Operation) bool) error {
-	const pageSize = 1000
-	for request := (client.ListRequest{State: client.State(c.State), Since: c.Since.time, Until: c.Until.time}); limit > 0; {
-		request.Limit = min(limit, pageSize)
-		listing, cancel := context.WithTimeout(ctx, remoteTimeout)
-		page, err := sender.List(listing, request)
-		cancel()
-		for _, operation := range page.Operations {
-			if visit(operation) {
-				limit--
-			}
-		}
-		if request.Cursor = page.Cursor; err != nil || page.Cursor == "" {
-			return err
-		}
-	}
-	return nil
-}
-
 // checkNoncesKnown refuses an export from a store that may have lost operations.
 func (s session) checkNoncesKnown() error {
 	for _, status := range s.configured() {
@@ -131,7 +111,7 @@ func (c ListCommand) export(ctx context.Context, s session, w io.Writer, limit i
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	for _, status := range s.configured() {
-		err := c.walk(ctx, s.sender(status), limit, func(o client.Operation) bool {
+		err := c.walkWhole(ctx, s.sender(status), limit, func(o client.Operation) bool {
 			if s.isCopy(status, o) {
 				return false
 			}

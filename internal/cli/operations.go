@@ -27,6 +27,9 @@ func (s session) printOperation(t *table, o client.Operation) {
 			t.row(row[0], row[1])
 		}
 	}
+	if o.Superseded {
+		t.row("superseded", supersededMeaning)
+	}
 	if len(o.WaitingFor) > 0 && !o.Final {
 		t.row("waiting for", strings.Join(o.WaitingFor, ", "))
 	}

@@ -79,6 +79,6 @@ func (c SendCommand) pay(ctx context.Context, options client.SubmitRequest) erro
 		}
 		submitted, settled := &progressBar{label: "submitted", total: len(file.Payments)}, &progressBar{label: "final", total: len(file.Payments)}
 		err = plan.Run(ctx, options, c.Wait != noWait, payout.Progress{Submitted: submitted.advance, Settled: settled.advance})
-		return concludePayout(plan, err)
+		return concludePayout(plan, err, s.isPausedInDoubt(ctx, from, err))
 	})
 }

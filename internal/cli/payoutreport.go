@@ -105,7 +105,21 @@ func (c SendCommand) describePayout(ctx context.Context, s session, plan *payout
 	return exitOtherOutcome.errorf("%d rows would fail", len(trial.Refused))
 }
 
-func concludePayout(plan *payout.Plan, err error) error {
+// isPausedInDoubt reports whether the error is a pause for ids that may be forgotten. Without a status it assumes so.
+func (s session) isPausedInDoubt(ctx context.Context, from client.Status, refusal error) bool {
+	switch {
+	case !errors.Is(refusal, client.Paused):
+		return false
+	case from.Group == nil && (strings.Contains(refusal.Error(), "pay again") || strings.Contains(refusal.Error(), "forgotten")):
+		return true // a sender's status has no field for a doubt that names no nonces
+	}
+	ctx, cancel := context.WithTimeout(ctx, remoteTimeout)
+	defer cancel()
+	status, err := s.sender(from).Status(ctx)
+	return err != nil || mayHaveForgotten(status)
+}
+
+func concludePayout(plan *payout.Plan, err error, pausedInDoubt bool) error {
 	tally := plan.Tally()
 	fmt.Printf("%d rows are paid by this run, and %d by an earlier one; %d under way, %d in doubt, %d failed and %d not sent. The results are in %s.\n",
 		tally.Paid, tally.PaidEarlier, tally.UnderWay, tally.Doubtful, tally.Failed, tally.Unsent, plan.ResultsPath)
@@ -114,7 +128,7 @@ func concludePayout(plan *payout.Plan, err error) error {
 	}
 	printRemarks(tally.Outcomes, maxRemarks)
 	switch {
-	case errors.Is(err, client.Paused) && (strings.Contains(err.Error(), "pay again") || strings.Contains(err.Error(), "forgotten")):
+	case pausedInDoubt:
 		return exitOpen.errorf("%w\n%s", err, mayBeForgotten)
 	case err != nil:
 		return exitOpen.errorf("%w\nRun the same command again to go on: it pays no row twice", err)

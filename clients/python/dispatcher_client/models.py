@@ -142,6 +142,8 @@ class Operation(Model):
     """Those of `after` that have yet to succeed."""
     replaces: str | None = None
     replaced_by: str | None = None
+    superseded: bool = False
+    """It is final, and one that it replaced, or that replaced it, has paid or may have. Do not pay again."""
     cancelling: str | None = None
     reason: str | None = None
     displaced_by: str | None = None

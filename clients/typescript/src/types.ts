@@ -109,6 +109,8 @@ export interface Operation {
   waiting_for?: string[];
   replaces?: string;
   replaced_by?: string;
+  /** It is final, and one that it replaced, or that replaced it, has paid or may have. Do not pay again. */
+  superseded?: boolean;
   cancelling?: string;
   reason?: string;
   displaced_by?: string;

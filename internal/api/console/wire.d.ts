@@ -101,6 +101,7 @@ export interface Operation {
   waiting_for?: string[];
   replaces?: string;
   replaced_by?: string;
+  superseded?: boolean;
   cancelling?: string;
   reason?: string;
   displaced_by?: string;

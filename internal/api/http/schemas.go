@@ -181,6 +181,8 @@ var replyNotes = map[string]string{
 	"Operation.reason":      "Why it is cancelled: requested, deadline, invalid, unsigned, nonce_gap, dependency, replaced or too_late. More may come.",
 	"Operation.waiting_for": "Those of `after` that have yet to succeed",
 	"Operation.replaced_by": "The id of its replacement. Either may run until both are final.",
+	"Operation.superseded":  "It is final, and one that it replaced, or that replaced it, has paid or may have. Do not pay again.",
+	"Group.in_doubt":        "It is paused because its store, or a member's, may have forgotten ids.",
 	"Status.address":        "A group has none.",
 	"Status.waiting":        "Operations that have no nonce. They are not in the backlog.",
 }

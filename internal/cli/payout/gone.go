@@ -128,7 +128,7 @@ func (p *Plan) listGone(ctx context.Context, isAdded map[*Result]bool) (gone []*
 			return nil, err
 		}
 		for _, operation := range page.Operations {
-			if !inFile[operation.ID] && operation.Verdict != client.VerdictNever && operation.To != nil {
+			if !inFile[operation.ID] && !paidNothing(operation) && operation.To != nil {
 				old := resultOf(operation, cmp.Or(tokens[*operation.To], coin))
 				old.State, gone = Paid, append(gone, old)
 			}
@@ -142,7 +142,7 @@ func (p *Plan) listGone(ctx context.Context, isAdded map[*Result]bool) (gone []*
 // resultOf describes an operation that no row may have. It gives the transfer if that is in the asset.
 func resultOf(operation client.Operation, asset *Asset) *Result {
 	result := &Result{ID: operation.ID, State: Open, Asset: asset.Name()}
-	if operation.Verdict == client.VerdictNever {
+	if paidNothing(operation) {
 		result.State = Cancelled
 	}
 	if payment, ok := erc20.DecodePayment(operation.Data); ok && asset.Token != nil && operation.To != nil && *operation.To == *asset.Token {

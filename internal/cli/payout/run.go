@@ -111,7 +111,7 @@ func isRefusal(err error) bool {
 func (r *row) note(operation client.Operation) {
 	result := r.result
 	r.held, r.mined, r.final = true, operation.Receipt != nil, operation.Final
-	result.State, result.Detail, result.FinalAt, result.provedUnpaid = Open, "", operation.FinalAt, operation.Verdict == client.VerdictNever
+	result.State, result.Detail, result.FinalAt, result.provedUnpaid = Open, "", operation.FinalAt, paidNothing(operation)
 	result.StartedAt = cmp.Or(operation.CreatedAt, result.StartedAt, operation.FinalAt)
 	if r.sender = operation.From; r.sender != (client.Address{}) {
 		result.From = r.sender.String()
@@ -132,8 +132,8 @@ func (r *row) note(operation client.Operation) {
 		r.notePaid(operation)
 	case result.provedUnpaid && (state == Reverted || state == Displaced || state == NoTransfer):
 		result.State, result.Detail = state, why
-	case result.provedUnpaid && (operation.ReplacedBy != "" || operation.Reason == "replaced"):
-		result.State, result.Detail = Cancelled, why+": that one may have paid in its place"
+	case operation.Superseded:
+		result.Detail = "it is superseded, so do not send it again: " + cmp.Or(operation.ReplacedBy, operation.Replaces, "another operation") + " has paid in its place, or may have"
 	case result.provedUnpaid:
 		result.State, result.Detail = Cancelled, why
 	case operation.Final:
@@ -143,6 +143,11 @@ func (r *row) note(operation client.Operation) {
 			result.State = NoTransfer
 		}
 	}
+}
+
+// paidNothing reports whether it is proved that neither the operation paid, nor another in its place.
+func paidNothing(operation client.Operation) bool {
+	return operation.Verdict == client.VerdictNever && !operation.Superseded
 }
 
 const mayHavePaid = "it may have paid, so look on the chain: "

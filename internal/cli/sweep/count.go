@@ -12,7 +12,7 @@ type Count struct {
 	Free int
 	// NoOp ones need a no-op, or have had one. Until that is final, they may still run.
 	NoOp int
-	// TooLate ones ran, or are in a block.
+	// TooLate ones ran, are in a block, or are superseded.
 	TooLate int
 	// Replaced ones end with their replacements.
 	Replaced int
@@ -35,7 +35,7 @@ func (c *Count) add(it *item) {
 		c.TooLate++
 	case it.Final && it.Verdict != client.VerdictNever:
 		c.Doubtful++
-	case Ran(it.Operation):
+	case Ran(it.Operation), it.Superseded:
 		c.TooLate++
 	case it.Receipt != nil:
 		c.NoOp++

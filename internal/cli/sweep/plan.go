@@ -68,7 +68,7 @@ type Plan struct {
 	chosen map[key]*item
 }
 
-// Read changes nothing. It chooses the open rows of the batch, or with an empty name all that callers have submitted.
+// Read changes nothing. It chooses the open rows of the batch and their replacements, or with an empty name all that callers have submitted.
 func Read(ctx context.Context, sources []*Source, batch string) (*Plan, error) {
 	p := &Plan{open: map[key]*item{}, chosen: map[key]*item{}}
 	// The states are read in the order in which an operation passes them, so that none slips between two.
@@ -80,11 +80,23 @@ func Read(ctx context.Context, sources []*Source, batch string) (*Plan, error) {
 		}
 	}
 	for k, it := range p.open {
-		if !isOwn(k) && (batch == "" || strings.HasPrefix(k.id, batch+"/")) {
-			p.chosen[k] = it
+		if !isOwn(k) && (batch == "" || strings.HasPrefix(k.id, batch+"/") || strings.HasPrefix(it.keyOf(it.Replaces).id, batch+"/")) {
+			p.chooseLine(it)
 		}
 	}
 	return p, nil
+}
+
+// chooseLine chooses an operation and its replacements, since only a cancel of the last stops them.
+func (p *Plan) chooseLine(it *item) {
+	for ; it != nil && p.chosen[it.key] == nil; it = p.open[it.keyOf(it.ReplacedBy)] {
+		p.chosen[it.key] = it
+	}
+}
+
+// keyOf is for an id that the operation names.
+func (it *item) keyOf(id string) key {
+	return keyOf(client.Operation{ID: id, Group: it.Group}, it.source)
 }
 
 // isOwn is true of a filler, which is a no-op already, and of a top-up, which would only be sent again.

@@ -166,3 +166,24 @@ func TestTopUpsAndFillersAreLeft(t *testing.T) {
 	q.plan(t, "dispatcher", Count{})
 	expectRun(t, q.plan(t, "", Count{NoOp: 1}), Count{NoOp: 1})
 }
+
+func TestABatchCancelsTheLastReplacementOfARow(t *testing.T) {
+	q := newQueue()
+	for _, line := range [][]string{{"may/7", "fix-7", "refix-7"}, {"june/7", "other"}} {
+		q.wait(line[0])
+		for i, id := range line[1:] {
+			q.wait(id)
+			q.operations[id].Replaces, q.operations[line[i]].ReplacedBy = line[i], id
+		}
+	}
+	plan := q.plan(t, "may", Count{Free: 1, Replaced: 2})
+	expectRun(t, plan, Count{Free: 1, Replaced: 2})
+	if got := fmt.Sprint(q.cancelled); got != "[refix-7]" {
+		t.Error(got)
+	}
+	row := q.operations["may/7"]
+	row.State, row.Final, row.Verdict, row.Superseded = client.StateCancelled, true, client.VerdictNever, true
+	if err := plan.Settle(t.Context(), "", 0); err != nil || plan.Outcome().TooLate != 1 {
+		t.Error(err, plan.Outcome())
+	}
+}

@@ -40,6 +40,7 @@ function paid(o) {
  * @returns {Outcome}
  */
 function never(o) {
+  if (o.superseded) return { tone: "plain", label: "Superseded", meaning: "This operation never ran, but one that it replaced, or that replaced it, has paid or may have. Do not pay again." };
   const fee = o.receipt ? " Only a network fee was spent." : "";
   switch (o.state) {
     case "cancelled":
