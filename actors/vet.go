@@ -79,8 +79,11 @@ func (m *Member) vetInStore(ctx context.Context, key storage.Key, vet book.Vet) 
 func (m *Member) lookUp(ctx context.Context, key storage.Key, vet book.Vet, vetted *book.Vetted) (err error) {
 	store := m.config.Storage
 	order := vet.Order
-	if vetted.Finished, err = ifFound(store.FindByID(ctx, key, order.ID)); err != nil || vetted.Finished != nil {
-		return err
+	// A trial makes nothing, and its group has looked the id up.
+	if !order.Trial {
+		if vetted.Finished, err = ifFound(store.FindByID(ctx, key, order.ID)); err != nil || vetted.Finished != nil {
+			return err
+		}
 	}
 	if vet.AtNonce {
 		found, err := store.List(ctx, key, storage.Query{Below: new(*order.Nonce + 1), Limit: 1})

@@ -25,7 +25,7 @@ const (
 	// lackLife is how long a member that lacked an asset is a later choice for it.
 	lackLife = 5 * time.Second
 	// One member may get a run of one in runShare of the orders in hand, and at most longestRun. Every node takes 16 nonces of an account.
-	runShare, longestRun = 4, 16
+	runShare, longestRun = 3, 16
 )
 
 // member is a sender that the group has, or has had.
