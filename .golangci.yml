@@ -102,6 +102,7 @@ linters:
             - github.com/dispatcher/dispatcher/internal/book
             - github.com/dispatcher/dispatcher/internal/chain/token
             - github.com/dispatcher/dispatcher/internal/group
+            - github.com/dispatcher/dispatcher/internal/message
             - github.com/dispatcher/dispatcher/internal/workers
             - github.com/dispatcher/dispatcher/sender$
             - github.com/dispatcher/dispatcher/storage$
@@ -121,6 +122,7 @@ linters:
             - github.com/dispatcher/dispatcher/internal/chain/token
             - github.com/dispatcher/dispatcher/internal/erc20
             - github.com/dispatcher/dispatcher/internal/events
+            - github.com/dispatcher/dispatcher/internal/message
             - github.com/dispatcher/dispatcher/internal/policy
             - github.com/dispatcher/dispatcher/sender$
             - github.com/dispatcher/dispatcher/storage$

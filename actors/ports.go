@@ -9,6 +9,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/internal/book"
 	"github.com/dispatcher/dispatcher/internal/chain/token"
+	"github.com/dispatcher/dispatcher/internal/message"
 	"github.com/dispatcher/dispatcher/sender"
 	"github.com/dispatcher/dispatcher/storage"
 )
@@ -68,6 +69,10 @@ type Observer interface {
 type Signer interface {
 	Address() common.Address
 	SignTx(ctx context.Context, chainID *big.Int, tx *types.Transaction) (*types.Transaction, error)
+	// SignMessage returns r, s and v, with a v of 27 or 28.
+	SignMessage(ctx context.Context, m message.Message) ([]byte, error)
+	// AtOnce is how many signatures are worth asking for at the same time.
+	AtOnce() int
 }
 
 // Publisher announces operations, and returns once every event is stored.

@@ -50,6 +50,9 @@ func (m *Member) reportEnd(key storage.Key, entry *storage.Entry) {
 	if m.config.Meter != nil {
 		m.config.Meter.CountSlotlessOutcome(key.Chain, string(entry.State))
 	}
+	if entry.Message != nil {
+		return // one line for each would flood the log of a key that signs orders
+	}
 	m.config.Logger.Info("an operation has changed", "chain", key.Chain, "sender", strings.ToLower(key.Label()), "id", entry.ID, "state", entry.State)
 }
 

@@ -39,7 +39,7 @@ func (d *driver) performVetting(effects sender.Effects) {
 
 func (d *driver) vet(ctx context.Context, vet book.Vet) book.Vetted {
 	vetted, isNew := d.member.vetInStore(ctx, d.key, vet)
-	if !isNew {
+	if !isNew || vet.Order.Message != nil {
 		return vetted
 	}
 	var err error

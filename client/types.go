@@ -25,6 +25,8 @@ const (
 	StateDisplaced State = "displaced"
 	// StateNoTransfer is a token's transfer that ran with status 1, for which the token logged no Transfer.
 	StateNoTransfer State = "no_transfer"
+	// StateSigned is the record of a signed message, which is no transaction. It is final, and its verdict stays open.
+	StateSigned State = "signed"
 )
 
 // Verdict is what a caller may conclude of an operation. Once it is paid or never, it stays so.
@@ -179,6 +181,8 @@ type Operation struct {
 	Gas   uint64        `json:"gas"`
 	// Transfer is set when Data is a token's transfer, however it was spelled. Receipt.Transfers has what moved.
 	Transfer *Transfer `json:"transfer,omitempty"`
+	// Message is set in StateSigned.
+	Message *Message `json:"message,omitempty"`
 	// MaxFeePerGas is the caller's ceiling, if it gave one.
 	MaxFeePerGas *Wei            `json:"max_fee_per_gas,omitempty"`
 	Metadata     json.RawMessage `json:"metadata,omitempty"`

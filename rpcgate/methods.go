@@ -22,6 +22,12 @@ func (s *session) dispatch(ctx context.Context, method string, args params) (jso
 		return s.accounts()
 	case "eth_sendTransaction":
 		return s.sendTransaction(ctx, args)
+	case "personal_sign":
+		return s.personalSign(ctx, args)
+	case "eth_signTypedData_v4":
+		return s.signTypedData(ctx, args)
+	case "eth_sign":
+		return nil, errorf(codeNoMethod, "the method eth_sign does not exist/is not available: a raw hash is never signed; use personal_sign or eth_signTypedData_v4")
 	case "eth_sendRawTransaction":
 		return s.sendRawTransaction(ctx, args, nil)
 	case "eth_sendRawTransactionSync":

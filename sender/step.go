@@ -23,7 +23,7 @@ func (m *Machine) Step(now time.Time, event Event) {
 func (m *Machine) request(event Event) bool {
 	switch event := event.(type) {
 	case book.Submit:
-		m.intake.Admissions().Submit(event)
+		m.intake.Submit(event)
 	case book.Recalled:
 		m.intake.Admissions().Recalled(event)
 	case Estimating:

@@ -106,8 +106,8 @@ func (c *Change) brokenLawOfSlotless() string {
 		finishes := i >= len(c.PutSlotless)
 		if state := operation.Slotless.State; finishes && !state.Final() {
 			return "only a final operation is finished"
-		} else if state.Final() && state != Cancelled && !operation.HasNonce() {
-			return "an operation without a nonce ends only as cancelled"
+		} else if state.Final() && state != Cancelled && state != Signed && !operation.HasNonce() {
+			return "an operation without a nonce ends only as cancelled, unless it is a message"
 		}
 		if run := operation.Slotless.Run; run != nil && slices.ContainsFunc(run.Attempts, func(a Attempt) bool { return len(a.Raw)+len(a.Sealed) > 0 }) {
 			return "only a slot has signed bytes"

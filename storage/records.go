@@ -13,7 +13,7 @@ import (
 // State is how far an entry has come.
 type State string
 
-// The states of an entry. The last five are final.
+// The states of an entry. The last six are final.
 const (
 	// Waiting is an operation that has no nonce yet.
 	Waiting   State = "waiting"
@@ -26,16 +26,18 @@ const (
 	Displaced State = "displaced"
 	// NoTransfer is a token's transfer that ran with status 1, for which the token logged no Transfer.
 	NoTransfer State = "no_transfer"
+	// Signed is the record of a Message.
+	Signed State = "signed"
 )
 
 // States lists every state.
 func States() []State {
-	return []State{Waiting, Reserved, Sent, Included, Succeeded, Reverted, Cancelled, Displaced, NoTransfer}
+	return []State{Waiting, Reserved, Sent, Included, Succeeded, Reverted, Cancelled, Displaced, NoTransfer, Signed}
 }
 
 // Final reports whether the state can never change again.
 func (s State) Final() bool {
-	return s == Succeeded || s == Reverted || s == Cancelled || s == Displaced || s == NoTransfer
+	return s == Succeeded || s == Reverted || s == Cancelled || s == Displaced || s == NoTransfer || s == Signed
 }
 
 // Sender is what is stored about a sender, or a group, besides its operations and slots. The zero value is not stored.
@@ -281,6 +283,9 @@ type Operation struct {
 	// Assignment is set for a group's operation that has a member, and Link for a sender's that was offered to it.
 	Assignment *Assignment `cbor:"35,keyasint,omitempty"`
 	Link       *Link       `cbor:"36,keyasint,omitempty"`
+
+	// Message is set for an operation that is Signed. Its Intent has the message's contract, and as data its digest.
+	Message *Message `cbor:"39,keyasint,omitempty"`
 }
 
 // Speed sets an operation's tip, and how soon it is bumped.

@@ -68,7 +68,7 @@ const (
 var words = []string{
 	"", string(Succeeded), string(Reverted), string(Cancelled), string(Displaced), string(NoTransfer),
 	string(CancelRequested), string(CancelDeadline), string(CancelInvalid), string(CancelUnsigned), string(CancelGap),
-	string(CancelDependency), string(CancelReplaced), string(CancelTooLate),
+	string(CancelDependency), string(CancelReplaced), string(CancelTooLate), string(Signed),
 }
 
 const spelledOut = 0xff

@@ -11,6 +11,7 @@ import (
 //   - Waiting: it owns its id but no nonce, so it holds up no other. It is given a slot, or ends as Cancelled.
 //   - One of a line, whose nonce is in the slot of another.
 //   - A group's. Its member has the slot.
+//   - The record of a Message.
 //
 // Copies of an operation share this value: replace it, and do not modify it.
 type Slotless struct {

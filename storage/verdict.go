@@ -41,6 +41,7 @@ func (e *Entry) verdictOfSlot() Verdict {
 		}
 	case Displaced:
 		return e.Taker.verdict()
+	case Signed: // whoever has the signature may use it, or not
 	case Waiting, Reserved, Sent, Included:
 		// Only the request that created it gives this reason, and only while nothing was ever signed.
 		if e.Cancellation != nil && e.Cancellation.Reason == CancelUnsigned && (e.Taker == nil || !e.Taker.SameIntent) {

@@ -97,6 +97,8 @@ type Book struct {
 	outboxes map[string]*outbox
 	waiting  waiting
 	sources  []storage.Source
+	// messages counts the live operations that are records of messages.
+	messages int
 
 	recents  recents
 	budgets  budgets
@@ -183,6 +185,9 @@ func (b *Book) noteIfSlotless(op *Live) {
 func (b *Book) Add(op *Live) {
 	Assert(op.ID != "" && b.byID[op.ID] == nil, "an id has one live operation")
 	b.byID[op.ID] = op
+	if op.Message != nil {
+		b.messages++
+	}
 	if op.RetryOf != "" {
 		b.retries[op.RetryOf] = op
 	}

@@ -194,10 +194,16 @@ func (b *budgets) hold(entry *storage.Entry, order Order, mostPerGas func(*stora
 	if refusal := b.check(order.Budgets, entry, heldBy(entry), isRelease); refusal != nil {
 		return refusal
 	}
+	b.track(order)
+	return nil
+}
+
+// track has what is spent counted from now on for each of the order's budgets.
+func (b *budgets) track(order Order) {
 	var kept []storage.Spending
 	for _, s := range b.spent {
 		inOrder := slices.ContainsFunc(order.Budgets, func(b Budget) bool { return b.Pot == s.Pot && b.Per == s.Per })
-		anothers := s.Pot.Caller != "" && s.Pot.Caller != entry.Caller
+		anothers := s.Pot.Caller != "" && s.Pot.Caller != order.Caller
 		// A budget that the order lacks may still be in another member's configuration, so it goes only once it counts nothing.
 		if !inOrder && (anothers || b.heldFrom(s.Pot).Sign() > 0 || spending.Total(s, b.turn.now).Sign() > 0) {
 			kept = append(kept, s)
@@ -208,7 +214,6 @@ func (b *budgets) hold(entry *storage.Entry, order Order, mostPerGas func(*stora
 	}
 	b.spent = kept
 	b.turn.NeedCommit()
-	return nil
 }
 
 // CheckHold refuses a hold of the coin that is higher than the operation's by more than its budgets have left.
@@ -237,6 +242,10 @@ func (b *budgets) charge(entry *storage.Entry) {
 	if mayHavePaid && entry.Hold != nil {
 		spent.tokens = entry.Hold.Tokens
 	}
+	b.spend(entry, spent)
+}
+
+func (b *budgets) spend(entry *storage.Entry, spent cost) {
 	b.spent = slices.Clone(b.spent)
 	for i, record := range b.spent {
 		if part := spent.from(record.Pot, entry); part != nil {

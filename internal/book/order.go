@@ -59,6 +59,9 @@ type Order struct {
 	Estimated  bool     `cbor:",omitempty"`
 	HeldPerGas *big.Int `cbor:",omitempty"`
 
+	// Message makes the order one for the record of a signature.
+	Message *storage.Message `cbor:",omitempty"`
+
 	// Denial, when set, is why policy forbids the order. An id that is known is answered all the same.
 	Denial string `cbor:",omitempty"`
 	// Budgets are those of its caller and of its sender.

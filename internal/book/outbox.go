@@ -100,6 +100,9 @@ func (b *Book) Published(published Published) (finished []*Live) {
 		}
 		delete(b.byID, op.ID)
 		delete(b.retries, op.RetryOf)
+		if op.Message != nil {
+			b.messages--
+		}
 		if op.HasSlot() {
 			finished = append(finished, op)
 		} else {

@@ -16,7 +16,7 @@ import (
 
 // isOurs reports whether the operation is the dispatcher's own, to which no caller can tie one.
 func isOurs(entry *storage.Entry) bool {
-	return entry.Link != nil || strings.HasPrefix(entry.ID, FillerPrefix) || (entry.Expired != nil && strings.HasPrefix(entry.ID, storage.OwnPrefix))
+	return entry.Link != nil || entry.Message != nil || strings.HasPrefix(entry.ID, FillerPrefix) || (entry.Expired != nil && strings.HasPrefix(entry.ID, storage.OwnPrefix))
 }
 
 // noteTied runs when an admission begins, and again with what the store has. One that finishes in between is caught the first time.

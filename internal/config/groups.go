@@ -43,6 +43,9 @@ func (c *checker) group(at string, table groupTable, earlier []groupTable, chain
 	if sound && len(shared) == 0 {
 		c.failf(at+"senders", "they have no chain in common, so the group could send nowhere")
 	}
+	if table.Policy.Sign != nil {
+		c.failf(at+"policy.sign", "a group has no key, so it signs no message: give this to a sender or a caller")
+	}
 	group := access.Group{Name: strings.ToLower(table.Name), Senders: members, Policy: c.policy(at+"policy.", table.Policy, chains, shared)}
 	for _, chain := range shared {
 		i := chainIndex(chains, int64(chain.ID))

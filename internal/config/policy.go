@@ -24,6 +24,7 @@ type policyTable struct {
 	RequireID  bool          `toml:"require_id"`
 	MaxValue   *string       `toml:"max_value"`
 	Budgets    []budgetTable `toml:"budgets"`
+	Sign       *[]signTable  `toml:"sign"`
 }
 
 type budgetTable struct {
@@ -57,6 +58,7 @@ func (c *checker) policy(at string, table policyTable, chains, used []Chain) pol
 		c.refuseHbarElsewhere(key+"amount", table.Amount, used, budget.Chain, "give the budget a chain")
 		p.Budgets = append(p.Budgets, budget)
 	}
+	p.Sign = c.signRules(at+"sign", table.Sign)
 	// No rule can see what a new contract's code does, so each of them turns deployment off.
 	p.NoDeploy = p.Recipients != nil || p.Methods != nil || p.LimitsAssets()
 	if table.Deploy != nil {

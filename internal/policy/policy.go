@@ -6,7 +6,8 @@
 //  1. An order must pass both its caller's policy and its sender's.
 //  2. Under a limit on assets or recipients, a contract call whose effect its arguments do not show is denied, unless
 //     the policy lists its method.
-//  3. A denial begins with the name of the rule that made it.
+//  3. No message is signed unless a policy names it.
+//  4. A denial begins with the name of the rule that made it.
 package policy
 
 import (
@@ -21,7 +22,7 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// Policy is that of one caller or one sender. The zero value allows everything.
+// Policy is that of one caller or one sender. The zero value allows every transaction.
 type Policy struct {
 	// Recipients is sorted. It and Methods allow all when they are nil, and none when they are empty.
 	Recipients []common.Address
@@ -31,6 +32,8 @@ type Policy struct {
 	RequireID bool
 	MaxValue  *big.Int
 	Budgets   []Budget
+	// Sign is nil where the policy says nothing of messages.
+	Sign []SignRule `json:",omitempty"`
 }
 
 // Budget is for the native coin when Token is zero, and for every chain when Chain is.

@@ -43,6 +43,7 @@ func renderOperation(key storage.Key, e *storage.Entry) client.Operation {
 		o.Nonce = new(e.Nonce)
 	}
 	renderTies(&o, key, e)
+	o.Message = renderMessage(e.Message)
 	for i := range o.Attempts {
 		o.Attempts[i].AskedBy = askedBy(e, i)
 	}
@@ -51,6 +52,7 @@ func renderOperation(key storage.Key, e *storage.Entry) client.Operation {
 		return o
 	}
 	switch {
+	case e.State == storage.Signed:
 	case e.State == storage.Displaced:
 		o.DisplacedBy = &e.Taker.Hash
 		o.Detail = describeTaker(e.Taker)

@@ -12,6 +12,7 @@
 //  1. Nothing that a Service offers leads to the router, an order, a policy or the directory of callers.
 //  2. Only a Service makes a Caller, and it honours only those that it made. Any other value is anonymous.
 //  3. An order reaches a sender only through submit, which takes a permit and applies the permit's policy.
+//     A message is signed only through Sign, which does the same.
 //  4. No caller makes a new operation whose id begins with "dispatcher/".
 //  5. A failure says that nothing will be paid only where that is proved. In doubt, the payment may have been made.
 //  6. An unmined attempt of a configured sender is shown only to callers with access to that sender.

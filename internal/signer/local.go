@@ -11,21 +11,21 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/crypto"
+
+	"github.com/dispatcher/dispatcher/internal/message"
 )
 
 // Local signs with a key in this process's memory.
 type Local struct {
 	// sign closes over the key, so that no formatting verb can print it.
-	sign    func(*types.Transaction, types.Signer) (*types.Transaction, error)
+	sign    func(digest common.Hash) ([]byte, error)
 	address common.Address
 }
 
 // New returns a signer for the key.
 func New(key *ecdsa.PrivateKey) *Local {
 	return &Local{
-		sign: func(tx *types.Transaction, scheme types.Signer) (*types.Transaction, error) {
-			return types.SignTx(tx, scheme, key)
-		},
+		sign:    func(digest common.Hash) ([]byte, error) { return crypto.Sign(digest[:], key) },
 		address: crypto.PubkeyToAddress(key.PublicKey),
 	}
 }
@@ -45,5 +45,22 @@ func (l *Local) Address() common.Address { return l.address }
 
 // SignTx signs the transaction for one chain only.
 func (l *Local) SignTx(_ context.Context, chainID *big.Int, tx *types.Transaction) (*types.Transaction, error) {
-	return l.sign(tx, types.NewLondonSigner(chainID))
+	scheme := types.NewLondonSigner(chainID)
+	signature, err := l.sign(scheme.Hash(tx))
+	if err != nil {
+		return nil, err
+	}
+	return tx.WithSignature(scheme, signature)
 }
+
+// SignMessage implements Signer.
+func (l *Local) SignMessage(_ context.Context, m message.Message) ([]byte, error) {
+	signature, err := l.sign(m.Digest())
+	if err == nil {
+		signature[crypto.RecoveryIDOffset] += messageV
+	}
+	return signature, err
+}
+
+// AtOnce is 1, since nothing is waited for.
+func (*Local) AtOnce() int { return 1 }

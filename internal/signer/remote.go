@@ -10,18 +10,23 @@ import (
 	"math/big"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/ethereum/go-ethereum/crypto"
 	"github.com/ethereum/go-ethereum/rpc"
 
+	"github.com/dispatcher/dispatcher/internal/message"
 	"github.com/dispatcher/dispatcher/internal/redact"
 )
 
 // maxReplyBytes holds the largest transaction twice, in hex.
 const maxReplyBytes = 1 << 20
+
+const clefMethod = "account_signTransaction"
 
 // RemoteConfig describes one key at a remote signer.
 type RemoteConfig struct {
@@ -47,7 +52,7 @@ func NewRemote(config RemoteConfig) (*Remote, error) {
 	r := &Remote{address: config.Address, method: config.Method, timeout: config.Timeout, mask: redact.ForURL(config.URL)}
 	var err error
 	r.client, err = rpc.DialOptions(context.Background(), config.URL.String(), rpc.WithHTTPClient(&http.Client{
-		Transport:     boundedTransport{&http.Transport{TLSClientConfig: config.TLS, IdleConnTimeout: time.Minute}},
+		Transport:     boundedTransport{&http.Transport{TLSClientConfig: config.TLS, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: remoteAtOnce}},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}))
 	if err != nil {
@@ -98,20 +103,67 @@ func (r *Remote) SignTx(ctx context.Context, chainID *big.Int, tx *types.Transac
 	} else {
 		request.MaxFeePerGas, request.MaxPriorityFeePerGas = (*hexutil.Big)(tx.GasFeeCap()), (*hexutil.Big)(tx.GasTipCap())
 	}
-	ctx, cancel := context.WithTimeout(ctx, r.timeout)
-	defer cancel()
-	var reply json.RawMessage
-	switch err := r.client.CallContext(ctx, &reply, r.method, request); {
-	case errors.Is(err, context.DeadlineExceeded):
-		return nil, fmt.Errorf("the signer at %w", r.mask.Failure(fmt.Errorf("no answer within %s", r.timeout)))
-	case err != nil:
-		return nil, fmt.Errorf("the signer at %w", r.mask.Failure(err))
+	reply, err := r.call(ctx, r.method, request)
+	if err != nil {
+		return nil, err
 	}
 	signed, err := verified(reply, r.address, chainID, tx)
 	if err != nil {
 		return nil, fmt.Errorf("the signer at %w", r.mask.Failure(err))
 	}
 	return signed, nil
+}
+
+// call takes the parameters as the JSON-RPC client does.
+func (r *Remote) call(ctx context.Context, method string, params ...any) (reply json.RawMessage, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, r.timeout)
+	defer cancel()
+	switch err := r.client.CallContext(ctx, &reply, method, params...); {
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, fmt.Errorf("the signer at %w", r.mask.Failure(fmt.Errorf("no answer within %s", r.timeout)))
+	case err != nil:
+		return nil, fmt.Errorf("the signer at %w", r.mask.Failure(err))
+	}
+	return reply, nil
+}
+
+// AtOnce implements Signer.
+func (*Remote) AtOnce() int { return remoteAtOnce }
+
+// SignMessage returns only a signature of that message by Address.
+func (r *Remote) SignMessage(ctx context.Context, m message.Message) ([]byte, error) {
+	var reply json.RawMessage
+	var err error
+	switch from, isClef := r.address.Hex(), r.method == clefMethod; {
+	case m.IsPersonal() && isClef:
+		reply, err = r.call(ctx, "account_signData", "text/plain", from, hexutil.Bytes(m.Content()))
+	case m.IsPersonal():
+		reply, err = r.call(ctx, "eth_sign", from, hexutil.Bytes(m.Content()))
+	case isClef:
+		reply, err = r.call(ctx, "account_signTypedData", from, json.RawMessage(m.Content()))
+	default:
+		reply, err = r.call(ctx, "eth_signTypedData", from, json.RawMessage(m.Content()))
+	}
+	if err != nil {
+		return nil, err
+	}
+	var signature hexutil.Bytes
+	if json.Unmarshal(reply, &signature) != nil || !isSignatureOf(signature, m.Digest(), r.address) {
+		return nil, fmt.Errorf("the signer at %w", r.mask.Failure(errors.New("its answer is not a signature of that message by that address")))
+	}
+	signature[crypto.RecoveryIDOffset] = signature[crypto.RecoveryIDOffset]%messageV + messageV
+	return signature, nil
+}
+
+// isSignatureOf takes a v of 0, 1, 27 or 28, and only the low s that contracts take.
+func isSignatureOf(signature []byte, digest common.Hash, address common.Address) bool {
+	if len(signature) != crypto.SignatureLength {
+		return false
+	}
+	id := signature[crypto.RecoveryIDOffset] % messageV
+	public, err := crypto.SigToPub(digest[:], append(slices.Clone(signature[:crypto.RecoveryIDOffset]), id))
+	r, s := new(big.Int).SetBytes(signature[:common.HashLength]), new(big.Int).SetBytes(signature[common.HashLength:crypto.RecoveryIDOffset])
+	return err == nil && crypto.ValidateSignatureValues(id, r, s, true) && crypto.PubkeyToAddress(*public) == address
 }
 
 // verified reads the hex that Web3Signer answers, or the object with "raw" that Clef and geth do. Its errors quote none of it.

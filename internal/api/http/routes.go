@@ -59,6 +59,7 @@ func (a *API) newRoutes() []route {
 		newRoute(post, senderPath+"/cancel", "cancelByBody", s.Cancel, "Cancel either an id, or a nonce that no operation has"),
 		newRoute(post, senderPath+"/bump", "bumpByBody", s.Bump, "Raise an operation's fees now", "id"),
 		newRoute(post, senderPath+"/estimate", "estimate", s.Estimate, "Try an intent on the latest block, and send nothing"),
+		newRoute(post, senderPath+"/sign", "sign", s.Sign, "Sign a personal message or typed data that a policy names"),
 		newRoute(get, senderPath, "status", s.Status, "Describe a sender or a group"),
 		newRoute(post, senderPath+"/pause", "pause", s.Pause, "Have a sender or a group refuse new ids"),
 		newRoute(post, senderPath+"/resume", "resume", s.Resume, "End a pause"),

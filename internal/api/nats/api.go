@@ -70,6 +70,7 @@ func (a *API) Serve(ctx context.Context, conn *nats.Conn) error {
 		{"submit", "*.*.submit", asJSON(a.Service.Submit)},
 		{"get", "*.*.get", asJSON(a.Service.Get)},
 		{"estimate", "*.*.estimate", asJSON(a.Service.Estimate)},
+		{"sign", "*.*.sign", asJSON(a.Service.Sign)},
 		{"list", "*.*.list", asJSON(a.Service.List)},
 		{"status", "*.*.status", asJSON(a.Service.Status)},
 		{"cancel", "*.*.cancel", asJSON(a.Service.Cancel)},

@@ -78,6 +78,17 @@ func New(in Rooms) *Intake {
 // Admissions takes the events that need nothing of the slots.
 func (t *Intake) Admissions() *book.Admissions { return t.admissions }
 
+// Submit refuses even the repeat of a message during a pause, since its answer lets a signature leave.
+func (t *Intake) Submit(submit book.Submit) {
+	if submit.Order.Message != nil {
+		if refusal := t.in.Pause.CheckNewID(); refusal != nil {
+			t.in.Env.Refuse(submit.Request.Request, refusal)
+			return
+		}
+	}
+	t.admissions.Submit(submit)
+}
+
 // Estimating has an idle sender's account read beside the estimate, and not after it.
 func (t *Intake) Estimating(estimating msg.Estimating) {
 	if t.in.Slots.Open.Len() == 0 && !t.in.Env.Traits.CountLags && t.admissions.NoteEstimating(estimating.ID, estimating.Ticket) {
@@ -103,6 +114,11 @@ func (t *Intake) hasOutlivedCount(a *book.Admission) bool {
 func (t *Intake) awaitCount(a *book.Admission, servedSince time.Time) {
 	if t.hasOutlivedCount(a) {
 		servedSince = time.Time{}
+	}
+	// A message takes no nonce, so it needs no new count.
+	if a.Order().Message != nil && t.in.Counts.Known() {
+		t.reserve(a)
+		return
 	}
 	t.in.Account.Await(account.Waiter{Expires: a.Request().Expires, ServedSince: servedSince, Resume: func(refusal *book.Refusal) {
 		// A sender that knows its nonce takes operations through an outage.
@@ -153,6 +169,8 @@ func (t *Intake) reserve(a *book.Admission) {
 		t.admissions.Refuse(a, refusal)
 	case inquiring:
 		t.stalled = append(t.stalled, a)
+	case order.Message != nil:
+		t.admissions.RecordMessage(a)
 	case len(order.After) > 0:
 		t.park(a)
 	case order.Nonce != nil && *order.Nonce > nonce && a.Failure() == nil:
@@ -164,6 +182,8 @@ func (t *Intake) reserve(a *book.Admission) {
 
 func (t *Intake) checkRoom(a *book.Admission) *book.Refusal {
 	switch order, s := a.Order(), t.contested(a); {
+	case order.Message != nil:
+		return t.in.Book.CheckRoomToRecord()
 	case len(order.After) > 0:
 		return nil
 	case s != nil:

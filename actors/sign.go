@@ -1,0 +1,34 @@
+package actors
+
+import (
+	"context"
+	"fmt"
+	"math/big"
+
+	"github.com/dispatcher/dispatcher/internal/book"
+	"github.com/dispatcher/dispatcher/internal/message"
+	"github.com/dispatcher/dispatcher/storage"
+)
+
+// SignMessage has the sender's owner commit the message's record, with its charge to the budgets, and only then signs.
+// This member's own signer does that, so no signature passes between members. It returns the id of the record too.
+func (r *Router) SignMessage(ctx context.Context, key storage.Key, caller string, budgets []book.Budget, m message.Message) (signature []byte, id string, err error) {
+	signer := r.member.setup.Load().signer(key)
+	if signer == nil {
+		return nil, "", book.Refusef(book.Unavailable, "the sender's key is not in the configuration")
+	}
+	record := m.Record()
+	order := book.Order{
+		ID: record.IDFor(caller), Caller: caller, Budgets: budgets, Message: &record,
+		Intent: storage.Intent{To: m.Domain().VerifyingContract, Value: new(big.Int), Data: record.Digest[:]},
+	}
+	if _, _, err := r.Submit(ctx, key, order, Wait{}); err != nil {
+		return nil, "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, effectTimeout)
+	defer cancel()
+	if signature, err = signer.SignMessage(ctx, m); err != nil {
+		return nil, "", fmt.Errorf("it is recorded, and could not be signed: %w", err)
+	}
+	return signature, order.ID, nil
+}
