@@ -187,6 +187,11 @@ func (s Sender) Estimate(ctx context.Context, estimate EstimateRequest) (Estimat
 	return request[Estimate](ctx, s.client, s.prefix+"estimate", estimate, 0)
 }
 
+// Sign has the sender's key sign a message that a policy names. A repeat is recorded, and charged to budgets, only once.
+func (s Sender) Sign(ctx context.Context, sign SignRequest) (Signature, error) {
+	return write[Signature](ctx, s.client, s.prefix+"sign", sign, 0)
+}
+
 // List returns a page of operations.
 func (s Sender) List(ctx context.Context, list ListRequest) (Page, error) {
 	return request[Page](ctx, s.client, s.prefix+"list", list, 0)

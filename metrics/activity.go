@@ -41,7 +41,7 @@ func newActivity(chains []uint64) activity {
 		a.fallbacks.WithLabelValues(chain)
 		a.toInclusion.WithLabelValues(chain)
 		a.toFinality.WithLabelValues(chain)
-		for _, state := range []string{"succeeded", "reverted", "cancelled", "displaced", "no_transfer"} {
+		for _, state := range []string{"succeeded", "reverted", "cancelled", "displaced", "no_transfer", "signed"} {
 			a.outcomes.WithLabelValues(chain, state)
 		}
 		for _, kind := range []string{"original", "bump", "cancel"} {

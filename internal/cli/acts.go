@@ -43,6 +43,8 @@ func (c CancelCommand) Run(ctx context.Context) error {
 		case err != nil:
 			return err
 		case c.Nonce != nil:
+		case operation.State == client.StateSigned:
+			return exitOtherOutcome.errorf("the operation records a signed message, and no cancel takes a signature back")
 		case operation.Verdict == client.VerdictPaid:
 			return exitOtherOutcome.errorf("the cancel came too late: the operation is %s, and was paid", operation.State)
 		case operation.Final && operation.Verdict != client.VerdictNever:

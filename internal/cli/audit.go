@@ -37,15 +37,25 @@ type auditRecord struct {
 	MaxFeePerGas *client.Wei     `json:"max_fee_per_gas,omitempty"`
 	Hash         string          `json:"hash,omitempty"`
 	Group        string          `json:"group,omitempty"`
+	MessageType  string          `json:"message_type,omitempty"`
+	Digest       string          `json:"digest,omitempty"`
+	Token        string          `json:"token,omitempty"`
+	Spender      string          `json:"spender,omitempty"`
+	Amount       *client.Wei     `json:"amount,omitempty"`
+	Message      string          `json:"message,omitempty"`
 }
 
-var auditColumns = []string{"at", "caller", "event", "chain_id", "from", "id", "nonce", "to", "value_wei", "data", "max_fee_per_gas_wei", "hash", "group"}
+var auditColumns = []string{
+	"at", "caller", "event", "chain_id", "from", "id", "nonce", "to", "value_wei", "data", "max_fee_per_gas_wei", "hash", "group",
+	"message_type", "digest", "token", "spender", "amount", "message",
+}
 
 // cells keeps amounts as text, which a spreadsheet would round.
 func (r auditRecord) cells() []string {
 	return []string{
 		r.At.Format(time.RFC3339Nano), sheet.Text(r.Caller), r.Event, fmt.Sprint(r.ChainID), addressCell(r.From), sheet.Text(r.ID),
 		orEmpty(r.Nonce), orEmpty(r.To), weiCell(r.Value), r.Data, weiCell(r.MaxFeePerGas), r.Hash, sheet.Text(r.Group),
+		sheet.Text(r.MessageType), r.Digest, r.Token, r.Spender, weiCell(r.Amount), sheet.Text(r.Message),
 	}
 }
 
@@ -65,6 +75,9 @@ func weiCell(wei *client.Wei) string {
 
 // trail is in the order of time.
 func trail(o client.Operation) []auditRecord {
+	if o.Message != nil {
+		return messageTrail(o)
+	}
 	base := auditRecord{ChainID: o.ChainID, From: o.From, ID: o.ID, Nonce: o.Nonce, Group: o.Group}
 	submitted := base
 	submitted.At, submitted.Caller, submitted.Event = o.CreatedAt, o.Caller, "submit"

@@ -14,7 +14,7 @@ var bookColumns = []string{"payee", "asset", "symbol", "amount_asked", "amount_p
 
 // bookCells counts money only once that cannot change, and leaves a cell empty while it is not known.
 func (a assets) bookCells(ctx context.Context, o client.Operation) ([]string, error) {
-	if o.Expired {
+	if o.Expired || o.State == client.StateSigned {
 		return make([]string, len(bookColumns)), nil
 	}
 	asked, err := a.paymentOf(ctx, o)

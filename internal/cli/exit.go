@@ -55,7 +55,7 @@ func exitCodeOf(err error) exitCode {
 // checkOutcome fails for an operation that is not on its way to succeed, or has not come as far as --wait says.
 func checkOutcome(wait string, operation client.Operation) error {
 	switch {
-	case operation.Verdict == client.VerdictPaid:
+	case operation.Verdict == client.VerdictPaid, operation.State == client.StateSigned:
 		return nil
 	case operation.Verdict == client.VerdictNever && rivalOf(operation) != "":
 		return exitOtherOutcome.errorf("the operation is %s, and will never be paid. Operation %q may have been paid in its place", operation.State, rivalOf(operation))

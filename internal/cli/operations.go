@@ -54,6 +54,10 @@ func (s session) printOperation(t *table, o client.Operation) {
 	ctx, cancel := context.WithTimeout(context.Background(), labelPatience)
 	defer cancel()
 	assets := s.assets()
+	if o.Message != nil {
+		assets.printMessage(ctx, t, o)
+		return
+	}
 	assets.printIntent(ctx, t, o)
 	t.row("nonce", orDash(o.Nonce))
 	t.row("created", o.CreatedAt.Format(time.RFC3339))
@@ -133,6 +137,11 @@ func (s session) printOperations(t *table, page client.Page) {
 		known := []string{o.ID, string(o.State), string(o.Verdict), fmt.Sprint(o.ChainID), cmp.Or(addressCell(o.From), "-"), orDash(o.Nonce), orDash(o.To)}
 		if o.Expired {
 			t.row(append(known, "-", "expired", "-", "-", "-", "-", cmp.Or(o.Group, "-"))...)
+			continue
+		}
+		if o.Message != nil {
+			spender, amount := assets.grantCells(ctx, o)
+			t.row(append(known, "-", o.CreatedAt.Format(time.RFC3339), spender, amount, "-", "-", "-")...)
 			continue
 		}
 		asked, _ := assets.paymentOf(ctx, o) // base units will do

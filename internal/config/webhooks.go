@@ -24,7 +24,7 @@ const (
 
 var webhookStates = []client.State{
 	access.FinalStates, client.StateReserved, client.StateSent, client.StateIncluded,
-	client.StateSucceeded, client.StateReverted, client.StateNoTransfer, client.StateCancelled, client.StateDisplaced,
+	client.StateSucceeded, client.StateReverted, client.StateNoTransfer, client.StateCancelled, client.StateDisplaced, client.StateSigned,
 }
 
 type webhookTable struct {

@@ -53,6 +53,7 @@ func renderOperation(key storage.Key, e *storage.Entry) client.Operation {
 	}
 	switch {
 	case e.State == storage.Signed:
+		o.Detail = "it records a signed message, and is no transaction"
 	case e.State == storage.Displaced:
 		o.DisplacedBy = &e.Taker.Hash
 		o.Detail = describeTaker(e.Taker)

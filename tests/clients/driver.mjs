@@ -31,6 +31,7 @@ function call({ verb, on, args, timeout_ms: timeoutMs }) {
     case "operations": case "replay": return dispatcher[verb](args);
     case "status": case "pause": case "resume": return sender[verb]();
     case "inexact": return sender.submit({ ...args, value: 1e18 });
+    case "sign": return sender.sign(args.data ? { data: Buffer.from(args.data.slice(2), "hex") } : args);
     default: return sender[verb](args);
   }
 }

@@ -45,6 +45,8 @@ def call(verb: str, args: dict, timeout_ms: int, on: str = from_) -> object:
             return dispatcher.token(int(chain), **args)
         case "verify":
             return verify_webhook(args["secret"], args["headers"], args["body"].encode())
+        case "sign" if "data" in args:
+            return sender.sign(data=bytes.fromhex(args["data"][2:]))
         case "inexact":
             return sender.submit(**args, value=1e18)
     return getattr(sender if hasattr(sender, verb) else dispatcher, verb)(**args)

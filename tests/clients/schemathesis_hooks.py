@@ -14,7 +14,10 @@ UNSTATED_RULES = [
     "cannot be given with",
     "(retry_of|replaces|after): (is|holds) the operation's own id",
     "replaces: .*give only one of them",
+    "message: give exactly one of",
     # Rules on what a text means
+    "typed_data: (it is not an object with|primaryType:)",
+    "(message|data): it is 32 bytes that are not text",
     "does not match its checksum",
     "the zero address",
     "transfer.to: is the token's own contract",

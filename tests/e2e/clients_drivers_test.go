@@ -188,7 +188,7 @@ func goVerbs(c *client.Client, s client.Sender) map[string]goVerb {
 		Count int
 	}
 	return map[string]goVerb{
-		"submit": withArgs(s.Submit), "get": withArgs(s.Get), "estimate": withArgs(s.Estimate), "list": withArgs(s.List),
+		"submit": withArgs(s.Submit), "get": withArgs(s.Get), "estimate": withArgs(s.Estimate), "sign": withArgs(s.Sign), "list": withArgs(s.List),
 		"cancel": withArgs(s.Cancel), "bump": withArgs(s.Bump), "operations": withArgs(c.Operations), "replay": withArgs(c.Replay),
 		"status": withoutArgs(s.Status), "pause": withoutArgs(s.Pause), "resume": withoutArgs(s.Resume), "webhooks": withoutArgs(c.Webhooks),
 		"senders": withoutArgs(func(ctx context.Context) (list client.SenderList, err error) {

@@ -200,7 +200,10 @@ func (r *caseRun) delivery(t *testing.T, args []byte) []byte {
 func TestTheClientsKnowEveryField(t *testing.T) {
 	t.Parallel()
 	python, typeScript := readProjectFile(t, "clients/python/dispatcher_client/models.py"), readProjectFile(t, "clients/typescript/src/types.ts")
-	for _, value := range []any{client.Operation{}, client.Attempt{}, client.Receipt{}, client.Status{}, client.Group{}, client.Held{}, client.TopUp{}, client.SenderList{}} {
+	for _, value := range []any{
+		client.Operation{}, client.Attempt{}, client.Receipt{}, client.Status{}, client.Group{}, client.Held{}, client.TopUp{}, client.SenderList{},
+		client.Signature{}, client.Message{}, client.Grant{},
+	} {
 		wire := reflect.TypeOf(value)
 		model := regexp.MustCompile(`(?s)class ` + wire.Name() + `\(.*?\n\n\n`).FindString(python)
 		shape := regexp.MustCompile(`(?s)interface ` + wire.Name() + ` .*?\n}`).FindString(typeScript)

@@ -35,7 +35,7 @@ func overHTTP(t *testing.T, d *h.Dispatcher, subject, token, body string) h.APIR
 	}
 	api := d.API().As(token)
 	if tail, isPost := map[string]string{
-		"submit": "/operations", "cancel": "/cancel", "bump": "/bump", "estimate": "/estimate", "pause": "/pause", "resume": "/resume", "webhooks.replay": "/webhooks/replay",
+		"submit": "/operations", "cancel": "/cancel", "bump": "/bump", "estimate": "/estimate", "sign": "/sign", "pause": "/pause", "resume": "/resume", "webhooks.replay": "/webhooks/replay",
 	}[verb]; isPost {
 		return do(t, api, http.MethodPost, path+tail, body, "Content-Type", "application/json")
 	}

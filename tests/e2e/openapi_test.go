@@ -37,6 +37,6 @@ func TestSchemathesisFindsNothing(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	expectWords(t, string(output), "Tested: 18")
+	expectWords(t, string(output), "Tested: 19")
 	t.Logf("it took %s of CPU\n%s", cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime(), output)
 }

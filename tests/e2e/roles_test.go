@@ -113,6 +113,7 @@ func checkVerbs(t *testing.T, chain *h.Chain, d *h.Dispatcher, ask asker) int {
 			_, err := sender.Get(patient(t), client.GetRequest{ID: "new-" + bearer})
 			return !errors.Is(err, client.NotFound)
 		}},
+		{subject: subject("sign"), body: `{"message": "$"}`, allowed: "send", answer: client.PolicyDenied},
 		{subject: subject("bump"), body: `{"id": "$"}`, allowed: operators, done: acted(1)},
 		{subject: subject("cancel"), body: `{"id": "$"}`, allowed: operators, done: acted(2)},
 		{subject: subject("pause"), allowed: operators, before: "resume", done: isPaused},

@@ -4,7 +4,24 @@ from standardwebhooks import WebhookVerificationError
 
 from .client import Dispatcher, Sender
 from .errors import OutcomeOpen, Refused
-from .models import Call, Estimate, EventPage, Json, Operation, Page, Receipt, SenderList, Status, Token, Transfer, Webhook, WebhookEvent
+from .models import (
+    Call,
+    Estimate,
+    EventPage,
+    Grant,
+    Json,
+    Message,
+    Operation,
+    Page,
+    Receipt,
+    SenderList,
+    Signature,
+    Status,
+    Token,
+    Transfer,
+    Webhook,
+    WebhookEvent,
+)
 from .webhook import verify_webhook
 
 __all__ = [
@@ -12,7 +29,9 @@ __all__ = [
     "Dispatcher",
     "Estimate",
     "EventPage",
+    "Grant",
     "Json",
+    "Message",
     "Operation",
     "OutcomeOpen",
     "Page",
@@ -20,6 +39,7 @@ __all__ = [
     "Refused",
     "Sender",
     "SenderList",
+    "Signature",
     "Status",
     "Token",
     "Transfer",

@@ -1,13 +1,29 @@
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Literal, Self
 from urllib.parse import quote
 
-from .encoding import amount, argument, duration, moment
+from .encoding import amount, argument, duration, moment, signable
 from .errors import OutcomeOpen, Refused
-from .models import Call, Estimate, EventPage, Json, Operation, Page, SenderList, Speed, Status, Token, Transfer, Wait, Webhook, WebhookList
+from .models import (
+    Call,
+    Estimate,
+    EventPage,
+    Json,
+    Operation,
+    Page,
+    SenderList,
+    Signature,
+    Speed,
+    Status,
+    Token,
+    Transfer,
+    Wait,
+    Webhook,
+    WebhookList,
+)
 from .transport import Transport
 
 DEFAULT_WAIT = 30.0
@@ -161,6 +177,16 @@ class Sender:
     ) -> Estimate:
         """Runs a call from the sender without sending it."""
         return self._transport.post(Estimate, f"{self._path}/estimate", intent(to, value, data, transfer, call), writes=False)
+
+    def sign(
+        self, *, message: str | None = None, data: bytes | str | None = None, typed_data: Mapping[str, object] | None = None
+    ) -> Signature:
+        """Signs one of these, if a policy names it: the text of a personal message, its bytes or their hex, or EIP-712's typed data.
+
+        A repeat is recorded, and charged to budgets, only once.
+        """
+        body = {"message": message, "data": signable(data), "typed_data": signable(typed_data)}
+        return self._transport.post(Signature, f"{self._path}/sign", body)
 
     def list(
         self,

@@ -1,7 +1,7 @@
 """JSON in which no number passes through a float that would change it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from typing import TypeVar
@@ -9,6 +9,8 @@ from typing import TypeVar
 from .models import Json, Model
 
 Reply = TypeVar("Reply", bound=Model)
+
+LARGEST_EXACT_FLOAT = 2**53 - 1
 
 
 def decode(model: type[Reply], body: bytes | str) -> Reply:
@@ -50,6 +52,21 @@ def argument(value: Json) -> Json:
     if isinstance(value, list | tuple):
         return [argument(item) for item in value]
     return str(value) if isinstance(value, int) and not isinstance(value, bool) else value
+
+
+def signable(value: object) -> Json:
+    """Writes bytes as hex, and a large integer as a decimal string, which no reader of JSON rounds."""
+    if isinstance(value, bytes | bytearray):
+        return "0x" + value.hex()
+    if isinstance(value, int):
+        return value if abs(value) <= LARGEST_EXACT_FLOAT else str(value)
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, Mapping):
+        return {name: signable(field) for name, field in value.items()}
+    if isinstance(value, Sequence):
+        return [signable(item) for item in value]
+    raise TypeError(f"sign: a {type(value).__name__} cannot be signed: give a number as an int")
 
 
 def moment(name: str, time: datetime | None) -> str | None:

@@ -109,6 +109,36 @@ class Act(Model):
     max_fee_per_gas: int | None = None
 
 
+class Grant(Model):
+    """An amount of a token that a permit lets the spender take."""
+
+    token: str
+    spender: str
+    amount: int
+
+
+class Message(Model):
+    """What was signed. The signature is not kept."""
+
+    type: str
+    """The primary type of `typed_data`, or "personal"."""
+    digest: str
+    data: str | None = None
+    """The bytes of a personal message."""
+    typed_data: SkipValidation[Json] = None
+    grants: list[Grant] = []
+    """A permit has them."""
+
+
+class Signature(Model):
+    signature: str
+    """r, s and v, with a v of 27 or 28."""
+    digest: str
+    from_: str = Field(alias="from")
+    id: str
+    """That of the operation which records it."""
+
+
 class Operation(Model):
     """One action of a sender or a group, and the body of an event. An `expired` one keeps little but its outcome and its hashes."""
 
@@ -131,6 +161,8 @@ class Operation(Model):
     data: str | None = None
     gas: int | None = None
     transfer: Transfer | None = None
+    message: Message | None = None
+    """Set in the state "signed", which is final: the operation records a signed message, and is no transaction."""
     max_fee_per_gas: int | None = None
     metadata: SkipValidation[Json] = None
     deadline: datetime | None = None

@@ -1,9 +1,9 @@
 import { OutcomeOpen, Refused } from "./errors.js";
-import { isEstimate, isEventPage, isOperation, isPage, isSenderList, isStatus, isToken, isWebhookList } from "./replies.js";
+import { isEstimate, isEventPage, isOperation, isPage, isSenderList, isSignature, isStatus, isToken, isWebhookList } from "./replies.js";
 import { type CallOptions, type Options, pause, Transport } from "./transport.js";
 import type {
-  Estimate, EventPage, EventsRequest, Intent, ListRequest, Operation, Outcome, Page, ReplayRequest, Search, SenderList, Status,
-  SubmitRequest, Token, Waiting, Webhook,
+  Estimate, EventPage, EventsRequest, Intent, ListRequest, Operation, Outcome, Page, ReplayRequest, Search, SenderList, Signature,
+  SignRequest, Status, SubmitRequest, Token, Waiting, Webhook,
 } from "./types.js";
 
 const defaultWaitMs = 30_000;
@@ -119,6 +119,11 @@ export class Sender {
   /** Runs a call from the sender without sending it. */
   estimate(body: Intent, options?: CallOptions): Promise<Estimate> {
     return this.#transport.request({ path: `${this.#path}/estimate`, body, recognise: isEstimate, ...options });
+  }
+
+  /** Signs a message that a policy names. A repeat is recorded, and charged to budgets, only once. */
+  sign(body: SignRequest, options?: CallOptions): Promise<Signature> {
+    return this.#transport.request({ path: `${this.#path}/sign`, body, writes: true, recognise: isSignature, ...options });
   }
 
   list(query: ListRequest = {}, options?: CallOptions): Promise<Page> {

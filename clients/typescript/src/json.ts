@@ -6,7 +6,7 @@ const amounts = new Set([
 ]);
 
 /** What lies under these keys has the caller's or a contract's own names, so a `value` there is not ours. */
-const foreign = new Set(["metadata", "args"]);
+const foreign = new Set(["metadata", "args", "typed_data"]);
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype;
@@ -31,10 +31,11 @@ function readAmounts(value: unknown): unknown {
   });
 }
 
-function writeAmounts(value: unknown): unknown {
+function writeAsText(value: unknown): unknown {
   if (typeof value === "bigint") return value.toString();
-  if (Array.isArray(value)) return value.map(writeAmounts);
-  return isRecord(value) ? mapFields(value, (key, field) => (key === "metadata" ? field : writeAmounts(field))) : value;
+  if (value instanceof Uint8Array) return `0x${Array.from(value, (byte) => byte.toString(16).padStart(2, "0")).join("")}`;
+  if (Array.isArray(value)) return value.map(writeAsText);
+  return isRecord(value) ? mapFields(value, (_, field) => writeAsText(field)) : value;
 }
 
 /** A number past 2^53 was rounded before it got here, and JSON would write NaN as null, which means "not given". */
@@ -52,5 +53,6 @@ export function decode(text: string): unknown {
 }
 
 export function encode(body: object): string {
-  return stringify(writeAmounts(body), refuseInexact) ?? "";
+  const fields = mapFields({ ...body }, (key, field) => (key === "metadata" ? field : writeAsText(field)));
+  return stringify(fields, refuseInexact) ?? "";
 }

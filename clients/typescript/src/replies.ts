@@ -1,7 +1,7 @@
 // What tells the dispatcher's replies from whatever else a URL may answer.
 import { type ErrorBody, refusalCodes } from "./errors.js";
 import { isRecord } from "./json.js";
-import type { Estimate, EventPage, Operation, Page, SenderList, Status, Token, Webhook, WebhookEvent } from "./types.js";
+import type { Estimate, EventPage, Operation, Page, SenderList, Signature, Status, Token, Webhook, WebhookEvent } from "./types.js";
 
 export type Recogniser<Reply> = (reply: unknown) => reply is Reply;
 
@@ -15,6 +15,9 @@ export const isOperation = (reply: unknown): reply is Operation =>
 export const isStatus = (reply: unknown): reply is Status => isRecord(reply) && typeof reply.paused === "boolean";
 
 export const isEstimate = (reply: unknown): reply is Estimate => isRecord(reply) && typeof reply.gas === "number";
+
+export const isSignature = (reply: unknown): reply is Signature =>
+  isRecord(reply) && typeof reply.signature === "string" && typeof reply.digest === "string" && typeof reply.id === "string";
 
 export const isToken = (reply: unknown): reply is Token => isRecord(reply) && typeof reply.decimals === "number";
 

@@ -55,6 +55,45 @@ export interface SubmitRequest extends Intent, Waiting {
   metadata?: Json;
 }
 
+/** EIP-712, as `eth_signTypedData_v4` takes it. The types may leave out `EIP712Domain`. An integer may be a bigint, and bytes a Uint8Array. */
+export interface TypedData {
+  types: Readonly<Record<string, readonly { name: string; type: string }[]>>;
+  primaryType: string;
+  domain: { name?: string; version?: string; chainId: number | bigint | string; verifyingContract?: string; salt?: string | Uint8Array };
+  message: object;
+}
+
+/** The text of a personal message, or its bytes, or typed data. */
+export type SignRequest = { message: string } | { data: string | Uint8Array } | { typed_data: TypedData };
+
+export interface Signature {
+  /** r, s and v, with a v of 27 or 28. */
+  signature: string;
+  digest: string;
+  from: string;
+  /** That of the operation which records it. */
+  id: string;
+}
+
+/** What was signed. The signature is not kept. */
+export interface Message {
+  /** "personal", or the primary type of `typed_data`. */
+  type: string;
+  digest: string;
+  /** The bytes of a personal message. */
+  data?: string;
+  typed_data?: Json;
+  /** A permit has them. */
+  grants?: Grant[];
+}
+
+/** An amount of a token that a permit lets the spender take. */
+export interface Grant {
+  token: string;
+  spender: string;
+  amount: bigint;
+}
+
 /** An id, or the hash of any attempt. */
 export type Search = { id: string } | { hash: string };
 
@@ -98,6 +137,8 @@ export interface Operation {
   data?: string;
   gas?: number;
   transfer?: Transfer;
+  /** Set in the state "signed", which is final: the operation records a signed message, and is no transaction. */
+  message?: Message;
   max_fee_per_gas?: bigint;
   metadata?: Json;
   deadline?: string;

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/ethereum/go-ethereum/common"
 
@@ -16,7 +17,7 @@ import (
 // listLength is how many operations each list of a sender has.
 const listLength = 20
 
-// failedStates are the final states but success. An operation in one may still have been paid: its verdict says.
+// failedStates are the final states of a transaction but success. An operation in one may still have been paid: its verdict says.
 var failedStates = []client.State{client.StateReverted, client.StateCancelled, client.StateDisplaced, client.StateNoTransfer}
 
 // shownOperation carries callers' and contracts' JSON as text, since a browser would read its numbers as floats.
@@ -25,6 +26,8 @@ type shownOperation struct {
 	Metadata  string           `json:"metadata,omitempty"`
 	Revert    string           `json:"revert,omitempty"`
 	Cancel    *remedy          `json:"cancel,omitempty"`
+	// Signed is the text or the typed data of a signed message.
+	Signed string `json:"signed,omitempty"`
 }
 
 type operationList struct {
@@ -38,6 +41,12 @@ func show(o client.Operation) shownOperation {
 	_ = json.Indent(&metadata, o.Metadata, "", "  ") // it fails only for an operation that has none
 	shown := shownOperation{Operation: o, Metadata: metadata.String(), Cancel: cancelOf(o)}
 	shown.Operation.Metadata = nil
+	if o.Message != nil {
+		message := *o.Message
+		shown.Signed = contentOf(message)
+		message.Data, message.TypedData = nil, nil
+		shown.Operation.Message = &message
+	}
 	if o.Receipt == nil {
 		return shown
 	}
@@ -53,6 +62,17 @@ func show(o client.Operation) shownOperation {
 	receipt.Logs = nil
 	shown.Operation.Receipt = &receipt
 	return shown
+}
+
+func contentOf(m client.Message) string {
+	var typed bytes.Buffer
+	switch {
+	case json.Indent(&typed, m.TypedData, "", "  ") == nil:
+		return typed.String()
+	case utf8.Valid(m.Data):
+		return string(m.Data)
+	}
+	return m.Data.String()
 }
 
 func listOf(operations []client.Operation, more bool) operationList {

@@ -92,6 +92,7 @@ export interface Operation {
   value?: string;
   data?: string;
   transfer?: Transfer;
+  message?: Message;
   max_fee_per_gas?: string;
   deadline?: string;
   retry_of?: string;
@@ -114,6 +115,12 @@ export interface Operation {
   acts?: Act[];
 }
 
+export interface Message {
+  type: string;
+  digest: string;
+  grants?: { token: string; spender: string; amount: string }[];
+}
+
 export interface Receipt {
   hash: string;
   status: number;
@@ -129,6 +136,8 @@ export interface ShownOperation {
   operation: Operation;
   metadata?: string;
   revert?: string;
+  /** The text or the typed data of a signed message. */
+  signed?: string;
   cancel?: Remedy;
 }
 

@@ -118,6 +118,11 @@ func narrow(name string, field *huma.Schema) {
 	case "speed":
 		field.Enum = []any{string(client.SpeedSlow), string(client.SpeedNormal), string(client.SpeedFast), ""}
 		field.Description = "Sets the tip, and how soon it is bumped. The default is normal."
+	case "message":
+		field.Description = "The text of a personal message. Give exactly one of `message`, `data` and `typed_data`."
+	case "typed_data":
+		field.Type = huma.TypeObject
+		field.Description = "The `types`, `primaryType`, `domain` and `message` of EIP-712. The domain must have this chain's `chainId`."
 	case "cursor":
 		field.Description = "That of the previous page, unchanged. Its form is not promised."
 	case "limit":
@@ -177,11 +182,17 @@ var replyNotes = map[string]string{
 	"Operation.from":  "The sender. A group's operation has it only with a nonce.",
 	"Operation.group": "In lower case. An operation is known by its chain, its id, and its group or with none its sender.",
 	"Operation.state": "waiting (it has no nonce), reserved, sent or included, and then succeeded, reverted, no_transfer, cancelled or displaced. " +
-		"More may come, so go by `final` and `verdict`.",
+		"The record of a signed message is signed, which is final too. More may come, so go by `final` and `verdict`.",
 	"Operation.reason":      "Why it is cancelled: requested, deadline, invalid, unsigned, nonce_gap, dependency, replaced or too_late. More may come.",
 	"Operation.waiting_for": "Those of `after` that have yet to succeed",
 	"Operation.replaced_by": "The id of its replacement. Either may run until both are final.",
 	"Operation.superseded":  "It is final, and one that it replaced, or that replaced it, has paid or may have. Do not pay again.",
+	"Operation.message":     "What was signed, in the state signed. Such an operation is no transaction, and its verdict stays open.",
+	"Message.type":          "personal, or the primary type of `typed_data`",
+	"Message.data":          "The bytes of a personal message",
+	"Message.grants":        "What a permit lets each spender take",
+	"Signature.signature":   "r, s and v, with a v of 27 or 28",
+	"Signature.id":          "That of the operation which records it",
 	"Group.in_doubt":        "It is paused because its store, or a member's, may have forgotten ids.",
 	"Status.address":        "A group has none.",
 	"Status.waiting":        "Operations that have no nonce. They are not in the backlog.",

@@ -128,7 +128,7 @@ func (p *Plan) listGone(ctx context.Context, isAdded map[*Result]bool) (gone []*
 			return nil, err
 		}
 		for _, operation := range page.Operations {
-			if !inFile[operation.ID] && !paidNothing(operation) && operation.To != nil {
+			if !inFile[operation.ID] && operation.State != client.StateSigned && !paidNothing(operation) && operation.To != nil {
 				old := resultOf(operation, cmp.Or(tokens[*operation.To], coin))
 				old.State, gone = Paid, append(gone, old)
 			}

@@ -43,7 +43,7 @@ export const gwei = (wei) => `${decimal(wei, gweiDecimals)} gwei`;
 /**
  * Any contract can claim any symbol, so the token's address always goes with it.
  * @param {number} chain
- * @param {Transfer} transfer
+ * @param {Omit<Transfer, "to">} transfer
  */
 export function tokens(chain, transfer) {
   const label = feed("token", { chain: `${chain}`, address: transfer.token }).value;
@@ -60,6 +60,7 @@ export function tokens(chain, transfer) {
  */
 export function asked(o) {
   if (o.value === undefined) return [html("span", { class: "note" }, "No longer kept")];
+  if (o.message) return [o.message.type === "personal" ? "Personal message" : text(`Typed data: ${o.message.type}`)];
   const coin = coins(o.chain_id, o.value);
   if (o.transfer) return [tokens(o.chain_id, o.transfer), o.value !== "0" && html("div", {}, "and ", coin, " to the token")];
   if (o.data === "0x") return [coin];

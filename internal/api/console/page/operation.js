@@ -79,23 +79,34 @@ function transfers(o) {
     (logged.length > maxTransfers || o.receipt?.logs_truncated) && note("These are only the first. The chain has the rest."));
 }
 
+/** @param {Operation} o */
+function grants(o) {
+  const granted = o.message?.grants ?? [];
+  const rows = granted.slice(0, maxTransfers).map((grant, i) => ({ key: `${i}`, cells: [tokens(o.chain_id, grant), hex(grant.spender)] }));
+  return rows.length > 0 && section("What it permits", table(["Amount", "Spender"], rows),
+    granted.length > maxTransfers && note("These are only the first. The message has the rest."));
+}
+
+/** @param {string} value */
+const lines = (value) => html("pre", {}, value.split("\n").map((line) => html("div", {}, text(line))));
+
 /** @param {ShownOperation} shown */
-export function operationView({ operation: o, metadata, revert, cancel }) {
+export function operationView({ operation: o, metadata, revert, cancel, signed }) {
   const { tone, label, meaning } = outcome(o), receipt = o.receipt, cancelReason = o.reason ?? o.cancelling;
   // A group's pause holds up only what has no nonce.
   const mover = statusOf(o.chain_id, o.from ?? o.group);
-  const data = o.data && o.data !== "0x" && !o.transfer ? o.data : "";
+  const data = o.data && o.data !== "0x" && !o.transfer && !o.message ? o.data : "";
   return [
     html("div", { class: "title" }, html("h1", {}, text(o.id)), note("Operation")),
     html("p", { class: `outcome card ${tone}` }, html("strong", {}, `${label}.`), " ", meaning),
     facts([
-      [o.verdict === "paid" ? "Amount" : "Amount asked", !o.expired && asked(o)],
-      ["To", payee(o)],
+      [o.message ? "Kind" : o.verdict === "paid" ? "Amount" : "Amount asked", !o.expired && asked(o)],
+      [o.message ? "For the contract" : "To", payee(o)],
       ["From", o.from ? senderLink(o.chain_id, o.from) : !o.final && "No member yet"],
       ["Chain", chainName(o.chain_id) + (o.nonce === null ? "" : `, nonce ${o.nonce}`)],
       ...ties(o),
       ["Why cancelled", cancelReason && (cancelReasons[cancelReason] ?? cancelReason)],
-      ["Detail", o.detail && text(o.detail)],
+      ["Detail", o.state !== "signed" && o.detail && text(o.detail)],
       ["Contract's error", revert && html("code", {}, text(revert))],
       [minedNoOp(o) ? "The no-op's fee" : "Network fee", receipt?.fee && coins(o.chain_id, receipt.fee)],
       [minedNoOp(o) ? "The no-op's hash" : "Transaction", receipt && hex(receipt.hash)],
@@ -105,11 +116,14 @@ export function operationView({ operation: o, metadata, revert, cancel }) {
       ["Deadline", o.deadline && moment(o.deadline)],
       ["Speed", o.speed],
       ["Data", data && [hex(data.slice(0, maxDataDigits)), data.length > maxDataDigits && note(`The start of ${counted(data.length / 2 - 1, "byte")}`)]],
-      ["Metadata", metadata && html("pre", {}, metadata.split("\n").map((line) => html("div", {}, text(line))))],
+      ["Digest", o.message && hex(o.message.digest)],
+      ["Message", signed && lines(signed)],
+      ["Metadata", metadata && lines(metadata)],
       ["Record", o.expired && "Its retention has ended, so only this short record is left."],
     ]),
     mover?.blocked && !o.final && section(`Its ${mover.group ? "group" : "sender"} cannot move`, jam(mover)),
     transfers(o),
+    grants(o),
     section("History", history(o)),
     cancel && section("Cancel", html("div", { class: "action card" }, remedyView(cancel))),
   ];

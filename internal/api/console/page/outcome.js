@@ -12,6 +12,7 @@ const stages = { reserved: "Queued", sent: "Pending", included: "In a block" };
  * @returns {Outcome}
  */
 export function outcome(o) {
+  if (o.state === "signed") return { tone: "plain", label: "Signed", meaning: "This is a message, and no transaction. Whoever has the signature can use it, and nothing here shows whether they did." };
   if (o.verdict === "paid") return paid(o);
   if (o.verdict === "never") return never(o);
   if (o.final) return { tone: "warn", label: "May have paid", meaning: "Nothing proves whether money moved. Check the chain before you pay again." };
