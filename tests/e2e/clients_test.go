@@ -28,6 +28,7 @@ import (
 const (
 	clientsSecret = "whsec_Y2xpZW50cycgY2FzZXMgc2hhcmUgdGhpcyBvbmUh"
 	otherSecret   = "whsec_YW5kIHRoaXMgb25lIHNpZ25zIG5vdGhpbmcgaGVyZSE="
+	casesPolicy   = `policy = { sign = [{ type = "personal" }, { type = "Permit", domain = { name = "Cases" } }, { type = "Note", domain = { name = "Cases" } }] }`
 )
 
 // clientCases is clients/cases.json.
@@ -78,8 +79,8 @@ func testSharedCases(t *testing.T, languages []clientLanguage) {
 		d.With(fmt.Sprintf("[[groups]]\nname = %q\nsenders = [%q, %q]", run.group, run.members[0], run.members[1]))
 		receiver := httptest.NewServer(http.HandlerFunc(run.receive))
 		t.Cleanup(receiver.Close)
-		d.WithCaller(language.name, fmt.Sprintf("senders = [%q, %q]\n[[callers.webhooks]]\nurl = %q\nsecret = %q",
-			run.from, run.group, receiver.URL, d.Secret("hook", clientsSecret)))
+		d.WithCaller(language.name, fmt.Sprintf("senders = [%q, %q]\n%s\n[[callers.webhooks]]\nurl = %q\nsecret = %q",
+			run.from, run.group, casesPolicy, receiver.URL, d.Secret("hook", clientsSecret)))
 		runs = append(runs, run)
 	}
 	d.Start()
