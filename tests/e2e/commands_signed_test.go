@@ -60,13 +60,10 @@ func TestCommandsTellASignedMessageFromATransaction(t *testing.T) {
 	s.expectRows(trail, strings.Join([]string{h.Caller, "permit", permit.Digest.Hex(), devnet.TokenAddress.Hex(), spender.String(), "'9007199254740993"}, " "), 1)
 }
 
-func TestTheConsoleShowsSignedMessages(t *testing.T) {
-	t.Parallel()
-	d, spender := h.Configure(t, h.On(h.Geth(t, h.Manual))), client.Address(h.NewAddress())
-	d.SenderSettings = signsNotesAndPermits
-	note, permit := signNoteAndPermit(t, d.Start().Sender(), spender)
-
-	b := openConsole(t, d, "")
+// findsSignedMessages is for a dispatcher whose first sender has signsNotesAndPermits.
+func (b tab) findsSignedMessages() {
+	t, spender := b.t, client.Address(h.NewAddress())
+	note, permit := signNoteAndPermit(t, b.d.Sender(), spender)
 	b.finds(note.ID, "Signed. This is a message", "Personal message", signedMarkup)
 	expectEqual(t, "the markup that got in", evaluate[int](b, `document.querySelectorAll("img").length`), 0)
 	b.finds(permit.ID, "Typed data: Permit", `"value": 9007199254740993`)

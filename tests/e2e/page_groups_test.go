@@ -14,6 +14,7 @@ func TestTheConsoleShowsAGroup(t *testing.T) {
 	i := prepareIncident(t)
 	i.d.Keys = append(i.d.Keys, devnet.Key(h.SenderIndex+1))
 	i.d.WithCaller("shop", `senders = ["hot"]`)
+	i.d.SenderSettings += "\n" + signsNotesAndPermits
 	hot := i.startHot()
 	member := submit(t, hot, payment(odd, i.to, 1)).From.String()
 	submit(t, hot, waitingFor(odd, payment("deposit", i.to, 2)))
@@ -58,6 +59,7 @@ func TestTheConsoleShowsAGroup(t *testing.T) {
 	b.fits("replaced")
 	b.opens("price-2")
 	b.shows("[data-key=Replaces]", "price-1")
+	b.findsSignedMessages()
 
 	// A caller of the group alone finds its operations, and gets no link that would be refused.
 	b = openTab(t, i.d, "")
