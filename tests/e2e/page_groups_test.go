@@ -55,7 +55,7 @@ func TestTheConsoleShowsAGroup(t *testing.T) {
 	hash := newest(get(t, hot, "price-2")).Hash
 	awaitPooled(t, i.chain, hash)
 	mineUntil(t, i.chain, hot, "price-2", client.StateSucceeded)
-	b.shows("#view", "Replaced. This operation never ran")
+	b.shows("#view", "Superseded. This operation never ran")
 	b.fits("replaced")
 	b.opens("price-2")
 	b.shows("[data-key=Replaces]", "price-1")
