@@ -250,6 +250,7 @@ linters:
             - github.com/dispatcher/dispatcher/internal/erc20
             - github.com/dispatcher/dispatcher/internal/policy
             - github.com/dispatcher/dispatcher/internal/redact
+            - github.com/dispatcher/dispatcher/internal/signer/kms
             - github.com/dispatcher/dispatcher/storage$
           deny:
             - pkg: github.com/dispatcher/dispatcher

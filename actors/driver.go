@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/dispatcher/dispatcher/actors/internal/host"
@@ -53,6 +54,8 @@ type driver struct {
 	wallet bool
 	chain  Chain
 	feed   *chainFeed
+	// signingWidth is how many signatures the next batch begins with. Effects use it, beside the actor.
+	signingWidth atomic.Int32
 
 	machine *sender.Machine
 	// head is the last that the machine was given, and status the last that was shown.

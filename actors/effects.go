@@ -3,12 +3,9 @@ package actors
 import (
 	"context"
 	"errors"
-	"math/big"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/ethereum/go-ethereum/core/types"
 
 	"github.com/dispatcher/dispatcher/internal/anonymous"
 	"github.com/dispatcher/dispatcher/internal/book"
@@ -18,9 +15,6 @@ import (
 
 // effectTimeout is shorter than the machine's patience, so it hears of a failure before it gives up.
 const effectTimeout = 20 * time.Second
-
-// signingTime ends a batch, so that what a slow signer has done so far is stored and sent.
-const signingTime = 500 * time.Millisecond
 
 // Perform shows the status and replies at once, and starts the other effects. Each is answered by an event.
 func (d *driver) Perform(effects sender.Effects) {
@@ -154,43 +148,4 @@ func asRefusal(err error) *book.Refusal {
 		return refusal
 	}
 	return &book.Refusal{Code: book.Unavailable, Message: err.Error()}
-}
-
-func (d *driver) sign(ctx context.Context, drafts []sender.Draft) sender.Signed {
-	var signed sender.Signed
-	chainID := new(big.Int).SetUint64(d.key.Chain)
-	// A reload can replace a sender's signer without loading its shard anew.
-	signer := d.member.setup.Load().signer(d.key)
-	if signer == nil {
-		return sender.Signed{Fault: "the sender's key is not in the configuration"}
-	}
-	until := time.Now().Add(signingTime)
-	for _, draft := range drafts {
-		if time.Now().After(until) {
-			break
-		}
-		tx, err := signer.SignTx(ctx, chainID, unsigned(chainID, draft))
-		var raw []byte
-		if err == nil {
-			raw, err = tx.MarshalBinary()
-		}
-		if err != nil {
-			signed.Fault = err.Error()
-			break
-		}
-		signed.Signatures = append(signed.Signatures, sender.Signature{Draft: draft, Hash: tx.Hash(), Raw: raw})
-	}
-	return signed
-}
-
-func unsigned(chainID *big.Int, d sender.Draft) *types.Transaction {
-	if d.Fees.Tip == nil {
-		return types.NewTx(&types.LegacyTx{
-			Nonce: d.Nonce, GasPrice: d.Fees.Cap, Gas: d.Gas, To: d.Intent.To, Value: d.Intent.Value, Data: d.Intent.Data,
-		})
-	}
-	return types.NewTx(&types.DynamicFeeTx{
-		ChainID: chainID, Nonce: d.Nonce, GasTipCap: d.Fees.Tip, GasFeeCap: d.Fees.Cap, Gas: d.Gas,
-		To: d.Intent.To, Value: d.Intent.Value, Data: d.Intent.Data,
-	})
 }

@@ -21,7 +21,7 @@ type commands struct {
 	Serve    serveCommand        `cmd:"" help:"Run the service."`
 	Check    checkCommand        `cmd:"" help:"Check a configuration, and probe its chains, keys and store."`
 	Reload   cli.ReloadCommand   `cmd:"" help:"Have the one dispatcher that runs on a file read it again, and report the result. In a cluster, run it on each member."`
-	Keys     cli.KeysCommand     `cmd:"" help:"Make, import and list encrypted keys."`
+	Keys     cli.KeysCommand     `cmd:"" help:"Make, import and list encrypted keys, and show a KMS key's address."`
 	Backup   backupCommand       `cmd:"" help:"Copy the store to a file, also while it is in use."`
 	Restore  restoreCommand      `cmd:"" help:"Fill an empty store from a backup. Its senders start paused."`
 	Dev      devCommand          `cmd:"" help:"Run local chains and a dispatcher with funded test senders. Nothing is kept."`

@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/ecdsa"
 	"errors"
 	"fmt"
@@ -21,9 +22,10 @@ const passwordVariable = "DISPATCHER_KEY_PASSWORD"
 
 // KeysCommand is `dispatcher keys`.
 type KeysCommand struct {
-	New    newKeyCommand    `cmd:"" help:"Make a key, and write it to an encrypted file."`
-	Import importKeyCommand `cmd:"" help:"Write a private key to an encrypted file."`
-	List   listKeysCommand  `cmd:"" help:"List the encrypted files, with their addresses."`
+	New     newKeyCommand     `cmd:"" help:"Make a key, and write it to an encrypted file."`
+	Import  importKeyCommand  `cmd:"" help:"Write a private key to an encrypted file."`
+	List    listKeysCommand   `cmd:"" help:"List the encrypted files, with their addresses."`
+	Address keyAddressCommand `cmd:"" help:"Print the address of a key in AWS KMS or Google Cloud KMS."`
 }
 
 type keysFolder struct {
@@ -138,4 +140,22 @@ func (c listKeysCommand) Run() error {
 			}
 		}
 	})
+}
+
+type keyAddressCommand struct {
+	Key      string `arg:"" help:"An AWS key's ARN, id or alias/NAME, or a Google key version's projects/... name."`
+	Region   string `help:"The AWS region, for an id or an alias."`
+	Endpoint string `placeholder:"URL" help:"Used in place of the service's own."`
+}
+
+func (c keyAddressCommand) Run() error {
+	key, err := config.KMSKey(c.Key, c.Region, c.Endpoint)
+	if err != nil {
+		return err
+	}
+	address, err := key.Address(context.Background())
+	if err == nil {
+		fmt.Println(address)
+	}
+	return err
 }

@@ -49,9 +49,11 @@ type hederaKeys struct {
 }
 
 type payerKeys struct {
-	PayerID        *string `toml:"payer_id"`
-	PayerKey       *string `toml:"payer_key"`
-	PayerKeyFormat *string `toml:"payer_key_format"`
+	PayerID        *string   `toml:"payer_id"`
+	PayerKey       *string   `toml:"payer_key"`
+	PayerKeyFormat *string   `toml:"payer_key_format"`
+	PayerAWS       *awsTable `toml:"payer_aws_kms"`
+	PayerGCP       *gcpTable `toml:"payer_gcp_kms"`
 }
 
 // DefaultHederaChain is DefaultChain for Hedera, whose gas has cost several hundred gwei.
@@ -78,6 +80,7 @@ func (c *checker) refuseOtherKind(at, kind string, t chainTable) {
 		{"mirror_api_key", t.MirrorAPIKey != nil}, {"mirror_requests_per_second", t.MirrorRate != nil},
 		{"mirror_web3_url", t.MirrorWeb3URL != nil}, {"mirror_auth_header", t.MirrorAuthHeader != nil}, {"read_only", t.ReadOnly != nil}, {"paymasters", t.Paymasters != nil},
 		{"payer_id", t.PayerID != nil}, {"payer_key", t.PayerKey != nil}, {"payer_key_format", t.PayerKeyFormat != nil},
+		{"payer_aws_kms", t.PayerAWS != nil}, {"payer_gcp_kms", t.PayerGCP != nil},
 		{"payer_budget", t.PayerBudget != nil}, {"payer_budget_per_wallet", t.PayerBudgetPerWallet != nil}, {"payer_budget_per", t.PayerBudgetPer != nil},
 	}
 	if kind == KindHedera {
@@ -202,6 +205,9 @@ func (c *checker) payer(at string, t payerKeys, chain uint64) *hedera.Payer {
 	} else if err := hedera.CheckAccount(*t.PayerID); err != nil {
 		c.failf(at+"payer_id", "%s", err)
 	}
+	if t.PayerAWS != nil || t.PayerGCP != nil {
+		return c.payerInKMS(at, t, chain)
+	}
 	if t.PayerKey == nil {
 		c.failf(at+"payer_key", "is required")
 		return nil
@@ -216,5 +222,19 @@ func (c *checker) payer(at string, t payerKeys, chain uint64) *hedera.Payer {
 		return nil
 	}
 	c.refuseTestKey(at+"payer_key", payer.KeyAddress(), chain)
+	return payer
+}
+
+func (c *checker) payerInKMS(at string, t payerKeys, chain uint64) *hedera.Payer {
+	if !isOne(t.PayerKey != nil || t.PayerKeyFormat != nil, t.PayerAWS != nil, t.PayerGCP != nil) {
+		c.failf(at+"payer_key", "give one of: payer_key, with its format; payer_aws_kms; payer_gcp_kms")
+		return nil
+	}
+	key, address := c.kms(at+"payer_", t.PayerAWS, t.PayerGCP)
+	if key == nil || t.PayerID == nil {
+		return nil
+	}
+	c.refuseTestKey(at+"payer_id", address, chain)
+	payer, _ := hedera.NewRemotePayer(*t.PayerID, address, fmt.Sprint(key.Place), key.Sign) // a wrong id has been named
 	return payer
 }

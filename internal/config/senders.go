@@ -44,6 +44,8 @@ type senderTable struct {
 	Keystore *string      `toml:"keystore"`
 	Password *string      `toml:"password"`
 	Remote   *remoteTable `toml:"remote"`
+	AWS      *awsTable    `toml:"aws_kms"`
+	GCP      *gcpTable    `toml:"gcp_kms"`
 	Chains   []int64      `toml:"chains"`
 	Policy   policyTable  `toml:"policy"`
 	TopUp    *topUpTable  `toml:"top_up"`
@@ -161,8 +163,9 @@ func chainIndex(chains []Chain, id int64) int {
 
 // signer returns nil after a mistake.
 func (c *checker) signer(at string, table senderTable) signer.Signer {
-	switch hasKey, hasStore := table.Key != nil, table.Keystore != nil || table.Password != nil; {
-	case hasKey && !hasStore && table.Remote == nil:
+	hasStore := table.Keystore != nil || table.Password != nil
+	switch one := isOne(table.Key != nil, hasStore, table.Remote != nil, table.AWS != nil, table.GCP != nil); {
+	case one && table.Key != nil:
 		text := c.secret(at+"key", *table.Key)
 		key, err := signer.Parse(text)
 		if err == nil {
@@ -171,12 +174,16 @@ func (c *checker) signer(at string, table senderTable) signer.Signer {
 		if text != "" {
 			c.failf(at+"key", "%s: %s", *table.Key, err)
 		}
-	case !hasKey && table.Keystore != nil && table.Password != nil && table.Remote == nil:
+	case one && table.Keystore != nil && table.Password != nil:
 		return c.keystore(at, table)
-	case !hasKey && !hasStore && table.Remote != nil:
+	case one && table.Remote != nil:
 		return c.remote(at+"remote.", *table.Remote)
+	case one && !hasStore:
+		if key, address := c.kms(at, table.AWS, table.GCP); key != nil {
+			return signer.InKMS(key, address)
+		}
 	default:
-		c.failf(at+"key", "give one of: key; keystore and password; a [senders.remote] table")
+		c.failf(at+"key", "give one of: key; keystore and password; a [senders.remote] table; aws_kms; gcp_kms")
 	}
 	return nil
 }
@@ -189,7 +196,7 @@ func (c *checker) keystore(at string, table senderTable) signer.Signer {
 	}
 	file, err := ReadText(path)
 	if err == nil {
-		var local *signer.Local
+		var local *signer.Digests
 		if local, err = signer.Decrypt(file, password); err == nil {
 			return local
 		}
@@ -209,8 +216,8 @@ func (c *checker) remote(at string, table remoteTable) signer.Signer {
 		c.failf(at+"address", "%s", err)
 	}
 	config.URL, err = url.Parse(c.maybeSecret(at+"url", table.URL))
-	if err != nil || config.URL.Host == "" || config.URL.Scheme != "https" && (config.URL.Scheme != "http" || !IsLoopback(config.URL.Host)) {
-		c.failf(at+"url", "must be an https:// URL, or an http:// one on loopback")
+	if err != nil || !isPrivate(config.URL) {
+		c.failf(at+"url", privateRule)
 	}
 	config.TLS = cmp.Or(c.certificate(at, table.Cert, table.Key, table.CA), &certs.Pair{}).Client()
 	if len(c.mistakes) > before {
@@ -222,4 +229,15 @@ func (c *checker) remote(at string, table remoteTable) signer.Signer {
 		return nil
 	}
 	return remote
+}
+
+const privateRule = "must be an https:// URL, or an http:// one on loopback"
+
+// isPrivate reports whether nobody on the way could read a call to that URL.
+func isPrivate(u *url.URL) bool {
+	return u.Host != "" && (u.Scheme == "https" || u.Scheme == "http" && IsLoopback(u.Host))
+}
+
+func isOne(given ...bool) bool {
+	return len(slices.DeleteFunc(given, func(is bool) bool { return !is })) == 1
 }

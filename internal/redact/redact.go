@@ -39,13 +39,20 @@ func ForURL(u *url.URL) Mask {
 	for name, values := range u.Query() {
 		secrets = append(append(secrets, values...), name)
 	}
+	mask := ForSecrets(secrets...)
+	mask.host = u.Host
+	return mask
+}
+
+// ForSecrets returns the mask for what a service that knows them may say.
+func ForSecrets(secrets ...string) Mask {
 	var pairs []string
 	for _, secret := range secrets {
 		if len(secret) >= minSecretLength {
 			pairs = append(pairs, secret, "***", url.QueryEscape(secret), "***")
 		}
 	}
-	return Mask{u.Host, strings.NewReplacer(pairs...)}
+	return Mask{secrets: strings.NewReplacer(pairs...)}
 }
 
 // Secrets hides only the URL's parts, and so leaves revert data whole.

@@ -21,7 +21,7 @@ func Encrypt(key *ecdsa.PrivateKey, password string) ([]byte, error) {
 }
 
 // Decrypt opens a keystore file.
-func Decrypt(file []byte, password string) (local *Local, err error) {
+func Decrypt(file []byte, password string) (local *Digests, err error) {
 	// The library asserts the types of the file's parameters.
 	defer func() {
 		if recover() != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/message"
 )
 
-// Signer is a Local or a Remote.
+// Signer is a Digests or a Remote.
 type Signer interface {
 	Address() common.Address
 	SignTx(ctx context.Context, chainID *big.Int, tx *types.Transaction) (*types.Transaction, error)

@@ -60,7 +60,7 @@ func TestKilledAroundTheBroadcast(t *testing.T) {
 			t.Parallel()
 			chain, to := h.Geth(t, h.Manual), h.NewAddress()
 			proxy := h.NewProxy(t, chain)
-			d := h.Start(t, h.On(chain).Through(proxy))
+			d := h.Configure(t, h.On(chain).Through(proxy)).WithKMS(randomKMS(t)).Start()
 			sender := d.Sender()
 			held := proxy.Hold("eth_sendRawTransaction", point.reachedNode)
 			submit(t, sender, payment("pay", to, 42))
@@ -96,7 +96,8 @@ func TestKilledAtRandomUnderLoad(t *testing.T) {
 	t.Parallel()
 	const workers, payments, kills = 8, 400, 8
 	chain := h.Geth(t, fastBlocks)
-	d := h.Start(t, h.On(chain, "max_in_flight = 32", `poll_interval = "50ms"`))
+	// With signatures that never repeat, a broadcast of one that was not stored would be mined as a stranger's.
+	d := h.Configure(t, h.On(chain, "max_in_flight = 32", `poll_interval = "50ms"`)).WithKMS(randomKMS(t)).Start()
 	sender := d.Sender()
 	recipients := make([]common.Address, payments)
 	for i := range recipients {

@@ -117,12 +117,12 @@ func (c *Chain) trueNonce(ctx context.Context, address common.Address, accountID
 			return 0, sender.Response{Message: fmt.Sprintf("node %s asks %d tinybar for a query, limit %d", n.account, cost, maxQueryTinybar)}
 		}
 		header := &services.QueryHeader{ResponseType: kind}
-		var reply *services.Response
-		if header.Payment, err = c.config.Payer.payment(c.config.Payer.newID(), n.id, int64(cost)); err == nil {
-			reply, err = ask(ctx, n, n.accounts.GetAccountInfo, &services.Query{Query: &services.Query_CryptoGetInfo{
-				CryptoGetInfo: &services.CryptoGetInfoQuery{Header: header, AccountID: asked},
-			}})
+		if header.Payment, err = c.config.Payer.payment(ctx, c.config.Payer.newID(), n.id, int64(cost)); err != nil {
+			return 0, sender.Response{Unsigned: true, Message: err.Error()}
 		}
+		reply, err := ask(ctx, n, n.accounts.GetAccountInfo, &services.Query{Query: &services.Query_CryptoGetInfo{
+			CryptoGetInfo: &services.CryptoGetInfoQuery{Header: header, AccountID: asked},
+		}})
 		if err != nil {
 			return 0, sender.Response{Message: err.Error()}
 		}

@@ -76,9 +76,9 @@ func (c *Chain) submit(ctx context.Context, attempt storage.Attempt, until time.
 		return n.busy()
 	}
 	defer n.door.Release(ctx)
-	envelope, err := payer.envelope(id, n.id, attempt.Raw, termsOf(*attempt.Envelope))
+	envelope, err := payer.envelope(ctx, id, n.id, attempt.Raw, termsOf(*attempt.Envelope))
 	if err != nil {
-		return sender.Response{Outcome: sender.Rejected, Message: "the envelope could not be built: " + err.Error()}
+		return sender.Response{Unsigned: true, Message: err.Error()}
 	}
 	for {
 		response := c.offer(ctx, n, envelope)

@@ -27,7 +27,7 @@ func TestThePriceAndTheCeilingCoverHederasFeeAtAnyPriceOfHbar(t *testing.T) {
 		for _, size := range []int{110, 900, 1100, 50_000, maxTransactionBytes} {
 			raw := make([]byte, size)
 			envelope := must(c.newEnvelope(t.Context(), "0.0.3", raw))
-			signed := must(c.config.Payer.envelope(must(hiero.TransactionIdFromString(envelope.ID)), hiero.AccountID{Account: 3}, raw, termsOf(envelope)))
+			signed := must(c.config.Payer.envelope(t.Context(), must(hiero.TransactionIdFromString(envelope.ID)), hiero.AccountID{Account: 3}, raw, termsOf(envelope)))
 			fee := inTinybar(0.0001 + 0.00001*float64(max(0, proto.Size(signed)-1024)))
 			counted, ceiling := tinybar(must(c.Price(t.Context(), storage.Attempt{Raw: raw})).Fee), cmp.Or(envelope.MaxFee, usualMaxFeeTinybar)
 			if counted < fee || ceiling < fee {

@@ -3,6 +3,7 @@ package hedera
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/ed25519"
 	"encoding/hex"
 	"errors"
@@ -37,12 +38,20 @@ const (
 	rawKeyDigits         = 64
 )
 
+type signBody func(ctx context.Context, body []byte) (*services.SignaturePair, error)
+
+// SignDigest returns r, s and the recovery id of a signature by that address.
+type SignDigest func(ctx context.Context, address common.Address, digest common.Hash) ([]byte, error)
+
 // Payer signs and pays for envelopes.
 type Payer struct {
 	account hiero.AccountID
-	public  hiero.PublicKey
+	// A key in memory has public, and one that is kept elsewhere has place. address is zero for an Ed25519 key.
+	public  []byte
+	place   string
+	address common.Address
 	// sign closes over the key, so that no formatting verb can print it.
-	sign func(body []byte) (*services.SignaturePair, error)
+	sign signBody
 
 	mu        sync.Mutex
 	lastStart time.Time
@@ -90,15 +99,42 @@ func NewPayer(account, keyText, format string) (*Payer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the key is not a private key in the format %s", format)
 	}
-	payer := &Payer{account: id, public: key.PublicKey()}
-	payer.sign, err = signingWith(key, payer.public.BytesRaw())
+	payer := &Payer{account: id, public: key.PublicKey().BytesRaw()}
+	payer.address = addressOfKey(payer.public)
+	payer.sign, err = signingWith(key, payer.public)
 	return payer, err
 }
 
+// NewRemotePayer makes no call. place tells this key from others, for a reload.
+func NewRemotePayer(account string, address common.Address, place string, sign SignDigest) (*Payer, error) {
+	id, err := parseAccount(account)
+	if err != nil {
+		return nil, err
+	}
+	return &Payer{account: id, address: address, place: place, sign: func(ctx context.Context, body []byte) (*services.SignaturePair, error) {
+		digest := crypto.Keccak256Hash(body)
+		signature, err := sign(ctx, address, digest)
+		if err != nil {
+			return nil, fmt.Errorf("the payer %s could not sign: %w", id, err)
+		}
+		public, err := crypto.SigToPub(digest[:], signature)
+		if err != nil {
+			return nil, err
+		}
+		return ecdsaPair(crypto.CompressPubkey(public), signature), nil
+	}}, nil
+}
+
+func ecdsaPair(public, signature []byte) *services.SignaturePair {
+	return &services.SignaturePair{
+		PubKeyPrefix: public, Signature: &services.SignaturePair_ECDSASecp256K1{ECDSASecp256K1: signature[:crypto.RecoveryIDOffset]},
+	}
+}
+
 // signingWith uses libsecp256k1 for an ECDSA key, which takes under half the time of the SDK's signer.
-func signingWith(key hiero.PrivateKey, public []byte) (func([]byte) (*services.SignaturePair, error), error) {
+func signingWith(key hiero.PrivateKey, public []byte) (signBody, error) {
 	if len(public) == ed25519.PublicKeySize {
-		return func(body []byte) (*services.SignaturePair, error) {
+		return func(_ context.Context, body []byte) (*services.SignaturePair, error) {
 			return &services.SignaturePair{PubKeyPrefix: public, Signature: &services.SignaturePair_Ed25519{Ed25519: key.Sign(body)}}, nil
 		}, nil
 	}
@@ -106,14 +142,12 @@ func signingWith(key hiero.PrivateKey, public []byte) (func([]byte) (*services.S
 	if err != nil {
 		return nil, errors.New("the key is not a secp256k1 private key")
 	}
-	return func(body []byte) (*services.SignaturePair, error) {
+	return func(_ context.Context, body []byte) (*services.SignaturePair, error) {
 		signature, err := crypto.Sign(crypto.Keccak256(body), secret)
 		if err != nil {
 			return nil, err
 		}
-		return &services.SignaturePair{
-			PubKeyPrefix: public, Signature: &services.SignaturePair_ECDSASecp256K1{ECDSASecp256K1: signature[:crypto.RecoveryIDOffset]},
-		}, nil
+		return ecdsaPair(public, signature), nil
 	}, nil
 }
 
@@ -130,9 +164,9 @@ func (p *Payer) newID() hiero.TransactionID {
 	return hiero.NewTransactionIDWithValidStart(p.account, start)
 }
 
-// envelope signs the same envelope whenever it is given the same arguments.
-func (p *Payer) envelope(id hiero.TransactionID, node hiero.AccountID, raw []byte, terms terms) (*services.Transaction, error) {
-	return p.transaction(id, node, &services.TransactionBody{
+// envelope has the same body whenever it is given the same arguments. A KMS signs it differently each time, and nodes tell duplicates by the id.
+func (p *Payer) envelope(ctx context.Context, id hiero.TransactionID, node hiero.AccountID, raw []byte, terms terms) (*services.Transaction, error) {
+	return p.transaction(ctx, id, node, &services.TransactionBody{
 		TransactionFee: uint64(cmp.Or(terms.maxFee, usualMaxFeeTinybar)),
 		Data: &services.TransactionBody_EthereumTransaction{
 			EthereumTransaction: &services.EthereumTransactionBody{EthereumData: raw, MaxGasAllowance: terms.allowance},
@@ -141,9 +175,9 @@ func (p *Payer) envelope(id hiero.TransactionID, node hiero.AccountID, raw []byt
 }
 
 // payment pays a node for a query.
-func (p *Payer) payment(id hiero.TransactionID, node hiero.AccountID, tinybar int64) (*services.Transaction, error) {
+func (p *Payer) payment(ctx context.Context, id hiero.TransactionID, node hiero.AccountID, tinybar int64) (*services.Transaction, error) {
 	transfers := []*services.AccountAmount{{AccountID: accountProto(p.account), Amount: -tinybar}, {AccountID: accountProto(node), Amount: tinybar}}
-	return p.transaction(id, node, &services.TransactionBody{
+	return p.transaction(ctx, id, node, &services.TransactionBody{
 		TransactionFee: maxPaymentFeeTinybar,
 		Data: &services.TransactionBody_CryptoTransfer{CryptoTransfer: &services.CryptoTransferTransactionBody{
 			Transfers: &services.TransferList{AccountAmounts: transfers},
@@ -152,14 +186,14 @@ func (p *Payer) payment(id hiero.TransactionID, node hiero.AccountID, tinybar in
 }
 
 // transaction completes a body and signs it. The SDK's builders encode, decode and compare it several times over.
-func (p *Payer) transaction(id hiero.TransactionID, node hiero.AccountID, body *services.TransactionBody) (*services.Transaction, error) {
+func (p *Payer) transaction(ctx context.Context, id hiero.TransactionID, node hiero.AccountID, body *services.TransactionBody) (*services.Transaction, error) {
 	body.TransactionID, body.NodeAccountID = idProto(id), accountProto(node)
 	body.TransactionValidDuration = &services.Duration{Seconds: int64(validDuration.Seconds())}
 	data, err := proto.Marshal(body)
 	if err != nil {
 		return nil, err
 	}
-	signature, err := p.sign(data)
+	signature, err := p.sign(ctx, data)
 	if err != nil {
 		return nil, err
 	}
@@ -183,12 +217,25 @@ func (p *Payer) Equal(other *Payer) bool {
 	if p == nil || other == nil {
 		return p == other
 	}
-	return p.account.String() == other.account.String() && bytes.Equal(p.public.BytesRaw(), other.public.BytesRaw())
+	return p.account.String() == other.account.String() && bytes.Equal(p.public, other.public) && p.address == other.address && p.place == other.place
 }
 
 // KeyAddress is the EVM address of an ECDSA key, and zero for an Ed25519 one.
-func (p *Payer) KeyAddress() common.Address {
-	public, err := crypto.DecompressPubkey(p.public.BytesRaw())
+func (p *Payer) KeyAddress() common.Address { return p.address }
+
+// hasKey takes the mirror's hex, which may have a DER prefix.
+func (p *Payer) hasKey(text string) bool {
+	const compressedSize = 33
+	key := common.FromHex(text)
+	if p.public != nil {
+		return bytes.HasSuffix(key, p.public)
+	}
+	return addressOfKey(key[max(0, len(key)-compressedSize):]) == p.address
+}
+
+// addressOfKey is zero for all but a compressed ECDSA key.
+func addressOfKey(compressed []byte) common.Address {
+	public, err := crypto.DecompressPubkey(compressed)
 	if err != nil {
 		return common.Address{}
 	}

@@ -28,15 +28,15 @@ func TestPayerSignsTheBytesThatTheSDKDoes(t *testing.T) {
 				id, node, raw := payer.newID(), hiero.AccountID{Account: 3}, []byte("a signed transaction")
 				envelope := must(hiero.NewEthereumTransaction().SetEthereumData(raw).SetTransactionID(id).SetNodeAccountIDs([]hiero.AccountID{node}).
 					SetMaxTransactionFee(hiero.NewHbar(10)).SetTransactionValidDuration(validDuration).Freeze())
-				requireSame(t, format+" envelope", must(payer.envelope(id, node, raw, terms{})), must(envelope.Sign(key).ToBytes()))
+				requireSame(t, format+" envelope", must(payer.envelope(t.Context(), id, node, raw, terms{})), must(envelope.Sign(key).ToBytes()))
 				sponsored := must(hiero.NewEthereumTransaction().SetEthereumData(raw).SetTransactionID(id).SetNodeAccountIDs([]hiero.AccountID{node}).
 					SetMaxGasAllowanceHbar(hiero.NewHbar(2)).SetMaxTransactionFee(hiero.NewHbar(25)).SetTransactionValidDuration(validDuration).Freeze())
-				requireSame(t, format+" allowance", must(payer.envelope(id, node, raw, terms{maxFee: 25e8, allowance: 2e8})), must(sponsored.Sign(key).ToBytes()))
+				requireSame(t, format+" allowance", must(payer.envelope(t.Context(), id, node, raw, terms{maxFee: 25e8, allowance: 2e8})), must(sponsored.Sign(key).ToBytes()))
 
 				for _, tinybar := range []int64{0, 25} {
 					payment := must(hiero.NewTransferTransaction().SetTransactionID(id).SetNodeAccountIDs([]hiero.AccountID{node}).
 						AddHbarTransfer(payer.account, hiero.HbarFromTinybar(-tinybar)).AddHbarTransfer(node, hiero.HbarFromTinybar(tinybar)).Freeze())
-					requireSame(t, format+" payment", must(payer.payment(id, node, tinybar)), must(payment.Sign(key).ToBytes()))
+					requireSame(t, format+" payment", must(payer.payment(t.Context(), id, node, tinybar)), must(payment.Sign(key).ToBytes()))
 				}
 			}
 		}

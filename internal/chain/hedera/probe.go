@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
-	"strings"
 	"time"
 
 	"github.com/ethereum/go-ethereum/core/vm"
@@ -118,10 +117,12 @@ func (c *Chain) probePayer(ctx context.Context, role string, payer *Payer) chain
 		err = fmt.Errorf("%w: the mirror %s has no account %s: correct the %s's id, or the mirror's URL", chain.ErrWrongPayer, c.mirror.Host(), payer.account, role)
 	case err != nil:
 		err = withRemedy(err)
-	case simpleKey && !strings.HasSuffix(strings.ToLower(account.Key.Key), payer.public.StringRaw()):
+	case simpleKey && !payer.hasKey(account.Key.Key):
 		err = fmt.Errorf("%w: the key is not that of %s, which has an %s key: correct the key or its format", chain.ErrWrongPayer, payer.account, account.Key.Type)
 	case account.Balance < leastPayerTinybar:
 		err = fmt.Errorf("the %s %s has %s: fund it, or it can pay for nothing", role, payer.account, balance)
+	default:
+		_, err = payer.sign(ctx, nil)
 	}
 	return chain.Probe{Finding: fmt.Sprintf("the %s %s has %s", role, payer.account, balance), Err: err}
 }
@@ -162,7 +163,7 @@ func (c *Chain) probeNodes(ctx context.Context) chain.Probe {
 // probeNode makes a query whose payment has long expired, and so is free. A node first checks that it is the one addressed.
 func (c *Chain) probeNode(ctx context.Context, n *node) error {
 	payer := c.config.Payer
-	payment, err := payer.payment(hiero.NewTransactionIDWithValidStart(payer.account, time.Now().Add(-24*time.Hour)), n.id, 0)
+	payment, err := payer.payment(ctx, hiero.NewTransactionIDWithValidStart(payer.account, time.Now().Add(-24*time.Hour)), n.id, 0)
 	if err != nil {
 		return err
 	}

@@ -39,6 +39,9 @@ func (d *Delivery) WhyStopped() (msg.Reason, string) {
 }
 
 func reasonFor(response msg.Response) (msg.Reason, string) {
+	if response.Unsigned {
+		return msg.BlockedBySigner, response.Message
+	}
 	if response.Outcome == msg.PoolFull {
 		return msg.BlockedByThrottle, response.Message
 	}

@@ -58,6 +58,8 @@ type Response struct {
 	NeedsGas, Overpriced bool
 	// Elsewhere is set for PoolFull when this node will have no room for long, and another may have some.
 	Elsewhere bool
+	// Unsigned is set for Unknown when the payer's key did not sign, so that nothing was sent this time.
+	Unsigned bool
 	// LeastTip or LeastPrice is set when the refusal states what the node takes.
 	LeastTip, LeastPrice *big.Int
 	// Envelope is the id of the envelope that carried the transaction, if one did.

@@ -76,6 +76,7 @@ type Dispatcher struct {
 	Chains []ChainSetup
 	// Keys send on every chain.
 	Keys []*ecdsa.PrivateKey
+	kms  *KMS
 	// SenderSettings ends each key's table, and Policy is the default caller's.
 	SenderSettings, Policy string
 	// Tables is further TOML, and Env further variables.
@@ -110,6 +111,12 @@ func Start(t testing.TB, chains ...ChainSetup) *Dispatcher {
 // With adds TOML tables.
 func (d *Dispatcher) With(tables string) *Dispatcher {
 	d.Tables += tables + "\n"
+	return d
+}
+
+// WithKMS has the service hold the first of Keys.
+func (d *Dispatcher) WithKMS(service *KMS) *Dispatcher {
+	d.kms, d.Env = service, append(d.Env, service.Env()...)
 	return d
 }
 
@@ -187,7 +194,11 @@ func (d *Dispatcher) write() (path string, env []string) {
 	}
 	env = append([]string{"TOKEN=" + Token, "PAYER_KEY=" + KeyText(devnet.Key(0))}, d.Env...)
 	for i, key := range d.Keys {
-		fmt.Fprintf(&text, "[[senders]]\nkey = %q\nchains = [%s]\n", d.Secret(fmt.Sprint("key-", i), KeyText(key)), strings.Join(ids, ", "))
+		signer := fmt.Sprintf("key = %q", d.Secret(fmt.Sprint("key-", i), KeyText(key)))
+		if i == 0 && d.kms != nil {
+			signer = d.kms.Setting(key)
+		}
+		fmt.Fprintf(&text, "[[senders]]\n%s\nchains = [%s]\n", signer, strings.Join(ids, ", "))
 		if d.SenderSettings != "" {
 			text.WriteString(d.SenderSettings + "\n")
 		}

@@ -37,7 +37,8 @@ func (c walletChain) Broadcast(ctx context.Context, attempts []storage.Attempt) 
 	responses := c.Chain.Broadcast(ctx, attempts[:len(fresh)])
 	// An earmark that is not fresh covers an earlier send of the envelope, which a node may have taken.
 	for i, isFresh := range fresh {
-		mayBeAdmitted := i < len(responses) && slices.Contains([]sender.Outcome{sender.Accepted, sender.AlreadyKnown, sender.Unknown}, responses[i].Outcome)
+		mayBeAdmitted := i < len(responses) && !responses[i].Unsigned &&
+			slices.Contains([]sender.Outcome{sender.Accepted, sender.AlreadyKnown, sender.Unknown}, responses[i].Outcome)
 		if isFresh && !mayBeAdmitted {
 			c.share.Settle(attempts[i].Envelope.ID, sender.BillNothing)
 		}
