@@ -10,8 +10,6 @@ import (
 	"fmt"
 	"math/big"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/ethereum/go-ethereum/accounts"
 	"github.com/ethereum/go-ethereum/common"
@@ -43,15 +41,12 @@ func Personal(content []byte) (Message, error) {
 	switch {
 	case len(content) > MaxBytes:
 		return Message{}, fmt.Errorf("it has %d bytes, limit %d", len(content), MaxBytes)
-	// Smart accounts take a personal signature of a hash as approval of whatever has that hash.
-	case len(content) == common.HashLength && !isText(content):
-		return Message{}, errors.New("it is 32 bytes that are not text, which is a hash, and a hash is never signed: nothing shows what it stands for")
+	// Smart accounts take a personal signature of a hash as approval of whatever has that hash. Text is no
+	// exception, since a search of some 2^35 tries finds a hash that reads as text.
+	case len(content) == common.HashLength:
+		return Message{}, errors.New("it has exactly 32 bytes, so it may be a hash, and a hash is never signed: give text of another length")
 	}
 	return Message{record: storage.Message{Type: storage.Personal, Digest: common.Hash(accounts.TextHash(content)), Content: content}}, nil
-}
-
-func isText(content []byte) bool {
-	return utf8.Valid(content) && !strings.ContainsFunc(string(content), func(r rune) bool { return !unicode.IsGraphic(r) && !unicode.IsSpace(r) })
 }
 
 // Record is what is stored of the message.
@@ -71,6 +66,9 @@ func (m Message) Domain() Domain { return m.domain }
 
 // IsPermit reports whether the record's Grants are all that the message lets anyone take.
 func (m Message) IsPermit() bool { return len(m.record.Grants) > 0 }
+
+// HasWitness reports whether a permit has terms of its spender's own, which may pass the tokens on to anyone.
+func (m Message) HasWitness() bool { return strings.HasSuffix(permits[m.record.Type].fields, ",") }
 
 // IsUnreadablePermit reports whether the message is named as a permit, and its grants cannot be read.
 func (m Message) IsUnreadablePermit() bool { return m.unreadable }

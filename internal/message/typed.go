@@ -18,17 +18,14 @@ import (
 	"github.com/dispatcher/dispatcher/storage"
 )
 
-// These bound the work of hashing, which reads every type again for each struct.
-const (
-	maxDepth  = 8
-	maxValues = 4096
-	maxFields = 256
-)
+// maxFields bounds the work of encoding the types. It counts each type too.
+const maxFields = 256
 
 const domainType = "EIP712Domain"
 
 var (
 	identifier = regexp.MustCompile(`^[A-Za-z_$][\w$]{0,63}$`)
+	fieldType  = regexp.MustCompile(`^([\w$]+)(\[([1-9]\d{0,3})?\])*$`)
 	// domainFields has the type of each field that a domain may have.
 	domainFields = []apitypes.Type{
 		{Name: "name", Type: "string"}, {Name: "version", Type: "string"}, {Name: "chainId", Type: "uint256"},
@@ -38,7 +35,7 @@ var (
 
 // IsTypeName reports whether the text can be the primary type of typed data.
 func IsTypeName(text string) bool {
-	return identifier.MatchString(text) && text != domainType && text != storage.Personal
+	return identifier.MatchString(text) && text != domainType && text != storage.Personal && !primitive.MatchString(text)
 }
 
 // document is typed data as eth_signTypedData_v4 has it. Its domain is a map, so that no field of it is dropped or read in another letter case.
@@ -64,16 +61,7 @@ func Typed(text []byte) (Message, error) {
 	if err := d.checkTypes(); err != nil {
 		return Message{}, err
 	}
-	// What is stored and shown to a remote signer has each key once, as it was hashed.
-	content, err := json.Marshal(d)
-	if err != nil {
-		return Message{}, err
-	}
-	values := 0
-	if err := cmp.Or(exactFields(d.Domain, "domain", 1, &values), exactFields(d.Message, "message", 1, &values)); err != nil {
-		return Message{}, err
-	}
-	return d.hash(content)
+	return d.hash()
 }
 
 func (d *document) checkTypes() error {
@@ -89,8 +77,8 @@ func (d *document) checkTypes() error {
 		if count += 1 + len(fields); count > maxFields {
 			return fmt.Errorf("types: there are more than %d types and fields", maxFields)
 		}
-		if !identifier.MatchString(name) {
-			return fmt.Errorf("types: %.64q is not a name", name)
+		if !identifier.MatchString(name) || primitive.MatchString(name) || fields == nil {
+			return fmt.Errorf("types: %.64q is not the name of a struct, with a list of fields", name)
 		}
 		for i, field := range fields {
 			switch {
@@ -98,6 +86,8 @@ func (d *document) checkTypes() error {
 				return fmt.Errorf("types.%s: %.64q is not a name", name, field.Name)
 			case slices.ContainsFunc(fields[:i], func(other apitypes.Type) bool { return other.Name == field.Name }):
 				return fmt.Errorf("types.%s: has %s twice", name, field.Name)
+			case !d.isType(field.Type):
+				return fmt.Errorf("types.%s.%s: %.64q is not a type", name, field.Name, field.Type)
 			case name == domainType && !slices.Contains(domainFields, field):
 				return fmt.Errorf("types.%s: %.64q %s is not a field of a domain", name, field.Type, field.Name)
 			}
@@ -106,88 +96,35 @@ func (d *document) checkTypes() error {
 	return nil
 }
 
-// exactFields replaces each JSON number by a big integer, since the hasher would round it, and refuses a null, on which that panics.
-func exactFields(fields apitypes.TypedDataMessage, path string, depth int, values *int) (err error) {
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if fields[name], err = exact(fields[name], fmt.Sprintf("%s.%.64s", path, name), depth, values); err != nil {
-			return err
-		}
-	}
-	return nil
+// isType is strict since a type's text is hashed as it is, and so could pass for other fields.
+func (d *document) isType(text string) bool {
+	parts := fieldType.FindStringSubmatch(text)
+	return parts != nil && (d.Types[parts[1]] != nil || isPrimitive(parts[1]))
 }
 
-// exact takes and returns a JSON value in the form that the hasher reads.
-func exact(value any, path string, depth int, values *int) (_ any, err error) {
-	if *values++; *values > maxValues {
-		return nil, fmt.Errorf("it has more than %d values", maxValues)
-	}
-	if depth > maxDepth {
-		return nil, fmt.Errorf("%s: is nested more than %d deep", path, maxDepth)
-	}
-	switch value := value.(type) {
-	case nil:
-		return nil, fmt.Errorf("%s: is null", path)
-	case json.Number:
-		const longest = 80
-		if len(value) <= longest {
-			if number, whole := new(big.Int).SetString(string(value), 10); whole {
-				return number, nil
-			}
-		}
-		return nil, fmt.Errorf("%s: %.80s is not a whole number of up to 256 bits, written in digits", path, value)
-	case apitypes.TypedDataMessage:
-		return value, exactFields(value, path, depth+1, values)
-	case []any:
-		for i := range value {
-			if value[i], err = exact(value[i], fmt.Sprintf("%s[%d]", path, i), depth+1, values); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return value, nil
-}
-
-func (d *document) hash(content []byte) (Message, error) {
-	// The hasher checks that its own domain is not empty, and is given ours by the calls below.
-	hasher := &apitypes.TypedData{Types: d.Types, Domain: apitypes.TypedDataDomain{Name: domainType}}
-	if err := cmp.Or(d.checkFields(domainType, d.Domain, "domain"), d.checkFields(d.PrimaryType, d.Message, "message")); err != nil {
+func (d *document) hash() (Message, error) {
+	h := newHasher(d.Types)
+	separator, err := h.hashStruct(domainType, d.Domain, "domain", 1)
+	if err != nil {
 		return Message{}, err
 	}
-	separator, err := hasher.HashStruct(domainType, d.Domain)
+	body, err := h.hashStruct(d.PrimaryType, d.Message, "message", 1)
 	if err != nil {
-		return Message{}, fmt.Errorf("domain or types: %.200s", err)
+		return Message{}, err
 	}
-	body, err := hasher.HashStruct(d.PrimaryType, d.Message)
-	if err != nil {
-		return Message{}, fmt.Errorf("message: %.200s", err)
+	// What is stored and shown to a remote signer has each key once, as it was hashed.
+	var content bytes.Buffer
+	encoder := json.NewEncoder(&content)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(d); err != nil {
+		return Message{}, err
 	}
 	m := Message{
-		record: storage.Message{Type: d.PrimaryType, Digest: crypto.Keccak256Hash([]byte{0x19, 0x01}, separator, body), Content: content},
-		domain: domainOf(reader{hasher, d.Domain}),
+		record: storage.Message{Type: d.PrimaryType, Digest: crypto.Keccak256Hash([]byte{0x19, 0x01}, separator, body), Content: bytes.TrimSpace(content.Bytes())},
+		domain: domainOf(reader{h.library, d.Domain}),
 	}
-	m.record.Grants, m.unreadable = grantsOf(reader{hasher, d.Message}, d.PrimaryType, m.domain)
+	m.record.Grants, m.unreadable = grantsOf(reader{h.library, d.Message}, d.PrimaryType, m.domain)
 	return m, nil
-}
-
-// checkFields names a field that is missing or not declared, which the hasher does not.
-func (d *document) checkFields(typeName string, fields apitypes.TypedDataMessage, path string) error {
-	declared := d.Types[typeName]
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if !slices.ContainsFunc(declared, func(field apitypes.Type) bool { return field.Name == name }) {
-			return fmt.Errorf("%s.%.64s: is not a field of %s, so it would not be signed", path, name, typeName)
-		}
-	}
-	for _, field := range declared {
-		switch inner, isStruct := fields[field.Name].(apitypes.TypedDataMessage); {
-		case fields[field.Name] == nil:
-			return fmt.Errorf("%s.%s: is missing", path, field.Name)
-		case isStruct && d.Types[field.Type] != nil:
-			if err := d.checkFields(field.Type, inner, path+"."+field.Name); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // reader gives the fields of a struct that has been hashed, as the hasher read them.
@@ -197,8 +134,8 @@ type reader struct {
 }
 
 // word is nil for a field that the struct lacks.
-func (r reader) word(fieldType, name string) []byte {
-	word, _ := r.hasher.EncodePrimitiveValue(fieldType, r.fields[name], 1)
+func (r reader) word(typeName, name string) []byte {
+	word, _ := r.hasher.EncodePrimitiveValue(typeName, r.fields[name], 1)
 	return word
 }
 

@@ -59,7 +59,12 @@ func (p Policy) messageDenial(chain uint64, m message.Message) string {
 	switch contract, limits := m.Domain().VerifyingContract, p.LimitsAssets() || p.Recipients != nil; {
 	case p.Sign != nil && !named:
 		return "sign: it does not name " + describe(m)
-	case m.IsPersonal() || !limits:
+	case m.IsPersonal():
+	case p.Methods != nil && !named:
+		return fmt.Sprintf("sign: %s could stand for any call, so a policy with methods must name it too", describe(m))
+	case !limits:
+	case m.HasWitness() && !named:
+		return fmt.Sprintf("sign: the witness of %s could favour anyone, so a policy with limits must name it too", describe(m))
 	case m.IsPermit():
 		return p.grantsDenial(chain, m.Record().Grants)
 	case m.IsUnreadablePermit():

@@ -33,7 +33,7 @@ type Policy struct {
 	MaxValue  *big.Int
 	Budgets   []Budget
 	// Sign is nil where the policy says nothing of messages.
-	Sign []SignRule `json:",omitempty"`
+	Sign []SignRule `json:",omitzero"`
 }
 
 // Budget is for the native coin when Token is zero, and for every chain when Chain is.

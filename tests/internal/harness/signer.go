@@ -11,8 +11,11 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/ethereum/go-ethereum/accounts"
+	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/ethereum/go-ethereum/crypto"
 	"github.com/ethereum/go-ethereum/rpc"
 	"github.com/ethereum/go-ethereum/signer/core/apitypes"
 
@@ -20,7 +23,7 @@ import (
 )
 
 // Signer is a remote signer that demands a client's certificate. It reads requests with Clef's own types,
-// and answers eth_signTransaction as Web3Signer does and account_signTransaction as Clef does.
+// and answers the methods of eth as Web3Signer does and those of account as Clef does.
 type Signer struct {
 	URL           string
 	key           *ecdsa.PrivateKey
@@ -30,6 +33,7 @@ type Signer struct {
 }
 
 // SignerFault may change a request before it is signed, block, or fail it. It returns another key to sign with, or nil.
+// For a message, the request is empty.
 type SignerFault func(ctx context.Context, request *apitypes.SendTxArgs) (*ecdsa.PrivateKey, error)
 
 // NewSigner starts one with a certificate that is its own authority, and also serves for its clients.
@@ -80,6 +84,32 @@ func (s *Signer) sign(ctx context.Context, request apitypes.SendTxArgs) (raw hex
 	return tx.MarshalBinary()
 }
 
+func (s *Signer) signDigest(ctx context.Context, from common.Address, digest []byte) (signature hexutil.Bytes, err error) {
+	s.calls.Add(1)
+	if from != Address(s.key) {
+		return nil, fmt.Errorf("no key for %s", from)
+	}
+	var key *ecdsa.PrivateKey
+	if fault := s.fault.Load(); fault != nil && *fault != nil {
+		if key, err = (*fault)(ctx, &apitypes.SendTxArgs{}); err != nil {
+			return nil, err
+		}
+	}
+	if signature, err = crypto.Sign(digest, cmp.Or(key, s.key)); err != nil {
+		return nil, err
+	}
+	signature[crypto.RecoveryIDOffset] += 27
+	return signature, nil
+}
+
+func (s *Signer) signTypedData(ctx context.Context, from common.Address, data apitypes.TypedData) (hexutil.Bytes, error) {
+	digest, _, err := apitypes.TypedDataAndHash(data)
+	if err != nil {
+		return nil, err
+	}
+	return s.signDigest(ctx, from, digest)
+}
+
 type (
 	web3Signer struct{ signer *Signer }
 	clef       struct{ signer *Signer }
@@ -95,4 +125,23 @@ func (w web3Signer) SignTransaction(ctx context.Context, request apitypes.SendTx
 func (c clef) SignTransaction(ctx context.Context, request apitypes.SendTxArgs) (clefResult, error) {
 	raw, err := c.signer.sign(ctx, request)
 	return clefResult{raw}, err
+}
+
+func (w web3Signer) Sign(ctx context.Context, from common.Address, data hexutil.Bytes) (hexutil.Bytes, error) {
+	return w.signer.signDigest(ctx, from, accounts.TextHash(data))
+}
+
+func (w web3Signer) SignTypedData(ctx context.Context, from common.Address, data apitypes.TypedData) (hexutil.Bytes, error) {
+	return w.signer.signTypedData(ctx, from, data)
+}
+
+func (c clef) SignData(ctx context.Context, contentType string, from common.Address, data hexutil.Bytes) (hexutil.Bytes, error) {
+	if contentType != accounts.MimetypeTextPlain {
+		return nil, fmt.Errorf("content type %q is not served", contentType)
+	}
+	return c.signer.signDigest(ctx, from, accounts.TextHash(data))
+}
+
+func (c clef) SignTypedData(ctx context.Context, from common.Address, data apitypes.TypedData) (hexutil.Bytes, error) {
+	return c.signer.signTypedData(ctx, from, data)
 }
