@@ -18,8 +18,10 @@ func (r *Router) SignMessage(ctx context.Context, key storage.Key, caller string
 		return nil, "", book.Refusef(book.Unavailable, "the sender's key is not in the configuration")
 	}
 	record := m.Record()
+	// A long name cuts the digest short in the id. The intent has all of it, so two messages are never taken for one.
+	id = record.IDFor(caller)
 	order := book.Order{
-		ID: record.IDFor(caller), Caller: caller, Budgets: budgets, Message: &record,
+		ID: id[:min(len(id), book.MaxIDLength)], Caller: caller, Budgets: budgets, Message: &record,
 		Intent: storage.Intent{To: m.Domain().VerifyingContract, Value: new(big.Int), Data: record.Digest[:]},
 	}
 	if _, _, err := r.Submit(ctx, key, order, Wait{}); err != nil {
