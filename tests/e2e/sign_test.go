@@ -125,6 +125,10 @@ func TestAPermitIsSpendingAndWhatIsUnsoundIsNotSigned(t *testing.T) {
 	}
 	callers.Wait()
 	expectEqual(t, "signatures, two for each permit that fits", signed.Load(), 8)
+	expectDenied(t, sender, tokenCall("x", coin, "0x095ea7b3", friend, 1), "has 0 units")
+	readEvents(t, d.Connect(), "audit", func(event client.Operation) bool {
+		return event.State == client.StateSigned && event.Message.Grants[0].Amount.String() == "60"
+	})
 
 	text := h.Must(h.Ask[client.Signature](patient(t), d.API().As(h.TokenOf(longName)), http.MethodPost, path+"/sign", `{"message": "hello"}`))(t)
 	record := get(t, sender, text.ID)
