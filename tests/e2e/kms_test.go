@@ -5,10 +5,13 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"fmt"
+	"math/big"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/ethereum/go-ethereum/core/types"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/devnet"
@@ -73,6 +76,12 @@ func TestAKeyInAKMSPaysAndShowsNoCredential(t *testing.T) {
 			expectEqual(t, "whether several were signed at once", service.MostAtOnce() > 1, true)
 			// A throttled call is made again at once. Had it ended a batch, the signatures behind it would have been asked for anew.
 			expectEqual(t, "signatures made", service.Calls()-service.Calls()/service.ThrottleEvery, burst)
+
+			// By now the key is open, so it is the signature that is refused.
+			service.SetFault(h.Echoing)
+			submit(t, sender, payment("last", to, 1))
+			awaitSignerSays(t, sender, "***")
+			w.look(h.Sender, "last")
 			w.finish("other")
 			w.stop()
 		})
@@ -89,13 +98,25 @@ func TestHederasPayerSignsInAKMS(t *testing.T) {
 	}
 	d := h.Configure(t, payer(remoteKey))
 	d.Env = service.Env()
-	expectExit(t, d.Spawn("check"), 1, "wrong payer")
+	expectExit(t, d.Spawn("check"), 1, "wrong payer", h.Address(remoteKey).Hex(), devnet.Address(0).Hex())
 
 	d.Chains[0] = payer(devnet.Key(0))
 	service.SetFault(h.Disabled)
 	sender := d.Start().Sender()
 	submit(t, sender, payment("pay", to, h.Tinybar(5).Int64()))
 	awaitSignerSays(t, sender, "DISABLED")
+
+	// These would use up the wallet's budget if they were billed, and the last would fail.
+	raw := h.Must(types.MustSignNewTx(devnet.Key(1), types.LatestSignerForChainID(big.NewInt(hedera.ChainID)), &types.DynamicFeeTx{
+		To: new(h.NewAddress()), Value: h.Tinybar(1), Gas: 1_000_000, GasFeeCap: h.Tinybar(500),
+	}).MarshalBinary())(t)
+	send := func() string { return post(t, d.URL(), rpcBody("eth_sendRawTransaction", fmt.Sprintf(`"%#x"`, raw))) }
+	for range 10 {
+		if reply := send(); !strings.Contains(reply, "not sent: the payer's key did not sign") || strings.Contains(reply, "projects/") {
+			t.Fatal("the wallet is told", reply)
+		}
+	}
 	service.SetFault("")
 	network.Await(h.Sender, 1, to, 5)
+	expectWords(t, send(), `"result"`)
 }

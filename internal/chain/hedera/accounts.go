@@ -118,7 +118,7 @@ func (c *Chain) trueNonce(ctx context.Context, address common.Address, accountID
 		}
 		header := &services.QueryHeader{ResponseType: kind}
 		if header.Payment, err = c.config.Payer.payment(ctx, c.config.Payer.newID(), n.id, int64(cost)); err != nil {
-			return 0, sender.Response{Unsigned: true, Message: err.Error()}
+			return 0, unsigned(ctx, err)
 		}
 		reply, err := ask(ctx, n, n.accounts.GetAccountInfo, &services.Query{Query: &services.Query_CryptoGetInfo{
 			CryptoGetInfo: &services.CryptoGetInfoQuery{Header: header, AccountID: asked},

@@ -71,15 +71,16 @@ func (c *Chain) submit(ctx context.Context, attempt storage.Attempt, until time.
 	if err != nil || n == nil || payer == nil || id.AccountID.String() != payer.account.String() {
 		return sender.Response{Outcome: sender.Stale, Message: fmt.Sprintf("node %s, or the envelope's payer, is out of use", attempt.Envelope.Node)}
 	}
+	// Before the door, where one paymaster's KMS would hold up the others' wallets.
+	envelope, err := payer.envelope(ctx, id, n.id, attempt.Raw, termsOf(*attempt.Envelope))
+	if err != nil {
+		return unsigned(ctx, err)
+	}
 	// Waiting here spares the actors of many wallets from asking again and again.
 	if !n.door.Take(ctx) {
 		return n.busy()
 	}
 	defer n.door.Release(ctx)
-	envelope, err := payer.envelope(ctx, id, n.id, attempt.Raw, termsOf(*attempt.Envelope))
-	if err != nil {
-		return sender.Response{Unsigned: true, Message: err.Error()}
-	}
 	for {
 		response := c.offer(ctx, n, envelope)
 		if response.Outcome == sender.PayerFunds && payer != c.config.Payer {
@@ -92,6 +93,14 @@ func (c *Chain) submit(ctx context.Context, attempt storage.Attempt, until time.
 			return response
 		}
 	}
+}
+
+// unsigned keeps a KMS's words from wallets, since they name the key and the cloud's account.
+func unsigned(ctx context.Context, err error) sender.Response {
+	if anonymous.Is(ctx) {
+		return sender.Response{Unsigned: true, Message: "the payer's key did not sign: `dispatcher check` shows its operator why"}
+	}
+	return sender.Response{Unsigned: true, Message: err.Error()}
 }
 
 // offer leaves most of a node's throttle to configured senders for as long as one of them finds it busy.

@@ -26,7 +26,7 @@ const (
 	maxThrottledTinybar = 100_000_000
 )
 
-// terms are an envelope's, in tinybar. They are stored with its id, so that it is always signed as the same bytes.
+// terms are an envelope's, in tinybar. They are stored with its id, so that it always has the same body.
 type terms struct{ maxFee, allowance int64 }
 
 func termsOf(envelope storage.Envelope) terms { return terms{envelope.MaxFee, envelope.Allowance} }

@@ -225,12 +225,16 @@ func (p *Payer) KeyAddress() common.Address { return p.address }
 
 // hasKey takes the mirror's hex, which may have a DER prefix.
 func (p *Payer) hasKey(text string) bool {
+	if p.public != nil {
+		return bytes.HasSuffix(common.FromHex(text), p.public)
+	}
+	return addressInMirror(text) == p.address
+}
+
+func addressInMirror(text string) common.Address {
 	const compressedSize = 33
 	key := common.FromHex(text)
-	if p.public != nil {
-		return bytes.HasSuffix(key, p.public)
-	}
-	return addressOfKey(key[max(0, len(key)-compressedSize):]) == p.address
+	return addressOfKey(key[max(0, len(key)-compressedSize):])
 }
 
 // addressOfKey is zero for all but a compressed ECDSA key.

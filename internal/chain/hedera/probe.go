@@ -117,6 +117,9 @@ func (c *Chain) probePayer(ctx context.Context, role string, payer *Payer) chain
 		err = fmt.Errorf("%w: the mirror %s has no account %s: correct the %s's id, or the mirror's URL", chain.ErrWrongPayer, c.mirror.Host(), payer.account, role)
 	case err != nil:
 		err = withRemedy(err)
+	case simpleKey && payer.place != "" && !payer.hasKey(account.Key.Key):
+		err = fmt.Errorf("%w: the configuration has %s, and the key of %s is of the type %s, with the address %s",
+			chain.ErrWrongPayer, payer.address, payer.account, account.Key.Type, addressInMirror(account.Key.Key))
 	case simpleKey && !payer.hasKey(account.Key.Key):
 		err = fmt.Errorf("%w: the key is not that of %s, which has an %s key: correct the key or its format", chain.ErrWrongPayer, payer.account, account.Key.Type)
 	case account.Balance < leastPayerTinybar:

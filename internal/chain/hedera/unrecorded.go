@@ -56,6 +56,8 @@ func (c *Chain) relay(ctx context.Context, from common.Address, tx sender.Transa
 	}
 	next, response := c.trueNonce(ctx, from, account.ID, "")
 	switch {
+	case response.Unsigned:
+		return sender.Response{Outcome: sender.Busy, Message: "not sent: " + response.Message}
 	case response.Outcome != sender.Accepted:
 		response = sender.Response{Outcome: sender.Busy, Message: "the account's nonce could not be read: " + response.Message}
 	case tx.Nonce < next:
@@ -165,6 +167,9 @@ func (c *Chain) admit(ctx context.Context, tx sender.Transaction, before *storag
 				attempt.Envelope = nil // another node has a throttle of its own
 			}
 		case sender.Unknown:
+			if response.Unsigned && !mayBeAdmitted {
+				return attempt, sender.Response{Outcome: sender.Busy, Message: "not sent: " + response.Message}
+			}
 			mayBeAdmitted = true
 		case sender.Accepted, sender.AlreadyKnown:
 			return attempt, response

@@ -51,7 +51,7 @@ func connectGCP(ctx context.Context, place Place) (service, error) {
 	silent := slog.New(slog.DiscardHandler)
 	found, err := credentials.DetectDefault(&credentials.DetectOptions{Scopes: gcpkms.DefaultAuthScopes(), Logger: silent})
 	if err != nil {
-		return nil, fmt.Errorf("no credentials: %w", err)
+		return nil, fmt.Errorf("no credentials (the SDK looks for Google Cloud's metadata server once, so restart if that was away): %w", err)
 	}
 	options := []option.ClientOption{option.WithAuthCredentials(found), option.WithLogger(silent)}
 	if place.Endpoint != "" {

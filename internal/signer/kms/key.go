@@ -15,8 +15,12 @@ import (
 	"github.com/dispatcher/dispatcher/internal/redact"
 )
 
-// Timeout bounds one signature, with its retries.
-const Timeout = 5 * time.Second
+const (
+	// timeout bounds one call, with its retries.
+	timeout = 5 * time.Second
+	// A key that cannot be opened is asked for again after reopenPause. Its credentials are looked for anew after reconnectPause.
+	reopenPause, reconnectPause = time.Second, 30 * time.Second
+)
 
 // Place says where a key is. Endpoint is empty for the service's own.
 type Place struct {
@@ -39,6 +43,11 @@ type Key struct {
 	connect func(context.Context, Place) (service, error)
 	opening singleflight.Group
 	opened  atomic.Pointer[opened]
+
+	// Only the try that opening runs uses these.
+	remote                service
+	failure               error
+	connectedAt, failedAt time.Time
 }
 
 // opened is a key that has shown its public half.
@@ -66,12 +75,14 @@ func (k *Key) Sign(ctx context.Context, address common.Address, digest common.Ha
 		return nil, k.named(err)
 	}
 	signature, err := key.signAs(ctx, address, digest)
-	if err != nil {
-		// An alias may lead to another key by now, and a file may hold other credentials.
-		k.opened.CompareAndSwap(key, nil)
-		return nil, k.named(err)
+	if err == nil {
+		return signature, nil
 	}
-	return signature, nil
+	// An alias may lead to another key by now, and a file may hold other credentials.
+	if _, passing := errors.AsType[passingError](err); !passing {
+		k.opened.CompareAndSwap(key, nil)
+	}
+	return nil, k.named(err)
 }
 
 func (o *opened) signAs(ctx context.Context, address common.Address, digest common.Hash) ([]byte, error) {
@@ -91,20 +102,16 @@ func (k *Key) open(ctx context.Context) (*opened, error) {
 		return key, nil
 	}
 	tried := k.opening.DoChan("", func() (any, error) {
-		ctx := context.WithoutCancel(ctx)
-		remote, err := k.connect(ctx, k.Place)
+		if time.Since(k.failedAt) < reopenPause {
+			return nil, k.failure
+		}
+		key, err := k.read(context.WithoutCancel(ctx))
 		if err != nil {
+			k.failure, k.failedAt = err, time.Now()
 			return nil, err
 		}
-		der, err := persist(ctx, remote.publicKey)
-		if err != nil {
-			return nil, err
-		}
-		key := &opened{service: remote}
-		if key.address, err = addressOf(der); err == nil {
-			k.opened.Store(key)
-		}
-		return key, err
+		k.opened.Store(key)
+		return key, nil
 	})
 	select {
 	case result := <-tried:
@@ -115,11 +122,27 @@ func (k *Key) open(ctx context.Context) (*opened, error) {
 	}
 }
 
+func (k *Key) read(ctx context.Context) (*opened, error) {
+	if time.Since(k.connectedAt) >= reconnectPause {
+		remote, err := k.connect(ctx, k.Place)
+		if err != nil {
+			return nil, err
+		}
+		k.remote, k.connectedAt = remote, time.Now()
+	}
+	der, err := persist(ctx, k.remote.publicKey)
+	if err != nil {
+		return nil, err
+	}
+	address, err := addressOf(der)
+	return &opened{service: k.remote, address: address}, err
+}
+
 // persist waits out passing failures. It is the only retry: the SDKs' own lose the service's words at a deadline.
 func persist(ctx context.Context, call func(context.Context) ([]byte, error)) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	last := fmt.Errorf("no answer within %s", Timeout)
+	var last error = passingError{fmt.Errorf("no answer within %s", timeout)}
 	pauses := &backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, MaxInterval: time.Second, Multiplier: 2, RandomizationFactor: 0.5}
 	answer, err := backoff.Retry(ctx, func() ([]byte, error) {
 		answer, err := call(ctx)
@@ -137,7 +160,6 @@ func persist(ctx context.Context, call func(context.Context) ([]byte, error)) ([
 	return answer, nil
 }
 
-// named leaves the key's name out, since wallets may be shown the error, and an ARN has the account's number.
 func (k *Key) named(err error) error {
 	return fmt.Errorf("%s: %s", k.cloud, redact.ForSecrets().Text(err.Error()))
 }

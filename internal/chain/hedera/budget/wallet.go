@@ -108,9 +108,9 @@ func (c walletChain) Account(ctx context.Context, address common.Address, read s
 		return sender.Account{}, err
 	}
 	account, err := c.Chain.Account(ctx, address, read)
-	// No query was paid for if the mirror failed first, or the node's precheck refused it.
+	// No query was paid for if the mirror failed first, the payer did not sign, or the node's precheck refused it.
 	bill := sender.BillQuery
-	if err != nil || account.WhyNotExact.Outcome != sender.Unknown {
+	if err != nil || account.WhyNotExact.Outcome != sender.Unknown || account.WhyNotExact.Unsigned {
 		bill = sender.BillNothing
 	}
 	c.share.Settle(id, bill)
