@@ -225,11 +225,13 @@ linters:
             - github.com/dispatcher/dispatcher/internal/chain/hedera$
             - github.com/dispatcher/dispatcher/internal/chain/profile
             - github.com/dispatcher/dispatcher/internal/devnet$
+            - github.com/dispatcher/dispatcher/internal/message
             - github.com/dispatcher/dispatcher/internal/natsd
             - github.com/dispatcher/dispatcher/internal/policy
             - github.com/dispatcher/dispatcher/internal/sealed
             - github.com/dispatcher/dispatcher/internal/signer
             - github.com/dispatcher/dispatcher/mirror
+            - github.com/dispatcher/dispatcher/storage$
           deny:
             - pkg: github.com/dispatcher/dispatcher
               desc: the daemon builds the parts from the values
@@ -239,7 +241,7 @@ linters:
             - "**/internal/**/*.go"
             - "!$test"
             - "!**/{actors,sender,storage,tests}/internal/**"
-            - "!**/internal/{api,book,chain,cli,config,daemon,events,service}/**"
+            - "!**/internal/{api,book,chain,cli,config,daemon,events,group,service}/**"
           list-mode: lax
           allow:
             - github.com/dispatcher/dispatcher/client
@@ -248,6 +250,7 @@ linters:
             - github.com/dispatcher/dispatcher/internal/certs
             - github.com/dispatcher/dispatcher/internal/devnet
             - github.com/dispatcher/dispatcher/internal/erc20
+            - github.com/dispatcher/dispatcher/internal/message
             - github.com/dispatcher/dispatcher/internal/policy
             - github.com/dispatcher/dispatcher/internal/redact
             - github.com/dispatcher/dispatcher/internal/signer/kms

@@ -60,7 +60,13 @@ func (s *session) dispatch(ctx context.Context, method string, args params) (jso
 		return s.poolContent(ctx)
 	case "txpool_contentFrom":
 		return s.poolContentFrom(ctx, args)
+	}
+	return s.askNode(ctx, method, args)
+}
 
+// askNode has the methods that concern the chain alone.
+func (s *session) askNode(ctx context.Context, method string, args params) (json.RawMessage, error) {
+	switch method {
 	// Nothing is mined here, and no work is passed on.
 	case "eth_mining", "eth_submitWork":
 		return encode(false), nil

@@ -98,7 +98,7 @@ func (b *Book) CloseLine(holder *Live, rivals []*Live) {
 		b.Revise(rival)
 		b.Announce(rival)
 	}
-	line := append(rivals, holder)
+	line := slices.Concat(rivals, []*Live{holder})
 	for _, op := range line {
 		b.touch(op)
 		op.Superseded = slices.ContainsFunc(line, func(other *Live) bool { return other != op && other.Verdict() != storage.Never })

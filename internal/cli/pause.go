@@ -51,7 +51,7 @@ func (c ResumeCommand) Run(ctx context.Context) error {
 		if err == nil {
 			// A group comes after its members, so that its waiting work does not all go to the first of them.
 			list := listOf(statuses)
-			statuses = append(list.Senders, list.Groups...)
+			statuses = slices.Concat(list.Senders, list.Groups)
 			err = s.apply(statuses, func(sender client.Sender) (client.Status, error) { return resume(ctx, sender) })
 		}
 		if err == nil {

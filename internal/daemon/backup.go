@@ -62,7 +62,7 @@ func checkReplaceable(path string) error {
 	if err == nil && info.Mode().IsRegular() {
 		var file *os.File
 		if file, err = os.Open(path); err == nil {
-			defer file.Close()
+			defer func() { _ = file.Close() }()
 			if backup.Recognises(file) {
 				return nil
 			}

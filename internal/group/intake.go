@@ -280,7 +280,7 @@ func (t *intake) failed(s *search, refusal *book.Refusal) {
 	switch {
 	case s.sharing:
 		if op := s.Released(); op != nil && code == book.Conflict {
-			t.tooLate(op, refusal)
+			refusal = t.tooLate(op, refusal)
 		}
 		t.admissions.Refuse(s.Admission, Reword(t.env.config.Key.Name, refusal))
 		return

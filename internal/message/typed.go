@@ -56,7 +56,7 @@ func Typed(text []byte) (Message, error) {
 	decoder.UseNumber()
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&d); err != nil || !json.Valid(text) {
-		return Message{}, fmt.Errorf("it is not an object with types, primaryType, domain and message: %.200s", cmp.Or(err, errors.New("more follows it")))
+		return Message{}, fmt.Errorf("it is not an object with types, primaryType, domain and message: %.200s", cmp.Or(err, errors.New("more follows it")).Error())
 	}
 	if err := d.checkTypes(); err != nil {
 		return Message{}, err

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/crypto"
 
 	"github.com/dispatcher/dispatcher/client"
@@ -34,9 +35,9 @@ func (s groupShell) run(line string, code int, words ...string) string {
 	return expectExit(s.T, s.start(h.Caller, h.Token, line, nil), code, words...)
 }
 
-func (s groupShell) asApp(line string, code int, words ...string) string {
+func (s groupShell) asApp(line string, code int, words ...string) {
 	s.Helper()
-	return expectExit(s.T, s.start("app", h.TokenOf("app"), line, nil), code, words...)
+	expectExit(s.T, s.start("app", h.TokenOf("app"), line, nil), code, words...)
 }
 
 // file returns the start of a command that pays it, and the path of its results.
@@ -67,6 +68,11 @@ func (s groupShell) expectRows(rows []string, part string, want int) {
 	}
 }
 
+func awaitGroup(t *testing.T, group client.Sender, what string, holds func(client.Status) bool) {
+	t.Helper()
+	h.Eventually(t, what, func() bool { return holds(status(t, group)) })
+}
+
 func TestCommandsSendThroughAGroupAndCancelFromTheTop(t *testing.T) {
 	t.Parallel()
 	chain, to := h.Geth(t, h.Manual), h.NewAddress()
@@ -75,11 +81,7 @@ func TestCommandsSendThroughAGroupAndCancelFromTheTop(t *testing.T) {
 	d.Keys = append(d.Keys, devnet.Key(11))
 	s := groupShell{t, d.WithCaller("app", `senders = ["hot"]`).Start()}
 	group := d.Connect().SenderNamed(chain.ID, "hot")
-	awaitGroup := func(what string, holds func(client.Status) bool) {
-		t.Helper()
-		h.Eventually(t, what, func() bool { return holds(status(t, group)) })
-	}
-	awaitGroup("both members are usable", func(g client.Status) bool { return g.Group.Usable == 2 })
+	awaitGroup(t, group, "both members are usable", func(g client.Status) bool { return g.Group.Usable == 2 })
 
 	send := "send --from HOT --to " + to.Hex() + " --wait none --value "
 	s.asApp(send+"1wei --id old --wait sent --speed fast", 0, "group     hot", "speed     fast")
@@ -105,6 +107,13 @@ func TestCommandsSendThroughAGroupAndCancelFromTheTop(t *testing.T) {
 	s.expectRows(trail, "new bump app", 1)
 	s.expectRows(s.cells(s.run("audit --from "+get(t, group, "new").From.String(), 0), "id", "event"), "dispatcher/group/hot/new submit", 1)
 
+	cancelAPayout(t, s, d, chain, to)
+	expectEqual(t, "nonces used", chain.Nonce(h.Sender)+chain.Nonce(devnet.Address(11)), 2+4)
+	expectEqual(t, "wei received", chain.Balance(to).Int64(), 110)
+}
+
+func cancelAPayout(t *testing.T, s groupShell, d *h.Dispatcher, chain *h.Chain, to common.Address) {
+	group, first, second := d.Connect().SenderNamed(chain.ID, "hot"), h.Sender.Hex(), devnet.Address(11).Hex()
 	// Each member signs two rows of twelve. With both paused, three more wait.
 	rows := "to,amount\n"
 	for range 12 {
@@ -119,7 +128,7 @@ func TestCommandsSendThroughAGroupAndCancelFromTheTop(t *testing.T) {
 		})
 		s.run("pause --from "+member, 0)
 	}
-	awaitGroup("no member is usable", func(g client.Status) bool { return g.Group.Usable == 0 })
+	awaitGroup(t, group, "no member is usable", func(g client.Status) bool { return g.Group.Usable == 0 })
 	more, _ := s.file(rows + strings.Repeat(to.Hex()+",20000wei\n", 3))
 	more += " --batch may --results " + results
 	s.run(more+" --from hot --wait none", 0, "3 of those under way are waiting")
@@ -145,11 +154,9 @@ func TestCommandsSendThroughAGroupAndCancelFromTheTop(t *testing.T) {
 	ending := s.start(h.Caller, h.Token, "cancel --all --wait final", nil)
 	chain.MineUntil("the no-ops are final", ending.Exited)
 	expectExit(t, ending, 0)
-	awaitGroup("nothing is open", func(g client.Status) bool { return g.Backlog+g.Waiting == 0 })
+	awaitGroup(t, group, "nothing is open", func(g client.Status) bool { return g.Backlog+g.Waiting == 0 })
 	s.run("resume --all", 0)
 	s.run(more+" --from hot", 5, "15 failed")
-	expectEqual(t, "nonces used", chain.Nonce(h.Sender)+chain.Nonce(devnet.Address(11)), 2+4)
-	expectEqual(t, "wei received", chain.Balance(to).Int64(), 110)
 }
 
 func TestAPayoutThroughAGroupWhoseMembersAreToppedUp(t *testing.T) {

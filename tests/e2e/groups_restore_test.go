@@ -56,42 +56,61 @@ top_up = { from = "treasury", below = "0.5ether", to = "1ether" }`,
 		h.Sender, h.Address(d.Keys[1]), d.Secret("funder", h.KeyText(devnet.Key(h.SenderIndex+2))), chain.ID, d.Secret("needy", h.KeyText(needy))))
 }
 
+// groupWork is what a test has asked of a group.
+type groupWork struct {
+	t        *testing.T
+	chain    *h.Chain
+	group    client.Sender
+	to       common.Address
+	requests []client.SubmitRequest
+}
+
+func (w *groupWork) ask(id, replaces string, after ...string) {
+	request := payment(id, w.to, 1)
+	request.Replaces, request.After = replaces, after
+	w.requests = append(w.requests, request)
+	submit(w.t, w.group, request)
+}
+
+func (w *groupWork) askAndReplace(id string) {
+	w.ask(id, "")
+	await(w.t, w.group, id, client.StateSent)
+	w.ask(id+" anew", id)
+	await(w.t, w.group, id+" anew", client.StateSent)
+}
+
+func (w *groupWork) mineAll() {
+	for _, request := range w.requests {
+		w.chain.MineUntil(request.ID+" is final", func() bool { return get(w.t, w.group, request.ID).Final })
+	}
+}
+
+func (w *groupWork) succeeded() (count int) {
+	for _, request := range w.requests {
+		if get(w.t, w.group, request.ID).State == client.StateSucceeded {
+			count++
+		}
+	}
+	return count
+}
+
 func TestARestoredGroupLearnsItsIDsAndPaysEachOnce(t *testing.T) {
 	t.Parallel()
 	chain, server, needy, to := h.Geth(t, h.Manual), h.Postgres(t), h.Must(crypto.GenerateKey())(t), h.NewAddress()
 	members, funder := []common.Address{h.Sender, devnet.Address(h.SenderIndex + 1)}, devnet.Address(h.SenderIndex+2)
 	d := configureGroupAndTopUp(t, chain, needy).With(server.Table(server.Address)).Start()
-	group := d.Connect().SenderNamed(chain.ID, "hot")
-
-	var requests []client.SubmitRequest
-	ask := func(id, replaces string, after ...string) {
-		request := payment(id, to, 1)
-		request.Replaces, request.After = replaces, after
-		requests = append(requests, request)
-		submit(t, group, request)
-	}
-	askAndReplace := func(id string) {
-		ask(id, "")
-		await(t, group, id, client.StateSent)
-		ask(id+" anew", id)
-		await(t, group, id+" anew", client.StateSent)
-	}
-	mineAll := func() {
-		for _, request := range requests {
-			chain.MineUntil(request.ID+" is final", func() bool { return get(t, group, request.ID).Final })
-		}
-	}
-	askAndReplace("finished")
-	mineAll()
-	askAndReplace("open")
-	ask("waiting", "", "open anew")
+	w := &groupWork{t: t, chain: chain, to: to, group: d.Connect().SenderNamed(chain.ID, "hot")}
+	w.askAndReplace("finished")
+	w.mineAll()
+	w.askAndReplace("open")
+	w.ask("waiting", "", "open anew")
 
 	var load errgroup.Group
 	var loaded, limit atomic.Int64
 	limit.Store(500)
 	load.Go(func() error {
 		for ctx := patient(t); loaded.Load() < limit.Load(); loaded.Add(1) {
-			if _, err := group.Submit(ctx, payment(fmt.Sprint("load ", loaded.Load()), to, 1)); err != nil {
+			if _, err := w.group.Submit(ctx, payment(fmt.Sprint("load ", loaded.Load()), to, 1)); err != nil {
 				return err
 			}
 		}
@@ -105,13 +124,13 @@ func TestARestoredGroupLearnsItsIDsAndPaysEachOnce(t *testing.T) {
 		limit.Store(loaded.Load() + 10)
 		h.Check(t, load.Wait())
 		for i := range loaded.Load() {
-			requests = append(requests, payment(fmt.Sprint("load ", i), to, 1))
+			w.requests = append(w.requests, payment(fmt.Sprint("load ", i), to, 1))
 		}
-		askAndReplace("learned")
-		mineAll()
-		askAndReplace("learned open")
+		w.askAndReplace("learned")
+		w.mineAll()
+		w.askAndReplace("learned open")
 	}}, &copied))
-	mineAll()
+	w.mineAll()
 	d.Kill()
 
 	file := filepath.Join(t.TempDir(), "backup")
@@ -120,10 +139,10 @@ func TestARestoredGroupLearnsItsIDsAndPaysEachOnce(t *testing.T) {
 	expectExit(t, d.Spawn("restore", file), 0, "starts paused")
 	expectExit(t, d.Spawn("check"), 0, fmt.Sprintf("group hot: sends on chain %d through %s, %s", chain.ID, members[0], members[1]), "topped up to 1 ether from treasury")
 	connection := d.Start().Connect()
-	group = connection.SenderNamed(chain.ID, "hot")
+	w.group = connection.SenderNamed(chain.ID, "hot")
 	expectRefused := func() {
-		awaitBlocked(t, group, "paused")
-		_, err := group.Submit(patient(t), payment("new", to, 1))
+		awaitBlocked(t, w.group, "paused")
+		_, err := w.group.Submit(patient(t), payment("new", to, 1))
 		expectCode(t, err, client.Paused, "the group is paused")
 	}
 	expectRefused()
@@ -131,21 +150,16 @@ func TestARestoredGroupLearnsItsIDsAndPaysEachOnce(t *testing.T) {
 		h.Must(connection.Sender(chain.ID, client.Address(address)).Resume(patient(t)))(t)
 	}
 	expectRefused()
-	h.Must(group.Resume(patient(t)))(t)
+	h.Must(w.group.Resume(patient(t)))(t)
 
-	for _, request := range requests {
-		submit(t, group, request)
+	for _, request := range w.requests {
+		submit(t, w.group, request)
 	}
-	ask("new", "")
-	mineAll()
+	w.ask("new", "")
+	w.mineAll()
 	const losers = 4
-	paid := 0
-	for _, request := range requests {
-		if get(t, group, request.ID).State == client.StateSucceeded {
-			paid++
-		}
-	}
-	expectEqual(t, "ids that succeeded", paid, len(requests)-losers)
+	paid := w.succeeded()
+	expectEqual(t, "ids that succeeded", paid, len(w.requests)-losers)
 	expectEqual(t, "the members' nonces", chain.Nonce(members[0])+chain.Nonce(members[1]), uint64(paid))
 	expectEqual(t, "the wei that arrived", chain.Balance(to).Int64(), int64(paid))
 	chain.Expect(funder, 1, h.Address(needy), 1e18)

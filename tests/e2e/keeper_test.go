@@ -6,6 +6,7 @@ import (
 	"math/big"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,7 +29,7 @@ type keeper struct {
 func startKeeper(t *testing.T, d *h.Dispatcher, env ...string) keeper {
 	python, _ := h.Python(t)
 	cmd := exec.CommandContext(t.Context(), python, "-B", filepath.Join(h.Root(), "examples", "keeper.py"))
-	cmd.Env = append(env, "PYTHONPATH="+filepath.Join(h.Root(), "clients", "python"), "DISPATCHER_RPC=http://"+d.RPC, "DISPATCHER_TOKEN="+h.Token)
+	cmd.Env = append(slices.Clone(env), "PYTHONPATH="+filepath.Join(h.Root(), "clients", "python"), "DISPATCHER_RPC=http://"+d.RPC, "DISPATCHER_TOKEN="+h.Token)
 	prices := h.Must(cmd.StdinPipe())(t)
 	return keeper{h.Spawn(t, cmd), t, prices}
 }
@@ -62,7 +63,7 @@ func TestTheKeeperLandsItsNewestPrice(t *testing.T) {
 	expectOnChain := func(round int, nonces uint64) {
 		t.Helper()
 		chain.MineUntil("the price is final", func() bool { return get(t, sender, fmt.Sprint("price-", round)).Final })
-		call := append(crypto.Keccak256([]byte("allowance(address,address)"))[:4], common.LeftPadBytes(h.Sender[:], 32)...)
+		call := slices.Concat(crypto.Keccak256([]byte("allowance(address,address)"))[:4], common.LeftPadBytes(h.Sender[:], 32))
 		call = append(call, common.LeftPadBytes(devnet.Address(1).Bytes(), 32)...)
 		price := h.Must(chain.CallContract(t.Context(), ethereum.CallMsg{To: &devnet.TokenAddress, Data: call}, nil))(t)
 		expectEqual(t, "the price", new(big.Int).SetBytes(price).Int64(), int64(1000+round))

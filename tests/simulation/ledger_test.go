@@ -39,7 +39,7 @@ type fields struct {
 	to          common.Address
 	value       int64
 	feeCap, tip int64
-	// serial tells apart what others do with the key.
+	// serial tells apart what others do with the key, and signatures that are random.
 	serial uint32
 }
 

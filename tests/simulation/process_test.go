@@ -130,9 +130,13 @@ func (w *world) sign(drafts []sender.Draft) (signed sender.Signed) {
 		return sender.Signed{Fault: "the signer is away"}
 	}
 	for _, draft := range drafts {
-		tx := w.intern(fields{
+		contents := fields{
 			nonce: draft.Nonce, to: *draft.Intent.To, value: valueOf(draft.Intent), gas: draft.Gas, feeCap: draft.Fees.Cap.Int64(), tip: draft.Fees.Tip.Int64(),
-		})
+		}
+		if w.signsAtRandom {
+			contents.serial = w.hashes
+		}
+		tx := w.intern(contents)
 		signed.Signatures = append(signed.Signatures, sender.Signature{Draft: draft, Hash: tx.hash, Raw: tx.hash[:]})
 	}
 	return signed

@@ -94,7 +94,7 @@ func (w *world) checkReservation(entry *storage.Entry, change storage.Change) {
 	c, p := &w.store, w.callers.byID[entry.ID]
 	w.note("%s has nonce %d", entry.ID, entry.Nonce)
 	w.reach("state", string(storage.Reserved))
-	if owner, taken := c.owners[entry.Nonce]; taken && !(p != nil && p.naming == byID && p.isRivalOf(w.callers.byID[owner])) {
+	if owner, taken := c.owners[entry.Nonce]; taken && (p == nil || p.naming != byID || !p.isRivalOf(w.callers.byID[owner])) {
 		w.failf("nonce %d was given to %s and to %s", entry.Nonce, owner, entry.ID)
 	}
 	c.nonces[entry.ID], c.owners[entry.Nonce] = entry.Nonce, entry.ID

@@ -134,7 +134,7 @@ func (w *world) checkReleased(entry *storage.Entry) {
 		return
 	}
 	for _, predecessor := range p.after {
-		if !w.succeededBelow(predecessor, w.finalBelow) && !(p.afterIncluded && predecessor.wentThrough) {
+		if !w.succeededBelow(predecessor, w.finalBelow) && (!p.afterIncluded || !predecessor.wentThrough) {
 			w.failf("%s has nonce %d before %s has succeeded", entry.ID, entry.Nonce, predecessor.id)
 		}
 		if len(predecessor.after) > 0 {
@@ -158,7 +158,7 @@ func (w *world) checkPredecessorsRan(e execution) {
 		return
 	}
 	for _, predecessor := range p.after {
-		if !w.succeededBelow(predecessor, e.block+1) && !(p.afterIncluded && predecessor.undone) && !(p.isShared && w.struck&forgetting != 0) {
+		if !w.succeededBelow(predecessor, e.block+1) && (!p.afterIncluded || !predecessor.undone) && (!p.isShared || w.struck&forgetting == 0) {
 			w.failf("%s ran, and %s has not succeeded", p.id, predecessor.id)
 		}
 	}

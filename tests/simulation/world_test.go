@@ -75,13 +75,15 @@ type world struct {
 	// history is kept only for a replay. Its first line describes the run.
 	history   []string
 	recording bool
+	// signsAtRandom gives every signature a hash of its own, as a KMS does.
+	signsAtRandom bool
 }
 
 // violation unwinds a run at its first failure.
 type violation string
 
 func run(seed uint64, recording bool) (w *world) {
-	w = &world{random: rand.New(rand.NewPCG(seed, 0)), tally: tally{}, recording: recording}
+	w = &world{random: rand.New(rand.NewPCG(seed, 0)), tally: tally{}, recording: recording, signsAtRandom: seed%2 == 0}
 	defer func() {
 		switch failure := recover().(type) {
 		case nil:
