@@ -9,7 +9,7 @@ import (
 )
 
 // Changes describes how next, which Reloaded has returned, differs. It names what changed and never a value, which may be secret.
-// Signers and certificates are not compared.
+// What the files of keys and certificates hold is not compared.
 func (c Config) Changes(next Config) []string {
 	changes := compare(c.Callers, next.Callers, func(caller *access.Caller) string { return "caller " + caller.Name }, sameCaller)
 	for i, chain := range next.Chains {

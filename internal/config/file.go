@@ -130,7 +130,8 @@ func withoutGoNames(err *toml.DecodeError) string {
 	}
 	wanted := "a table"
 	for _, kind := range [][2]string{
-		{"map[string]string", "a table of strings"}, {"[]string", "a list of strings"}, {"[]int64", "a list of integers"}, {"Table", "a [[table]]"}, {"numberOrText", "a number or a string"},
+		{"map[string]string", "a table of strings"}, {"[]string", "a list of strings"}, {"[]int64", "a list of integers"}, {"signTable", `a list of tables such as { type = "personal" }`},
+		{"Table", "a [[table]]"}, {"numberOrText", "a number or a string"},
 		{"string", "a string in quotes"}, {"int64", "an integer"}, {"bool", "true or false"},
 	} {
 		if strings.HasSuffix(target, kind[0]) {

@@ -2,6 +2,8 @@ package config
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"net/url"
 	"slices"
@@ -30,6 +32,8 @@ type Sender struct {
 	Name   string
 	Policy policy.Policy
 	Terms  Terms
+	// signerDigest stands for the signer's settings, so that a reload can tell that they have changed.
+	signerDigest [sha256.Size]byte
 }
 
 // Terms are what a sender's operator has chosen for it.
@@ -72,6 +76,8 @@ func (c *checker) sender(at string, table senderTable, chains []Chain) common.Ad
 	terms := Terms{SharedKey: table.SharedKey, QueueUnfunded: table.QueueUnfunded}
 	used := slices.DeleteFunc(slices.Clone(chains), func(chain Chain) bool { return !slices.Contains(table.Chains, int64(chain.ID)) })
 	sender := Sender{Signer: c.signer(at, table), Policy: c.policy(at+"policy.", table.Policy, chains, used), Terms: terms}
+	settings, _ := json.Marshal(senderTable{Remote: table.Remote, AWS: table.AWS, GCP: table.GCP}) // it holds only text
+	sender.signerDigest = sha256.Sum256(settings)
 	sender.Name = c.senderName(at+"name", table.Name, sender.Signer, chains)
 	for _, id := range table.Chains {
 		i := chainIndex(chains, id)

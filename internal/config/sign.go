@@ -39,7 +39,7 @@ func (c *checker) signRules(key string, given *[]signTable) []policy.SignRule {
 		case !message.IsTypeName(table.Type):
 			c.failf(at+"type", `must be "personal", or the name of a primary type such as "Permit"`)
 		case domain == nil || (domain.VerifyingContract == nil && (domain.Name == nil || *domain.Name == "")):
-			c.failf(at+"domain", "needs a verifyingContract or a name, or the type could be signed for any contract")
+			c.failf(at+"domain", `needs a verifyingContract or a name, or the type could be signed for any contract (plain text has the type "personal", and no domain)`)
 		default:
 			c.domain(at+"domain.", *domain, &rules[i])
 		}

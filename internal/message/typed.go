@@ -51,6 +51,9 @@ func Typed(text []byte) (Message, error) {
 	if len(text) > MaxBytes {
 		return Message{}, fmt.Errorf("it has %d bytes, limit %d", len(text), MaxBytes)
 	}
+	if bytes.HasPrefix(text, []byte(`"`)) {
+		return Message{}, errors.New("it is a string: give the object itself, not its JSON text")
+	}
 	var d document
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()

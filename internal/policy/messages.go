@@ -51,6 +51,12 @@ func describe(m message.Message) string {
 	if contract := m.Domain().VerifyingContract; contract != nil {
 		text += " at " + contract.Hex()
 	}
+	if version := m.Domain().Version; version != "" {
+		text += fmt.Sprintf(" with the version %.64q", version)
+	}
+	if salt := m.Domain().Salt; salt != nil {
+		text += " and the salt " + salt.Hex()
+	}
 	return text
 }
 

@@ -82,6 +82,8 @@ func TestAKeyInAKMSPaysAndShowsNoCredential(t *testing.T) {
 			submit(t, sender, payment("last", to, 1))
 			awaitSignerSays(t, sender, "***")
 			w.look(h.Sender, "last")
+			service.URL += "/"
+			expectWords(t, w.show("the log", d.Reload()), "changed sender "+h.Sender.Hex())
 			w.finish("other")
 			w.stop()
 		})
