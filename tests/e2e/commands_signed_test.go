@@ -56,7 +56,7 @@ func TestCommandsTellASignedMessageFromATransaction(t *testing.T) {
 	trail := s.cells(s.run("audit", 0), "caller", "event", "digest", "token", "spender", "amount", "message")
 	s.expectRows(trail, " submit ", 0)
 	s.expectRows(trail, fmt.Sprintf("%s sign_message %s    '%s", h.Caller, note.Digest, signedMarkup), 1)
-	s.expectRows(trail, `"value":9007199254740993`, 1)
+	s.expectRows(trail, `"value":"9007199254740993"`, 1)
 	s.expectRows(trail, strings.Join([]string{h.Caller, "permit", permit.Digest.Hex(), devnet.TokenAddress.Hex(), spender.String(), "'9007199254740993"}, " "), 1)
 }
 
@@ -66,7 +66,7 @@ func (b tab) findsSignedMessages() {
 	note, permit := signNoteAndPermit(t, b.d.Sender(), spender)
 	b.finds(note.ID, "Signed. This is a message", "Personal message", signedMarkup)
 	expectEqual(t, "the markup that got in", evaluate[int](b, `document.querySelectorAll("img").length`), 0)
-	b.finds(permit.ID, "Typed data: Permit", `"value": 9007199254740993`)
+	b.finds(permit.ID, "Typed data: Permit", `"value": "9007199254740993"`)
 	b.shows("[data-key='What it permits']", spender.String())
 	b.fits("permit")
 }

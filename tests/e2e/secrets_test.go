@@ -295,9 +295,10 @@ func TestNoPasswordOfAStoreIsShown(t *testing.T) {
 // buildPanicking returns a binary in which the signer panics once, and a handler at each entrance always does.
 func buildPanicking(t *testing.T) string {
 	before := func(file, line, added string) h.Edit { return h.Edit{File: file, Old: line, New: added + "\n" + line} }
-	signing := before("internal/signer/local.go", "return types.SignTx(tx, scheme, key)",
-		`if signed, _ := types.SignTx(tx, scheme, key); !panicked { panicked = true; raw, _ := signed.MarshalBinary(); panic(errors.New(common.Bytes2Hex(append(raw, crypto.FromECDSA(key)...)))) }`)
-	signing.Appended = "var panicked bool"
+	signing := h.Edit{File: "internal/signer/local.go", Old: "return crypto.Sign(digest[:], key)", Appended: "var panicked bool", New: `
+		signature, err := crypto.Sign(digest[:], key)
+		if !panicked { panicked = true; panic(errors.New(common.Bytes2Hex(append(signature, crypto.FromECDSA(key)...)))) }
+		return signature, err`}
 	overlay := h.WriteOverlay(t, []h.Edit{
 		signing,
 		before("internal/service/estimate.go", "ctx, cancel := context.WithTimeout(ctx, estimateTimeout)", "if err == nil { panic(request.Body.Data.String()) }"),

@@ -191,3 +191,28 @@ func TestARemoteSignerSignsMessagesOnlyOnceTheyAreRecorded(t *testing.T) {
 		expectWords(t, signTyped(t, d, from, permitData(wallet, wallet, "9007199254740993", 0)), hasSigned)
 	}
 }
+
+func TestAPermitIsChargedOnceAcrossMembersAndTheLossOfItsOwner(t *testing.T) {
+	t.Parallel()
+	chain, coin, friend := h.Geth(t, fastBlocks), h.NewAddress(), h.NewAddress()
+	for _, backend := range h.Backends {
+		t.Run(backend, func(t *testing.T) {
+			c := h.ConfigureCluster(t, h.Store(t, backend), false, h.On(chain))
+			for _, d := range c.Members {
+				d.Policy = permitPolicy(coin, friend)
+			}
+			owner, other := ownerOf(t, c, c.Start().Members[0].Sender())
+			sixty := permitData(coin, friend, "60", 0)
+			first := signTyped(t, other, h.Sender, sixty)
+			expectWords(t, first, hasSigned)
+			expectEqual(t, "a repeat at the owner", signTyped(t, owner, h.Sender, sixty), first)
+
+			owner.Kill()
+			h.Eventually(t, "a successor gives the same signature", func() bool { return signTyped(t, other, h.Sender, sixty) == first })
+			expectWords(t, signTyped(t, other, h.Sender, permitData(coin, friend, "41", 1)), "policy_denied", "has 40 units")
+			records := h.Must(other.Sender().List(patient(t), client.ListRequest{State: client.StateSigned}))(t).Operations
+			expectEqual(t, "the records", len(records), 1)
+			expectEqual(t, "the grant", records[0].Message.Grants[0].Amount.String(), "60")
+		})
+	}
+}
