@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -29,7 +30,26 @@ func newChainFeed(member *Member, chain uint64) *chainFeed {
 func (f *chainFeed) start(chain Chain) {
 	ctx, stop := context.WithCancel(f.member.host.Running())
 	f.stop = stop
+	if sharing, ok := chain.(Sharing); ok && f.member.config.Clustered {
+		sharing.ShareThrough(f.askReader)
+	}
 	f.member.host.Go(func() { chain.Watch(ctx, f) })
+}
+
+// askReader goes to the owner of the zero address's shard, which so becomes the chain's reader. Nothing rests on there being only one.
+func (f *chainFeed) askReader(ctx context.Context, question Question) (Answer, error) {
+	asked := host.Request[request]{Key: storage.Key{Chain: f.chain}, EvenUnowned: true, Body: request{Verb: verbRead, Question: &question}}
+	answer, _, err := f.member.forwarder.Forward(ctx, asked)
+	return answer.Read, err
+}
+
+func (m *Member) readForAll(ctx context.Context, chain uint64, question Question) (Answer, error) {
+	if c := m.setup.Load().chains[chain]; c != nil {
+		if sharing, ok := c.Chain.(Sharing); ok {
+			return sharing.Answer(ctx, question)
+		}
+	}
+	return Answer{}, fmt.Errorf("member %q does not read chain %d for others", m.config.Name, chain)
 }
 
 func (f *chainFeed) Watching() Watchlist { return f.member.view.Watchlist(f.chain) }
@@ -56,6 +76,10 @@ func (f *chainFeed) Observe(head sender.Head, inclusions []sender.Inclusion) {
 	}
 	// The provider's health shows in every sender's status, so a change in it concerns the quiet ones too.
 	everyone := head.Up != previous.Up || head.Fault != previous.Fault || head.Trouble != previous.Trouble
+	// Only these settle anything. A new block alone can wait for the next tick, which spares a fast chain most of them.
+	if !everyone && head.FinalBelow == previous.FinalBelow && head.Reorgs == previous.Reorgs {
+		return
+	}
 	for shard := range f.member.host.Shards() {
 		if s := f.listeners(shard); s != nil {
 			s.actors.Tick(func(a *host.Actor[sender.Event, sender.Effects]) bool {

@@ -148,8 +148,8 @@ func Start(ctx context.Context, config Config) (_ *Member, err error) {
 		return nil, err
 	}
 	m.setup.Store(&setup{})
-	m.adopt(config.Chains)
 	if m.forwarder, err = host.NewForwarder(m.host, m.handle); err == nil {
+		m.adopt(config.Chains)
 		err = m.host.Start(ctx)
 	}
 	if err != nil {

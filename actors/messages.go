@@ -132,6 +132,7 @@ const (
 	verbEarmark
 	verbSettle
 	verbReport
+	verbRead
 	firstUnknownVerb
 )
 
@@ -151,6 +152,7 @@ type request struct {
 	Caller      string              `cbor:",omitempty"`
 	Bill        sender.Bill         `cbor:",omitempty"`
 	Wallets     bool                `cbor:",omitempty"`
+	Question    *Question           `cbor:",omitempty"`
 	// Member and Events are a report to a group.
 	Member common.Address   `cbor:",omitzero"`
 	Events []*storage.Entry `cbor:",omitempty"`
@@ -167,4 +169,5 @@ type response struct {
 	Pool     Pool          `cbor:",omitzero"`
 	Nonce    uint64        `cbor:",omitempty"`
 	Hold     time.Duration `cbor:",omitempty"`
+	Read     Answer        `cbor:",omitzero"`
 }

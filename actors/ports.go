@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 	"math/big"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
@@ -52,6 +53,30 @@ type Enveloping interface {
 	Wrap(ctx context.Context, wrap sender.Wrap) ([]storage.Envelope, error)
 	// Outcomes says what consensus has made of the attempts' envelopes. It may stop at the first that is not handled.
 	Outcomes(ctx context.Context, attempts []storage.Attempt) []sender.Response
+}
+
+// Sharing is a Chain whose watchers on different members can share their reads.
+type Sharing interface {
+	// ShareThrough comes before Watch. ask leads to the Answer of the one member that reads the chain for all.
+	ShareThrough(ask func(context.Context, Question) (Answer, error))
+	Answer(ctx context.Context, question Question) (Answer, error)
+}
+
+// Question is a read of a provider, for which an answer may serve that is up to MaxAge old.
+type Question struct {
+	// Provider is a digest of its URL.
+	Provider [32]byte
+	Method   string
+	Params   []byte
+	MaxAge   time.Duration
+	// Bulky expects a large answer.
+	Bulky bool
+}
+
+// Answer has a Result that only the chain reads.
+type Answer struct {
+	Result []byte
+	Age    time.Duration
 }
 
 // Observer is told what a chain's watcher sees.

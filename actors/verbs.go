@@ -35,6 +35,8 @@ func (m *Member) serve(ctx context.Context, req host.Request[request]) (answer r
 		err = m.host.NotUnderstood(fmt.Errorf("%s is no sender and no group", req.Key))
 	case body.Verb == verbStatus:
 		answer.Statuses, err = m.status(req.Key)
+	case body.Verb == verbRead:
+		answer.Read, err = m.readForAll(ctx, req.Key.Chain, *body.Question)
 	case body.Verb == verbStatuses:
 		answer.Statuses = oldestFirst(m.statuses(req.Shards), body.Wallets)
 	case body.Verb == verbLocate:

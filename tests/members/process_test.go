@@ -19,10 +19,11 @@ import (
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
 
-const senderCount = 4
+// senderCount is how many a world has, unless it asks for up to mostSenders.
+const senderCount, mostSenders = 4, 20
 
 var signers = sync.OnceValue(func() (signers []actors.Signer) {
-	for i := range senderCount {
+	for i := range mostSenders {
 		signers = append(signers, signer.New(devnet.Key(i)))
 	}
 	return signers
@@ -103,7 +104,7 @@ func (c checkedChain) Broadcast(ctx context.Context, attempts []storage.Attempt)
 
 func (p *process) chains() []actors.ChainConfig {
 	c := config.DefaultChain(devnet.EVMChainID)
-	return []actors.ChainConfig{{ID: c.ID, Chain: checkedChain{p.chain, p.node.w.checker}, Signers: signers(), Rules: sender.Config{
+	return []actors.ChainConfig{{ID: c.ID, Chain: checkedChain{p.chain, p.node.w.checker}, Signers: signers()[:p.node.w.senders], Rules: sender.Config{
 		Window: p.window, MaxBacklog: c.MaxBacklog, MaxFeePerGas: c.MaxFeePerGas, MaxCancelFeePerGas: c.CancelCeiling(), MaxFee: c.MaxFee,
 		RebroadcastAfter: c.RebroadcastAfter, BumpAfter: c.BumpAfter, BumpPercent: c.BumpPercent, GapFillAfter: c.GapFillAfter,
 	}}}
@@ -122,7 +123,7 @@ func (n *node) start() error {
 	var err error
 	p.member, err = actors.Start(w.ctx, actors.Config{
 		Name: n.name, Clustered: len(w.nodes) > 1, Level: n.level, Conn: link{w.network, p}, Storage: remoteStore{w.store, p},
-		MaxRetained: 1000, Chains: p.chains(), Events: p, Logger: log, Go: func(task func()) { go task() },
+		MaxRetained: 10_000, Chains: p.chains(), Events: p, Logger: log, Go: func(task func()) { go task() },
 	})
 	if err != nil {
 		log.Info("the start failed", "error", err)

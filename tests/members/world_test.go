@@ -52,6 +52,7 @@ type world struct {
 	dice *dice
 	// unfenced makes the store take commits under any claim.
 	unfenced bool
+	senders  int
 
 	nodes    []*node
 	network  *network
@@ -67,7 +68,7 @@ type world struct {
 
 // newWorld has a node for each level, and starts none.
 func newWorld(t *testing.T, seed uint64, levels ...int) *world {
-	w := &world{t: t, log: slog.New(slog.DiscardHandler), dice: newDice(seed, 1), checker: newChecker(), tally: map[string]int{}}
+	w := &world{t: t, senders: senderCount, log: slog.New(slog.DiscardHandler), dice: newDice(seed, 1), checker: newChecker(), tally: map[string]int{}}
 	if *story {
 		w.log = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
@@ -131,7 +132,7 @@ func (w *world) isPlaced() bool {
 		}
 		total += n.owned()
 	}
-	return total == shardCount
+	return total == w.store.Shards()
 }
 
 // payment is one wei to a recipient of its own, so that the chain shows how often it ran.

@@ -57,14 +57,21 @@ func (p *provider) checkLatest(b *block, err error) error {
 }
 
 // readBlocks returns the blocks with those numbers, which are then taken as canonical. It has nil for each that it could not get, and says why for the first.
-func (c *Chain) readBlocks(ctx context.Context, p *provider, lane link.Lane, numbers []uint64) (blocks []*block, first error) {
-	asked := c.blocks.beginRead()
+func (c *Chain) readBlocks(ctx context.Context, p *provider, lane link.Lane, numbers []uint64) ([]*block, error) {
+	return c.readSharedBlocks(ctx, p, lane, numbers, 0)
+}
+
+// readSharedBlocks also takes blocks that another member has read within maxAge.
+func (c *Chain) readSharedBlocks(ctx context.Context, p *provider, lane link.Lane, numbers []uint64, maxAge time.Duration) (blocks []*block, first error) {
+	asked, began := c.blocks.beginRead(), time.Now()
 	blocks, calls := make([]*block, len(numbers)), make([]link.Call, len(numbers))
 	for i, number := range numbers {
 		calls[i] = blockByNumber(&blocks[i], number)
+		calls[i].MaxAge = maxAge
 	}
 	_ = p.Do(ctx, lane, calls) // each call has its error
 	for i, b := range blocks {
+		asked.at = earlier(asked.at, began.Add(-calls[i].Age))
 		err := p.cannot(fmt.Sprint("block ", numbers[i]), calls[i].Err)
 		if err == nil && (b == nil || uint64(b.Number) != numbers[i]) {
 			err = fmt.Errorf("%s does not have block %d", p.Host, numbers[i])

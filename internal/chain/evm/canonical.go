@@ -44,6 +44,7 @@ type canonical struct {
 	finalBelow uint64
 	anchor     header
 	reorgs     uint64
+	reorgedAt  time.Time
 	// replacedFrom is the lowest block that a reorg has touched since the scanner asked.
 	replacedFrom uint64
 	// unlinked holds each block that is not the parent of the one after it, until the settler has read both again.
@@ -89,7 +90,7 @@ func (c *canonical) beginRead() reading {
 func (c *canonical) remember(asked reading, blocks ...*block) (err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	late := asked.reorgs != c.reorgs
+	late := asked.reorgs != c.reorgs || asked.at.Before(c.reorgedAt)
 	for _, b := range blocks {
 		if b == nil {
 			continue
@@ -132,6 +133,7 @@ func (c *canonical) noteReorg(from, lastKept uint64) {
 		c.headers.DeleteMax()
 	}
 	c.reorgs++
+	c.reorgedAt = time.Now()
 	c.tip = min(c.tip, lastKept)
 	c.finalBelow = min(c.finalBelow, from)
 	c.replacedFrom = min(c.replacedFrom, from)

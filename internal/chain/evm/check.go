@@ -45,7 +45,7 @@ func (c *Chain) Probe(ctx context.Context) []chain.Probe {
 			head, err = latestBlock(ctx, p)
 		}
 		if err == nil && c.config.FinalityTag != "" {
-			err = c.readTag(ctx, p)
+			_, err = c.readTag(ctx, p, 0)
 		}
 		if err != nil {
 			return []chain.Probe{{Err: err}}

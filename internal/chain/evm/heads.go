@@ -56,6 +56,13 @@ type headReader struct {
 	busySince time.Time
 }
 
+// headWanted is what one read is for.
+type headWanted struct {
+	watch      actors.Watchlist
+	forSigning bool
+	maxAge     time.Duration
+}
+
 func (r *headReader) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		watch, wishes := r.observer.Watching(), r.demand.peek()
@@ -65,9 +72,13 @@ func (r *headReader) run(ctx context.Context) {
 			continue
 		}
 		r.demand.beginRead()
-		r.readAt = time.Now()
-		if err := r.readFromAny(ctx, watch, wishes.fresh != nil); err != nil && ctx.Err() == nil {
+		began, wanted := time.Now(), headWanted{watch, wishes.fresh != nil, r.headAge(watch, wishes)}
+		r.readAt = began
+		if err := r.readFromAny(ctx, wanted); err != nil && ctx.Err() == nil {
 			r.fail(err)
+		}
+		if !wanted.forSigning && began.Sub(r.readAt) > shortestPause {
+			continue // another member's head is too old for whoever has begun to wait
 		}
 		freshFor := shortestPause
 		if r.cadence.canForetell() {
@@ -155,7 +166,7 @@ func (r *headReader) nextReadForDepth(watch actors.Watchlist) time.Time {
 }
 
 // readFromAny gives the providers that are not well a turn too, when all others fail.
-func (r *headReader) readFromAny(ctx context.Context, watch actors.Watchlist, forSigning bool) error {
+func (r *headReader) readFromAny(ctx context.Context, wanted headWanted) error {
 	providers := r.ranked()
 	for _, p := range r.providers {
 		if !slices.Contains(providers, p) {
@@ -163,7 +174,7 @@ func (r *headReader) readFromAny(ctx context.Context, watch actors.Watchlist, fo
 		}
 	}
 	return r.firstToAnswer(ctx, providers, func(ctx context.Context, p *provider) error {
-		err := r.read(ctx, p, watch, forSigning)
+		err := r.read(ctx, p, wanted)
 		p.setUnwell(err != nil)
 		return err
 	})
@@ -182,20 +193,22 @@ func (r *headReader) fail(err error) {
 	r.report(nil, func(n *news) { n.head.Up, n.head.Fault = false, err.Error() })
 }
 
-func (r *headReader) read(ctx context.Context, p *provider, watch actors.Watchlist, forSigning bool) error {
+func (r *headReader) read(ctx context.Context, p *provider, wanted headWanted) error {
 	if err := r.ensureIdentity(ctx, p); err != nil {
 		return err
 	}
 	var seen sighting
-	calls := []link.Call{blockByTag(&seen.head, "latest")}
+	watch, calls := wanted.watch, []link.Call{blockByTag(&seen.head, "latest")}
+	calls[0].MaxAge = wanted.maxAge
 	if watch.Open <= maxAskedWithHead {
 		calls = append(calls, seen.askFor(r.observer.Open(maxAskedWithHead))...)
 	}
 	receiptCalls := len(calls)
 	if r.expectsManyReceipts(p, watch) {
 		calls = append(calls, link.NewCall(&seen.blockReceipts, getBlockReceipts, hexutil.Uint64(r.cadence.last.number+1)))
+		calls[receiptCalls].MaxAge = wanted.maxAge
 	}
-	quote := r.prices.askIfOld(forSigning, watch.Open > 0, &calls)
+	quote := r.prices.askIfOld(wanted.forSigning, watch.Open > 0, &calls)
 	asked := r.blocks.beginRead()
 	_ = p.Do(ctx, link.Head, calls) // each call has its error
 	if err := p.checkLatest(seen.head, calls[0].Err); err != nil {
@@ -203,6 +216,10 @@ func (r *headReader) read(ctx context.Context, p *provider, watch actors.Watchli
 	}
 	if err := r.checkKinship(ctx, p, seen.head); err != nil {
 		return err
+	}
+	asked.at, r.readAt = asked.at.Add(-calls[0].Age), r.readAt.Add(-calls[0].Age)
+	if quote != nil {
+		quote.age = calls[len(calls)-1].Age
 	}
 	// The watchlist is taken after the head was read, and a hash is watched before it is broadcast.
 	seen.provider, seen.open, seen.unclear = p, r.observer.Watching().Open, p.firstFailure(calls[1:receiptCalls]) != nil

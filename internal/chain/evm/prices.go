@@ -36,14 +36,18 @@ type prices struct {
 type quote struct {
 	method string
 	price  *hexutil.Big
+	// age is that of another member's answer.
+	age time.Duration
 }
 
-func (s *prices) isOld(forSigning bool) bool {
+func (s *prices) isOld(forSigning bool) bool { return time.Since(s.quotedAt) >= s.life(forSigning) }
+
+func (s *prices) life(forSigning bool) time.Duration {
 	// A legacy price is the whole offer, so it must be fresher than a tip.
 	if forSigning || s.market.BaseFee == nil {
-		return time.Since(s.quotedAt) >= quoteLifeForSigning
+		return quoteLifeForSigning
 	}
-	return time.Since(s.quotedAt) >= quoteLifeInFlight
+	return quoteLifeInFlight
 }
 
 // askIfOld adds the call for a suggestion if one is needed, and the method is known.
@@ -52,7 +56,9 @@ func (s *prices) askIfOld(forSigning, inFlight bool, calls *[]link.Call) *quote 
 		return nil
 	}
 	q := &quote{method: s.method}
-	*calls = append(*calls, link.NewCall(&q.price, q.method))
+	call := link.NewCall(&q.price, q.method)
+	call.MaxAge = s.life(forSigning) / 2
+	*calls = append(*calls, call)
 	return q
 }
 
@@ -72,7 +78,7 @@ func (s *prices) update(ctx context.Context, c *Chain, p *provider, head *block,
 		q = fresh
 	}
 	if q != nil && q.price != nil {
-		s.method, s.quotedAt, s.suggested = q.method, time.Now(), q.price.ToInt()
+		s.method, s.quotedAt, s.suggested = q.method, time.Now().Add(-q.age), q.price.ToInt()
 		if q.method == getPrice && !legacy {
 			s.suggested = greater(s.suggested.Sub(s.suggested, baseFee), new(big.Int))
 		}

@@ -189,7 +189,7 @@ func (s *scanner) readBlocksOf(ctx context.Context, p *provider, round []*unread
 			lacking, numbers = append(lacking, u), append(numbers, u.number)
 		}
 	}
-	blocks, _ := s.readBlocks(ctx, p, link.Read, numbers) // each that is nil is tried again
+	blocks, _ := s.readSharedBlocks(ctx, p, link.Read, numbers, round[0].maxAge()) // each that is nil is tried again
 	for i, b := range blocks {
 		if b != nil && s.blocks.at(numbers[i]).hash == b.Hash {
 			lacking[i].block, lacking[i].hashes = b, s.watchedIn(b)

@@ -55,6 +55,14 @@ type wanted struct {
 	progressed bool
 }
 
+// maxAge leaves a second try to the member itself, since the shared answer may be what failed.
+func (w *wanted) maxAge() time.Duration {
+	if w.tries > 0 {
+		return 0
+	}
+	return sharedBlockLife
+}
+
 // goesByHash takes the cheaper way, and the other at every third try: a node may lack its index, or fail on a whole block.
 func (w *wanted) goesByHash(p *provider) bool {
 	cheaper := len(w.hashes) <= fewReceipts || len(w.hashes)*busyBlockRatio < len(w.block.Transactions)
@@ -86,7 +94,7 @@ func receiptsIn(ctx context.Context, p *provider, wants []*wanted) (receipts []*
 			continue
 		}
 		whole := link.NewCall(&results[i], getBlockReceipts, w.block.Hash)
-		whole.Bulky = len(w.block.Transactions) > bulkyBlock
+		whole.Bulky, whole.MaxAge = len(w.block.Transactions) > bulkyBlock, w.maxAge()
 		wholeCall[i], calls = len(calls), append(calls, whole)
 	}
 	_ = p.Do(ctx, link.Read, calls) // what is missing stays wanted

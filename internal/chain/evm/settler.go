@@ -65,8 +65,16 @@ func (s *settler) followTag(ctx context.Context, watch actors.Watchlist) time.Ti
 	if due := s.tagReadAt.Add(s.tagPause(watch, known, waiting)); time.Now().Before(due) {
 		return due
 	}
+	maxAge := newsSince(s.tagReadAt, longestTagPause/2)
+	if s.tagFailures > 0 {
+		maxAge = 0
+	}
 	s.tagReadAt = time.Now()
-	err := s.withFailover(ctx, s.readTag)
+	err := s.withFailover(ctx, func(ctx context.Context, p *provider) error {
+		age, err := s.readTag(ctx, p, maxAge)
+		s.tagReadAt = s.tagReadAt.Add(-age)
+		return err
+	})
 	if s.blocks.extent().finalBelow > known.finalBelow {
 		s.tagMovedAt = time.Now()
 	}
@@ -101,24 +109,27 @@ func (s *settler) tagPause(watch actors.Watchlist, known extent, waiting bool) t
 
 var errNoFinalBlock = errors.New("so nothing can become final: wait for one, or set confirmations to a number of blocks")
 
-// readTag reads the safe or finalized block, and takes the chain as final up to it.
-func (c *Chain) readTag(ctx context.Context, p *provider) error {
+// readTag reads the safe or finalized block, and takes the chain as final up to it. It returns the age of another member's answer.
+func (c *Chain) readTag(ctx context.Context, p *provider, maxAge time.Duration) (age time.Duration, _ error) {
 	var tagged *block
 	tag, asked := c.config.FinalityTag, c.blocks.beginRead()
-	switch err := p.One(ctx, link.Head, blockByTag(&tagged, tag)); {
+	calls := []link.Call{blockByTag(&tagged, tag)}
+	calls[0].MaxAge = maxAge
+	switch err := p.Do(ctx, link.Head, calls); {
 	case !link.IsAnswer(err):
-		return err
+		return 0, err
 	case err != nil && !strings.Contains(err.Error(), "not found"):
-		return fmt.Errorf("%s does not know the %q block (%w): set confirmations to a number of blocks", p.Host, tag, err)
+		return 0, fmt.Errorf("%s does not know the %q block (%w): set confirmations to a number of blocks", p.Host, tag, err)
 	case tagged == nil:
-		return fmt.Errorf("%s has no %q block, %w", p.Host, tag, errNoFinalBlock)
+		return 0, fmt.Errorf("%s has no %q block, %w", p.Host, tag, errNoFinalBlock)
 	}
+	asked.at = asked.at.Add(-calls[0].Age)
 	if err := c.blocks.remember(asked, tagged); err != nil {
-		return err
+		return 0, err
 	}
 	c.blocks.noteProved(uint64(tagged.Number), tagged.Hash)
 	c.blocks.noteFinal(tagged, uint64(tagged.Number)+1)
-	return nil
+	return calls[0].Age, nil
 }
 
 // mendLinks reads a block again when the one after it names another parent. That is how a reorg is followed
@@ -190,7 +201,7 @@ func (s *settler) recheck(ctx context.Context, watch actors.Watchlist) time.Time
 		return next
 	}
 	err := s.withFailover(ctx, func(ctx context.Context, p *provider) error {
-		_, err := s.readBlocks(ctx, p, link.Read, numbers)
+		_, err := s.readSharedBlocks(ctx, p, link.Read, numbers, time.Second)
 		return err
 	})
 	if s.recheckAt = time.Now().Add(time.Second); err != nil {

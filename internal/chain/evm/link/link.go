@@ -15,6 +15,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -60,6 +61,7 @@ type Link struct {
 	Host    string
 	mask    redact.Mask
 	carrier carrier
+	sharing *sharing
 	// open ends with Close.
 	open  context.Context
 	close context.CancelFunc
@@ -91,6 +93,7 @@ func New(config Config) (*Link, error) {
 		return nil, errors.New("a provider's URL is malformed")
 	}
 	l := &Link{config: config, Host: parsed.Host, mask: redact.ForURL(parsed), pace: newPace(config.CallsPerSecond), batch: batchSize{most: config.MaxBatch}}
+	l.sharing = newSharing(config.URL)
 	l.open, l.close = context.WithCancel(context.Background())
 	if l.carrier = newPoster(l); parsed.Scheme == "ws" || parsed.Scheme == "wss" {
 		l.carrier = newSockets(l, parsed)
@@ -111,8 +114,10 @@ type Call struct {
 	Bulky bool
 	// Rationed is for a method that a provider may limit on its own. A refusal of it is final, and slows no other call.
 	Rationed bool
-	params   json.RawMessage
-	decode   func(json.RawMessage) error
+	// MaxAge lets an answer serve that was asked for, by any member, up to that long ago.
+	MaxAge time.Duration
+	params json.RawMessage
+	decode func(json.RawMessage) error
 
 	// Err is an *Error, or nil.
 	Err error
@@ -120,6 +125,8 @@ type Call struct {
 	Tried bool
 	// Unanswered is set when some try may have reached the node, and no answer came back.
 	Unanswered bool
+	// Age is how long before this call its answer was asked for.
+	Age time.Duration
 }
 
 // NewCall returns a call whose answer is decoded into result. The arguments must be plain data.
@@ -139,8 +146,15 @@ func WithStandby(ctx context.Context) context.Context {
 }
 
 // Do makes the calls, sets the outcome of each, and returns the first error among them. Calls that
-// fit into one request, as Width tells, share one unless the provider turns it away.
-func (l *Link) Do(ctx context.Context, lane Lane, calls []Call) (first error) {
+// fit into one request, as Width tells, share one unless the provider turns it away or the reader answers some.
+func (l *Link) Do(ctx context.Context, lane Lane, calls []Call) error {
+	if slices.ContainsFunc(calls, func(c Call) bool { return c.MaxAge > 0 }) && l.IsShared() {
+		return l.doShared(ctx, lane, calls)
+	}
+	return l.doAlone(ctx, lane, calls)
+}
+
+func (l *Link) doAlone(ctx context.Context, lane Lane, calls []Call) (first error) {
 	if len(calls) == 0 {
 		return nil
 	}
