@@ -91,6 +91,8 @@ func (d *driver) Ready(now time.Time) (storage.Change, bool) { return d.machine.
 
 func (d *driver) Committed() sender.Effects { return d.machine.Committed() }
 
+func (d *driver) ReadAhead() { d.startVets(d.machine.EarlyVets()) }
+
 func (d *driver) Disposable() bool { return d.machine.Disposable() }
 
 func (d *driver) Tick(now time.Time) { d.Step(now, sender.Tick{}) }

@@ -53,6 +53,8 @@ func (d *groupDriver) Step(now time.Time, event group.Event) {
 
 func (d *groupDriver) Tick(now time.Time) { d.Step(now, group.Tick{}) }
 
+func (*groupDriver) ReadAhead() {}
+
 func (d *groupDriver) Disposable() bool { return false }
 
 func (d *groupDriver) TickEvery() int32 {

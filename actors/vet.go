@@ -13,9 +13,7 @@ import (
 
 // performVetting asks the store and the chain what admissions wait to know.
 func (d *driver) performVetting(effects sender.Effects) {
-	for _, vet := range effects.Vet {
-		d.start(func(ctx context.Context) sender.Event { return d.vet(ctx, vet) })
-	}
+	d.startVets(effects.Vet)
 	if read := effects.ReadFunds; read != nil {
 		d.start(func(ctx context.Context) sender.Event {
 			funds, err := d.chain.Funds(ctx, d.key.Address, read.Tokens)
@@ -34,6 +32,12 @@ func (d *driver) performVetting(effects sender.Effects) {
 			recents, err := d.recall(ctx, *recall)
 			return book.Recalled{Ticket: recall.Ticket, Recents: recents, Fault: fault(err)}
 		})
+	}
+}
+
+func (d *driver) startVets(vets []book.Vet) {
+	for _, vet := range vets {
+		d.start(func(ctx context.Context) sender.Event { return d.vet(ctx, vet) })
 	}
 }
 

@@ -4,7 +4,7 @@
 // A driver feeds it with Step, and then runs this cycle:
 //
 //	change, mustCommit := m.Ready(now)
-//	// if mustCommit: store change under the shard's claim; Step may be called meanwhile
+//	// if mustCommit: store change under the shard's claim; Step and EarlyVets may be called meanwhile
 //	effects := m.Committed()
 //
 // The laws:
@@ -85,6 +85,8 @@ type Machine struct {
 	// withheld are the effects of the change that is being committed.
 	withheld   Effects
 	committing bool
+	// finishing is set if that change moves operations to where only the store has them.
+	finishing bool
 }
 
 // New returns a machine that goes on from stored state, and the status that this state shows.
@@ -143,6 +145,7 @@ func (m *Machine) Ready(now time.Time) (change storage.Change, mustCommit bool) 
 	change.Sender = m.record
 	m.withheld.Replies, mustCommit = m.env.End()
 	m.committing = true
+	m.finishing = len(change.Finish)+len(change.FinishSlotless) > 0
 	return change, mustCommit || slotsChanged || slotlessChanged
 }
 
@@ -185,6 +188,18 @@ func (m *Machine) currentRecord() storage.Sender {
 func (m *Machine) readNeeds() account.Needs {
 	exact, node := m.delivery.WantsCount()
 	return account.Needs{Exact: exact, Node: node, Unknown: m.unknown.Exist(), Inquiring: m.unknown.IsInquiring()}
+}
+
+// EarlyVets returns the vets that need not wait for the commit under way, which halves the commits that a busy sender's
+// submit waits for. A vet only reads. But it would miss an operation that has left the machine and has not reached the store.
+func (m *Machine) EarlyVets() []book.Vet {
+	book.Assert(m.committing, "vets are early only during a commit")
+	if m.finishing || m.slots.HasFinished() || m.book.HasFinished() {
+		return nil
+	}
+	vets := append(m.withheld.Vet, m.intake.Admissions().PlanVets()...)
+	m.withheld.Vet = nil
+	return vets
 }
 
 // Committed reports that the change from Ready is stored, and returns what may now be done.

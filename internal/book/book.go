@@ -168,6 +168,9 @@ func (b *Book) TakeChanges(change *storage.Change) bool {
 	return len(change.PutSlotless)+len(change.FinishSlotless) > 0
 }
 
+// HasFinished reports whether the next commit will finish a slotless operation.
+func (b *Book) HasFinished() bool { return len(b.finished) > 0 }
+
 // touch includes a slotless operation in the next commit. The host does that for the others.
 func (b *Book) touch(op *Live) {
 	op.own()

@@ -54,9 +54,15 @@ func (w *world) step(event sender.Event) {
 }
 
 func (w *world) advance() {
-	if w.committing != nil {
-		return
+	if w.committing == nil {
+		w.beginCommit()
 	}
+	if w.committing != nil {
+		w.performVetting(sender.Effects{Vet: w.machine.EarlyVets()})
+	}
+}
+
+func (w *world) beginCommit() {
 	machine := w.machine
 	change, mustCommit := machine.Ready(w.clock())
 	w.checkNewWork(change)

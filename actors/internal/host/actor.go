@@ -32,6 +32,8 @@ type Driver[Event, Effects any] interface {
 	TickEvery() int32
 	// Perform carries out effects. What takes time goes through Actor.Start.
 	Perform(effects Effects)
+	// ReadAhead may begin reads that need not wait for the commit under way. It follows each message during one.
+	ReadAhead()
 	// Disposable reports whether a new machine with nothing stored would do as well, so that the actor may stop.
 	Disposable() bool
 }
@@ -121,6 +123,9 @@ func (a *Actor[Event, Effects]) Receive(c actor.Context) {
 	}
 	if !a.committing {
 		a.advance(now)
+	}
+	if a.committing {
+		a.driver.ReadAhead()
 	}
 }
 

@@ -57,7 +57,9 @@ func (c *counter) Ready(time.Time) (storage.Change, bool) {
 func (c *counter) Committed() []answer { return c.held }
 func (*counter) Tick(time.Time)        {}
 func (*counter) TickEvery() int32      { return 4 }
-func (*counter) Disposable() bool      { return false }
+func (*counter) ReadAhead()            {}
+
+func (*counter) Disposable() bool { return false }
 
 func (*counter) Perform(answers []answer) {
 	for _, a := range answers {

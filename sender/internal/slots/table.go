@@ -126,6 +126,9 @@ func (t *Table) CheckRoom(size int) *book.Refusal {
 	return nil
 }
 
+// HasFinished reports whether the next commit will finish an operation.
+func (t *Table) HasFinished() bool { return len(t.finished) > 0 }
+
 // TakeChanges fills in the entries' part of a commit, and reports whether there is any.
 func (t *Table) TakeChanges(change *storage.Change) bool {
 	change.Finish = t.finished

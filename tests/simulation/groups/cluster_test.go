@@ -194,6 +194,9 @@ func (w *world) step(n *node, event book.Event) {
 	if n.committing == nil {
 		w.closeBatch(n)
 	}
+	if n.committing != nil && n.sender != nil {
+		w.startVets(n, n.sender.EarlyVets())
+	}
 }
 
 func (w *world) closeBatch(n *node) {

@@ -24,9 +24,7 @@ func (w *world) perform(n *node) {
 	}
 	n.status = effects.Status
 	w.answerAskers(n, effects.Replies)
-	for _, vet := range effects.Vet {
-		w.effect(n, func() book.Event { return w.vet(n, vet) })
-	}
+	w.startVets(n, effects.Vet)
 	if drafts := effects.Sign; len(drafts) > 0 {
 		w.effect(n, func() book.Event { return w.signAll(n, drafts) })
 	}
@@ -47,9 +45,7 @@ func (w *world) performForGroup(effects group.Effects) {
 	}
 	n.groupStatus = effects.Status
 	w.answerAskers(n, effects.Replies)
-	for _, vet := range effects.Vet {
-		w.effect(n, func() book.Event { return w.vet(n, vet) })
-	}
+	w.startVets(n, effects.Vet)
 	for _, offer := range effects.Offers {
 		w.offer(n, offer)
 	}
@@ -81,6 +77,12 @@ func (w *world) replyTo(n *node) func(book.Event) {
 func (w *world) effect(n *node, carryOut func() book.Event) {
 	reply := w.replyTo(n)
 	w.carry(w.drawMishap(w.mishapRate/8), func() { reply(carryOut()) })
+}
+
+func (w *world) startVets(n *node, vets []book.Vet) {
+	for _, vet := range vets {
+		w.effect(n, func() book.Event { return w.vet(n, vet) })
+	}
 }
 
 func (w *world) vet(n *node, vet book.Vet) book.Vetted {
