@@ -42,6 +42,7 @@ type process struct {
 }
 
 func startProcess(ctx context.Context, source Source, settings config.Config, resumed bool) (*process, error) {
+	paceCollector()
 	s := &process{
 		node: node{settings: settings}, admin: newAdminHandler(), failed: make(chan error, 1), source: source, calls: make(chan control.Call), resumed: resumed,
 	}

@@ -8,6 +8,8 @@ import (
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
+	"github.com/cockroachdb/pebble/v2"
+
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -81,26 +83,34 @@ func (x *index) frontMessage() (uint64, error) {
 // applyEarlier indexes what is missing of a message that is no later than any in the index.
 // A key that is taken belongs to a later operation, as when format 1 let an id be used again, and keeps its value.
 func (x *index) applyEarlier(sequence uint64, message []byte) error {
+	records, err := decodeArchived(sequence, message)
+	if err != nil {
+		return err
+	}
 	batch := x.db.NewBatch()
 	next := x.progress
-	err := eachArchived(sequence, message, func(record archived, place, data []byte) error {
+	for place, record := range withPlaces(sequence, records) {
 		// Each operation has one key in the listing, which a repeat of it in another message shares.
-		if _, err := x.get(record.listingKey()); !errors.Is(err, storage.ErrNotFound) {
-			return err
+		_, err := x.get(record.listingKey())
+		if errors.Is(err, storage.ErrNotFound) {
+			next.Retained++
+			err = x.setMissing(batch, place, record)
 		}
-		next.Retained++
-		err := batch.Set(recordKey(place), data, nil)
-		for _, key := range record.keys() {
-			_, lookup := x.get(key)
-			if errors.Is(lookup, storage.ErrNotFound) {
-				lookup = batch.Set(key, record.valueOf(key, place), nil)
-			}
-			err = errors.Join(err, lookup)
+		if err != nil {
+			return errors.Join(err, batch.Close())
 		}
-		return err
-	})
-	if err != nil {
-		return errors.Join(err, batch.Close())
 	}
 	return x.commit(batch, next)
+}
+
+func (x *index) setMissing(batch *pebble.Batch, place []byte, record encoded) error {
+	err := batch.Set(recordKey(place), record.data, nil)
+	for _, key := range record.keys() {
+		_, lookup := x.get(key)
+		if errors.Is(lookup, storage.ErrNotFound) {
+			lookup = batch.Set(key, record.valueOf(key, place), nil)
+		}
+		err = errors.Join(err, lookup)
+	}
+	return err
 }

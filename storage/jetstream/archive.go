@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -73,21 +74,31 @@ func (s *store) openArchive(ctx context.Context, index *index, m storage.Manifes
 	return a, nil
 }
 
-// add archives what the changes finish, and returns the last sequence it wrote, or 0.
-func (a *archive) add(ctx context.Context, changes []storage.Change) (last uint64, err error) {
-	var messages [][]byte
+// packFinished returns what the changes finish, in messages.
+func packFinished(ctx context.Context, changes []storage.Change) (messages [][]encoded) {
+	size := 0
 	for _, change := range changes {
 		for _, entry := range change.Finished() {
-			data := codec.Encode(archived{change.Key, entry})
+			record := archived{change.Key, entry}
+			data := codec.Encode(record)
 			storage.Progress(ctx)
-			if last := len(messages) - 1; last >= 0 && len(messages[last])+len(data) <= maxMessageBytes {
-				messages[last] = append(messages[last], data...)
-			} else {
-				messages = append(messages, data)
+			if size += len(data); len(messages) == 0 || size > maxMessageBytes {
+				messages, size = append(messages, nil), len(data)
 			}
+			messages[len(messages)-1] = append(messages[len(messages)-1], encoded{record, data})
 		}
 	}
-	for _, data := range messages {
+	return messages
+}
+
+// add archives what the changes finish, and returns the last sequence it wrote, or 0.
+func (a *archive) add(ctx context.Context, changes []storage.Change) (last uint64, err error) {
+	for _, records := range packFinished(ctx, changes) {
+		pieces := make([][]byte, len(records))
+		for i, record := range records {
+			pieces[i] = record.data
+		}
+		data := slices.Concat(pieces...)
 		known := a.index.applied.Load()
 		last, err = persistLarge(ctx, len(data), func(ctx context.Context) (uint64, error) { return a.stream.publish(ctx, archiveSubject, data) })
 		if err != nil {
@@ -103,7 +114,7 @@ func (a *archive) add(ctx context.Context, changes []storage.Change) (last uint6
 			if a.index.progress.Applied >= last {
 				return nil
 			}
-			return a.index.apply(last, data)
+			return a.index.applyDecoded(last, records)
 		})
 		if err != nil {
 			return 0, err

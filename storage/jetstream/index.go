@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"math"
 	"os"
@@ -147,46 +148,67 @@ func (x *index) commit(batch *pebble.Batch, next progress) error {
 	return nil
 }
 
-// eachArchived visits the operations of an archive message, each with its place and its bytes.
-func eachArchived(sequence uint64, message []byte, visit func(record archived, place, data []byte) error) error {
-	for offset := 0; offset < len(message); {
-		var record archived
-		rest, err := codec.Decoding.UnmarshalFirst(message[offset:], &record)
-		if err != nil {
-			return fmt.Errorf("%w: message %d of %s cannot be read: %w", storage.ErrDamaged, sequence, archiveStream, err)
-		}
-		place := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, sequence), uint32(offset))
-		data := message[offset : len(message)-len(rest)]
-		offset += len(data)
-		if err := visit(record, place, data); err != nil {
-			return err
-		}
-	}
-	return nil
+// encoded is an operation of an archive message, with its bytes.
+type encoded struct {
+	archived
+	data []byte
 }
 
-// apply indexes the next archive message. It skips an operation that an earlier message had.
+func decodeArchived(sequence uint64, message []byte) (records []encoded, err error) {
+	for len(message) > 0 {
+		var record archived
+		rest, err := codec.Decoding.UnmarshalFirst(message, &record)
+		if err != nil {
+			return nil, fmt.Errorf("%w: message %d of %s cannot be read: %w", storage.ErrDamaged, sequence, archiveStream, err)
+		}
+		records = append(records, encoded{record, message[:len(message)-len(rest)]})
+		message = rest
+	}
+	return records, nil
+}
+
+// withPlaces yields the operations of an archive message, each after its place.
+func withPlaces(sequence uint64, records []encoded) iter.Seq2[[]byte, encoded] {
+	return func(yield func([]byte, encoded) bool) {
+		offset := 0
+		for _, record := range records {
+			if !yield(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, sequence), uint32(offset)), record) {
+				return
+			}
+			offset += len(record.data)
+		}
+	}
+}
+
+// apply indexes the next archive message.
 func (x *index) apply(sequence uint64, message []byte) error {
+	records, err := decodeArchived(sequence, message)
+	if err != nil {
+		return err
+	}
+	return x.applyDecoded(sequence, records)
+}
+
+// applyDecoded skips an operation that an earlier message had.
+func (x *index) applyDecoded(sequence uint64, records []encoded) error {
 	batch := x.db.NewBatch()
 	next := x.progress
 	next.Applied = sequence
-	err := eachArchived(sequence, message, func(record archived, place, data []byte) error {
+	for place, record := range withPlaces(sequence, records) {
 		known, err := x.find(idKey(record.Key, record.Entry.ID))
 		if err == nil && known.Entry.Nonce == record.Entry.Nonce && known.Entry.HasSlot() == record.Entry.HasSlot() {
-			return nil
+			continue
 		}
-		if err != nil && !errors.Is(err, storage.ErrNotFound) {
-			return err
+		if err == nil || errors.Is(err, storage.ErrNotFound) {
+			next.Retained++
+			err = batch.Set(recordKey(place), record.data, nil)
 		}
-		next.Retained++
-		err = batch.Set(recordKey(place), data, nil)
 		for _, key := range record.keys() {
 			err = errors.Join(err, batch.Set(key, record.valueOf(key, place), nil))
 		}
-		return err
-	})
-	if err != nil {
-		return errors.Join(err, batch.Close())
+		if err != nil {
+			return errors.Join(err, batch.Close())
+		}
 	}
 	return x.commit(batch, next)
 }

@@ -117,6 +117,9 @@ func asJSON[Body, Reply any](verb func(context.Context, service.Request[Body]) (
 		if err != nil {
 			return nil, err
 		}
+		if self, ok := any(reply).(json.Marshaler); ok {
+			return self.MarshalJSON() // json.Marshal would scan the result again
+		}
 		return json.Marshal(reply)
 	}
 }
