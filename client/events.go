@@ -47,7 +47,7 @@ func (c *Client) Events(ctx context.Context, consumer string, handle func(Operat
 	if err != nil {
 		return err
 	}
-	durable, err := js.CreateOrUpdateConsumer(ctx, EventStream, jetstream.ConsumerConfig{Durable: consumer, AckPolicy: jetstream.AckExplicitPolicy})
+	durable, err := openConsumer(ctx, js, consumer)
 	if err != nil {
 		return fmt.Errorf("opening consumer %q: %w", consumer, err)
 	}
@@ -73,5 +73,24 @@ func (c *Client) Events(ctx context.Context, consumer string, handle func(Operat
 		if err := msg.Ack(); err != nil {
 			return err
 		}
+	}
+}
+
+// openConsumer asks until it has an answer, since NATS loses or turns away a request that meets an election.
+func openConsumer(ctx context.Context, js jetstream.JetStream, name string) (jetstream.Consumer, error) {
+	const (
+		patience                                    = 3 * time.Second
+		noLeader, streamOffline jetstream.ErrorCode = 10008, 10118
+	)
+	for {
+		try, cancel := context.WithTimeout(ctx, patience)
+		consumer, err := js.CreateOrUpdateConsumer(try, EventStream, jetstream.ConsumerConfig{Durable: name, AckPolicy: jetstream.AckExplicitPolicy})
+		cancel()
+		api, answered := errors.AsType[*jetstream.APIError](err)
+		electing := answered && (api.ErrorCode == noLeader || api.ErrorCode == streamOffline)
+		if ctx.Err() != nil || (!electing && !errors.Is(err, context.DeadlineExceeded)) {
+			return consumer, err
+		}
+		time.Sleep(pollPause)
 	}
 }

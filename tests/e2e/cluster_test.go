@@ -97,7 +97,6 @@ func TestARollOutShowsWhatDiffers(t *testing.T) {
 	owner.Stop(syscall.SIGTERM)
 	submit(t, other.Sender(), payment("pay", to, 1))
 	await(t, other.Sender(), "pay", client.StateSucceeded)
-	awaitConsumer(t, other, "late", h.TokenOf("late"), "ledger")
 	ctx, stop := context.WithCancel(patient(t))
 	late := h.Must(client.Connect(other.NATS, "late", h.TokenOf("late")))(t)
 	defer late.Close()

@@ -85,7 +85,8 @@ func TestAStalledStreamPinsNothingAndALostServerLosesNoEvent(t *testing.T) {
 	server.Crash()
 	h.Check(t, os.RemoveAll(filepath.Join(server.Dir, "jetstream")))
 	server.Start()
-	awaitConsumer(t, d, h.Caller, h.Token, "ledger")
+	js = h.Must(jetstream.New(connect(t, d, h.Caller, h.Token)))(t)
+	h.Eventually(t, "the stream is back", func() bool { _, err := js.Stream(t.Context(), client.EventStream); return err == nil })
 	expectFinalEvents(t, d.Connect(), "ledger", 0, count)
 }
 
@@ -137,9 +138,7 @@ func TestEventsOutliveTheirMemberAndANewCallerGetsOnlyLaterOnes(t *testing.T) {
 	c.Members[copier].Kill()
 	other := c.Members[(copier+1)%len(c.Members)]
 	payAll(t, other.Sender(), step, 2*step)
-	awaitConsumer(t, other, h.Caller, h.Token, "ledger")
 	expectFinalEvents(t, other.Connect(), "ledger", 0, 2*step)
-	awaitConsumer(t, other, "late", h.TokenOf("late"), "ledger")
 	expectFinalEvents(t, client.New(connect(t, other, "late", h.TokenOf("late")), h.TokenOf("late")), "ledger", step, 2*step)
 }
 

@@ -107,7 +107,6 @@ func TestAMemberRejoinsAfterAFullDisk(t *testing.T) {
 	submit(t, sender, payment("after", to, 10))
 	expectKept(t, during, await(t, sender, "during", client.StateSucceeded))
 	await(t, sender, "after", client.StateSucceeded)
-	awaitConsumer(t, owner, h.Caller, h.Token, "audit")
 	awaitFinalEvent(t, owner.Connect(), "after")
 	chain.Expect(h.Sender, 2, to, 11)
 }
