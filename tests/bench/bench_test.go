@@ -91,7 +91,7 @@ func configure(b *testing.B, chain h.ChainSetup, keys []*ecdsa.PrivateKey) *h.Di
 }
 
 func startSingle(b *testing.B, chain *h.Chain, store *h.Server, senders int) *h.Dispatcher {
-	d := configure(b, h.On(chain), testKeys(senders))
+	d := configure(b, h.OnDefaults(chain.ID, chain.URL), testKeys(senders))
 	if store != nil {
 		d.With(store.Table(store.Address))
 	}

@@ -29,7 +29,7 @@ func testKeys(count int) (keys []*ecdsa.PrivateKey) {
 }
 
 func startCluster(b *testing.B, chain *h.Chain, store *h.Server) *h.Cluster {
-	c := h.ConfigureCluster(b, store, false, h.On(chain))
+	c := h.ConfigureCluster(b, store, false, h.OnDefaults(chain.ID, chain.URL))
 	for _, d := range c.Members {
 		d.Keys = testKeys(clusterSenders)
 	}
@@ -41,7 +41,7 @@ func BenchmarkClusterRate(b *testing.B) {
 	for _, backend := range h.Backends {
 		for _, members := range []int{1, 3} {
 			repeat(b, fmt.Sprintf("%s/members=%d", backend, members), func(b *testing.B) result {
-				chain, store := freshAnvil(b), h.Store(b, backend)
+				chain, store := finalizingGeth(b), h.Store(b, backend)
 				if members == 1 {
 					return measure(b, chain, startSingle(b, chain, store, clusterSenders))
 				}

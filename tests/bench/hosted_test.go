@@ -45,10 +45,13 @@ func BenchmarkHosted(b *testing.B) {
 	b.Run("lone", func(b *testing.B) { compareLonePayments(b, &table) })
 	b.Run("drain/outage", func(b *testing.B) { drainAtTheLimit(b, &table, "after an outage", 0, 5*time.Second) })
 	b.Run("drain/batch=10", func(b *testing.B) { drainAtTheLimit(b, &table, "in batches of 10", 10, 0) })
+	table.print(b)
+}
 
+func (f *findings) print(b *testing.B) {
 	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	h.Must(fmt.Fprintln(out, "\nOn defaults, with 80 to 200 ms to the provider"))(b)
-	for _, row := range table {
+	for _, row := range *f {
 		h.Must(fmt.Fprintf(out, "%s\t%s\t%s\n", row[0], row[1], row[2]))(b)
 	}
 	h.Check(b, out.Flush())

@@ -18,7 +18,7 @@ func BenchmarkHTTP(b *testing.B) {
 	for i := range *runs {
 		for _, entrance := range []string{"nats", "http"} {
 			b.Run(fmt.Sprintf("%s/run=%d", entrance, i+1), func(b *testing.B) {
-				chain := freshAnvil(b)
+				chain := finalizingGeth(b)
 				d := startSingle(b, chain, nil, clusterSenders)
 				if entrance == "nats" {
 					results[entrance] = append(results[entrance], measure(b, chain, d).report(b))

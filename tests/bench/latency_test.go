@@ -32,7 +32,7 @@ func paced(b *testing.B, perSecond, count int, call func(i int) error) []time.Du
 
 // BenchmarkSubmitLatency is from a submit to its durable reply, at 500 a second on anvil.
 func BenchmarkSubmitLatency(b *testing.B) {
-	const count = 10_000
+	const count = 5000
 	for run := range *runs {
 		b.Run(fmt.Sprint("run=", run+1), func(b *testing.B) {
 			chain, to := freshAnvil(b), h.NewAddress()

@@ -23,7 +23,10 @@ type contender struct {
 	run  func(b *testing.B, chain *h.Chain, senders int) result
 }
 
-func freshAnvil(b *testing.B) *h.Chain { return h.Anvil(b, "--gas-limit", "1000000000") }
+// freshAnvil makes each block final at once, so that default settings wait for no more than viem does.
+func freshAnvil(b *testing.B) *h.Chain {
+	return h.Anvil(b, "--gas-limit", "1000000000", "--slots-in-an-epoch", "0")
+}
 
 func runDispatcher(b *testing.B, chain *h.Chain, senders int) result {
 	return measure(b, chain, startSingle(b, chain, nil, senders))
@@ -32,7 +35,7 @@ func runDispatcher(b *testing.B, chain *h.Chain, senders int) result {
 func runLibrary(name string) contender {
 	return contender{name, func(b *testing.B, chain *h.Chain, senders int) result {
 		to, keys := h.NewAddress(), testKeys(senders)
-		cmd := exec.CommandContext(b.Context(), "node", "peer.mjs", name, chain.URL, to.Hex(), fmt.Sprint(*transfers))
+		cmd := exec.CommandContext(b.Context(), "node", "peer.mjs", name, chain.URL, fmt.Sprint(chain.ID), to.Hex(), fmt.Sprint(*transfers))
 		for _, key := range keys {
 			cmd.Args = append(cmd.Args, h.KeyText(key))
 		}
@@ -82,32 +85,47 @@ func runPresigned(b *testing.B, chain *h.Chain, senders int) result {
 	return result{perSecond: float64(*transfers) / elapsed.Seconds()}
 }
 
-// BenchmarkPeers gives each run a fresh anvil. The contenders take turns, so that a slow spell of the machine falls on all.
+// BenchmarkPeers adds ethers and the ceiling to the headline's contenders.
 func BenchmarkPeers(b *testing.B) {
-	contenders := []contender{{"dispatcher", runDispatcher}, runLibrary("viem"), runLibrary("ethers"), {"pre-signed", runPresigned}}
+	comparePeers(b, runLibrary("viem"), runLibrary("ethers"), contender{"pre-signed", runPresigned})
+}
+
+// comparePeers gives each run a fresh node. The contenders take turns, so that a slow spell of the machine falls on all.
+func comparePeers(b *testing.B, others ...contender) {
+	contenders := append([]contender{{"dispatcher", runDispatcher}}, others...)
 	var table strings.Builder
-	const row = "%-8v %-11s %-22s %-11s %-18s %s\n"
-	fmt.Fprintf(&table, "\n%d transfers a run, median of %d runs (range)\n"+row, *transfers, *runs, "senders", "", "confirmed/s", "ours/theirs", "CPU ms each", "peak MB")
-	for _, senders := range []int{1, 20} {
-		results := map[string][]result{}
-		for run := range *runs {
-			for _, c := range contenders {
-				b.Run(fmt.Sprintf("%s/senders=%d/run=%d", c.name, senders, run+1), func(b *testing.B) {
-					r := c.run(b, freshAnvil(b), senders)
-					results[c.name] = append(results[c.name], r.report(b))
-				})
-			}
-		}
-		for _, c := range contenders {
-			if theirs, ratio := results[c.name], "-"; len(theirs) > 0 {
-				if ours := results["dispatcher"]; len(ours) > 0 {
-					ratio = fmt.Sprintf("%.2f", median(ours, rate)/median(theirs, rate))
+	const row = "%-6s %-8v %-11s %-22s %-12s %-18s %-12s %s\n"
+	fmt.Fprintf(&table, "\n%d transfers a run, median of %d runs (range)\n"+row, *transfers, *runs,
+		"node", "senders", "", "confirmed/s", "ours/theirs", "CPU ms each", "ours/theirs", "peak MB")
+	for _, node := range []struct {
+		name  string
+		start func(*testing.B) *h.Chain
+	}{{"anvil", freshAnvil}, {"geth", finalizingGeth}} {
+		for _, senders := range []int{1, 20} {
+			results := map[string][]result{}
+			for run := range *runs {
+				for _, c := range contenders {
+					b.Run(fmt.Sprintf("%s/%s/senders=%d/run=%d", node.name, c.name, senders, run+1), func(b *testing.B) {
+						results[c.name] = append(results[c.name], c.run(b, node.start(b), senders).report(b))
+					})
 				}
-				fmt.Fprintf(&table, row, senders, c.name, summary(theirs, 0, rate), ratio, summary(theirs, 2, cpu), summary(theirs, 0, peak))
+			}
+			for _, c := range contenders {
+				if ours, theirs := results["dispatcher"], results[c.name]; len(theirs) > 0 {
+					fmt.Fprintf(&table, row, node.name, senders, c.name, summary(theirs, 0, rate), ratio(ours, theirs, rate),
+						summary(theirs, 2, cpu), ratio(ours, theirs, cpu), summary(theirs, 0, peak))
+				}
 			}
 		}
 	}
 	fmt.Println(table.String())
+}
+
+func ratio(ours, theirs []result, figure func(result) float64) string {
+	if len(ours) == 0 || median(theirs, figure) == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.2f", median(ours, figure)/median(theirs, figure))
 }
 
 // BenchmarkUpstreamCalls is a run of its own, since the proxy that counts takes time.
@@ -116,7 +134,7 @@ func BenchmarkUpstreamCalls(b *testing.B) {
 		b.Run(fmt.Sprint("senders=", senders), func(b *testing.B) {
 			chain := freshAnvil(b)
 			proxy := h.NewProxy(b, chain)
-			d := h.Configure(b, h.On(chain).Through(proxy))
+			d := h.Configure(b, h.OnDefaults(chain.ID, proxy.URL))
 			d.Keys = testKeys(senders)
 			measure(b, chain, d.Start())
 			b.ReportMetric(float64(proxy.Calls("method"))/float64(*transfers), "calls/op")

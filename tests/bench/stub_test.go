@@ -26,7 +26,10 @@ import (
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
 
-var soak = flag.Duration("soak", 20*time.Minute, "the length of the soak")
+var (
+	soak        = flag.Duration("soak", 20*time.Minute, "the length of the soak")
+	manySenders = flag.Int("senders", 1000, "senders that are compared with one")
+)
 
 func newKeys(b *testing.B, count int) []*ecdsa.PrivateKey {
 	keys := make([]*ecdsa.PrivateKey, count)
@@ -52,9 +55,6 @@ type onStub struct {
 
 func startOnStub(b *testing.B, senders int, tables string, settings ...string) *onStub {
 	o := &onStub{stub: h.NewStub(b, 250*time.Millisecond)}
-	if len(settings) == 0 {
-		settings = []string{"max_in_flight = 5000"}
-	}
 	o.d = configure(b, o.stub.Setup(settings...), newKeys(b, senders)).With(tables).Start()
 	connected := o.d.Connect()
 	for _, key := range o.d.Keys {
@@ -109,26 +109,37 @@ func (o *onStub) run(b *testing.B, count int) result {
 	})
 }
 
-// BenchmarkStubSenders is the dispatcher's own ceiling, with the load and the stub on the same cores.
-func BenchmarkStubSenders(b *testing.B) {
-	for _, senders := range []int{1000, 10_000} {
-		repeat(b, fmt.Sprint("senders=", senders), func(b *testing.B) result { return startOnStub(b, senders, "").run(b, 3**transfers) })
+// compareSizes has two sizes take turns, and prints the larger one's figure over the smaller one's.
+func compareSizes(b *testing.B, name string, small, large int, figure func(result) float64, run func(b *testing.B, size int) result) {
+	results := map[int][]result{}
+	for i := range *runs {
+		for _, size := range []int{small, large} {
+			b.Run(fmt.Sprintf("%s=%d/run=%d", name, size, i+1), func(b *testing.B) { results[size] = append(results[size], run(b, size).report(b)) })
+		}
+	}
+	if len(results) == 2 {
+		printMedians(fmt.Sprintf("%s/%s=%d", b.Name(), name, small), results[small])
+		printMedians(fmt.Sprintf("%s/%s=%d", b.Name(), name, large), results[large])
+		fmt.Printf("%s: %d over %d is %.2f\n", b.Name(), large, small, median(results[large], figure)/median(results[small], figure))
 	}
 }
 
-// BenchmarkStubBacklog submits all of a backlog before any of it is mined.
+// BenchmarkStubSenders compares rates. They are the dispatcher's own ceiling, with the load and the stub on the same cores.
+func BenchmarkStubSenders(b *testing.B) {
+	compareSizes(b, "senders", 1, *manySenders, rate, func(b *testing.B, senders int) result { return startOnStub(b, senders, "").run(b, 2**transfers) })
+}
+
+// BenchmarkStubBacklog compares peaks of memory. It submits all of a backlog before any of it is mined.
 func BenchmarkStubBacklog(b *testing.B) {
-	for _, backlog := range []int{10_000, 100_000} {
-		repeat(b, fmt.Sprint("backlog=", backlog), func(b *testing.B) result {
-			o := startOnStub(b, 1, "")
-			return timed(b, backlog, []*h.Dispatcher{o.d}, func() {
-				o.stub.SetPaused(true)
-				o.submit(b, backlog)
-				o.stub.SetPaused(false)
-				o.settle(b)
-			})
+	compareSizes(b, "backlog", 10_000, 100_000, peak, func(b *testing.B, backlog int) result {
+		o := startOnStub(b, 1, "")
+		return timed(b, backlog, []*h.Dispatcher{o.d}, func() {
+			o.stub.SetPaused(true)
+			o.submit(b, backlog)
+			o.stub.SetPaused(false)
+			o.settle(b)
 		})
-	}
+	})
 }
 
 // BenchmarkStubOverload offers more than a window of 250 a block can take, for 20 seconds.

@@ -1,8 +1,8 @@
 // Sends transfers of one wei with viem or ethers, straight to a node, and prints what that took.
-// Arguments: library, URL, recipient, count, and the keys. The settings are the fastest that were found for each.
+// Arguments: library, URL, chain id, recipient, count, and the keys. The settings are the fastest that were found for each.
 import { readFileSync } from "node:fs";
 
-const [library, url, to, count, ...keys] = process.argv.slice(2);
+const [library, url, id, to, count, ...keys] = process.argv.slice(2);
 const submitters = 100, pollingInterval = 250;
 
 // Each returns the block number's reader, and for each key a send that returns a wait for the receipt's success.
@@ -10,7 +10,8 @@ const libraries = {
   async viem() {
     const { createPublicClient, createWalletClient, http } = await import("viem");
     const { privateKeyToAccount, nonceManager } = await import("viem/accounts");
-    const { foundry: chain } = await import("viem/chains");
+    const { foundry } = await import("viem/chains");
+    const chain = { ...foundry, id: Number(id) };
     const transport = http(url, { batch: true, timeout: 300_000 });
     const reader = createPublicClient({ chain, transport, pollingInterval });
     const sends = keys.map((key) => {
@@ -24,7 +25,7 @@ const libraries = {
   },
   async ethers() {
     const { JsonRpcProvider, NonceManager, Wallet } = await import("ethers");
-    const provider = new JsonRpcProvider(url, 31337, { staticNetwork: true, batchStallTime: 0, pollingInterval });
+    const provider = new JsonRpcProvider(url, Number(id), { staticNetwork: true, batchStallTime: 0, pollingInterval });
     provider.pollingInterval = pollingInterval;
     const sends = keys.map((key) => {
       const wallet = new NonceManager(new Wallet(key, provider));

@@ -79,7 +79,7 @@ func NewStub(t testing.TB, blockTime time.Duration) *Stub {
 
 // Setup returns the stub's [[chains]] table.
 func (s *Stub) Setup(settings ...string) ChainSetup {
-	return ChainSetup{ID: stubID, URLs: []string{s.URL}, Settings: strings.Join(settings, "\n")}
+	return ChainSetup{ID: stubID, URLs: []string{s.URL}, Settings: strings.Join(settings, "\n"), DefaultFinality: true}
 }
 
 // RecoverSenders has the stub go by signatures, at the cost of checking them. A group's caller cannot know whom to name as the recipient.
