@@ -12,7 +12,7 @@ trap 'rm -rf "$stage"' EXIT
 rm -rf dist
 mkdir dist "$stage/$name"
 
-cp -R bin/dispatcher README.md docs deploy examples "$stage/$name"
+cp -R bin/dispatcher README.md CHANGELOG.md docs deploy examples "$stage/$name"
 find "$stage/$name" \( -name .env -o -name '*.key' -o -name '*.token' -o -name data -o -name keys \) -prune -exec rm -r {} +
 tar -C "$stage" --owner=0 --group=0 -czf "dist/$name.tar.gz" "$name"
 
@@ -20,7 +20,7 @@ root=$stage/deb
 install -D -m 755 bin/dispatcher "$root/usr/bin/dispatcher"
 install -D -m 644 deploy/dispatcher.service "$root/lib/systemd/system/dispatcher.service"
 install -d "$root/DEBIAN" "$root/etc/dispatcher" "$root/usr/share/doc/dispatcher"
-cp -R "$stage/$name"/{README.md,docs,deploy,examples} "$root/usr/share/doc/dispatcher"
+cp -R "$stage/$name"/{README.md,CHANGELOG.md,docs,deploy,examples} "$root/usr/share/doc/dispatcher"
 # A tilde sorts a commit between releases before the next release.
 cat >"$root/DEBIAN/control" <<CONTROL
 Package: dispatcher
