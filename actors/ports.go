@@ -69,7 +69,8 @@ type Question struct {
 	Method   string
 	Params   []byte
 	MaxAge   time.Duration
-	// Bulky expects a large answer.
+	// Lane ranks the call, and Bulky expects a large answer.
+	Lane  int
 	Bulky bool
 }
 
@@ -77,6 +78,8 @@ type Question struct {
 type Answer struct {
 	Result []byte
 	Age    time.Duration
+	// NoProvider is set in their place when the member cannot use that provider.
+	NoProvider bool
 }
 
 // Observer is told what a chain's watcher sees.

@@ -76,19 +76,19 @@ func (c *Client) Events(ctx context.Context, consumer string, handle func(Operat
 	}
 }
 
-// openConsumer asks until it has an answer, since NATS loses or turns away a request that meets an election.
+// openConsumer asks again, since NATS loses or turns away a request that meets an election. One that lacks permission is lost too, so it gives up.
 func openConsumer(ctx context.Context, js jetstream.JetStream, name string) (jetstream.Consumer, error) {
 	const (
-		patience                                    = 3 * time.Second
-		noLeader, streamOffline jetstream.ErrorCode = 10008, 10118
+		patience, longestElection                     = 3 * time.Second, time.Minute
+		noLeader, streamOffline   jetstream.ErrorCode = 10008, 10118
 	)
-	for {
+	for until := time.Now().Add(longestElection); ; {
 		try, cancel := context.WithTimeout(ctx, patience)
 		consumer, err := js.CreateOrUpdateConsumer(try, EventStream, jetstream.ConsumerConfig{Durable: name, AckPolicy: jetstream.AckExplicitPolicy})
 		cancel()
 		api, answered := errors.AsType[*jetstream.APIError](err)
 		electing := answered && (api.ErrorCode == noLeader || api.ErrorCode == streamOffline)
-		if ctx.Err() != nil || (!electing && !errors.Is(err, context.DeadlineExceeded)) {
+		if ctx.Err() != nil || time.Now().After(until) || (!electing && !errors.Is(err, context.DeadlineExceeded)) {
 			return consumer, err
 		}
 		time.Sleep(pollPause)

@@ -33,13 +33,22 @@ func hostedWorld(t *testing.T, members, senders int, blockTime time.Duration) *w
 		Rules: h.Rules{BaseFee: params.GWei, SuggestedTip: params.GWei / 10, FinalityLag: lag, Epoch: lag / 3},
 	})
 	w.provider = h.NewHosted(w.chain, 1, h.Distant())
-	warm := time.Now().Add(2 * time.Minute) // the same moment of a block, however long the start takes
+	warm := time.Now().Add(20 * time.Second) // the same moment of a block, however long the start takes
 	w.startAll()
-	if !w.await(time.Minute, w.isPlaced) {
+	if !w.await(time.Until(warm), w.isPlaced) {
 		t.Fatal("the shards were not spread")
 	}
 	time.Sleep(time.Until(warm))
 	return w
+}
+
+func (w *world) awaitSettled(payments []payment, within time.Duration) {
+	if !w.await(within, func() bool { return w.store.Retained() == len(payments) }) {
+		w.t.Fatalf("%d of %d payments have finished. %s", w.store.Retained(), len(payments), w.checker.verdict())
+	}
+	if w.checker.settled(payments, w.chain, w.store.Storage); w.checker.verdict() != "" {
+		w.t.Fatal(w.checker.verdict())
+	}
 }
 
 // run returns the provider's bill, and the mean time from a submit to its inclusion.
@@ -60,12 +69,7 @@ func (l load) run(w *world) (h.Bill, time.Duration) {
 		})
 	}
 	time.Sleep(l.length)
-	if !w.await(drainTime, func() bool { return w.store.Retained() == l.payments }) {
-		w.t.Fatalf("%d of %d payments have finished. %s", w.store.Retained(), l.payments, w.checker.verdict())
-	}
-	if w.checker.settled(payments, w.chain, w.store.Storage); w.checker.verdict() != "" {
-		w.t.Fatal(w.checker.verdict())
-	}
+	w.awaitSettled(payments, drainTime)
 	var mean time.Duration
 	for range l.payments {
 		mean += <-took / time.Duration(l.payments)

@@ -1,6 +1,7 @@
 package members
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -45,6 +46,8 @@ type node struct {
 	claims atomic.Int64
 	// beforeClaim runs when a claim has reached the store. The store's lock guards it.
 	beforeClaim func()
+	// provider, when set, is what the chain's URL leads to from this machine.
+	provider atomic.Pointer[h.Hosted]
 	// busy is set while a fault stops, starts or reloads the member.
 	busy atomic.Bool
 }
@@ -78,7 +81,7 @@ func (p *process) RoundTrip(r *http.Request) (*http.Response, error) {
 	if p.dead.Load() {
 		return nil, errors.New("the process is dead")
 	}
-	return p.node.w.provider.RoundTrip(r)
+	return cmp.Or(p.node.provider.Load(), p.node.w.provider).RoundTrip(r)
 }
 
 // Publish implements actors.Publisher.

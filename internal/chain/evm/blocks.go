@@ -67,7 +67,7 @@ func (c *Chain) readSharedBlocks(ctx context.Context, p *provider, lane link.Lan
 	blocks, calls := make([]*block, len(numbers)), make([]link.Call, len(numbers))
 	for i, number := range numbers {
 		calls[i] = blockByNumber(&blocks[i], number)
-		calls[i].MaxAge = maxAge
+		calls[i].MaxAge = c.blocks.sinceReorg(maxAge)
 	}
 	_ = p.Do(ctx, lane, calls) // each call has its error
 	for i, b := range blocks {

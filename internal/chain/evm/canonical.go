@@ -85,12 +85,19 @@ func (c *canonical) beginRead() reading {
 	return reading{time.Now(), c.reorgs}
 }
 
+// sinceReorg shortens the age that an answer may have, so that it is not from before a reorg.
+func (c *canonical) sinceReorg(maxAge time.Duration) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return min(maxAge, time.Since(c.reorgedAt))
+}
+
 // remember takes the blocks of one answer, and skips nil. If a reorg was seen while the answer was
 // on its way, they may be from before it: those that are not known are then left out, with an error.
 func (c *canonical) remember(asked reading, blocks ...*block) (err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	late := asked.reorgs != c.reorgs || asked.at.Before(c.reorgedAt)
+	late := asked.reorgs != c.reorgs
 	for _, b := range blocks {
 		if b == nil {
 			continue
@@ -98,7 +105,7 @@ func (c *canonical) remember(asked reading, blocks ...*block) (err error) {
 		switch known := c.get(uint64(b.Number)); {
 		case known != nil && known.hash == b.Hash:
 			known.readAt = later(known.readAt, asked.at)
-		case late:
+		case late || (known != nil && asked.at.Before(known.readAt)):
 			err = errOvertaken
 		default:
 			c.insert(&header{number: uint64(b.Number), hash: b.Hash, parent: b.ParentHash, time: b.time(), readAt: asked.at}, known != nil)

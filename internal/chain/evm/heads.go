@@ -44,9 +44,10 @@ type headReader struct {
 	cadence    cadence
 	prices     prices
 
-	current  *provider
-	readAt   time.Time
-	failures int
+	current *provider
+	// ownReadAt is of the last read that no other member made for this one.
+	readAt, ownReadAt time.Time
+	failures          int
 	// movedAt is when the tip last rose, and belowSince when the provider fell below it.
 	movedAt, belowSince time.Time
 	// open counts the transactions on their way. It was last seen to be 0 at idleAt, and they last changed at changedAt.
@@ -209,6 +210,9 @@ func (r *headReader) read(ctx context.Context, p *provider, wanted headWanted) e
 		calls[receiptCalls].MaxAge = wanted.maxAge
 	}
 	quote := r.prices.askIfOld(wanted.forSigning, watch.Open > 0, &calls)
+	if quote != nil && wanted.maxAge > 0 {
+		calls[len(calls)-1].MaxAge = r.prices.life(wanted.forSigning) / 2
+	}
 	asked := r.blocks.beginRead()
 	_ = p.Do(ctx, link.Head, calls) // each call has its error
 	if err := p.checkLatest(seen.head, calls[0].Err); err != nil {
@@ -232,6 +236,7 @@ func (r *headReader) read(ctx context.Context, p *provider, wanted headWanted) e
 		r.scanner.take(seen)
 	}
 	r.probeStandbys(ctx, p, seen.head, watch)
+	r.checkReader(ctx, p, seen.head, wanted, isTip)
 	return nil
 }
 
@@ -321,9 +326,15 @@ func (r *headReader) succeed(p *provider, head *block) {
 	r.wakeSettler.send()
 }
 
+func (r *headReader) blockTime() time.Duration { return min(r.cadence.blockTime, longestForetold) }
+
+// isStill reports whether work waits on a head that should have moved.
+func (r *headReader) isStill(watch actors.Watchlist) bool {
+	return !watch.IsEmpty() && time.Since(r.movedAt) > max(lagPatience, 3*r.blockTime())
+}
+
 func (r *headReader) probeStandbys(ctx context.Context, current *provider, head *block, watch actors.Watchlist) {
-	blockTime := min(r.cadence.blockTime, longestForetold)
-	still := !watch.IsEmpty() && time.Since(r.movedAt) > max(lagPatience, 3*blockTime)
+	blockTime, still := r.blockTime(), r.isStill(watch)
 	for _, p := range r.providers {
 		if p != current && p.beginProbe(still) {
 			r.loops.Go(func() { r.compare(ctx, p, current, head, blockTime) })

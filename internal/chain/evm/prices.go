@@ -56,9 +56,7 @@ func (s *prices) askIfOld(forSigning, inFlight bool, calls *[]link.Call) *quote 
 		return nil
 	}
 	q := &quote{method: s.method}
-	call := link.NewCall(&q.price, q.method)
-	call.MaxAge = s.life(forSigning) / 2
-	*calls = append(*calls, call)
+	*calls = append(*calls, link.NewCall(&q.price, q.method))
 	return q
 }
 

@@ -140,7 +140,7 @@ func (c *Chain) firstToAnswer(ctx context.Context, providers []*provider, ask fu
 		err := ask(inTurn(ctx, i, providers), p)
 		if err == nil {
 			// An anonymous client's call can fail on our own limits.
-			if i > 0 && !link.IsAnswer(first) && !anonymous.Is(ctx) {
+			if i > 0 && !link.IsAnswer(first) && !anonymous.Is(ctx) && !errors.Is(first, errOvertaken) {
 				c.demote(providers[0], first.Error())
 			}
 			return nil

@@ -32,6 +32,8 @@ type settler struct {
 	// These are for the safe or finalized block. movedAt is when it last rose, or the wait for it began.
 	tagReadAt, tagMovedAt time.Time
 	tagFailures           int
+	// ownTagAt is when this member last read it for itself.
+	ownTagAt time.Time
 	// These are for blocks that do not link.
 	linkReadAt               time.Time
 	linkFailures, mismatches int
@@ -65,10 +67,7 @@ func (s *settler) followTag(ctx context.Context, watch actors.Watchlist) time.Ti
 	if due := s.tagReadAt.Add(s.tagPause(watch, known, waiting)); time.Now().Before(due) {
 		return due
 	}
-	maxAge := newsSince(s.tagReadAt, longestTagPause/2)
-	if s.tagFailures > 0 {
-		maxAge = 0
-	}
+	maxAge := s.tagAge()
 	s.tagReadAt = time.Now()
 	err := s.withFailover(ctx, func(ctx context.Context, p *provider) error {
 		age, err := s.readTag(ctx, p, maxAge)

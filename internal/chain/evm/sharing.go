@@ -2,7 +2,6 @@ package evm
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/dispatcher/dispatcher/actors"
@@ -12,8 +11,13 @@ import (
 // Members share what their watchers read: heads, final blocks, prices, and blocks with their receipts. Each judges the
 // answers by itself, as it would those of a node that lags. Proofs, counts and second tries are always a member's own calls.
 
-// sharedBlockLife is how old an answer about one given block may be.
-const sharedBlockLife = 10 * time.Second
+const (
+	// sharedBlockLife is how old an answer about one given block may be.
+	sharedBlockLife = 10 * time.Second
+	// One URL can lead each member to another node, and the reader's may fall behind. So a member with work reads
+	// the head and the final block itself every ownReadPause, and goes on alone for laggardPause if its head is ahead.
+	ownReadPause, laggardPause = time.Minute, 5 * time.Minute
+)
 
 // ShareThrough implements actors.Sharing.
 func (c *Chain) ShareThrough(ask func(context.Context, actors.Question) (actors.Answer, error)) {
@@ -33,7 +37,7 @@ func (c *Chain) Answer(ctx context.Context, question actors.Question) (actors.An
 			return actors.Answer(answer), err
 		}
 	}
-	return actors.Answer{}, errors.New("the reader does not have that provider, or finds it failing")
+	return actors.Answer{NoProvider: true}, nil
 }
 
 // newsSince is the MaxAge of a read that is repeated. Half of the time since the last one cannot bring that one's
@@ -55,5 +59,33 @@ func (r *headReader) headAge(watch actors.Watchlist, wishes wishes) time.Duratio
 	case watch.Open > 0:
 		oldest = max(shortestPause, min(r.cadence.blockTime, longestForetold)/2)
 	}
-	return newsSince(r.readAt, oldest)
+	return r.blocks.sinceReorg(newsSince(r.readAt, oldest))
+}
+
+// checkReader compares the reader's head with the member's own, and sooner if it stands still or has fallen back.
+func (r *headReader) checkReader(ctx context.Context, p *provider, head *block, wanted headWanted, isTip bool) {
+	still, pause := r.isStill(wanted.watch), ownReadPause
+	if still || !isTip {
+		pause = lagPatience
+	}
+	switch {
+	case wanted.maxAge == 0 || !p.IsShared():
+		r.ownReadAt = time.Now()
+	case time.Since(r.ownReadAt) >= pause && (!wanted.watch.IsEmpty() || !isTip):
+		r.ownReadAt = time.Now()
+		if own, err := latestBlock(ctx, p); err == nil && (lags(head, own, r.blockTime()) || (still && own.Number > head.Number)) {
+			r.config.Logger.Warn("the member that reads the chain for all is behind this one, which now reads for itself", "chain", r.config.ID, "provider", p.Host)
+			p.StayAlone(laggardPause)
+			r.demand.noteDoubt()
+		}
+	}
+}
+
+// tagAge is how old a final block from another member's read may be.
+func (s *settler) tagAge() time.Duration {
+	if s.tagFailures > 0 || time.Since(s.ownTagAt) >= ownReadPause {
+		s.ownTagAt = time.Now()
+		return 0
+	}
+	return s.blocks.sinceReorg(newsSince(s.tagReadAt, longestTagPause/2))
 }

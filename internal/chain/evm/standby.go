@@ -53,6 +53,10 @@ func (p *provider) endProbe(height uint64, well bool) (before uint64) {
 	return before
 }
 
+func lags(a, b *block, blockTime time.Duration) bool {
+	return a.Number < b.Number && b.time().Sub(a.time()) > lagPatience+blockTime
+}
+
 // compare reads a standby's head just after that of the provider in use, so that it is known to be well before it is needed.
 func (c *Chain) compare(ctx context.Context, standby, current *provider, head *block, blockTime time.Duration) {
 	var other *block
@@ -64,10 +68,9 @@ func (c *Chain) compare(ctx context.Context, standby, current *provider, head *b
 		standby.endProbe(0, false)
 		return
 	}
-	lags := func(a, b *block) bool { return a.Number < b.Number && b.time().Sub(a.time()) > lagPatience+blockTime }
-	before := standby.endProbe(uint64(other.Number), !lags(other, head))
+	before := standby.endProbe(uint64(other.Number), !lags(other, head, blockTime))
 	// Timestamps do not show a provider that lacks only the last block of a quiet chain.
-	if lags(head, other) || uint64(head.Number) < min(before, uint64(other.Number)) {
+	if lags(head, other, blockTime) || uint64(head.Number) < min(before, uint64(other.Number)) {
 		c.demote(current, fmt.Sprintf("it is at block %d, and %s at %d", head.Number, standby.Host, other.Number))
 		c.demand.noteDoubt()
 	}

@@ -148,7 +148,8 @@ func WithStandby(ctx context.Context) context.Context {
 // Do makes the calls, sets the outcome of each, and returns the first error among them. Calls that
 // fit into one request, as Width tells, share one unless the provider turns it away or the reader answers some.
 func (l *Link) Do(ctx context.Context, lane Lane, calls []Call) error {
-	if slices.ContainsFunc(calls, func(c Call) bool { return c.MaxAge > 0 }) && l.IsShared() {
+	// At the reader, an anonymous client's call would escape its limits.
+	if slices.ContainsFunc(calls, func(c Call) bool { return c.MaxAge > 0 }) && !anonymous.Is(ctx) && l.IsShared() {
 		return l.doShared(ctx, lane, calls)
 	}
 	return l.doAlone(ctx, lane, calls)

@@ -21,7 +21,7 @@ const (
 	maxKeptBytes = 1 << 20
 	// peerPatience is how long a member waits for the reader, or bulkyPeerPatience for a Bulky call.
 	peerPatience, bulkyPeerPatience = 4 * time.Second, 11 * time.Second
-	// peerPause is how long a member reads alone after the reader has kept it waiting in vain.
+	// peerPause is how long a member reads alone after the reader has kept it waiting in vain, or lacked its provider.
 	peerPause = 30 * time.Second
 )
 
@@ -32,6 +32,7 @@ type Question struct {
 	Method   string
 	Params   []byte
 	MaxAge   time.Duration
+	Lane     int
 	Bulky    bool
 }
 
@@ -39,6 +40,8 @@ type Question struct {
 type Answer struct {
 	Result []byte
 	Age    time.Duration
+	// NoProvider is set in their place when the reader lacks that URL, or finds it failing.
+	NoProvider bool
 }
 
 // AskReader takes a question to the one member that reads the chain for all, which may be this one.
@@ -76,6 +79,11 @@ func (l *Link) IsShared() bool {
 	return l.sharing.askReader.Load() != nil && (until == nil || time.Now().After(*until)) && !l.Limits().Failing
 }
 
+// StayAlone has the member make its own calls for that long.
+func (l *Link) StayAlone(period time.Duration) {
+	l.sharing.aloneUntil.Store(new(time.Now().Add(period)))
+}
+
 // doShared makes the other calls side by side with the questions.
 func (l *Link) doShared(ctx context.Context, lane Lane, calls []Call) (first error) {
 	var own []Call
@@ -86,7 +94,7 @@ func (l *Link) doShared(ctx context.Context, lane Lane, calls []Call) (first err
 			continue
 		}
 		asking.Go(func() {
-			if !l.borrow(ctx, &calls[i]) {
+			if !l.borrow(ctx, lane, &calls[i]) {
 				_ = l.doAlone(ctx, lane, calls[i:i+1]) // the call has its error
 			}
 		})
@@ -103,7 +111,7 @@ func (l *Link) doShared(ctx context.Context, lane Lane, calls []Call) (first err
 }
 
 // borrow reports whether the reader has answered the call.
-func (l *Link) borrow(ctx context.Context, c *Call) bool {
+func (l *Link) borrow(ctx context.Context, lane Lane, c *Call) bool {
 	began, patience := time.Now(), peerPatience
 	if c.Bulky {
 		patience = bulkyPeerPatience
@@ -111,11 +119,11 @@ func (l *Link) borrow(ctx context.Context, c *Call) bool {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	ask := *l.sharing.askReader.Load()
-	answer, err := ask(ctx, Question{Provider: l.sharing.digest, Method: c.Method, Params: c.params, MaxAge: c.MaxAge, Bulky: c.Bulky})
-	if err != nil {
-		if time.Since(began) > patience/2 {
-			l.sharing.aloneUntil.Store(new(time.Now().Add(peerPause)))
-		}
+	answer, err := ask(ctx, Question{Provider: l.sharing.digest, Method: c.Method, Params: c.params, MaxAge: c.MaxAge, Lane: int(lane), Bulky: c.Bulky})
+	if answer.NoProvider || (err != nil && time.Since(began) > patience/2) {
+		l.StayAlone(peerPause)
+	}
+	if answer.NoProvider || err != nil {
 		return false
 	}
 	age := max(0, answer.Age-time.Since(began))
@@ -152,9 +160,9 @@ func (l *Link) Answer(ctx context.Context, q Question) (Answer, error) {
 // readForAll waits out no pause, since those who asked may have another provider.
 func (l *Link) readForAll(q Question, key string, k *kept) {
 	defer close(k.done)
-	lane := Head
-	if q.Bulky {
-		lane = Read
+	lane := Read
+	if Lane(q.Lane) == Head {
+		lane = Head
 	}
 	k.err = l.doAlone(WithStandby(l.open), lane, []Call{{Method: q.Method, Bulky: q.Bulky, params: q.Params, decode: func(result json.RawMessage) error {
 		k.result = slices.Clone(s2.Encode(nil, result)) // the encoder leaves room for the worst case
