@@ -37,7 +37,7 @@ func foretellPause(ctx context.Context, r *report, chain connection, key storage
 	case used <= explained:
 		r.line(subject, fmt.Sprintf("chain %d shows no nonce that the store does not know", key.Chain), nil)
 	case store == nil:
-		r.warn(subject, []string{fmt.Sprintf("chain %d shows %d nonces in use, which could not be compared with the store. That is fine if this dispatcher sent them; if not, the sender will pause", key.Chain, used)})
+		r.warn(subject, []string{fmt.Sprintf("chain %d shows nonces in use up to %d, which could not be compared with the store. That is fine if this dispatcher sent them; if not, the sender will pause", key.Chain, used-1)})
 	default:
 		r.warn(subject, []string{fmt.Sprintf("on chain %d it will start paused, unless these prove to be EIP-7702 authorisations: %s", key.Chain, sender.DescribeUnknown(explained, used))})
 	}
