@@ -197,7 +197,7 @@ func (m *Machine) EarlyVets() []book.Vet {
 	if m.finishing || m.slots.HasFinished() || m.book.HasFinished() {
 		return nil
 	}
-	vets := append(m.withheld.Vet, m.intake.Admissions().PlanVets()...)
+	vets := append(m.withheld.Vet, m.intake.Admissions().PlanVets()...) //nolint:gocritic // The slice is handed over.
 	m.withheld.Vet = nil
 	return vets
 }
