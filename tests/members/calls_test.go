@@ -2,6 +2,7 @@ package members
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"testing"
 	"testing/synctest"
@@ -15,6 +16,8 @@ import (
 	"github.com/dispatcher/dispatcher/storage/memory"
 	h "github.com/dispatcher/dispatcher/tests/internal/harness"
 )
+
+var allLoads = flag.Bool("all-loads", false, "count calls on slow and fast chains too, and for longer")
 
 // load is payments at random moments, from random senders.
 type load struct {
@@ -78,8 +81,13 @@ func (l load) run(w *world) (h.Bill, time.Duration) {
 }
 
 func TestThreeMembersCallTheProviderLittleMoreThanOne(t *testing.T) {
-	loads := map[string]load{"idle": {2 * time.Second, 20 * time.Minute, 1, 0}}
-	for _, blockTime := range []time.Duration{12 * time.Second, 2 * time.Second, 250 * time.Millisecond} {
+	loads := map[string]load{"idle": {2 * time.Second, 6 * time.Minute, 1, 0}}
+	blockTimes := []time.Duration{2 * time.Second}
+	if *allLoads {
+		loads["idle"] = load{2 * time.Second, 20 * time.Minute, 1, 0}
+		blockTimes = append(blockTimes, 12*time.Second, 250*time.Millisecond)
+	}
+	for _, blockTime := range blockTimes {
 		loads[fmt.Sprint("six a minute, on blocks of ", blockTime)] = load{blockTime, 4 * time.Minute, mostSenders, 24}
 		loads[fmt.Sprint("two a second, on blocks of ", blockTime)] = load{blockTime, time.Minute, mostSenders, 120}
 	}
