@@ -35,6 +35,7 @@ test: clients
 	@command -v pgbouncer >/dev/null || test -x /usr/sbin/pgbouncer || echo "SKIPPED the test with PgBouncer: install pgbouncer"
 	@command -v promtool >/dev/null || echo "SKIPPED the tests of the alerts and the dashboard: install prometheus"
 	@command -v chromium >/dev/null || echo "SKIPPED the tests of the console: install chromium"
+	@test "$$(id -u)" = 0 || echo "SKIPPED the tests of power loss: run them as root, on Linux"
 	@test -n "$$MIRROR_OPENAPI" || echo "SKIPPED the check of the local mirror against its specification: set MIRROR_OPENAPI to the path of the Hiero Mirror Node's openapi.yaml (0.154.0)"
 
 lint: $(GOLANGCI) clients
@@ -53,10 +54,10 @@ lint-python: $(VENV)/installed
 	$(VENV)/bin/ruff format --no-cache --config tests/clients/ruff.toml --check $(PYTHON_SOURCES) tests/clients
 	$(VENV)/bin/mypy --strict --cache-dir $(VENV)/mypy-cache $(PYTHON_SOURCES)
 
-# go test fuzzes one package at a time, and each has one target.
+# go test fuzzes one package at a time, and each has one target. By default it may spend the whole minute on shrinking one input.
 FUZZTIME ?= 1m
 fuzz:
-	for file in $$(git ls-files '*/fuzz_test.go'); do go test -run='^$$' -fuzz=. -fuzztime=$(FUZZTIME) ./$$(dirname $$file) || exit; done
+	for file in $$(git ls-files '*/fuzz_test.go'); do go test -run='^$$' -fuzz=. -fuzztime=$(FUZZTIME) -fuzzminimizetime=2s ./$$(dirname $$file) || exit; done
 
 SEED ?= 1
 SEEDS ?= 100000
