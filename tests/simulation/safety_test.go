@@ -51,7 +51,6 @@ func (w *world) checkChange(change storage.Change, updates []update) {
 			w.failf("%s has the nonces %d and %d", u.entry.ID, u.old.Nonce, u.entry.Nonce)
 		}
 		if u.isNew {
-			w.checkRetry(u.entry)
 			w.checkTies(u.entry)
 		}
 		w.checkAttempts(u.old, u.entry)
@@ -76,6 +75,9 @@ func (w *world) checkOutcomes(updates []update) {
 	var admitted *storage.Entry
 	for _, u := range updates {
 		w.checkNoGap(u)
+		if u.isNew {
+			w.checkRetry(u.entry) // its original can become final in the same commit
+		}
 		if u.getsNonce() {
 			w.checkReleased(u.entry)
 			admitted = u.entry

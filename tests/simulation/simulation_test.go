@@ -76,6 +76,15 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
+// These reach what the first 1,500 do not: a retry in the commit that makes its original final, and a doubted taker of an unsigned operation.
+func TestRareSeeds(t *testing.T) {
+	for _, seed := range []uint64{62440, 143912, 155831} {
+		if run(seed, false).violation != "" {
+			t.Error(explain(seed))
+		}
+	}
+}
+
 // explain replays a seed, this time with its history.
 func explain(seed uint64) string {
 	w := run(seed, true)

@@ -23,6 +23,7 @@ func (t *Intake) CancelLate() {
 		case !t.in.Env.Reached(signBy):
 			return
 		case t.in.Unknown.Exist(): // another node may be paying it with this very nonce
+		case s.Taker != nil && s.Taker.Doubted: // its verdict will be open, so it must not be never first
 		default:
 			t.cancel(s, storage.CancelUnsigned, "it could not be signed in time")
 			t.in.Book.ForgetIfUnpaid(s.Live)
