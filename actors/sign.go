@@ -3,7 +3,6 @@ package actors
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"math/big"
 
 	"github.com/dispatcher/dispatcher/internal/book"
@@ -31,7 +30,7 @@ func (r *Router) SignMessage(ctx context.Context, key storage.Key, caller string
 	ctx, cancel := context.WithTimeout(ctx, effectTimeout)
 	defer cancel()
 	if signature, err = signer.SignMessage(ctx, m); err != nil {
-		slog.Warn("a message could not be signed", "chain", key.Chain, "sender", key.Address, "error", err)
+		r.member.config.Logger.Warn("a message could not be signed", "chain", key.Chain, "sender", key.Address, "error", err)
 		return nil, "", fmt.Errorf("it is recorded, and could not be signed: %w", err)
 	}
 	return signature, order.ID, nil

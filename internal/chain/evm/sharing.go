@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/dispatcher/dispatcher/actors"
-	"github.com/dispatcher/dispatcher/internal/chain/evm/link"
 )
 
 // Members share what their watchers read: heads, final blocks, prices, and blocks with their receipts. Each judges the
@@ -22,19 +21,15 @@ const (
 // ShareThrough implements actors.Sharing.
 func (c *Chain) ShareThrough(ask func(context.Context, actors.Question) (actors.Answer, error)) {
 	for _, p := range c.providers {
-		p.ShareThrough(func(ctx context.Context, q link.Question) (link.Answer, error) {
-			answer, err := ask(ctx, actors.Question(q))
-			return link.Answer(answer), err
-		})
+		p.ShareThrough(ask)
 	}
 }
 
 // Answer implements actors.Sharing.
 func (c *Chain) Answer(ctx context.Context, question actors.Question) (actors.Answer, error) {
 	for _, p := range c.ranked() {
-		if q := link.Question(question); p.Serves(q) {
-			answer, err := p.Answer(ctx, q)
-			return actors.Answer(answer), err
+		if p.Serves(question) {
+			return p.Answer(ctx, question)
 		}
 	}
 	return actors.Answer{NoProvider: true}, nil
@@ -57,7 +52,7 @@ func (r *headReader) headAge(watch actors.Watchlist, wishes wishes) time.Duratio
 	case wishes.fresh != nil:
 		oldest = shortestPause
 	case watch.Open > 0:
-		oldest = max(shortestPause, min(r.cadence.blockTime, longestForetold)/2)
+		oldest = max(shortestPause, r.blockTime()/2)
 	}
 	return r.blocks.sinceReorg(newsSince(r.readAt, oldest))
 }

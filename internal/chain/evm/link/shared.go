@@ -13,6 +13,8 @@ import (
 
 	"github.com/ethereum/go-ethereum/common/lru"
 	"github.com/klauspost/compress/s2"
+
+	"github.com/dispatcher/dispatcher/actors"
 )
 
 const (
@@ -25,27 +27,8 @@ const (
 	peerPause = 30 * time.Second
 )
 
-// Question is a call that one member asks another to make, unless that has an answer which is young enough.
-type Question struct {
-	// Provider is a digest of the URL. Only the same URL is trusted alike.
-	Provider [sha256.Size]byte
-	Method   string
-	Params   []byte
-	MaxAge   time.Duration
-	Lane     int
-	Bulky    bool
-}
-
-// Answer is a provider's result, compressed, and how long ago it was asked for.
-type Answer struct {
-	Result []byte
-	Age    time.Duration
-	// NoProvider is set in their place when the reader lacks that URL, or finds it failing.
-	NoProvider bool
-}
-
 // AskReader takes a question to the one member that reads the chain for all, which may be this one.
-type AskReader func(context.Context, Question) (Answer, error)
+type AskReader func(context.Context, actors.Question) (actors.Answer, error)
 
 // sharing lets members pay once for what all of them read. It only saves calls: a question that
 // fails for any reason becomes the member's own call, so each still finds its provider's faults itself.
@@ -119,7 +102,7 @@ func (l *Link) borrow(ctx context.Context, lane Lane, c *Call) bool {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	ask := *l.sharing.askReader.Load()
-	answer, err := ask(ctx, Question{Provider: l.sharing.digest, Method: c.Method, Params: c.params, MaxAge: c.MaxAge, Lane: int(lane), Bulky: c.Bulky})
+	answer, err := ask(ctx, actors.Question{Provider: l.sharing.digest, Method: c.Method, Params: c.params, MaxAge: c.MaxAge, Lane: int(lane), Bulky: c.Bulky})
 	if answer.NoProvider || (err != nil && time.Since(began) > patience/2) {
 		l.StayAlone(peerPause)
 	}
@@ -135,11 +118,11 @@ func (l *Link) borrow(ctx context.Context, lane Lane, c *Call) bool {
 	return true
 }
 
-// Serves reports whether a question is about this link's URL.
-func (l *Link) Serves(q Question) bool { return q.Provider == l.sharing.digest }
+// Serves reports whether a question is about this link's URL. Only the same URL is trusted alike.
+func (l *Link) Serves(q actors.Question) bool { return q.Provider == l.sharing.digest }
 
 // Answer is the reader's part. Equal questions share one call, also while it is on its way.
-func (l *Link) Answer(ctx context.Context, q Question) (Answer, error) {
+func (l *Link) Answer(ctx context.Context, q actors.Question) (actors.Answer, error) {
 	s, key := l.sharing, q.Method+string(q.Params)
 	s.mu.Lock()
 	k, found := s.kept.Get(key)
@@ -151,14 +134,14 @@ func (l *Link) Answer(ctx context.Context, q Question) (Answer, error) {
 	s.mu.Unlock()
 	select {
 	case <-k.done:
-		return Answer{Result: k.result, Age: time.Since(k.askedAt)}, k.err
+		return actors.Answer{Result: k.result, Age: time.Since(k.askedAt)}, k.err
 	case <-ctx.Done():
-		return Answer{}, errors.New("the provider did not answer in time")
+		return actors.Answer{}, errors.New("the provider did not answer in time")
 	}
 }
 
 // readForAll waits out no pause, since those who asked may have another provider.
-func (l *Link) readForAll(q Question, key string, k *kept) {
+func (l *Link) readForAll(q actors.Question, key string, k *kept) {
 	defer close(k.done)
 	lane := Read
 	if Lane(q.Lane) == Head {
