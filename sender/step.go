@@ -125,6 +125,7 @@ func (m *Machine) takeHead(head Head) {
 	m.env.SetTraits(m.delivery.Traits())
 	if head.Reorgs > previous.Reorgs && m.counts.Known() {
 		m.settler.Reorged()
+		m.book.Balances().Reorged()
 	}
 	if head.Up && !previous.Up {
 		m.account.ProviderIsBack()

@@ -110,6 +110,13 @@ func (f *Balances) ForgetTokens(age time.Duration) {
 	maps.DeleteFunc(f.holdings, func(asset common.Address, h *holding) bool { return asset != coin && f.turn.Since(h.askedAt) >= age })
 }
 
+// Reorged stops relying on the counts of the balances: an operation that had lost its nonce may have it again, and owe its amount.
+func (f *Balances) Reorged() {
+	for asset, h := range f.holdings {
+		f.holdings[asset] = &holding{balance: h.balance, askedAt: h.askedAt}
+	}
+}
+
 // needs is what the account must have for the order to run.
 func (a *Admission) needs(price *big.Int) []sum {
 	intent := a.Order().Intent

@@ -20,7 +20,7 @@ func (w *world) planOperator() {
 		// The status has no balance until the chain has been read, and so names no nonce.
 		case !status.Paused, status.Balance == nil && !w.isInnocent():
 		// A sender whose key nobody else uses and whose store is whole must go on unaided.
-		case w.isInnocent() && !w.store.record.Paused && !w.hidesGap():
+		case w.isInnocent() && !w.store.record.Paused && !w.hidesGap() && !w.hidesUnknown():
 		case w.isInnocent(), (!w.stormy || w.chance(attention)) && w.review(status):
 			w.setPaused(false)
 		}
@@ -32,6 +32,12 @@ func (w *world) isInnocent() bool { return w.struck&(strangers|forgetting) == 0 
 // hidesGap is true when the node counts as pending the unsigned nonces before a bump or a cancel, so that no count can clear them.
 func (w *world) hidesGap() bool {
 	return w.countsOverGaps && w.store.signedBelow > w.pendingNonce()
+}
+
+// hidesUnknown is true when a lasting price keeps a cancel in the pool at an unknown nonce. No count can tell it from what was seen there.
+func (w *world) hidesUnknown() bool {
+	pooled := w.pooled[w.nonce()]
+	return !w.stormy && w.feeSpike.on() && pooled != nil && !w.pays(pooled) && w.nonce() < w.status.UnknownBelow
 }
 
 func (w *world) setPaused(paused bool) {

@@ -52,6 +52,7 @@ func (w *world) checkChange(change storage.Change, updates []update) {
 		}
 		if u.isNew {
 			w.checkTies(u.entry)
+			w.noteBriefNonce(u.entry)
 		}
 		w.checkAttempts(u.old, u.entry)
 	}

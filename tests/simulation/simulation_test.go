@@ -76,11 +76,20 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
-// These reach what the first 1,500 do not: a retry in the commit that makes its original final, and a doubted taker of an unsigned operation.
+// These reach what the first 1,500 do not.
 func TestRareSeeds(t *testing.T) {
-	for _, seed := range []uint64{62440, 143912, 155831} {
-		if run(seed, false).violation != "" {
-			t.Error(explain(seed))
+	for what, seeds := range map[string][]uint64{
+		"a retry in the commit that makes its original final, or a doubted taker of an unsigned operation": {62440, 143912, 155831},
+		"a nonce that is given and given back in one commit":                                               {29050, 433272},
+		"a reorg that returns a nonce which a stranger had taken":                                          {409127},
+		"a cancel of a lost nonce while the signer is away":                                                {349769, 466863},
+		"a cancel that stays in the pool at an unknown nonce":                                              {280797, 466627},
+		"a bump that comes to the fees of an earlier attempt":                                              {646947},
+	} {
+		for _, seed := range seeds {
+			if run(seed, false).violation != "" {
+				t.Errorf("%s: %s", what, explain(seed))
+			}
 		}
 	}
 }

@@ -30,6 +30,13 @@ func (w *world) checkGivenBack(old, entry *storage.Entry) {
 	delete(w.store.owners, old.Nonce)
 }
 
+// noteBriefNonce is for a new operation that has ended already. It may have had a nonce, and held funds, between two commits.
+func (w *world) noteBriefNonce(entry *storage.Entry) {
+	if entry.State == storage.Cancelled && !entry.HasNonce() {
+		w.checker.gaveBackAt = w.now
+	}
+}
+
 // checkNoGap demands that the nonce which was given back is the next to be given, or has been.
 func (w *world) checkNoGap(u update) {
 	if nonce := u.old.Nonce; u.old.HasNonce() && !u.entry.HasNonce() && w.store.owners[nonce] == "" {

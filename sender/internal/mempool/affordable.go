@@ -56,7 +56,7 @@ func (p *pricer) cheaper(s *slots.Slot) (offer storage.Fees, helps bool) {
 	// An earlier attempt that is about as cheap would serve as well.
 	const leastCutPercent = 2
 	redundant := slices.ContainsFunc(s.Attempts, func(a storage.Attempt) bool {
-		return a.For == "" && (a.Kind == storage.Cancel) == (s.Cancellation != nil) && a.Fees.Cap.Cmp(fees.Raise(lower, leastCutPercent)) < 0
+		return isOfPresentWork(s, a) && a.Fees.Cap.Cmp(fees.Raise(lower, leastCutPercent)) < 0
 	})
 	return fees.Capped(refused, fees.Lesser(lower, p.ceiling(s))), !redundant && lower.Cmp(market.BaseFee) >= 0
 }

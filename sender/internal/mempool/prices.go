@@ -3,6 +3,7 @@ package mempool
 import (
 	"cmp"
 	"math/big"
+	"slices"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -58,12 +59,43 @@ func (p *pricer) next(s *slots.Slot) (storage.Fees, bool) {
 	}
 	switch {
 	case !e.Traits.Pools && !p.isRefusedAtGoingPrice(s):
-		return first, differs || (first.Cap.Cmp(previous.Cap) > 0 && !fees.BelowBaseFee(first, e.Head.Market))
+		if differs {
+			return first, true
+		}
+		offer, isNew := unlikeEarlier(s, first, ceiling)
+		return offer, isNew && first.Cap.Cmp(previous.Cap) > 0 && !fees.BelowBaseFee(first, e.Head.Market)
 	case n.occupant == outsideOccupant && !s.IsDeliberate():
 		return fees.Capped(previous, ceiling), differs
 	}
 	offer := p.bumped(s, ceiling)
-	return offer, differs || offer.Cap.Cmp(previous.Cap) > 0
+	if differs || offer.Cap.Cmp(previous.Cap) <= 0 {
+		return offer, differs
+	}
+	return unlikeEarlier(s, offer, ceiling)
+}
+
+// unlikeEarlier adds a wei to an offer that an earlier attempt has made, as it can have before a cheaper one.
+// The same fees would sign the same transaction, which is no new attempt, and the cheaper one would stay the newest.
+func unlikeEarlier(s *slots.Slot, offer storage.Fees, ceiling *big.Int) (_ storage.Fees, isNew bool) {
+	repeats := func(a storage.Attempt) bool {
+		return isOfPresentWork(s, a) && a.Fees.Cap.Cmp(offer.Cap) == 0 && fees.OfferedTip(a.Fees).Cmp(fees.OfferedTip(offer)) == 0
+	}
+	for slices.ContainsFunc(s.Attempts, repeats) {
+		more := fees.Raise(fees.OfferedTip(offer), 0)
+		if more.Cmp(ceiling) > 0 {
+			return offer, false
+		}
+		offer.Cap = fees.Greater(offer.Cap, more)
+		if offer.Tip != nil {
+			offer.Tip = more
+		}
+	}
+	return offer, true
+}
+
+// isOfPresentWork reports whether the attempt has what the slot's next one would: its intent, or a no-op once that is cancelled.
+func isOfPresentWork(s *slots.Slot, a storage.Attempt) bool {
+	return a.For == "" && (a.Kind == storage.Cancel) == (s.Cancellation != nil)
 }
 
 // bumped outbids the newest attempt, as far as the ceiling and the balance allow.

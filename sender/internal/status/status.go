@@ -179,6 +179,8 @@ func (r *Reporter) whyNotSigned(s *slots.Slot) (msg.Reason, string) {
 	// Without the key, nothing that would mend a low price can be signed.
 	case !e.Config.HoldsKey && (!signed || (s.IsOperation() && fees.BelowMarket(s.Newest().Fees, e.Head.Market))):
 		return msg.BlockedBySigner, "the sender's key is not in the configuration"
+	// No signature would move a nonce that is used.
+	case r.in.Lookups.IsUnexplained(s):
 	case signed && (signerFault == "" || !r.in.Slots.ToSign.Has(s)):
 	case r.in.Account.AwaitsNoOpGas() && readFault != "":
 		return msg.BlockedByProvider, readFault
