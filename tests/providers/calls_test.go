@@ -96,6 +96,31 @@ func TestALonePaymentIsSeenSoonAfterItsBlock(t *testing.T) {
 	}
 }
 
+func TestABlockThatIsFinalAtOnceIsSeenSo(t *testing.T) {
+	const blocks, roundTrip = 6, 100 * time.Millisecond
+	// A trickle's finality is asked for after its receipts, and a burst's beside them.
+	for perBlock, most := range map[int]time.Duration{1: 2 * roundTrip, 1100: roundTrip / 2} {
+		inBubble(t, fmt.Sprint(perBlock, " in a block"), func(t *testing.T) {
+			model := newModel(2*time.Second, 0)
+			d := drive(t, model, hosts{h.NewHosted(model, 1, h.Plan{MinLatency: roundTrip, MaxLatency: roundTrip})})
+			for block := range blocks {
+				d.burst(block*perBlock, (block+1)*perBlock, params.TxGas)
+				time.Sleep(1900 * time.Millisecond)
+			}
+			d.awaitPaid(blocks*perBlock, time.Minute)
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			var waited time.Duration
+			for id, entry := range d.finished {
+				waited += entry.FinalAt.Sub(d.includedAt[id])
+			}
+			if mean := waited / time.Duration(len(d.finished)); mean > most {
+				t.Errorf("a payment was final %s after its receipt", mean)
+			}
+		})
+	}
+}
+
 func TestABurstLandsInOneBlock(t *testing.T) {
 	const payments = 400
 	// A node drops what lies far behind a gap, so a batch that is run in any order has to be sent again in part.

@@ -21,6 +21,8 @@ const (
 	mismatchesUntilTrouble = 2
 	// tagPatience is how long a chain may have no final block at all before the status says so.
 	tagPatience = time.Minute
+	// mostCredit is how many reads in a row may come from a node that lags, before a chain no longer counts as final at once.
+	mostCredit = 3
 )
 
 var settlerPause = retry.Schedule{First: 500 * time.Millisecond, Longest: longestTagPause}
@@ -32,6 +34,9 @@ type settler struct {
 	// These are for the safe or finalized block. movedAt is when it last rose, or the wait for it began.
 	tagReadAt, tagMovedAt time.Time
 	tagFailures           int
+	// tagReadTip is the tip as of that read. credit is above 0 while reads find the tip itself final.
+	tagReadTip uint64
+	credit     int
 	// ownTagAt is when this member last read it for itself.
 	ownTagAt time.Time
 	// These are for blocks that do not link.
@@ -61,6 +66,8 @@ func (s *settler) followTag(ctx context.Context, watch actors.Watchlist) time.Ti
 	if !waiting {
 		s.tagMovedAt = time.Now()
 	}
+	// A burst's receipts take longer than this read. If their block is final by then, each is stored and announced once, not twice.
+	waiting = waiting || (watch.Open >= leastForNextBlock && s.mayHaveFinalTip(known))
 	if s.config.FinalityTag == "" || (!waiting && s.tagFailures == 0 && !s.tagReadAt.IsZero()) {
 		return time.Now().Add(time.Hour)
 	}
@@ -74,9 +81,7 @@ func (s *settler) followTag(ctx context.Context, watch actors.Watchlist) time.Ti
 		s.tagReadAt = s.tagReadAt.Add(-age)
 		return err
 	})
-	if s.blocks.extent().finalBelow > known.finalBelow {
-		s.tagMovedAt = time.Now()
-	}
+	s.noteTag(known)
 	if errors.Is(err, errNoFinalBlock) && time.Since(s.tagMovedAt) < tagPatience {
 		err = nil
 	}
@@ -90,6 +95,24 @@ func (s *settler) followTag(ctx context.Context, watch actors.Watchlist) time.Ti
 	return time.Now()
 }
 
+// noteTag compares what a read has shown with what was known before it.
+func (s *settler) noteTag(before extent) {
+	finalBelow := s.blocks.extent().finalBelow
+	if finalBelow > before.finalBelow {
+		s.tagMovedAt = time.Now()
+	}
+	if s.tagReadTip = before.tip; finalBelow > before.tip {
+		s.credit = min(s.credit+1, mostCredit)
+	} else {
+		s.credit = max(s.credit-1, 0)
+	}
+}
+
+// mayHaveFinalTip is for a new block of a chain whose blocks are final at once.
+func (s *settler) mayHaveFinalTip(known extent) bool {
+	return s.credit > 0 && known.tip > s.tagReadTip && known.tip >= known.finalBelow
+}
+
 // tagPause waits for as long as the blocks take that the final one lacks. Finality that is slow, or stands still, is asked less often.
 func (s *settler) tagPause(watch actors.Watchlist, known extent, waiting bool) time.Duration {
 	switch {
@@ -99,6 +122,8 @@ func (s *settler) tagPause(watch actors.Watchlist, known extent, waiting bool) t
 		return settlerPause.After(s.tagFailures)
 	case s.config.PollInterval > 0:
 		return s.config.PollInterval
+	case s.mayHaveFinalTip(known):
+		return shortestPause
 	}
 	blockTime := s.head().Learned.BlockTime
 	lacking := time.Duration(min(known.untilFinal(watch.Lowest), math.MaxInt16)) * blockTime
