@@ -99,7 +99,7 @@ func TestALonePaymentIsSeenSoonAfterItsBlock(t *testing.T) {
 func TestABlockThatIsFinalAtOnceIsSeenSo(t *testing.T) {
 	const blocks, roundTrip = 6, 100 * time.Millisecond
 	// A trickle's finality is asked for after its receipts, and a burst's beside them.
-	for perBlock, most := range map[int]time.Duration{1: 2 * roundTrip, 1100: roundTrip / 2} {
+	for perBlock, most := range map[int]time.Duration{1: 2 * roundTrip, 8: 2 * roundTrip, 1100: roundTrip / 2} {
 		inBubble(t, fmt.Sprint(perBlock, " in a block"), func(t *testing.T) {
 			model := newModel(2*time.Second, 0)
 			d := drive(t, model, hosts{h.NewHosted(model, 1, h.Plan{MinLatency: roundTrip, MaxLatency: roundTrip})})

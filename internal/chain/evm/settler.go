@@ -21,6 +21,8 @@ const (
 	mismatchesUntilTrouble = 2
 	// tagPatience is how long a chain may have no final block at all before the status says so.
 	tagPatience = time.Minute
+	// Receipts take between these to be committed.
+	usualCommit, longestCommit = 10 * time.Millisecond, 30 * time.Second
 	// mostCredit is how many reads in a row may come from a node that lags, before a chain no longer counts as final at once.
 	mostCredit = 3
 )
@@ -53,6 +55,10 @@ func (s *settler) run(ctx context.Context) {
 			watch := s.observer.Watching()
 			due = earlier(s.mendLinks(ctx), earlier(s.followTag(ctx, watch), s.recheck(ctx, watch)))
 			s.report(nil, func(*news) {})
+		}
+		// The watchlist shows receipts only once they are committed, and nothing tells when that is.
+		if since := s.sinceMined(); since < longestCommit {
+			due = earlier(due, time.Now().Add(max(since, usualCommit)))
 		}
 		s.wakeSettler.sleep(ctx, due)
 	}

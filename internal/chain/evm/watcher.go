@@ -19,6 +19,8 @@ type watcher struct {
 	mu sync.Mutex
 	// news is what the observer was last told.
 	news news
+	// minedAt is when it was last given receipts.
+	minedAt time.Time
 }
 
 type news struct {
@@ -55,6 +57,16 @@ func (w *watcher) report(inclusions []sender.Inclusion, edit func(*news)) {
 	if *head != before || len(inclusions) > 0 {
 		w.observer.Observe(*head, inclusions)
 	}
+	if len(inclusions) > 0 {
+		w.minedAt = time.Now()
+		w.wakeSettler.send()
+	}
+}
+
+func (w *watcher) sinceMined() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return time.Since(w.minedAt)
 }
 
 func (w *watcher) head() sender.Head {
