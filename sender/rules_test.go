@@ -290,3 +290,15 @@ func TestABaseFeeThatHasFallenSinceTheLastHeadRefusesNothing(t *testing.T) {
 	w.chain.baseFee = 4
 	expect(t, "the code", w.codeOf(w.order(book.Order{ID: "pay", MaxFeePerGas: big.NewInt(5), Intent: storage.Intent{Value: big.NewInt(2)}})), "")
 }
+
+func TestAMissingKeyIsNotBlamedForAUsedNonce(t *testing.T) {
+	w := newWorld(t, true, 4, 100)
+	w.answer(w.submit("first", 2))
+	w.chain.accept(w.chain.sign(0, 8, 100))
+	w.config.HoldsKey = false
+	w.restart()
+	w.run(time.Minute)
+	w.chain.baseFee = 50
+	w.run(time.Minute)
+	expect(t, "the reason", w.status.Blocked, BlockedByUnexplainedNonce)
+}

@@ -2,6 +2,7 @@ package sender
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -38,6 +39,43 @@ func TestALaggingBalanceRefusesNothing(t *testing.T) {
 	expect(t, "the code behind a lagging node", w.codeOf(w.submit("second", 4*goingGas)), book.Unavailable)
 	w.chain.fundsLag, w.chain.endowment = 0, 10*goingGas
 	expect(t, "the code after a top-up", w.codeOf(w.submit("second", 4*goingGas)), "")
+}
+
+func TestABalanceFromBeforeAReorgLeavesOutNoOperation(t *testing.T) {
+	const value = 10 * goingGas
+	for _, answeredLate := range []bool{false, true} {
+		w := newFundedWorld(t, 5, value+3*goingGas)
+		w.answer(w.submit("first", value))
+		ours := w.chain.pool[0]
+		w.chain.accept(w.chain.sign(0, 0, 100))
+		w.chain.mine()
+		w.step(w.head())
+		w.settle()
+		tooMuch, read := w.submit("too much", 100*value), w.holdFundsRead()
+		w.chain.reorg()
+		w.chain.accept(ours)
+		events := []Event{read, w.head()}
+		if answeredLate {
+			slices.Reverse(events)
+		}
+		for _, event := range events {
+			w.step(event)
+		}
+		w.answer(tooMuch)
+		expect(t, fmt.Sprint("the code with a late answer: ", answeredLate), w.codeOf(w.submit("second", value)), book.Unfunded)
+	}
+}
+
+// holdFundsRead goes on until the funds have been read, and keeps that answer from the machine.
+func (w *world) holdFundsRead() Event {
+	for {
+		w.commit()
+		event := take(&w.work, 0)()
+		if _, isRead := event.(book.FundsRead); isRead {
+			return event
+		}
+		w.step(event)
+	}
 }
 
 func TestARichSenderNeverReadsItsFunds(t *testing.T) {

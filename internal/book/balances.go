@@ -58,6 +58,8 @@ type Balances struct {
 	reading Gate
 	asked   ReadFunds
 	askedAt time.Time
+	// overtaken is the last read that was under way at a reorg.
+	overtaken Ticket
 	// includedBelow is the count that the read must reach, and debits are those since it left.
 	includedBelow uint64
 	debits        []debit
@@ -112,6 +114,7 @@ func (f *Balances) ForgetTokens(age time.Duration) {
 
 // Reorged stops relying on the counts of the balances: an operation that had lost its nonce may have it again, and owe its amount.
 func (f *Balances) Reorged() {
+	f.overtaken = f.asked.Ticket
 	for asset, h := range f.holdings {
 		f.holdings[asset] = &holding{balance: h.balance, askedAt: h.askedAt}
 	}
@@ -223,6 +226,9 @@ func (f *Balances) Read(read FundsRead) (awaited, current bool) {
 		f.delay = f.take(read.Funds)
 		if f.delay != "" {
 			f.reading.closedUntil = f.turn.now.Add(laggingReadPause)
+		}
+		if read.Ticket == f.overtaken {
+			f.Reorged()
 		}
 	}
 	f.asked = ReadFunds{}

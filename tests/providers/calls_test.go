@@ -108,17 +108,42 @@ func TestABlockThatIsFinalAtOnceIsSeenSo(t *testing.T) {
 				time.Sleep(1900 * time.Millisecond)
 			}
 			d.awaitPaid(blocks*perBlock, time.Minute)
-			d.mu.Lock()
-			defer d.mu.Unlock()
-			var waited time.Duration
-			for id, entry := range d.finished {
-				waited += entry.FinalAt.Sub(d.includedAt[id])
-			}
-			if mean := waited / time.Duration(len(d.finished)); mean > most {
+			if mean := d.meanTimeToFinal(); mean > most {
 				t.Errorf("a payment was final %s after its receipt", mean)
 			}
 		})
 	}
+}
+
+func TestABlockThatIsFinalInAMomentIsAskedForAgainSoon(t *testing.T) {
+	const blockTime, moment, rounds, perRound = 5 * time.Second, 500 * time.Millisecond, 5, 40
+	synctest.Test(t, func(t *testing.T) {
+		model, began, plan := newModel(blockTime, 0), time.Now(), h.Distant()
+		plan.Tamper = func(call h.Call, node func(h.Call) h.Answer) h.Answer {
+			if call.Param(0) == "finalized" && time.Since(began)%blockTime < moment {
+				call.Params[0] = fmt.Appendf(nil, `"%#x"`, model.Head()-1)
+			}
+			return node(call)
+		}
+		d := drive(t, model, hosts{h.NewHosted(model, 1, plan)})
+		for round := range rounds {
+			d.burst(round*perRound, (round+1)*perRound, params.TxGas)
+			time.Sleep(4*blockTime + 370*time.Millisecond)
+		}
+		d.awaitPaid(rounds*perRound, time.Minute)
+		if mean := d.meanTimeToFinal(); mean > 2*moment {
+			t.Errorf("a payment was final %s after its receipt", mean)
+		}
+	})
+}
+
+func (d *driver) meanTimeToFinal() (mean time.Duration) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for id, entry := range d.finished {
+		mean += entry.FinalAt.Sub(d.includedAt[id]) / time.Duration(len(d.finished))
+	}
+	return mean
 }
 
 func TestABurstLandsInOneBlock(t *testing.T) {

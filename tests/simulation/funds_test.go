@@ -184,7 +184,7 @@ func (w *world) checkUnfunded(order book.Order, sentAt time.Duration, refusal *b
 	if w.config.QueueUnfunded {
 		w.failf("%s was refused although unfunded work may queue: %s", order.ID, refusal.Message)
 	}
-	if w.wasOn(&w.drained, sentAt) || w.reorgedAt >= sentAt || w.repricedAt >= sentAt || w.checker.gaveBackAt >= sentAt {
+	if w.wasOn(&w.drained, sentAt) || w.reorgedAt >= sentAt || w.repricedAt >= sentAt || max(w.checker.gaveBackAt, w.checker.briefNonceAt) >= sentAt {
 		return
 	}
 	oldest, _ := slices.BinarySearch(w.sealedAt, sentAt)

@@ -37,7 +37,8 @@ func (w *world) hidesGap() bool {
 // hidesUnknown is true when a lasting price keeps a cancel in the pool at an unknown nonce. No count can tell it from what was seen there.
 func (w *world) hidesUnknown() bool {
 	pooled := w.pooled[w.nonce()]
-	return !w.stormy && w.feeSpike.on() && pooled != nil && !w.pays(pooled) && w.nonce() < w.status.UnknownBelow
+	return !w.stormy && w.feeSpike.on() && pooled != nil && pooled.isNoOp() && !w.pays(pooled) &&
+		w.nonce() >= w.status.UnknownFrom && w.nonce() < w.status.UnknownBelow
 }
 
 func (w *world) setPaused(paused bool) {

@@ -20,8 +20,8 @@ type checker struct {
 	fillAsked     map[uint64]bool
 	// signed holds the payments that any store has had for an id.
 	signed map[string][]*transaction
-	// gaveBackAt is when an operation last gave back its nonce.
-	gaveBackAt time.Duration
+	// gaveBackAt is when an operation last gave back its nonce, and briefNonceAt when one may have that no commit showed with it.
+	gaveBackAt, briefNonceAt time.Duration
 	// excuses holds why a payment may run although its plan has been paid at another nonce.
 	excuses map[payment]string
 	// sighted holds all that reads have counted, whether or not their answers arrive.

@@ -32,8 +32,8 @@ func (w *world) checkGivenBack(old, entry *storage.Entry) {
 
 // noteBriefNonce is for a new operation that has ended already. It may have had a nonce, and held funds, between two commits.
 func (w *world) noteBriefNonce(entry *storage.Entry) {
-	if entry.State == storage.Cancelled && !entry.HasNonce() {
-		w.checker.gaveBackAt = w.now
+	if entry.State == storage.Cancelled && !entry.HasNonce() && entry.Cancellation.Reason != storage.CancelDependency {
+		w.checker.briefNonceAt = w.now
 	}
 }
 

@@ -21,8 +21,8 @@ const (
 	mismatchesUntilTrouble = 2
 	// tagPatience is how long a chain may have no final block at all before the status says so.
 	tagPatience = time.Minute
-	// Receipts take between these to be committed.
-	usualCommit, longestCommit = 10 * time.Millisecond, 30 * time.Second
+	// usualCommit is about how long receipts take to be committed.
+	usualCommit = 10 * time.Millisecond
 	// mostCredit is how many reads in a row may come from a node that lags, before a chain no longer counts as final at once.
 	mostCredit = 3
 )
@@ -36,8 +36,9 @@ type settler struct {
 	// These are for the safe or finalized block. movedAt is when it last rose, or the wait for it began.
 	tagReadAt, tagMovedAt time.Time
 	tagFailures           int
-	// tagReadTip is the tip as of that read. credit is above 0 while reads find the tip itself final.
+	// tagReadTip is the tip as of that read, and tipAskedAt the first read at that tip. credit is above 0 while reads find the tip itself final.
 	tagReadTip uint64
+	tipAskedAt time.Time
 	credit     int
 	// ownTagAt is when this member last read it for itself.
 	ownTagAt time.Time
@@ -57,9 +58,7 @@ func (s *settler) run(ctx context.Context) {
 			s.report(nil, func(*news) {})
 		}
 		// The watchlist shows receipts only once they are committed, and nothing tells when that is.
-		if since := s.sinceMined(); since < longestCommit {
-			due = earlier(due, time.Now().Add(max(since, usualCommit)))
-		}
+		due = earlier(due, time.Now().Add(max(s.sinceMined(), usualCommit)))
 		s.wakeSettler.sleep(ctx, due)
 	}
 }
@@ -73,7 +72,8 @@ func (s *settler) followTag(ctx context.Context, watch actors.Watchlist) time.Ti
 		s.tagMovedAt = time.Now()
 	}
 	// A burst's receipts take longer than this read. If their block is final by then, each is stored and announced once, not twice.
-	waiting = waiting || (watch.Open >= leastForNextBlock && s.mayHaveFinalTip(known))
+	isBurst := watch.Open >= leastForNextBlock && time.Since(s.demand.peek().sentAt) < idlePause
+	waiting = waiting || (isBurst && s.mayHaveFinalTip(known))
 	if s.config.FinalityTag == "" || (!waiting && s.tagFailures == 0 && !s.tagReadAt.IsZero()) {
 		return time.Now().Add(time.Hour)
 	}
@@ -107,7 +107,10 @@ func (s *settler) noteTag(before extent) {
 	if finalBelow > before.finalBelow {
 		s.tagMovedAt = time.Now()
 	}
-	if s.tagReadTip = before.tip; finalBelow > before.tip {
+	if before.tip != s.tagReadTip {
+		s.tagReadTip, s.tipAskedAt = before.tip, s.tagReadAt
+	}
+	if finalBelow > before.tip {
 		s.credit = min(s.credit+1, mostCredit)
 	} else {
 		s.credit = max(s.credit-1, 0)
@@ -133,6 +136,10 @@ func (s *settler) tagPause(watch actors.Watchlist, known extent, waiting bool) t
 	}
 	blockTime := s.head().Learned.BlockTime
 	lacking := time.Duration(min(known.untilFinal(watch.Lowest), math.MaxInt16)) * blockTime
+	// Only the newest block is not final, and may be within a moment.
+	if known.tip == known.finalBelow {
+		lacking = min(lacking, max(2*shortestPause, 4*s.tagReadAt.Sub(s.tipAskedAt)))
+	}
 	lag := time.Duration(min(known.tip-min(known.tip, known.finalBelow), math.MaxInt16)) * blockTime
 	return min(max(shortestPause, lacking, lag/16, s.tagReadAt.Sub(s.tagMovedAt)/2), longestTagPause)
 }

@@ -62,8 +62,7 @@ func (p *pricer) next(s *slots.Slot) (storage.Fees, bool) {
 		if differs {
 			return first, true
 		}
-		offer, isNew := unlikeEarlier(s, first, ceiling)
-		return offer, isNew && first.Cap.Cmp(previous.Cap) > 0 && !fees.BelowBaseFee(first, e.Head.Market)
+		return unlikeEarlier(s, first), first.Cap.Cmp(previous.Cap) > 0 && !fees.BelowBaseFee(first, e.Head.Market)
 	case n.occupant == outsideOccupant && !s.IsDeliberate():
 		return fees.Capped(previous, ceiling), differs
 	}
@@ -71,26 +70,27 @@ func (p *pricer) next(s *slots.Slot) (storage.Fees, bool) {
 	if differs || offer.Cap.Cmp(previous.Cap) <= 0 {
 		return offer, differs
 	}
-	return unlikeEarlier(s, offer, ceiling)
+	return unlikeEarlier(s, offer), true
 }
 
-// unlikeEarlier adds a wei to an offer that an earlier attempt has made, as it can have before a cheaper one.
+// unlikeEarlier moves the tip by a wei if an earlier attempt has made that offer, as it can have before a cheaper one.
 // The same fees would sign the same transaction, which is no new attempt, and the cheaper one would stay the newest.
-func unlikeEarlier(s *slots.Slot, offer storage.Fees, ceiling *big.Int) (_ storage.Fees, isNew bool) {
+func unlikeEarlier(s *slots.Slot, offer storage.Fees) storage.Fees {
 	repeats := func(a storage.Attempt) bool {
-		return isOfPresentWork(s, a) && a.Fees.Cap.Cmp(offer.Cap) == 0 && fees.OfferedTip(a.Fees).Cmp(fees.OfferedTip(offer)) == 0
+		return isOfPresentWork(s, a) && a.Fees.Cap.Cmp(offer.Cap) == 0 && fees.OfferedTip(a.Fees).Cmp(offer.Tip) == 0
 	}
-	for slices.ContainsFunc(s.Attempts, repeats) {
-		more := fees.Raise(fees.OfferedTip(offer), 0)
-		if more.Cmp(ceiling) > 0 {
-			return offer, false
-		}
-		offer.Cap = fees.Greater(offer.Cap, more)
-		if offer.Tip != nil {
-			offer.Tip = more
-		}
+	if offer.Tip == nil || !slices.ContainsFunc(s.Attempts, repeats) {
+		return offer
 	}
-	return offer, true
+	// The cap may be all that the ceiling or the balance allows, so a tip that has no room under it goes down.
+	step := big.NewInt(1)
+	if room := new(big.Int).Sub(offer.Cap, offer.Tip); room.Cmp(big.NewInt(int64(len(s.Attempts)))) < 0 {
+		step.Neg(step)
+	}
+	for slices.ContainsFunc(s.Attempts, repeats) && offer.Tip.Sign()+step.Sign() >= 0 {
+		offer.Tip = new(big.Int).Add(offer.Tip, step)
+	}
+	return offer
 }
 
 // isOfPresentWork reports whether the attempt has what the slot's next one would: its intent, or a no-op once that is cancelled.

@@ -176,11 +176,11 @@ func (r *Reporter) whyNotSigned(s *slots.Slot) (msg.Reason, string) {
 	e, signerFault := r.in.Env, r.in.Signer.Fault()
 	readFault, _ := r.in.Account.Fault()
 	switch signed := s.State == storage.Sent && !s.AwaitsSuccessor(); {
+	// No signature would move a nonce that is used.
+	case s.Taker != nil || r.in.Lookups.IsUnexplained(s):
 	// Without the key, nothing that would mend a low price can be signed.
 	case !e.Config.HoldsKey && (!signed || (s.IsOperation() && fees.BelowMarket(s.Newest().Fees, e.Head.Market))):
 		return msg.BlockedBySigner, "the sender's key is not in the configuration"
-	// No signature would move a nonce that is used.
-	case r.in.Lookups.IsUnexplained(s):
 	case signed && (signerFault == "" || !r.in.Slots.ToSign.Has(s)):
 	case r.in.Account.AwaitsNoOpGas() && readFault != "":
 		return msg.BlockedByProvider, readFault
