@@ -1,7 +1,6 @@
 package webhook
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -17,7 +16,6 @@ type message struct {
 	Final     bool      `json:"final"`
 	Revision  uint64    `json:"revision"`
 	CreatedAt time.Time `json:"created_at"`
-	FinalAt   time.Time `json:"final_at"`
 }
 
 func newMessage(event events.Event) *message {
@@ -34,7 +32,8 @@ func (m *message) id() string {
 }
 
 // body has the operation byte for byte as every other entrance shows it.
+// A final event does not bear final_at, which can lie before the publication of the event before it.
 func (m *message) body() []byte {
-	at := cmp.Or(m.FinalAt, m.event.PublishedAt).UTC().Format(time.RFC3339Nano)
+	at := m.event.PublishedAt.UTC().Format(time.RFC3339Nano)
 	return fmt.Appendf(nil, `{"type":"operation.%s","timestamp":"%s","data":%s}`, m.State, at, []byte(m.event.Body))
 }
