@@ -23,7 +23,9 @@ func (w *world) checkNewWork(change storage.Change) {
 		lesson(&known)
 	}
 	standing := slices.IndexFunc(known.sightings, func(s *sighting) bool {
-		return s.nonce >= known.acceptedBelow && w.stands(s) && (alone || slices.Contains(w.store.sightings, s))
+		// The change itself can adopt a forgotten attempt, by its final receipt.
+		adopted := slices.ContainsFunc(change.Put, func(e *storage.Entry) bool { return e.State.Final() && e.Attempt(s.hash) != nil })
+		return s.nonce >= known.acceptedBelow && w.stands(s) && !adopted && (alone || slices.Contains(w.store.sightings, s))
 	})
 	for _, u := range w.store.updates(change) {
 		entry, p := u.entry, w.callers.byID[u.entry.ID]

@@ -84,6 +84,7 @@ func TestRareSeeds(t *testing.T) {
 		"a reorg that returns a nonce which a stranger had taken":                                          {409127},
 		"a cancel of a lost nonce while the signer is away":                                                {349769, 466863},
 		"a cancel that stays in the pool at an unknown nonce":                                              {280797, 466627},
+		"new work in the commit that adopts a forgotten attempt":                                           {808567},
 		"a bump that comes to the fees of an earlier attempt":                                              {646947},
 	} {
 		for _, seed := range seeds {
