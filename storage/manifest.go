@@ -41,6 +41,15 @@ type Manifest struct {
 	Names Names `cbor:"14,keyasint,omitempty"`
 	// Learned is the last Epoch in which every group was found to know all ids that its members hold.
 	Learned time.Time `cbor:"15,keyasint,omitzero"`
+	// Events is how far the event log has come, for a store that can outlive it.
+	Events LogMark `cbor:"16,keyasint,omitzero"`
+}
+
+// LogMark names a page of an event log.
+type LogMark struct {
+	LogID string `cbor:"1,keyasint"`
+	Page  uint64 `cbor:"2,keyasint"`
+	Stamp int64  `cbor:"3,keyasint"`
 }
 
 // Current reports whether the store needs no migration.

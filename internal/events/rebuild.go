@@ -18,7 +18,7 @@ const (
 	storePatience = 30 * time.Second
 )
 
-// rebuild fills a new log from a store that has outlived the old one, as PostgreSQL outlives a lost data folder.
+// rebuild fills a log that is new, or has gone back, from a store that has outlived the old one, as PostgreSQL outlives a lost data folder.
 //
 // The store has only the present state of an operation, and its outbox. So the rebuild publishes the last event of each
 // that is included or final, to the callers that see its sender now, and none for one that has expired.
@@ -106,7 +106,7 @@ func (r *rebuild) storeProgress(ctx context.Context) (err error) {
 	return err
 }
 
-// run ends the rebuild, and then waits for the next era, in which the log may be new again.
+// run ends the rebuild, and then marks the log's end until the next era, in which the log may be new again.
 func (r *rebuild) run(ctx context.Context) error {
 	era := r.log.tail.look().era
 	if err := r.loadProgress(ctx); err != nil {
@@ -118,17 +118,13 @@ func (r *rebuild) run(ctx context.Context) error {
 	if err := r.publishFinished(ctx); err != nil {
 		return err
 	}
-	for r.log.tail.look().era == era {
-		if !sleep(ctx, watchInterval) {
-			break
-		}
-	}
+	r.keepMarking(ctx, era)
 	return nil
 }
 
 func (r *rebuild) publishLive(ctx context.Context) error {
-	if r.progress.Stage != stageLive {
-		return nil
+	if err := r.checkMark(ctx); err != nil || r.progress.Stage != stageLive {
+		return err
 	}
 	next := stageDone // for a new store
 	for shard := range r.store.Shards() {
@@ -173,7 +169,7 @@ func (r *rebuild) publishFinished(ctx context.Context) error {
 	if r.progress.Stage != stageFinished {
 		return nil
 	}
-	r.log.config.Logger.Warn("the event log is new and the store is not, so the last event of each operation is published again")
+	r.log.config.Logger.Warn("the event log lacks what the store has, so the last event of each operation is published again")
 	for r.progress.Shard < r.store.Shards() {
 		senders, err := r.load(ctx, r.progress.Shard)
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -106,10 +107,35 @@ func TestALostFolderLosesNoEventOfAnotherStore(t *testing.T) {
 			h.Check(t, os.RemoveAll(filepath.Join(d.Folder, "data")))
 
 			d.Process = d.Spawn("serve")
-			awaitLog(t, d, "the event log is new")
+			awaitLog(t, d, "the event log lacks")
 			d.Crash()
 			payAll(t, d.Sender(), 20, 21)
 			expectFinalEvents(t, d.Connect(), "ledger", 0, 21)
+		})
+	}
+}
+
+func TestAnOlderFolderLosesNoEventOfAnotherStore(t *testing.T) {
+	t.Parallel()
+	for _, backend := range []string{"postgres", "redis"} {
+		t.Run(backend, func(t *testing.T) {
+			t.Parallel()
+			chain, store := h.Geth(t, fastBlocks), h.Store(t, backend)
+			d := h.Configure(t, h.On(chain)).With(store.Table(store.Address)).Start()
+			folder, old := filepath.Join(d.Folder, "data"), filepath.Join(t.TempDir(), "old")
+			payAll(t, d.Sender(), 0, 5)
+			d.Stop(syscall.SIGTERM)
+			copyFolder(t, folder, old)
+			payAll(t, d.Start().Sender(), 5, 10)
+			expectFinalEvents(t, d.Connect(), "before", 0, 10)
+			d.Stop(syscall.SIGTERM)
+			if strings.Contains(d.Output(), "published again") {
+				t.Fatal("a whole log was rebuilt")
+			}
+			h.Check(t, os.RemoveAll(folder))
+			copyFolder(t, old, folder)
+			payAll(t, d.Start().Sender(), 10, 11)
+			expectFinalEvents(t, d.Connect(), "after", 0, 11)
 		})
 	}
 }
