@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/dispatcher/dispatcher/storage"
 )
 
@@ -57,6 +59,9 @@ type progress struct {
 	Nonce  uint64 `cbor:"5,keyasint,omitempty"`
 	// Slotless is set once that sender's operations with slots are done. The others are published up to and with that position.
 	Slotless *position `cbor:"6,keyasint,omitempty"`
+	// Missed is the store's mark for which this rebuild was begun, and BeganAfter the log's last page then.
+	Missed     storage.LogMark `cbor:"7,keyasint,omitzero"`
+	BeganAfter uint64          `cbor:"8,keyasint,omitempty"`
 }
 
 // position is a storage.Position, with its time in Unix microseconds.
@@ -72,6 +77,8 @@ func (p *progress) covers(entry *storage.Entry) bool {
 	}
 	return p.Slotless != nil && entry.Position().Compare(storage.Position{CreatedAt: time.UnixMicro(p.Slotless.CreatedAt), ID: p.Slotless.ID}) <= 0
 }
+
+func (p *progress) moveTo(sender string) { p.Sender, p.Nonce, p.Slotless = sender, 0, nil }
 
 func (p *progress) pass(entry *storage.Entry) {
 	if entry.HasSlot() {
@@ -106,7 +113,7 @@ func (r *rebuild) storeProgress(ctx context.Context) (err error) {
 	return err
 }
 
-// run ends the rebuild, and then marks the log's end until the next era, in which the log may be new again.
+// run ends the rebuild, and marks the log's end until the next era, in which the log may be new again.
 func (r *rebuild) run(ctx context.Context) error {
 	era := r.log.tail.look().era
 	if err := r.loadProgress(ctx); err != nil {
@@ -115,11 +122,14 @@ func (r *rebuild) run(ctx context.Context) error {
 	if err := r.publishLive(ctx); err != nil {
 		return err
 	}
-	if err := r.publishFinished(ctx); err != nil {
-		return err
-	}
-	r.keepMarking(ctx, era)
-	return nil
+	group, ctx := errgroup.WithContext(ctx)
+	beganAfter := r.progress.BeganAfter
+	group.Go(func() error {
+		r.log.keepMarking(ctx, r.store, era, beganAfter)
+		return nil
+	})
+	group.Go(func() error { return r.publishFinished(ctx) })
+	return group.Wait()
 }
 
 func (r *rebuild) publishLive(ctx context.Context) error {
@@ -180,7 +190,8 @@ func (r *rebuild) publishFinished(ctx context.Context) error {
 				return err
 			}
 		}
-		r.progress = progress{LogID: r.progress.LogID, Stage: stageFinished, Shard: r.progress.Shard + 1}
+		r.progress.Shard++
+		r.progress.moveTo("")
 	}
 	r.progress.Stage = stageDone
 	if err := r.storeProgress(ctx); err != nil {
@@ -196,9 +207,7 @@ func (r *rebuild) publishSender(ctx context.Context, sender storage.Live) error 
 	case name < r.progress.Sender:
 		return nil
 	case name > r.progress.Sender:
-		r.progress.Sender = name
-		r.progress.Nonce = 0
-		r.progress.Slotless = nil
+		r.progress.moveTo(name)
 	}
 	if sender.Sender.NextNonce > 0 && r.progress.Slotless == nil {
 		if err := r.publishListed(ctx, sender.Key, storage.Query{Limit: rebuildStep}); err != nil {

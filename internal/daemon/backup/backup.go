@@ -65,6 +65,8 @@ type record struct {
 	Level int `cbor:"11,keyasint,omitempty"`
 	// Names are the manifest's. They come at the end, so that no id in the file was paid under a name that it lacks.
 	Names storage.Names `cbor:"12,keyasint,omitempty"`
+	// Events is the manifest's, and shows a data folder that is older than the backup.
+	Events storage.LogMark `cbor:"13,keyasint,omitzero"`
 }
 
 // change is what a restore commits for the record.
@@ -119,7 +121,7 @@ func Write(ctx context.Context, store storage.Storage, w io.Writer) error {
 	if usesGroups && after.WholeFrom.After(manifest.WholeFrom) && after.WholeFrom.After(takenAt) {
 		return errors.New("the backup took longer than storage.retention, so it may lack ids of a group: raise that, and take it again")
 	}
-	return errors.Join(out.Encode(record{End: true, WholeFrom: after.WholeFrom, Level: after.Level, Names: after.Names}), zipped.Close())
+	return errors.Join(out.Encode(record{End: true, WholeFrom: after.WholeFrom, Level: after.Level, Names: after.Names, Events: after.Events}), zipped.Close())
 }
 
 // writeKeys reads the shards twice: for the groups, and then for all else.

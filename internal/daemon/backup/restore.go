@@ -52,6 +52,7 @@ func Restore(ctx context.Context, store storage.Storage, r io.Reader) error {
 			}
 			m.Level = max(m.Level, end.Level)
 			m.Names = end.Names // an empty store has no id under any name of its own
+			m.Events = end.Events
 			census.Note(m, head.TakenAt)
 			m.Restoring = time.Time{}
 			return nil
