@@ -82,7 +82,7 @@ func TestRareSeeds(t *testing.T) {
 		"a retry in the commit that makes its original final, or a doubted taker of an unsigned operation": {62440, 143912, 155831},
 		"a nonce that is given and given back in one commit":                                               {29050, 433272},
 		"a reorg that returns a nonce which a stranger had taken":                                          {409127},
-		"a cancel of a lost nonce while the signer is away":                                                {349769, 466863},
+		"a cancel while the signer is away, of a nonce that is lost or was only called used":               {349769, 466863, 160353},
 		"a cancel that stays in the pool at an unknown nonce":                                              {280797, 466627},
 		"new work in the commit that adopts a forgotten attempt":                                           {808567},
 		"a bump that comes to the fees of an earlier attempt":                                              {646947},

@@ -176,8 +176,8 @@ func (r *Reporter) whyNotSigned(s *slots.Slot) (msg.Reason, string) {
 	e, signerFault := r.in.Env, r.in.Signer.Fault()
 	readFault, _ := r.in.Account.Fault()
 	switch signed := s.State == storage.Sent && !s.AwaitsSuccessor(); {
-	// No signature would move a nonce that is used.
-	case s.Taker != nil || r.in.Lookups.IsUnexplained(s):
+	// No signature would move a nonce that is used. A node's refusal alone does not show that, and only a new attempt would test it.
+	case s.Taker != nil || (r.in.Lookups.IsUnexplained(s) && s.Nonce < r.in.Counts.Chain()):
 	// Without the key, nothing that would mend a low price can be signed.
 	case !e.Config.HoldsKey && (!signed || (s.IsOperation() && fees.BelowMarket(s.Newest().Fees, e.Head.Market))):
 		return msg.BlockedBySigner, "the sender's key is not in the configuration"
