@@ -81,7 +81,8 @@ func TestCredentialsThatDoNotFitAreNamedAndNotShown(t *testing.T) {
 	t.Parallel()
 	chain, own := h.Geth(t, h.Manual), h.StartNATSCluster(t)
 	inner, stranger := own.Inner.Credentials(), h.NewNATSAccount(t).Credentials()
-	seeds := regexp.MustCompile(`SU\w{56}`)
+	// A seed has a line to itself. The same letters turn up by chance within a JWT or a public key.
+	seeds := regexp.MustCompile(`(?m)^SU\w{56}$`)
 	text := h.Must(os.ReadFile(stranger))(t)
 	expectEqual(t, "seeds in a credentials file", len(seeds.FindAll(text, -1)), 1)
 	truncated := stranger + ".cut"
@@ -93,6 +94,9 @@ func TestCredentialsThatDoNotFitAreNamedAndNotShown(t *testing.T) {
 		{truncated, own.API.Credentials(), "connecting to NATS"},
 	} {
 		output := expectExit(t, onOwnNATS(t, chain, own, "a", c.inner, c.api).Spawn("serve"), 1, c.words)
-		expectEqual(t, "a seed in the output", regexp.MustCompile(`SU\w{50}`).FindString(output), "")
+		for _, file := range []string{inner, stranger, c.api} {
+			seed := string(seeds.Find(h.Must(os.ReadFile(file))(t)))
+			expectEqual(t, "a seed is in the output", strings.Contains(output, seed[:20]), false)
+		}
 	}
 }

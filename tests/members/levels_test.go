@@ -62,6 +62,10 @@ func (w *world) submitAltered(alter func(request fields)) error {
 	w.network.rewrite = func(data []byte) []byte {
 		var request fields
 		h.Check(w.t, decoding.Unmarshal(data, &request))
+		// Shared reads of the chain are forwarded too, at any moment.
+		if request["Body"].(fields)["Order"] == nil {
+			return data
+		}
 		alter(request)
 		return h.Must(cbor.Marshal(request))(w.t)
 	}
