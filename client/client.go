@@ -298,9 +298,10 @@ func repeat[Reply, Request any](ctx context.Context, c *Client, subject string, 
 
 func (c *Client) try(ctx context.Context, subject string, data []byte, wait time.Duration) ([]byte, error) {
 	c.mu.Lock()
-	connection := c.connection
+	// A reconnect replaces the connection before it ends it, so under the lock only Close can have ended it.
+	connection, closed := c.connection, c.connection.Err() != nil
 	c.mu.Unlock()
-	if connection.Err() != nil {
+	if closed {
 		return nil, nats.ErrConnectionClosed
 	}
 	ctx, cancel := context.WithTimeout(ctx, tryTimeout+wait)
