@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -52,6 +53,8 @@ type clientStep struct {
 	HTTPOnly bool `json:"http_only"`
 	// Want is a part of the answer, which has a result, or is refused, open, or rejected by the client itself.
 	Want json.RawMessage
+	// AnyOrder is for the ids of events that were not awaited one by one: only one operation's events have an order.
+	AnyOrder bool `json:"any_order"`
 	// Keep sets variables from paths in the result.
 	Keep map[string]string
 }
@@ -157,6 +160,10 @@ func (r *caseRun) take(t *testing.T, where string, step clientStep) {
 	r.faults.set(step.Faults, step.Always)
 	answer := h.Must(r.driver(step.clientCall))(t)
 	got, want := exactJSON(t, answer), exactJSON(t, []byte(fill(string(step.Want))))
+	if step.AnyOrder {
+		sortIDs(got)
+		sortIDs(want)
+	}
 	if !hasJSON(got, want, r.language.name == "go") {
 		t.Fatalf("%s: %s %s\nanswered %s\nwant %s", where, step.Verb, step.Args, answer, fill(string(step.Want)))
 	}
@@ -170,6 +177,12 @@ func (r *caseRun) take(t *testing.T, where string, step clientStep) {
 		}
 		r.variables = append(r.variables, "$"+name, value.(string))
 	}
+}
+
+func sortIDs(answer any) {
+	result, _ := answer.(map[string]any)["result"].(map[string]any)
+	ids, _ := result["ids"].([]any)
+	slices.SortFunc(ids, func(a, b any) int { return cmp.Compare(a.(string), b.(string)) })
 }
 
 // delivery waits for an id's real webhook, and spoils it as the step says.
