@@ -18,11 +18,18 @@ const identityStream = "DISPATCHER_CLUSTER"
 // AwaitQuorum repeats a request of JetStream's API for as long as too few servers are up to answer it.
 func AwaitQuorum(ctx context.Context, log *slog.Logger, request func(context.Context) error) error {
 	const try, reportEvery = time.Second, 10 * time.Second
+	// A server loads a JWT's account on first use, and for a moment says that it has no JetStream. If that lasts, it is true.
+	const accountLoad = 3 * time.Second
+	var firstDenied time.Time
 	for reported := time.Now(); ; {
 		once, cancel := context.WithTimeout(ctx, try)
 		err := request(once)
 		cancel()
-		if !isPassing(err) {
+		denied := errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount)
+		if denied && firstDenied.IsZero() {
+			firstDenied = time.Now()
+		}
+		if loading := denied && time.Since(firstDenied) < accountLoad; !loading && !isPassing(err) {
 			return err
 		}
 		if time.Since(reported) >= reportEvery {
